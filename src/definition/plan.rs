@@ -1,0 +1,277 @@
+//! The checked, compiled form of a definition. Pipelines, rules and flows all lower to this.
+//!
+//! A plan is a table of steps that refer to each other by [`Slot`]. Every step has the same life
+//! (guards, parameters, attempts, an end) and differs only in its [`Body`], so the engine writes
+//! retries, timeouts, blocking and undoing once.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use crate::{
+    builtins::{Pure, Remote},
+    expr::{Condition, Expression, Params, Pattern, Schema},
+    model::{Data, EntryKind, Name},
+};
+
+/// A step's position in [`Plan::steps`].
+pub type Slot = usize;
+
+/// One definition. A run of it has its own workbench and is an undo boundary.
+#[derive(Debug)]
+pub struct Plan {
+    /// Empty for a definition in place that gives none.
+    pub name: Name,
+    pub description: Option<String>,
+    /// Every step; tasks stand in file order.
+    pub steps: Vec<Step>,
+    pub slots: HashMap<Name, Slot>,
+    /// A [`Body::Graph`], or a plain [`Body::Sequence`] around a rule's root node or a flow's machine.
+    /// Its `timeout` is the definition's.
+    pub root: Slot,
+    pub concurrency: usize,
+    pub env: Data,
+    pub input: Option<Schema>,
+    pub result: ResultSpec,
+    pub lock: Option<Lock>,
+    pub finally: Vec<Slot>,
+    pub listeners: Vec<Listener>,
+    pub interceptors: Vec<Interceptor>,
+    pub retention: Retention,
+}
+
+#[derive(Debug)]
+pub enum ResultSpec {
+    Keys(Vec<String>),
+    Computed(Params),
+}
+
+#[derive(Debug)]
+pub struct Lock {
+    /// Renders to one parameter, `key`.
+    pub key: Params,
+    pub limit: u32,
+    pub hold: Hold,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    Run,
+    Active,
+}
+
+#[derive(Debug)]
+pub struct Listener {
+    /// Empty: every entry.
+    pub on: Vec<EntryKind>,
+    pub sync: bool,
+    pub step: Slot,
+}
+
+/// Each hook is a step whose parameters the engine supplies.
+#[derive(Debug)]
+pub struct Interceptor {
+    pub before: Option<Slot>,
+    pub after: Option<Slot>,
+    pub error: Option<Slot>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retention {
+    pub success: Option<Duration>,
+    pub failure: Option<Duration>,
+    pub cancelled: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    /// Unique in the plan, and what stored facts call the step. A task's id; `<task>:undo` for an
+    /// undo; `listeners[0]` for a listener; for the rest a name that starts with `#`, which depends
+    /// only on the step's position in the definition.
+    pub name: Name,
+    pub role: Role,
+    /// The step whose body holds this one; for an undo, its task.
+    pub parent: Option<Slot>,
+    /// As users write it: `stock/Reserve`, `Set`, `@any`.
+    pub component: Option<Name>,
+    pub body: Body,
+    /// All must hold: a task's `when`, a rule node's guards.
+    pub guards: Vec<Condition>,
+    pub skip: Option<Condition>,
+    /// A built-in's are under their documented names.
+    pub params: Params,
+    pub timeout: Option<Duration>,
+    pub queue_timeout: Option<Duration>,
+    pub retry: Retry,
+    pub limit: Option<Name>,
+    pub always_pass: bool,
+    pub abort_if_error: bool,
+    pub compensate: Option<Slot>,
+    pub edges: Edges,
+}
+
+/// What a step is to the definition that holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A task of a graph.
+    Task,
+    /// The component of a rule node.
+    RuleTask,
+    /// A node of a flow. It never fails: it is interrupted.
+    FlowTask,
+    Undo,
+    Finally,
+    Listener,
+    Hook,
+    /// Structure that users do not see as a task: the root, a rule node, a machine.
+    Scope,
+}
+
+#[derive(Debug)]
+pub enum Body {
+    /// A worker or a webhook serves [`Step::component`].
+    External,
+    /// A built-in that does I/O.
+    Remote(Remote),
+    Pure(Pure),
+    /// A flow node with no processor.
+    Nothing,
+    Wait,
+    Pause { schema: Option<Schema> },
+    Any,
+    Not,
+    Sub(Nested),
+    Loop { pipeline: Nested, until: Option<Expression> },
+    /// Its tasks, each after all that it depends on.
+    Graph(Vec<Slot>),
+    Sequence(Sequence),
+    Machine(Machine),
+}
+
+#[derive(Debug)]
+pub enum Nested {
+    Published(Name),
+    InPlace(Arc<Plan>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Retry {
+    /// Counts the first.
+    pub attempts: u32,
+    pub delay: Duration,
+    pub backoff: f64,
+    pub max_delay: Duration,
+    /// Empty: every code.
+    pub on: Vec<String>,
+    pub except: Vec<String>,
+    pub then: Exhausted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exhausted {
+    Fail,
+    Block,
+}
+
+/// A task's place in its graph. Empty for other steps.
+#[derive(Debug, Default)]
+pub struct Edges {
+    /// In file order. A source appears once.
+    pub incoming: Vec<Edge>,
+    /// The tasks that depend on this one, in file order, each with the index of that edge in its `incoming`.
+    pub outgoing: Vec<(Slot, usize)>,
+    /// The properties of all incoming edges, a later edge winning.
+    pub properties: Data,
+}
+
+#[derive(Debug)]
+pub struct Edge {
+    pub source: Slot,
+    pub condition: Option<Condition>,
+    pub properties: Data,
+}
+
+/// A rule node, or a transition's subtree.
+#[derive(Debug, Default)]
+pub struct Sequence {
+    /// In the order that they run: the node's machine, its component, its children.
+    pub steps: Vec<Slot>,
+    /// The one of `steps` that is the node's component.
+    pub lead: Option<Slot>,
+    pub transactional: bool,
+    pub before_event: Option<Name>,
+    pub event: Option<Name>,
+    pub error_event: Option<Name>,
+}
+
+/// A state's position in [`Machine::states`].
+pub type StateIndex = usize;
+
+/// A state machine or a flow.
+#[derive(Debug)]
+pub struct Machine {
+    pub states: Vec<State>,
+    pub begin: StateIndex,
+    /// Where a failed transition leads when its own `on_error` does not match.
+    pub error: Option<StateIndex>,
+    /// A flow's: gives the name of the first node.
+    pub mapper: Option<Expression>,
+    /// A flow matches names from outside ignoring case and underscores.
+    pub is_flow: bool,
+}
+
+#[derive(Debug)]
+pub struct State {
+    pub name: Name,
+    pub kind: StateKind,
+}
+
+#[derive(Debug)]
+pub enum StateKind {
+    /// Waits until one of these is taken.
+    Await(Vec<Transition>),
+    Node(FlowNode),
+    End { fails: bool },
+}
+
+#[derive(Debug)]
+pub struct Transition {
+    pub trigger: Trigger,
+    pub guards: Vec<Condition>,
+    /// A [`Body::Sequence`] without guards.
+    pub body: Slot,
+    /// Absent: stay.
+    pub end: Option<StateIndex>,
+    /// The first pattern that matches the error code wins.
+    pub on_error: Vec<(Pattern, StateIndex)>,
+}
+
+#[derive(Debug)]
+pub enum Trigger {
+    Event(Pattern),
+    After(Duration),
+}
+
+#[derive(Debug)]
+pub struct FlowNode {
+    /// A [`Role::FlowTask`] with the state's name.
+    pub task: Slot,
+    pub pause: bool,
+    pub transient: bool,
+    pub recheck: Option<Duration>,
+    /// The first that applies is followed.
+    pub routes: Vec<Route>,
+}
+
+#[derive(Debug)]
+pub struct Route {
+    pub when: RouteWhen,
+    /// Absent: interrupt.
+    pub to: Option<StateIndex>,
+}
+
+#[derive(Debug)]
+pub enum RouteWhen {
+    Always,
+    /// The verdict, as text, is this.
+    Verdict(String),
+    Holds(Expression),
+}

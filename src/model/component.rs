@@ -1,0 +1,122 @@
+//! Components and the workers that serve them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AttemptId, Name, Task, Time, Value, duration::Span};
+
+/// What a component says about itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Registration {
+    pub name: Name,
+    pub description: Option<String>,
+    pub inputs: Vec<Field>,
+    pub outputs: Vec<Field>,
+    /// For tasks that set none.
+    pub timeout: Option<Span>,
+    /// Whether its tasks carry all that they can look up.
+    pub vars: bool,
+}
+
+/// An input or an output of a component.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Field {
+    pub name: String,
+    #[serde(rename = "type", default)]
+    pub kind: Option<String>,
+    #[serde(default)]
+    pub required: bool,
+    #[serde(default)]
+    pub default: Option<Value>,
+    #[serde(default)]
+    pub description: Option<String>,
+}
+
+/// Registers a component that is called over HTTP.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    pub url: String,
+    /// Sent with every call. Stored encrypted and never shown.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// Signs calls as Standard Webhooks describes. Stored encrypted and never shown.
+    pub secret: Option<String>,
+    /// If given, the same as the name in the path.
+    pub name: Option<Name>,
+    pub description: Option<String>,
+    #[serde(default)]
+    pub inputs: Vec<Field>,
+    #[serde(default)]
+    pub outputs: Vec<Field>,
+    pub timeout: Option<Span>,
+    #[serde(default)]
+    pub vars: bool,
+}
+
+/// An entry of the catalogue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Component {
+    #[serde(flatten)]
+    pub registration: Registration,
+    pub served_by: ServedBy,
+    /// A webhook's address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The names of the workers that serve it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ServedBy {
+    Builtin,
+    Webhook,
+    Worker,
+}
+
+/// A connected worker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Worker {
+    pub id: String,
+    pub name: String,
+    pub components: Vec<Name>,
+    pub slots: u32,
+    /// How many attempts it holds.
+    pub busy: u32,
+    pub draining: bool,
+    pub connected_at: Time,
+}
+
+/// The first thing that a worker says on each connection.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hello {
+    /// Unique to the worker's process, and the same on every reconnection.
+    pub id: String,
+    /// For people.
+    pub name: String,
+    pub slots: u32,
+    pub components: Vec<Registration>,
+    /// The attempts that it is working on, or whose outcomes are not yet acknowledged.
+    pub holding: Vec<AttemptId>,
+}
+
+/// What the server tells a worker.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Run(AttemptId, Task),
+    /// Nobody wants the outcome any more. The slot is free.
+    Cancel(AttemptId),
+    /// The outcome is stored, or was not needed, and can be forgotten.
+    Forget(AttemptId),
+}

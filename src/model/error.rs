@@ -1,0 +1,96 @@
+//! Why a request was refused.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fault, RunId};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A refusal, the same over every transport.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[error("{detail}")]
+pub struct Error {
+    pub code: Code,
+    /// Names the cause.
+    pub detail: String,
+    /// With `invalid_definition`: every fault that was found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<Fault>,
+    /// With `event_not_allowed`: the events that the run could take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed: Option<Vec<String>>,
+    /// With `key_in_use`: the run that has the key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunId>,
+}
+
+/// The stable reason for a refusal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Code {
+    UnreadableRequest,
+    Unauthenticated,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    RunEnded,
+    RunNotEnded,
+    NotBlocked,
+    AmbiguousResume,
+    EventNotAllowed,
+    NotRetryable,
+    NotResolvable,
+    IdempotencyConflict,
+    KeyInUse,
+    LimitExceeded,
+    InvalidDefinition,
+    InvalidInput,
+    InvalidRequest,
+    Overloaded,
+    Unavailable,
+    Internal,
+}
+
+impl Code {
+    pub fn because(self, detail: impl Into<String>) -> Error {
+        Error { code: self, detail: detail.into(), errors: Vec::new(), allowed: None, run: None }
+    }
+
+    pub fn http_status(self) -> u16 {
+        match self {
+            Self::UnreadableRequest => 400,
+            Self::Unauthenticated => 401,
+            Self::Forbidden => 403,
+            Self::NotFound => 404,
+            Self::MethodNotAllowed => 405,
+            Self::RunEnded
+            | Self::RunNotEnded
+            | Self::NotBlocked
+            | Self::AmbiguousResume
+            | Self::EventNotAllowed
+            | Self::NotRetryable
+            | Self::NotResolvable
+            | Self::IdempotencyConflict
+            | Self::KeyInUse => 409,
+            Self::LimitExceeded => 413,
+            Self::InvalidDefinition | Self::InvalidInput | Self::InvalidRequest => 422,
+            Self::Overloaded => 429,
+            Self::Internal => 500,
+            Self::Unavailable => 503,
+        }
+    }
+}
+
+impl From<Vec<Fault>> for Error {
+    fn from(errors: Vec<Fault>) -> Self {
+        let detail = match errors.as_slice() {
+            [] => "the definition is invalid".to_owned(),
+            [only] => only.to_string(),
+            [first, rest @ ..] => format!("{first} (and {} more)", rest.len()),
+        };
+        Self { errors, ..Code::InvalidDefinition.because(detail) }
+    }
+}

@@ -1,0 +1,67 @@
+//! Identifiers.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Time;
+
+/// A run's id: a UUIDv7, so ids sort by when their runs were created.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct RunId(pub Uuid);
+
+impl RunId {
+    pub fn generate() -> Self {
+        Self(Uuid::now_v7())
+    }
+
+    /// An id below that of every run created in the millisecond of `time` or later.
+    pub fn floor(time: Time) -> Self {
+        let millis = u128::try_from(time.as_micros() / 1000).unwrap_or(0);
+        Self(Uuid::from_u128(millis << 80))
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for RunId {
+    type Err = uuid::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
+/// One attempt of one task. Workers treat it as opaque and send it back with the outcome.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AttemptId {
+    pub run: RunId,
+    pub frame: u32,
+    pub attempt: u32,
+}
+
+impl AttemptId {
+    pub fn to_bytes(self) -> [u8; 24] {
+        let mut bytes = [0; 24];
+        bytes[..16].copy_from_slice(self.run.0.as_bytes());
+        bytes[16..20].copy_from_slice(&self.frame.to_be_bytes());
+        bytes[20..].copy_from_slice(&self.attempt.to_be_bytes());
+        bytes
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (run, rest) = bytes.split_first_chunk()?;
+        let (frame, attempt) = rest.split_first_chunk()?;
+        Some(Self {
+            run: RunId(Uuid::from_bytes(*run)),
+            frame: u32::from_be_bytes(*frame),
+            attempt: u32::from_be_bytes(attempt.try_into().ok()?),
+        })
+    }
+}

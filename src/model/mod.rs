@@ -1,0 +1,30 @@
+//! The vocabulary that every other module shares: ids, values, requests and views.
+
+mod component;
+pub mod duration;
+mod error;
+mod history;
+mod id;
+pub mod json;
+mod limits;
+mod name;
+mod outcome;
+mod pipeline;
+mod request;
+mod run;
+#[cfg(feature = "server")]
+pub mod settings;
+mod time;
+
+pub use component::*;
+pub use error::*;
+pub use history::*;
+pub use id::*;
+pub use json::{Data, Map, Value};
+pub use limits::*;
+pub use name::*;
+pub use outcome::*;
+pub use pipeline::*;
+pub use request::*;
+pub use run::*;
+pub use time::*;

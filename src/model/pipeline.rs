@@ -1,0 +1,46 @@
+//! Published definitions, as callers see them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Time};
+
+/// Something wrong at one place in a definition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Fault {
+    pub message: String,
+    /// From 1.
+    pub line: u32,
+    /// From 1, in characters.
+    pub column: u32,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}, column {}: {}", self.line, self.column, self.message)
+    }
+}
+
+/// The reply to publishing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Published {
+    pub name: Name,
+    pub version: u32,
+    pub warnings: Vec<Fault>,
+}
+
+/// One version of a definition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Pipeline {
+    pub name: Name,
+    pub version: u32,
+    pub description: Option<String>,
+    pub created_at: Time,
+    /// The text as it was sent. Lists leave it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+}

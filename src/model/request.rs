@@ -1,0 +1,247 @@
+//! What callers ask for, and the envelopes of the replies.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Data, Labels, Name, RunId, RunStatus, RunView, Time, Value, WaitKind, outcome::null_as_default};
+
+/// Names a run by its id, or as the newest of a pipeline with a business key.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RunRef {
+    Id(RunId),
+    Key { pipeline: String, key: String },
+}
+
+impl From<RunId> for RunRef {
+    fn from(id: RunId) -> Self {
+        Self::Id(id)
+    }
+}
+
+/// What goes with a request about a run, beside its body.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Options {
+    /// Hold the reply this long, or until the run is blocked or has ended.
+    pub wait: Option<Duration>,
+    /// Makes a repeat of a start, a resume or an event harmless.
+    pub idempotency_key: Option<String>,
+}
+
+/// A run, and how the request that returned it went.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunReply {
+    pub run: RunView,
+    pub kind: ReplyKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplyKind {
+    /// The request made something new.
+    Created,
+    Done,
+    /// The wait ran out first.
+    Pending,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Start {
+    pub pipeline: Option<Name>,
+    /// In place of `pipeline`: a definition to publish and start, as text or as an object.
+    pub definition: Option<Value>,
+    /// Default: the newest.
+    pub version: Option<u32>,
+    #[serde(deserialize_with = "null_as_default")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
+    pub input: Data,
+    /// A business id. At most one unfinished run of a pipeline has it.
+    pub key: Option<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub labels: Labels,
+    /// Stay queued until then.
+    pub start_at: Option<Time>,
+    /// The state or node to begin in.
+    pub state: Option<Name>,
+    /// A first event.
+    pub event: Option<Name>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Resume {
+    #[serde(deserialize_with = "null_as_default")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
+    pub data: Data,
+    /// Resume this path alone.
+    pub task: Option<String>,
+    /// Move the run to this version first.
+    pub version: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Event {
+    pub event: Name,
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
+    pub data: Data,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Cancel {
+    pub reason: Option<String>,
+    /// Abandon the undos and `finally` tasks that are left.
+    pub force: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Retry {
+    #[serde(deserialize_with = "null_as_default")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
+    pub data: Data,
+    /// A task to redo, with all behind it.
+    pub from: Option<String>,
+    /// Move the run to this version first.
+    pub version: Option<u32>,
+}
+
+/// One action on many runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Bulk {
+    pub action: BulkAction,
+    #[serde(default)]
+    pub filter: RunFilter,
+    /// Only say what would happen.
+    #[serde(default)]
+    pub dry_run: bool,
+    pub cursor: Option<String>,
+    #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
+    pub data: Option<Data>,
+    pub task: Option<String>,
+    pub version: Option<u32>,
+    pub from: Option<String>,
+    pub reason: Option<String>,
+    pub force: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum BulkAction {
+    Resume,
+    Cancel,
+    Retry,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct BulkReply {
+    pub done: Vec<RunId>,
+    pub refused: Vec<Refused>,
+    /// The cursor for the next call, when more runs may match.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Refused {
+    pub id: RunId,
+    pub code: super::Code,
+    pub detail: String,
+}
+
+/// Which runs. A run must match every field that is given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct RunFilter {
+    pub pipeline: Option<String>,
+    pub status: Option<RunStatus>,
+    pub key: Option<String>,
+    /// `name:value`, or a list of them.
+    #[serde(deserialize_with = "one_or_many")]
+    pub label: Vec<String>,
+    pub version: Option<u32>,
+    pub schedule: Option<String>,
+    pub tenant: Option<String>,
+    /// Created at or after.
+    pub since: Option<Time>,
+    /// Created before.
+    pub until: Option<Time>,
+    /// An error code.
+    pub error: Option<String>,
+    pub waiting: Option<WaitKind>,
+    /// The path of a task that the run waits at.
+    pub task: Option<String>,
+    /// A component that the run waits for.
+    pub component: Option<String>,
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Null => Ok(Vec::new()),
+        Value::String(one) => Ok(vec![one]),
+        many => Vec::deserialize(many).map_err(serde::de::Error::custom),
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Paging {
+    /// Default 100, at most 1,000.
+    pub limit: Option<usize>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The cursor of the next page. A page may be short and still have one.
+    pub next: Option<String>,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum GroupBy {
+    Pipeline,
+    #[default]
+    Status,
+    Error,
+    Waiting,
+    Task,
+    Component,
+}
+
+/// Counts of runs, the largest first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Summary {
+    pub by: GroupBy,
+    pub items: Vec<Count>,
+    /// Whether it stopped before the oldest run that could match.
+    pub partial: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Count {
+    pub value: String,
+    pub count: u64,
+}

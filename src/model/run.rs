@@ -1,0 +1,223 @@
+//! Runs and tasks, as callers see them.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Data, Failure, LogLine, Name, RunId, Time};
+
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunStatus {
+    Queued,
+    Running,
+    Blocked,
+    Success,
+    Failure,
+    Cancelled,
+}
+
+impl RunStatus {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Success | Self::Failure | Self::Cancelled)
+    }
+
+    /// Whether a caller that waits for the run is answered: it is blocked or has ended.
+    pub fn is_at_rest(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum TaskStatus {
+    #[default]
+    Init,
+    Running,
+    Blocked,
+    Success,
+    Skipped,
+    Failure,
+    Omitted,
+    Cancelled,
+}
+
+/// A run without its data, as lists show it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct RunSummary {
+    pub id: RunId,
+    pub pipeline: Name,
+    pub version: u32,
+    pub status: RunStatus,
+    /// Of the outermost state machine or flow that is live, or the last that was.
+    pub state: Option<Name>,
+    /// The caller's business id.
+    pub key: Option<String>,
+    pub labels: Labels,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    pub error: Option<Failure>,
+    pub waiting: Vec<Waiting>,
+    pub created_at: Time,
+    pub finished_at: Option<Time>,
+}
+
+/// A run with its data and its top-level tasks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct RunView {
+    #[serde(flatten)]
+    pub summary: RunSummary,
+    #[cfg_attr(feature = "server", schema(value_type = Object))]
+    pub input: Data,
+    /// The workbench.
+    #[cfg_attr(feature = "server", schema(value_type = Object))]
+    pub data: Data,
+    #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
+    pub result: Option<Data>,
+    #[cfg_attr(feature = "server", schema(value_type = BTreeMap<String, TaskState>))]
+    pub tasks: IndexMap<Name, TaskState>,
+}
+
+/// One thing that an unfinished run waits for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Waiting {
+    /// The innermost path. Null when the run as a whole waits.
+    pub task: Option<String>,
+    #[serde(rename = "for")]
+    pub kind: WaitKind,
+    pub reason: Option<String>,
+    pub since: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub component: Option<Name>,
+    /// When the wait ends by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
+    /// The events that would end it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<String>,
+    /// The runs that hold the lock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holders: Option<Vec<RunId>>,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum WaitKind {
+    Resume,
+    Event,
+    Timer,
+    /// No worker has taken the task.
+    Worker,
+    /// A component has taken the task.
+    Outcome,
+    Slot,
+    Limit,
+    Lock,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct TaskState {
+    pub status: TaskStatus,
+    pub attempts: u32,
+    #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
+    pub output: Option<Data>,
+    pub error: Option<Failure>,
+    /// Why it is blocked, skipped, omitted or cancelled.
+    pub reason: Option<String>,
+    pub started_at: Option<Time>,
+    pub finished_at: Option<Time>,
+}
+
+/// A task at any depth of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct TaskView {
+    pub path: String,
+    pub component: Option<Name>,
+    #[serde(flatten)]
+    pub state: TaskState,
+}
+
+/// All that is known of one task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct TaskDetail {
+    #[serde(flatten)]
+    pub task: TaskView,
+    #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
+    pub params: Option<Data>,
+    pub idempotency_key: Option<Uuid>,
+    /// Each attempt, oldest first.
+    pub attempt_history: Vec<AttemptView>,
+    pub logs: Vec<TaskLog>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct AttemptView {
+    pub attempt: u32,
+    pub started_at: Time,
+    pub finished_at: Option<Time>,
+    pub error: Option<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct TaskLog {
+    pub attempt: u32,
+    #[serde(flatten)]
+    pub line: LogLine,
+}
