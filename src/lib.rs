@@ -3,3 +3,5 @@
 //! With `default-features = false` this crate is only the client and the worker SDK.
 
 pub mod model;
+#[cfg(feature = "server")]
+pub mod store;

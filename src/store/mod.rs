@@ -1,8 +1,15 @@
 //! Durable storage behind one narrow trait. It keeps bytes, and knows nothing of what runs mean.
 
+mod changes;
+mod columns;
+mod pool;
+mod postgres;
+mod scan;
+mod schema;
+mod sqlite;
 mod types;
 
-use std::time::Duration;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 pub use types::*;
@@ -10,6 +17,28 @@ pub use types::*;
 use crate::model::{Name, RunId, Time};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// Opens the database that a `postgres://`, `postgresql://` or `sqlite://` URL names, and creates or
+/// migrates its tables. No error repeats a URL, which may hold a password.
+pub async fn open(url: &str) -> Result<Arc<dyn Store>> {
+    if let Some(path) = sqlite_path(url) {
+        Ok(Arc::new(sqlite::SqliteStore::open(&path).await?))
+    } else if url.starts_with("postgres://") || url.starts_with("postgresql://") {
+        Ok(Arc::new(postgres::PostgresStore::open(url).await?))
+    } else {
+        Err(StoreError::Open("the database must be postgres://USER@HOST/NAME or sqlite://PATH".to_owned()))
+    }
+}
+
+/// A store that leaves no file, and ends with its last handle.
+pub async fn in_memory() -> Result<Arc<dyn Store>> {
+    Ok(Arc::new(sqlite::SqliteStore::in_memory().await?))
+}
+
+/// The file that a `sqlite://PATH` URL names.
+pub fn sqlite_path(url: &str) -> Option<PathBuf> {
+    url.strip_prefix("sqlite://").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
 
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
@@ -24,16 +53,27 @@ pub trait Store: Send + Sync + 'static {
 
     /// Stores a batch atomically, leaving out each refused write whole. An error means that
     /// nobody knows whether it was stored. Only one call per lease is in flight at a time.
+    ///
+    /// A write is refused for its `revision`, for its keys, when the log already has facts at its
+    /// `position`, or when it has a `row` for an existing run that the lease does not own. A key is
+    /// free only from the batch after the one that releases it, so a loser may find no holder.
     async fn commit(&self, batch: &Batch<'_>) -> Result<Committed>;
 
     /// A run's row and its whole log, from one snapshot.
     async fn load(&self, run: RunId) -> Result<Option<StoredRun>>;
 
-    /// Makes this lease the owner of a run that has none, by compare-and-set.
+    /// Makes this lease the owner of a run that has none, by compare-and-set. Like `claim_due`, it
+    /// may have taken effect when it fails or is dropped.
     async fn claim(&self, lease: LeaseId, run: RunId, reach: Reach) -> Result<Claim>;
 
     /// Claims up to `limit` unowned runs that wake by `until`, or need one of `components`.
-    async fn claim_due(&self, lease: LeaseId, until: Time, components: &[Name], limit: usize) -> Result<Vec<RunId>>;
+    async fn claim_due(
+        &self,
+        lease: LeaseId,
+        until: Time,
+        components: &[Name],
+        limit: usize,
+    ) -> Result<Vec<RunId>>;
 
     /// The run that holds a unique key.
     async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>>;
@@ -59,7 +99,12 @@ pub trait Store: Send + Sync + 'static {
 
     /// Changes one entry and raises the revision by one, if the revision is still `expected`.
     /// A `source` is added in the same transaction. False when the revision has moved on.
-    async fn change_catalogue(&self, expected: Revision, entry: &CatalogueEntry, source: Option<&Source>) -> Result<bool>;
+    async fn change_catalogue(
+        &self,
+        expected: Revision,
+        entry: &CatalogueEntry,
+        source: Option<&Source>,
+    ) -> Result<bool>;
 
     async fn source(&self, pipeline: &str, version: u32) -> Result<Option<Source>>;
 }

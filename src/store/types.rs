@@ -38,7 +38,7 @@ pub struct Pulse {
     pub revision: Revision,
     /// The other live nodes, with their URLs.
     pub peers: Vec<(LeaseId, String)>,
-    /// Leases that have run out, or whose revocation was cut short.
+    /// Other leases that have run out. A revocation that is cut short changes nothing, so its lease ends up here.
     pub expired: Vec<LeaseId>,
 }
 
@@ -71,7 +71,7 @@ pub struct Write {
 /// Unique keys. A write takes all that it asks for, or is refused.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Keys {
-    /// Held as long as the run exists.
+    /// Asked for once, and held as long as the run exists.
     pub idempotency: Option<Vec<u8>>,
     pub business: Option<(Vec<u8>, KeyUse)>,
 }
@@ -183,7 +183,11 @@ pub type LockName = [u8; 16];
 #[derive(Clone, Debug, PartialEq)]
 pub enum TicketChange {
     /// Join the back of the queue, giving up any earlier ticket.
-    Queue { lock: LockName, turn: u32, capacity: u32 },
+    Queue {
+        lock: LockName,
+        turn: u32,
+        capacity: u32,
+    },
     /// The run has stored that it holds the lock.
     Taken,
     Remove,

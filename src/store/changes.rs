@@ -1,0 +1,122 @@
+//! A batch, taken apart into the rows that each table gains and loses.
+
+use std::collections::HashSet;
+
+use uuid::Uuid;
+
+use super::{Batch, KeyUse, LeaseId, Residence, Row, TicketChange, Write, columns::digest};
+use crate::model::Time;
+
+#[derive(Default)]
+pub struct Changes<'a> {
+    /// Runs whose writes lose to another in the same batch.
+    pub refused: Vec<Uuid>,
+    /// Runs whose row in the unsettled table gives way to one of `rows`.
+    pub replaced: Vec<Uuid>,
+    pub rows: Vec<RunRow<'a>>,
+    /// A run, and a component that it waits for.
+    pub needs: Vec<(Uuid, Uuid)>,
+    /// Sorted by key. Of two that want the same, the earlier write comes first.
+    pub keys: Vec<KeyRow>,
+    /// In the order of their writes, which becomes their order in a queue.
+    pub tickets: Vec<(Uuid, &'a TicketChange)>,
+}
+
+pub struct RunRow<'a> {
+    pub run: Uuid,
+    pub pipeline: Uuid,
+    pub key: Option<Uuid>,
+    pub status: &'static str,
+    pub summary: &'a [u8],
+    pub settled: bool,
+    pub owner: Option<Uuid>,
+    /// When a parked run wakes, or a settled one expires.
+    pub due: Option<i64>,
+}
+
+pub struct KeyRow {
+    pub run: Uuid,
+    pub idempotency: Option<Uuid>,
+    pub business: Option<(Uuid, KeyUse)>,
+}
+
+impl<'a> Changes<'a> {
+    pub fn of(batch: &Batch<'a>) -> Self {
+        let mut changes = Self::default();
+        for write in batch.writes {
+            changes.add(batch.lease, write);
+        }
+        changes.keys.sort_by_key(|row| row.business(KeyUse::Take).or(row.idempotency));
+
+        // A key that is only passed leaves nothing in the database for a rival to collide with.
+        let taken: HashSet<Uuid> = changes.keys.iter().filter_map(|row| row.business(KeyUse::Take)).collect();
+        let is_beaten = |row: &&KeyRow| row.business(KeyUse::Pass).is_some_and(|key| taken.contains(&key));
+        changes.refused = changes.keys.iter().filter(is_beaten).map(|row| row.run).collect();
+        changes
+    }
+
+    fn add(&mut self, lease: LeaseId, write: &'a Write) {
+        let run = write.run.0;
+        if let Some(row) = &write.row {
+            if write.position > 0 {
+                self.replaced.push(run);
+            }
+            if let Residence::Parked { needs, .. } = &row.residence {
+                self.needs.extend(needs.iter().map(|component| (run, digest(component.as_str()))));
+            }
+            self.rows.push(RunRow::new(lease, run, row));
+        }
+        let idempotency = write.keys.idempotency.as_ref().map(digest);
+        let business = write.keys.business.as_ref().map(|(key, usage)| (digest(key), *usage));
+        if idempotency.is_some() || business.is_some() {
+            self.keys.push(KeyRow { run, idempotency, business });
+        }
+        self.tickets.extend(write.ticket.as_ref().map(|change| (run, change)));
+    }
+
+    /// Leaves out everything that these runs asked for.
+    pub fn leave_out(&mut self, runs: &HashSet<Uuid>) {
+        self.replaced.retain(|run| !runs.contains(run));
+        self.rows.retain(|row| !runs.contains(&row.run));
+        self.needs.retain(|(run, _)| !runs.contains(run));
+        self.keys.retain(|row| !runs.contains(&row.run));
+        self.tickets.retain(|(run, _)| !runs.contains(run));
+    }
+}
+
+impl<'a> RunRow<'a> {
+    fn new(lease: LeaseId, run: Uuid, row: &'a Row) -> Self {
+        let (settled, owner, due) = match row.residence {
+            Residence::Owned => (false, Some(lease.0), None),
+            Residence::Parked { wake_at, .. } => (false, None, wake_at),
+            Residence::Settled { expires_at } => (true, None, expires_at),
+        };
+        Self {
+            run,
+            pipeline: digest(row.pipeline.as_str()),
+            key: row.key.as_ref().map(digest),
+            status: row.status.into(),
+            summary: &row.summary,
+            settled,
+            owner,
+            due: due.map(Time::as_micros),
+        }
+    }
+}
+
+impl KeyRow {
+    /// The business key, if this is what the write does with it.
+    pub fn business(&self, usage: KeyUse) -> Option<Uuid> {
+        self.business.filter(|&(_, used)| used == usage).map(|(key, _)| key)
+    }
+}
+
+/// The lock, turn and capacity of a ticket that joins a queue.
+pub fn queued(change: &TicketChange) -> Option<(Uuid, i64, i64)> {
+    match *change {
+        TicketChange::Queue { lock, turn, capacity } => {
+            Some((Uuid::from_bytes(lock), turn.into(), capacity.into()))
+        }
+        TicketChange::Taken | TicketChange::Remove => None,
+    }
+}

@@ -1,0 +1,104 @@
+//! Values to columns and back, and the queries that are the same for both databases.
+
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::{
+    CatalogueEntry, Claim, Committed, Grant, Home, LeaseId, LockName, Result, Revision, Source, StoredRun,
+    UniqueKey,
+};
+use crate::model::{RunId, Time};
+
+/// Stands for a name or key in an index: short whatever the text, and too strong to be made to collide.
+pub fn digest(bytes: impl AsRef<[u8]>) -> Uuid {
+    let hash = Sha256::digest(bytes);
+    Uuid::from_bytes(std::array::from_fn(|index| hash[index]))
+}
+
+/// The idempotency and business columns, of which the key fills one.
+pub fn key_columns(key: UniqueKey<'_>) -> (Option<Uuid>, Option<Uuid>) {
+    match key {
+        UniqueKey::Idempotency(key) => (Some(digest(key)), None),
+        UniqueKey::Business(key) => (None, Some(digest(key))),
+    }
+}
+
+pub fn row_limit(limit: usize) -> i64 {
+    limit.try_into().unwrap_or(i64::MAX)
+}
+
+pub fn run_ids(rows: Vec<(Uuid,)>) -> Vec<RunId> {
+    rows.into_iter().map(|(run,)| RunId(run)).collect()
+}
+
+pub fn lock_names(rows: Vec<(Uuid,)>) -> Vec<LockName> {
+    rows.into_iter().map(|(lock,)| lock.into_bytes()).collect()
+}
+
+pub fn committed(revision: Revision, refused: impl IntoIterator<Item = Uuid>) -> Committed {
+    let mut refused: Vec<RunId> = refused.into_iter().map(RunId).collect();
+    refused.sort_unstable();
+    refused.dedup();
+    Committed { revision, refused }
+}
+
+/// Whether the run is settled, its owner, and perhaps the format and facts of one append.
+pub type LogRow = (bool, Option<Uuid>, Option<i16>, Option<Vec<u8>>);
+
+pub fn stored_run(rows: Vec<LogRow>) -> Option<StoredRun> {
+    let home = match *rows.first()? {
+        (true, ..) => Home::Settled,
+        (false, Some(owner), ..) => Home::Owned(LeaseId(owner)),
+        (false, None, ..) => Home::Parked,
+    };
+    Some(StoredRun {
+        home,
+        log: rows.into_iter().filter_map(|(.., format, facts)| format.zip(facts)).collect(),
+    })
+}
+
+/// After a claim: the owner, which only a settled run lacks, and its URL.
+pub type ClaimRow = (Option<Uuid>, Option<String>);
+
+pub fn claim(lease: LeaseId, row: Option<ClaimRow>) -> Claim {
+    match row {
+        None => Claim::Missing,
+        Some((None, _)) => Claim::Settled,
+        Some((Some(owner), _)) if owner == lease.0 => Claim::Won,
+        Some((Some(owner), url)) => Claim::OwnedBy(LeaseId(owner), url),
+    }
+}
+
+pub fn grants(rows: Vec<(Uuid, i64)>) -> Result<Vec<Grant>> {
+    let grant =
+        |(run, turn): (Uuid, i64)| Ok(Grant { run: RunId(run), turn: turn.try_into().map_err(corrupt)? });
+    rows.into_iter().map(grant).collect()
+}
+
+pub const CATALOGUE: &str = "
+    SELECT r.revision, c.kind, c.name, c.body
+    FROM weir_revision r LEFT JOIN weir_catalogue c ON c.revision > $1 ORDER BY c.revision";
+
+pub type CatalogueRow = (Revision, Option<String>, Option<Vec<u8>>, Option<Vec<u8>>);
+
+pub fn catalogue(rows: Vec<CatalogueRow>) -> Result<(Revision, Vec<CatalogueEntry>)> {
+    let revision = rows.first().ok_or(sqlx::Error::RowNotFound)?.0;
+    let mut entries = Vec::new();
+    for (_, kind, name, body) in rows {
+        if let Some((kind, name)) = kind.zip(name) {
+            entries.push(CatalogueEntry { kind, name: String::from_utf8(name).map_err(corrupt)?, body });
+        }
+    }
+    Ok((revision, entries))
+}
+
+pub const SOURCE: &str = "SELECT text, created_at FROM weir_sources WHERE pipeline = $1 AND version = $2";
+
+pub fn source(pipeline: &str, version: u32, (text, created_at): (Vec<u8>, i64)) -> Result<Source> {
+    let text = String::from_utf8(text).map_err(corrupt)?;
+    Ok(Source { pipeline: pipeline.into(), version, text, created_at: Time::from_micros(created_at) })
+}
+
+fn corrupt(error: impl std::error::Error + Send + Sync + 'static) -> sqlx::Error {
+    sqlx::Error::Decode(error.into())
+}

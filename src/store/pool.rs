@@ -1,0 +1,120 @@
+//! Connections that are reused only after a call that went well.
+//!
+//! sqlx's pool takes back a connection whose call was abandoned, and pings each returned one with no
+//! deadline, so a database that goes silent would keep its slots for as long as TCP keeps trying.
+
+use std::{
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use sqlx::Connection;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{Result, StoreError};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// Past this a firewall may have forgotten the connection, and sqlx sets no TCP keep-alive.
+const MAX_IDLE: Duration = Duration::from_secs(60);
+
+/// Each lane has connections of its own, so that a crowd in one delays no other.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    Commit,
+    Renewal,
+    General,
+}
+
+pub struct Pool<C: Connection> {
+    options: C::Options,
+    lanes: [Slots<C>; 3],
+}
+
+struct Slots<C> {
+    permits: Semaphore,
+    /// With the time of their last use, the latest last.
+    idle: Mutex<Vec<(C, Instant)>>,
+}
+
+/// A borrowed connection. Dropping it closes the connection.
+pub struct Checkout<'a, C: Connection> {
+    connection: C,
+    pool: &'a Pool<C>,
+    lane: Lane,
+    _permit: SemaphorePermit<'a>,
+}
+
+impl<C: Connection> Pool<C> {
+    /// Connects only when asked for a connection.
+    pub fn new(options: C::Options, general_connections: usize) -> Self {
+        let slots = |size| Slots { permits: Semaphore::new(size), idle: Mutex::default() };
+        Self { options, lanes: [1, 1, general_connections].map(slots) }
+    }
+
+    pub async fn take(&self, lane: Lane, deadline: Instant) -> Result<Checkout<'_, C>> {
+        let slots = &self.lanes[lane as usize];
+        by(deadline, async {
+            let permit = slots.permits.acquire().await.map_err(|_| sqlx::Error::PoolClosed)?;
+            let connection = match slots.take_idle() {
+                Some(connection) => connection,
+                None => self.connect().await.inspect_err(|_| self.close_idle())?,
+            };
+            Ok(Checkout { connection, pool: self, lane, _permit: permit })
+        })
+        .await
+    }
+
+    pub async fn connect(&self) -> Result<C> {
+        Ok(timeout(CONNECT_TIMEOUT, C::connect_with(&self.options))
+            .await
+            .map_err(|_| StoreError::Timeout)??)
+    }
+
+    /// What broke one connection has probably broken the rest, and each would fail a call to show it.
+    fn close_idle(&self) {
+        for slots in &self.lanes {
+            slots.idle.lock().clear();
+        }
+    }
+}
+
+impl<C> Slots<C> {
+    fn take_idle(&self) -> Option<C> {
+        let mut idle = self.idle.lock();
+        idle.retain(|(_, used)| used.elapsed() < MAX_IDLE);
+        idle.pop().map(|(connection, _)| connection)
+    }
+}
+
+impl<C: Connection> Checkout<'_, C> {
+    /// Passes on the result of a call, and keeps the connection if it succeeded.
+    pub fn finish<T>(self, result: Result<T>) -> Result<T> {
+        match result {
+            Ok(_) => self.pool.lanes[self.lane as usize].idle.lock().push((self.connection, Instant::now())),
+            Err(_) => self.pool.close_idle(),
+        }
+        result
+    }
+}
+
+impl<C: Connection> Deref for Checkout<'_, C> {
+    type Target = C;
+
+    fn deref(&self) -> &C {
+        &self.connection
+    }
+}
+
+impl<C: Connection> DerefMut for Checkout<'_, C> {
+    fn deref_mut(&mut self) -> &mut C {
+        &mut self.connection
+    }
+}
+
+pub async fn by<T>(deadline: Instant, call: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout_at(deadline, call).await.map_err(|_| StoreError::Timeout)?
+}

@@ -1,0 +1,153 @@
+//! Stores a batch: first finds out which writes are refused, then stores the rest.
+
+use std::collections::HashSet;
+
+use sqlx::{SqliteConnection, query_scalar};
+use uuid::Uuid;
+
+use super::bulk::Bulk;
+use crate::store::{
+    Batch, Committed, KeyUse, Result, Revision, StoreError, TicketChange,
+    changes::{Changes, KeyRow, queued},
+    columns,
+};
+
+pub async fn commit(db: &mut SqliteConnection, batch: &Batch<'_>) -> Result<Committed> {
+    let revision: Revision = query_scalar(
+        "UPDATE weir_leases SET last_batch = $2 WHERE id = $1 AND last_batch = $2 - 1
+         RETURNING (SELECT revision FROM weir_revision)",
+    )
+    .bind(batch.lease.0)
+    .bind(batch.number)
+    .fetch_all(&mut *db)
+    .await?
+    .pop()
+    .ok_or(StoreError::Fenced)?;
+
+    let mut changes = Changes::of(batch);
+    let mut refused: HashSet<Uuid> = changes.refused.drain(..).collect();
+    let stale = batch.writes.iter().filter(|write| write.revision.is_some_and(|seen| seen != revision));
+    refused.extend(stale.map(|write| write.run.0));
+    refused.extend(misplaced(batch).fetch_ids(db).await?);
+    refused.extend(blocked_passes(&changes.keys).fetch_ids(db).await?);
+    changes.leave_out(&refused);
+    refused.extend(take_keys(db, &changes.keys).await?);
+    changes.leave_out(&refused);
+
+    appends(batch, &refused).execute(db).await?;
+    for statement in
+        row_changes(&changes).into_iter().chain(releases(&changes.keys)).chain(ticket_changes(&changes))
+    {
+        statement.execute(db).await?;
+    }
+    Ok(columns::committed(revision, refused))
+}
+
+/// Finds the writes that do not follow on from what is stored.
+fn misplaced(batch: &Batch<'_>) -> Bulk {
+    Bulk::new(
+        "WITH w (run, position, lease) AS ({rows})
+         SELECT run FROM w
+         WHERE EXISTS (SELECT 1 FROM weir_log WHERE run = w.run AND position >= w.position)
+            OR position > 0 AND lease IS NOT (SELECT owner FROM weir_runs WHERE id = w.run)",
+        batch.writes,
+        |values, write| {
+            values.push_bind(write.run.0).push_bind(write.position).push_bind(batch.lease.0);
+        },
+    )
+}
+
+fn keys_used(keys: &[KeyRow], usage: KeyUse) -> impl Iterator<Item = (Uuid, Uuid)> {
+    keys.iter().filter_map(move |row| Some((row.run, row.business(usage)?)))
+}
+
+fn blocked_passes(keys: &[KeyRow]) -> Bulk {
+    Bulk::of_pairs(
+        "WITH w (run, business) AS ({rows})
+         SELECT run FROM w WHERE EXISTS (SELECT 1 FROM weir_keys WHERE business = w.business)",
+        keys_used(keys, KeyUse::Pass),
+    )
+}
+
+/// Returns the runs that did not get their keys.
+async fn take_keys(db: &mut SqliteConnection, keys: &[KeyRow]) -> Result<Vec<Uuid>> {
+    let wanted: Vec<&KeyRow> =
+        keys.iter().filter(|row| row.idempotency.is_some() || row.business(KeyUse::Take).is_some()).collect();
+    let over_wanted = |sql| {
+        Bulk::new(sql, &wanted, |values, row| {
+            values.push_bind(row.run).push_bind(row.idempotency).push_bind(row.business(KeyUse::Take));
+        })
+    };
+    let won = over_wanted("INSERT INTO weir_keys {rows} ON CONFLICT DO NOTHING").execute(db).await?;
+    if won == wanted.len() as u64 {
+        return Ok(Vec::new());
+    }
+    let losers = "
+        WITH w (run, idempotency, business) AS ({rows})
+        SELECT run FROM w
+        WHERE idempotency IS NOT NULL AND run IS NOT (SELECT run FROM weir_keys WHERE idempotency = w.idempotency)
+           OR business IS NOT NULL AND run IS NOT (SELECT run FROM weir_keys WHERE business = w.business)";
+    over_wanted(losers).fetch_ids(db).await
+}
+
+fn releases(keys: &[KeyRow]) -> [Bulk; 2] {
+    let released = || keys_used(keys, KeyUse::Release);
+    [
+        Bulk::of_pairs(
+            "WITH w (run, business) AS ({rows})
+             UPDATE weir_keys SET business = NULL
+             WHERE rowid IN (SELECT (SELECT rowid FROM weir_keys WHERE business = w.business AND run = w.run) FROM w)",
+            released(),
+        ),
+        Bulk::of_ids(
+            "DELETE FROM weir_keys WHERE run IN ({rows}) AND idempotency IS NULL AND business IS NULL",
+            released().map(|(run, _)| run),
+        ),
+    ]
+}
+
+fn appends(batch: &Batch<'_>, refused: &HashSet<Uuid>) -> Bulk {
+    let writes =
+        batch.writes.iter().filter(|write| !write.facts.is_empty() && !refused.contains(&write.run.0));
+    Bulk::new("INSERT INTO weir_log {rows}", writes, |values, write| {
+        values
+            .push_bind(write.run.0)
+            .push_bind(write.position)
+            .push_bind(write.format)
+            .push_bind(&write.facts);
+    })
+}
+
+fn row_changes(changes: &Changes<'_>) -> [Bulk; 4] {
+    let rows = |settled| changes.rows.iter().filter(move |row| row.settled == settled);
+    [
+        Bulk::of_ids("DELETE FROM weir_runs WHERE id IN ({rows})", changes.replaced.iter().copied()),
+        Bulk::new("INSERT INTO weir_runs {rows}", rows(false), |values, row| {
+            values.push_bind(row.run).push_bind(row.pipeline).push_bind(row.key).push_bind(row.owner);
+            values.push_bind(row.due).push_bind(row.status).push_bind(row.summary);
+        }),
+        Bulk::new("INSERT INTO weir_settled {rows}", rows(true), |values, row| {
+            values.push_bind(row.run).push_bind(row.pipeline).push_bind(row.key);
+            values.push_bind(row.due).push_bind(row.status).push_bind(row.summary);
+        }),
+        Bulk::of_pairs("INSERT INTO weir_needs {rows}", changes.needs.iter().copied()),
+    ]
+}
+
+fn ticket_changes(changes: &Changes<'_>) -> [Bulk; 3] {
+    let runs = |taken| {
+        let tickets = changes.tickets.iter();
+        tickets.filter(move |(_, change)| matches!(change, TicketChange::Taken) == taken).map(|&(run, _)| run)
+    };
+    [
+        Bulk::of_ids("DELETE FROM weir_tickets WHERE run IN ({rows})", runs(false)),
+        Bulk::of_ids("UPDATE weir_tickets SET state = 'taken' WHERE run IN ({rows})", runs(true)),
+        Bulk::new(
+            "INSERT INTO weir_tickets (run, lock_name, turn, capacity) {rows}",
+            changes.tickets.iter().filter_map(|&(run, change)| Some((run, queued(change)?))),
+            |values, (run, (lock, turn, capacity))| {
+                values.push_bind(run).push_bind(lock).push_bind(turn).push_bind(capacity);
+            },
+        ),
+    ]
+}

@@ -1,0 +1,201 @@
+//! The store for one node: one writer with plain transactions, and readers beside it.
+//!
+//! A file lock keeps other nodes out, so a lease never expires. It only fences this node's own
+//! earlier calls, when it has joined again.
+
+mod bulk;
+mod commit;
+mod locks;
+mod open;
+mod runs;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sqlx::{Connection, SqliteConnection, query, query_as, query_scalar};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{
+    columns::{self, row_limit},
+    pool::{Lane, Pool, by},
+    scan::Walk,
+    *,
+};
+
+/// The deadline of every call. A local file is never away, but its disk may be slow.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct SqliteStore {
+    pool: Pool<SqliteConnection>,
+    read_lane: Lane,
+    _anchor: open::Anchor,
+}
+
+impl SqliteStore {
+    async fn call<T>(
+        &self,
+        lane: Lane,
+        call: impl AsyncFnOnce(&mut SqliteConnection) -> Result<T>,
+    ) -> Result<T> {
+        let deadline = Instant::now() + PATIENCE;
+        let mut connection = self.pool.take(lane, deadline).await?;
+        let result = by(deadline, call(&mut connection)).await;
+        connection.finish(result)
+    }
+
+    async fn read<T>(&self, call: impl AsyncFnOnce(&mut SqliteConnection) -> Result<T>) -> Result<T> {
+        self.call(self.read_lane, call).await
+    }
+
+    async fn write<T>(&self, call: impl AsyncFnOnce(&mut SqliteConnection) -> Result<T>) -> Result<T> {
+        self.call(Lane::Commit, async |db| {
+            let mut transaction = db.begin_with("BEGIN IMMEDIATE").await?;
+            let value = call(&mut transaction).await?;
+            transaction.commit().await?;
+            Ok(value)
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn join(&self, _node: &NodeAddress, _ttl: Duration) -> Result<LeaseId> {
+        self.write(async |db| {
+            for earlier in query_scalar("SELECT id FROM weir_leases").fetch_all(&mut *db).await? {
+                runs::revoke(db, earlier).await?;
+            }
+            let lease = Uuid::now_v7();
+            query("INSERT INTO weir_leases (id) VALUES ($1)").bind(lease).execute(db).await?;
+            Ok(LeaseId(lease))
+        })
+        .await
+    }
+
+    async fn renew(&self, lease: LeaseId, _ttl: Duration) -> Result<Option<Pulse>> {
+        let sql = "SELECT revision FROM weir_revision, weir_leases WHERE id = $1";
+        let revision =
+            self.read(async |db| Ok(query_scalar(sql).bind(lease.0).fetch_optional(db).await?)).await?;
+        Ok(revision.map(|revision| Pulse { revision, ..Pulse::default() }))
+    }
+
+    async fn revoke(&self, lease: LeaseId) -> Result<()> {
+        self.write(async |db| runs::revoke(db, lease.0).await).await
+    }
+
+    async fn commit(&self, batch: &Batch<'_>) -> Result<Committed> {
+        self.write(async |db| commit::commit(db, batch).await).await
+    }
+
+    async fn load(&self, run: RunId) -> Result<Option<StoredRun>> {
+        let sql = "SELECT settled, owner, NULL, NULL FROM weir_homes WHERE id = $1
+                   UNION ALL
+                   SELECT * FROM (SELECT false, NULL, format, facts FROM weir_log WHERE run = $1 ORDER BY position LIMIT -1)";
+        self.read(async |db| Ok(columns::stored_run(query_as(sql).bind(run.0).fetch_all(db).await?))).await
+    }
+
+    async fn claim(&self, lease: LeaseId, run: RunId, reach: Reach) -> Result<Claim> {
+        self.write(async |db| runs::claim(db, lease, run, reach).await).await
+    }
+
+    async fn claim_due(
+        &self,
+        lease: LeaseId,
+        until: Time,
+        components: &[Name],
+        limit: usize,
+    ) -> Result<Vec<RunId>> {
+        self.write(async |db| runs::claim_due(db, lease, until, components, limit).await).await
+    }
+
+    async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>> {
+        let (idempotency, business) = columns::key_columns(key);
+        let sql = "SELECT run FROM weir_keys WHERE idempotency = $1
+                   UNION ALL SELECT run FROM weir_keys WHERE business = $2";
+        self.read(async |db| {
+            Ok(query_scalar(sql).bind(idempotency).bind(business).fetch_optional(db).await?.map(RunId))
+        })
+        .await
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Scanned> {
+        let walk = Walk::of(scan);
+        self.read(async |db| runs::scan(db, &walk).await).await
+    }
+
+    async fn erase(&self, which: Erase<'_>) -> Result<usize> {
+        self.write(async |db| runs::erase(db, which).await).await
+    }
+
+    async fn grant(&self, locks: &[LockName]) -> Result<Vec<Grant>> {
+        self.write(async |db| locks::grant(db, locks).await).await
+    }
+
+    async fn lock_holders(&self, lock: &LockName) -> Result<Vec<RunId>> {
+        let lock = Uuid::from_bytes(*lock);
+        self.read(async |db| Ok(columns::run_ids(query_as(locks::HOLDERS).bind(lock).fetch_all(db).await?)))
+            .await
+    }
+
+    async fn stalled_locks(&self, limit: usize) -> Result<Vec<LockName>> {
+        let limit = row_limit(limit);
+        self.read(async |db| {
+            Ok(columns::lock_names(query_as(locks::STALLED).bind(limit).fetch_all(db).await?))
+        })
+        .await
+    }
+
+    async fn catalogue(&self, after: Revision) -> Result<(Revision, Vec<CatalogueEntry>)> {
+        self.read(async |db| {
+            columns::catalogue(query_as(columns::CATALOGUE).bind(after).fetch_all(db).await?)
+        })
+        .await
+    }
+
+    async fn change_catalogue(
+        &self,
+        expected: Revision,
+        entry: &CatalogueEntry,
+        source: Option<&Source>,
+    ) -> Result<bool> {
+        self.write(async |db| change_catalogue(db, expected, entry, source).await).await
+    }
+
+    async fn source(&self, pipeline: &str, version: u32) -> Result<Option<Source>> {
+        self.read(async |db| {
+            let row =
+                query_as(columns::SOURCE).bind(pipeline.as_bytes()).bind(version).fetch_optional(db).await?;
+            row.map(|row| columns::source(pipeline, version, row)).transpose()
+        })
+        .await
+    }
+}
+
+async fn change_catalogue(
+    db: &mut SqliteConnection,
+    expected: Revision,
+    entry: &CatalogueEntry,
+    source: Option<&Source>,
+) -> Result<bool> {
+    let raise = query("UPDATE weir_revision SET revision = revision + 1 WHERE revision = $1").bind(expected);
+    if raise.execute(&mut *db).await?.rows_affected() == 0 {
+        return Ok(false);
+    }
+    query("INSERT OR REPLACE INTO weir_catalogue SELECT $1, $2, revision, $3 FROM weir_revision")
+        .bind(&entry.kind)
+        .bind(entry.name.as_bytes())
+        .bind(&entry.body)
+        .execute(&mut *db)
+        .await?;
+    if let Some(source) = source {
+        query("INSERT INTO weir_sources VALUES ($1, $2, $3, $4)")
+            .bind(source.pipeline.as_bytes())
+            .bind(source.version)
+            .bind(source.created_at.as_micros())
+            .bind(source.text.as_bytes())
+            .execute(db)
+            .await?;
+    }
+    Ok(true)
+}

@@ -1,0 +1,101 @@
+//! Opens a SQLite database, keeps other servers out of it, and migrates it.
+
+use std::{
+    fs::{File, TryLockError},
+    io,
+    path::Path,
+};
+
+use sqlx::{
+    ConnectOptions, Connection, SqliteConnection,
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
+};
+use uuid::Uuid;
+
+use super::{PATIENCE, SqliteStore};
+use crate::store::{
+    Result, StoreError,
+    pool::{Lane, Pool},
+    schema,
+};
+
+const READERS: usize = 4;
+
+/// What a store holds on to for as long as it lives.
+pub enum Anchor {
+    File {
+        _lock: File,
+    },
+    /// A database in memory ends with its last connection, and the pool may close all of its own.
+    Memory {
+        _connection: SqliteConnection,
+    },
+}
+
+impl SqliteStore {
+    pub async fn open(path: &Path) -> Result<Self> {
+        let database = format!("the SQLite database {}", path.display());
+        Self::open_file(path).await.map_err(|error| schema::cannot_open(&database, error))
+    }
+
+    async fn open_file(path: &Path) -> Result<Self> {
+        // An absolute path cannot be mistaken for a `file:` URI or for `:memory:`.
+        let path = std::path::absolute(path).map_err(file_error)?;
+        let lock = lock_beside(&path)?;
+        let options = options()
+            .filename(path)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            // On macOS a plain fsync leaves the data in the drive's cache.
+            .pragma("fullfsync", "on");
+        let pool = Pool::new(options, READERS);
+        migrated(&pool).await?.close().await?;
+        Ok(Self { pool, read_lane: Lane::General, _anchor: Anchor::File { _lock: lock } })
+    }
+
+    pub async fn in_memory() -> Result<Self> {
+        let pool = Pool::new(options().filename(format!("/weir-{}", Uuid::now_v7())).vfs("memdb"), READERS);
+        let anchor = Anchor::Memory { _connection: migrated(&pool).await? };
+        // There is no WAL in memory, so a reader beside the writer could only wait for it.
+        Ok(Self { pool, read_lane: Lane::Commit, _anchor: anchor })
+    }
+}
+
+fn options() -> SqliteConnectOptions {
+    SqliteConnectOptions::new()
+        .create_if_missing(true)
+        .busy_timeout(PATIENCE)
+        .pragma("temp_store", "memory")
+        .disable_statement_logging()
+}
+
+async fn migrated(pool: &Pool<SqliteConnection>) -> Result<SqliteConnection> {
+    let mut connection = pool.connect().await?;
+    schema::migrate(sqlx::migrate!("migrations/sqlite"), &mut connection).await?;
+    Ok(connection)
+}
+
+/// Locks `PATH.lock`, beside the real file if `path` is a link. The database itself is left alone,
+/// because closing any handle to it would drop the locks that SQLite holds there.
+fn lock_beside(path: &Path) -> Result<File> {
+    let real = match path.canonicalize() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => path.to_owned(),
+        real => real.map_err(file_error)?,
+    };
+    if real.is_dir() {
+        return Err(StoreError::Open("it is a folder".to_owned()));
+    }
+    let lock = File::create(real.with_added_extension("lock")).map_err(file_error)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(StoreError::Open(
+            "it is locked, and in use by another weir server; SQLite serves one node, and a cluster needs Postgres"
+                .to_owned(),
+        )),
+        Err(TryLockError::Error(error)) => Err(file_error(error)),
+    }
+}
+
+fn file_error(error: io::Error) -> StoreError {
+    StoreError::Open(error.to_string())
+}

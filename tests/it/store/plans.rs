@@ -1,0 +1,116 @@
+//! Postgres keeps a plan for as long as a connection lives, whatever happens to the tables.
+
+use super::{postgres::Session, *};
+
+const TABLES: [&str; 7] =
+    ["weir_batches", "weir_log", "weir_runs", "weir_settled", "weir_needs", "weir_keys", "weir_tickets"];
+
+/// Rows that none of the calls below has a reason to read. The ids sort below those of real runs.
+const CROWD: &str = "
+    CREATE TEMPORARY TABLE crowd AS
+        SELECT n, lpad(to_hex(n), 32, '0')::uuid AS id FROM generate_series(1, 40000) n;
+    INSERT INTO weir_batches SELECT id, n FROM crowd;
+    INSERT INTO weir_log SELECT id, 0, 1, 'facts' FROM crowd;
+    INSERT INTO weir_runs SELECT id, id, id, NULL, 1e15, 'blocked', '' FROM crowd WHERE n % 2 = 0;
+    INSERT INTO weir_runs SELECT id, id, id, (SELECT id FROM weir_leases WHERE host = 'first'), NULL, 'running', ''
+        FROM crowd WHERE n % 2 = 1;
+    INSERT INTO weir_settled SELECT id, id, id, 1e15, 'cancelled', '' FROM crowd;
+    INSERT INTO weir_needs SELECT id, id FROM crowd;
+    INSERT INTO weir_keys SELECT id, id, id FROM crowd;
+    INSERT INTO weir_tickets (run, lock_name, turn, capacity, state)
+        SELECT id, id, 1, 1, 'taken' FROM crowd WHERE n % 2 = 1;
+    INSERT INTO weir_tickets (run, lock_name, turn, capacity)
+        SELECT id, (SELECT id FROM crowd WHERE n = 1), 1, 1 FROM crowd WHERE n % 2 = 0";
+
+/// Reaches every statement on a table that grows, and leaves no row behind.
+async fn call_everything(node: &Node) {
+    let store = &node.store;
+    let [run, rival, passing] = ids();
+    let lock = [7; 16];
+    let with_keys =
+        |run| keyed(Write { revision: Some(0), ..start(run) }, Some("i"), Some(("b", KeyUse::Take)));
+    let passes = keyed(moved(passing, 0, SETTLED), None, Some(("p", KeyUse::Pass)));
+    assert_eq!(
+        node.refused(&[ticketed(with_keys(run), queue(lock, 1)), with_keys(rival), passes]).await,
+        [rival]
+    );
+    assert_eq!(store.key_holder(UniqueKey::Business(b"b")).await.unwrap(), Some(run));
+    assert_eq!(store.stalled_locks(9).await.unwrap(), [lock]);
+    assert_eq!(store.grant(&[lock]).await.unwrap().len(), 1);
+    assert_eq!(store.lock_holders(&lock).await.unwrap(), [run]);
+    node.commit(&[ticketed(moved(run, 1, parked(Some(1), &["Echo"])), TicketChange::Taken)]).await;
+    assert_eq!(node.claim_due(1, &["Echo"], 9).await, [run]);
+    node.commit(&[moved(run, 2, parked(None, &["Echo"]))]).await;
+    assert_eq!(node.claim(run, Reach::Any).await, Claim::Won);
+    assert_eq!(node.claim_due(1, &["Echo"], 9).await, []);
+    let end = keyed(
+        moved(run, 3, Residence::Settled { expires_at: Some(at(1)) }),
+        None,
+        Some(("b", KeyUse::Release)),
+    );
+    node.commit(&[ticketed(end, TicketChange::Remove)]).await;
+    assert_eq!(node.home(run).await, Some(Home::Settled));
+
+    let newest = Scan { limit: 1, ..Scan::default() };
+    for scan in [
+        Scan { pipeline: Some("order".into()), ..newest.clone() },
+        Scan { key: Some("A-17".into()), ..newest.clone() },
+        Scan { status: Some(RunStatus::Failure), from: Some(run), ..newest.clone() },
+        newest,
+    ] {
+        store.scan(&scan).await.unwrap();
+    }
+
+    let other = Node::join(store.clone(), "second").await;
+    assert_eq!(other.claim(passing, Reach::Any).await, Claim::Won);
+    store.revoke(other.lease).await.unwrap();
+    assert_eq!(node.claim_due(0, &[], 9).await, [passing]);
+    node.commit(&[moved(passing, 1, SETTLED)]).await;
+    store.renew(node.lease, TTL).await.unwrap();
+    assert_eq!(store.erase(Erase::Expired { now: at(1), limit: 9 }).await.unwrap(), 1);
+    assert_eq!(store.erase(Erase::Runs(&[passing])).await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn plans_made_on_empty_tables_read_little_of_large_ones() {
+    const ROUNDS: i64 = 10;
+    let database = Database::postgres().await;
+    let node = Node::open(&database).await;
+    let mut session = Session::open(&database).await;
+    session.run("VACUUM ANALYZE").await;
+    for table in TABLES {
+        session.run(&format!("ALTER TABLE {table} SET (autovacuum_enabled = false)")).await;
+    }
+    for _ in 0..ROUNDS {
+        call_everything(&node).await;
+    }
+
+    // A session reports what it has read when it ends, at the latest.
+    session.run(CROWD).await;
+    drop(session);
+    let mut session = Session::open(&database).await;
+    session.wait_for_sessions(0, "application_name <> 'weir'").await;
+    session.run("SELECT pg_stat_reset()").await;
+    for _ in 0..ROUNDS {
+        call_everything(&node).await;
+    }
+    drop(node);
+    session.wait_for_sessions(0, "true").await;
+
+    for table in TABLES {
+        let sum = "heap_blks_hit + heap_blks_read + idx_blks_hit + idx_blks_read";
+        let pages = session
+            .number(&format!("SELECT {sum} FROM pg_statio_user_tables WHERE relname = '{table}'"))
+            .await;
+        assert!(pages / ROUNDS < 400, "each round touches {} pages of {table}", pages / ROUNDS);
+    }
+}
+
+#[tokio::test]
+async fn every_function_that_the_store_calls_has_its_planner_settings() {
+    let database = Database::postgres().await;
+    store::open(database.url()).await.unwrap();
+    let without = "SELECT count(*) FROM pg_proc WHERE proname LIKE 'weir\\_%' AND proconfig IS NULL
+                   AND proname NOT IN ('weir_hold', 'weir_last_batch')";
+    assert_eq!(Session::open(&database).await.number(without).await, 0);
+}

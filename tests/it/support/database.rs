@@ -1,0 +1,85 @@
+//! A fresh, empty database for each test.
+
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions, raw_sql};
+use tempfile::TempDir;
+use uuid::Uuid;
+
+/// Removed when dropped, so keep it for as long as anything uses its URL.
+pub struct Database {
+    url: String,
+    place: Place,
+}
+
+enum Place {
+    Postgres { name: String },
+    Sqlite { _folder: TempDir },
+}
+
+impl Database {
+    pub async fn postgres() -> Self {
+        let name = format!("weir_test_{}", Uuid::now_v7().simple());
+        administer(format!("CREATE DATABASE {name}")).await.expect("the test's database is created");
+        let mut url = reqwest::Url::parse(&server_url()).expect("WEIR_TEST_POSTGRES is a URL");
+        url.set_path(&name);
+        Self { url: url.into(), place: Place::Postgres { name } }
+    }
+
+    pub fn sqlite() -> Self {
+        let folder = TempDir::new().expect("a temporary folder is created");
+        let url = format!("sqlite://{}", folder.path().join("weir.db").display());
+        Self { url, place: Place::Sqlite { _folder: folder } }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        matches!(self.place, Place::Postgres { .. })
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        let Place::Postgres { name } = &self.place else { return };
+        let sql = format!("DROP DATABASE {name} WITH (FORCE)");
+        // On a thread of its own, since the test's runtime cannot be blocked on from within.
+        let dropping = std::thread::spawn(|| {
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(administer(sql))
+        });
+        if let Ok(Err(error)) = dropping.join() {
+            eprintln!("{name} is left behind: {error}");
+        }
+    }
+}
+
+fn server_url() -> String {
+    std::env::var("WEIR_TEST_POSTGRES")
+        .expect("this test needs Postgres: run scripts/test, which starts one and sets WEIR_TEST_POSTGRES")
+}
+
+async fn administer(sql: String) -> sqlx::Result<()> {
+    let mut connection: PgConnection = server_url().parse::<PgConnectOptions>()?.connect().await?;
+    raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await?;
+    connection.close().await
+}
+
+/// Makes two tests, `NAME::postgres` and `NAME::sqlite`, of each `async fn NAME(database: &Database)`.
+macro_rules! on_both_stores {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use $crate::support::database::Database;
+
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn postgres() {
+                super::$test(&Database::postgres().await).await;
+            }
+
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn sqlite() {
+                super::$test(&Database::sqlite()).await;
+            }
+        }
+    )+};
+}
+pub(crate) use on_both_stores;
