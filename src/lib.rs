@@ -2,6 +2,10 @@
 //!
 //! With `default-features = false` this crate is only the client and the worker SDK.
 
+#[cfg(feature = "server")]
+pub mod builtins;
+#[cfg(feature = "server")]
+pub mod expr;
 pub mod model;
 #[cfg(feature = "server")]
 pub mod store;

@@ -1,0 +1,95 @@
+//! The components that weir itself serves: a description of each, and the code of the pure ones.
+
+mod catalogue;
+mod control;
+mod input;
+mod json_path;
+mod pure;
+mod read;
+mod template;
+
+pub use catalogue::ALL;
+pub use control::{AnyParams, LoopParams, PauseParams, SubParams, wait_until};
+pub use input::{Input, Need, Type};
+pub use pure::Pure;
+
+use crate::model::{Field, Registration, Value, duration::Span};
+
+#[derive(Debug)]
+pub struct Builtin {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub kind: Kind,
+    pub inputs: &'static [Input],
+    pub outputs: &'static [Output],
+    /// Whether it takes parameters of any name.
+    pub open: bool,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub name: &'static str,
+    pub kind: Type,
+    pub description: &'static str,
+}
+
+/// Who runs a built-in: [`Pure::run`], the module that makes calls, or the engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Pure,
+    Remote(Remote),
+    Wait,
+    Pause,
+    Any,
+    Not,
+    SubPipeline,
+    Loop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remote {
+    Http,
+    ChatGpt,
+}
+
+impl Remote {
+    /// For a task that sets none.
+    pub const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
+}
+
+/// The built-in with this name. Names that start with `@` ignore letter case.
+pub fn find(component: &str) -> Option<&'static Builtin> {
+    let is_named = |name: &str| {
+        if name.starts_with('@') { name.eq_ignore_ascii_case(component) } else { name == component }
+    };
+    ALL.iter().find(|builtin| is_named(builtin.name))
+}
+
+impl Builtin {
+    /// The input that `written` names, ignoring letter case and underscores.
+    pub fn input(&self, written: &str) -> Option<&'static Input> {
+        self.inputs.iter().find(|input| input.is_named(written))
+    }
+
+    /// Checks a constant parameter when its definition is published.
+    pub fn check(&self, input: &str, value: &Value) -> Result<(), String> {
+        self.input(input).map_or(Ok(()), |input| input.check(value))
+    }
+
+    pub fn registration(&self) -> Registration {
+        let output = |output: &Output| Field {
+            name: output.name.to_owned(),
+            kind: Some(output.kind.json_name().to_owned()),
+            description: Some(output.description.to_owned()),
+            ..Field::default()
+        };
+        Registration {
+            name: self.name.into(),
+            description: Some(self.description.to_owned()),
+            inputs: self.inputs.iter().map(Input::field).collect(),
+            outputs: self.outputs.iter().map(output).collect(),
+            timeout: matches!(self.kind, Kind::Remote(_)).then_some(Span(Remote::TIMEOUT)),
+            vars: false,
+        }
+    }
+}

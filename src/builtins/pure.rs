@@ -1,0 +1,203 @@
+//! The built-ins that compute, and so run inside a step of the engine.
+
+use std::borrow::Cow;
+
+use super::{
+    Builtin, input,
+    json_path::Query,
+    read::{self, Reader, invalid, optional, required},
+    template::Template,
+};
+use crate::{
+    expr::{
+        Expression, Param, Scope,
+        budget::{self, Limit},
+        find,
+        regex::Regex,
+    },
+    model::{Data, Failure, Map, Outcome, Value, codes, json},
+};
+
+type Entries = Vec<(String, Param)>;
+/// The parameter at fault, and the message.
+type Refusal = (String, String);
+
+/// A pure built-in, with the code among its parameters compiled.
+#[derive(Debug)]
+pub struct Pure(Component);
+
+/// `None` is code that comes from data, and is compiled each time that the task runs.
+#[derive(Debug)]
+enum Component {
+    Set,
+    Fail,
+    TestNode,
+    Expression(Option<Expression>),
+    Template(Option<Box<Template>>),
+    RegExp(Option<Regex>),
+    JsonPath(Option<Vec<(String, Query)>>),
+    ReShare,
+}
+
+impl Pure {
+    /// Takes the code out of `params`, and returns those that are left to render.
+    pub fn compile(builtin: &Builtin, mut params: Entries) -> Result<(Self, Entries), Refusal> {
+        let component = match builtin.name {
+            "Set" => Component::Set,
+            "Fail" => Component::Fail,
+            "TestNode" => Component::TestNode,
+            "Expression" => Component::Expression(take(&mut params, "Expr", |param| match param {
+                Param::Text(_) => {
+                    Err("write the expression with one `${ }` around the whole, or with none".to_owned())
+                }
+                other => constant(other, input::expression),
+            })?),
+            "Template" => Component::Template(
+                take(&mut params, "Template", |param| match param {
+                    Param::Text(pieces) => Template::interpolated(pieces).map(Some),
+                    other => constant(other, input::template),
+                })?
+                .map(Box::new),
+            ),
+            "RegExp" => Component::RegExp(take(&mut params, "Expr", |param| constant(param, input::regex))?),
+            "JsonPath" => Component::JsonPath(take(&mut params, "Exprs", constant_queries)?),
+            "ReShareDataNode" => Component::ReShare,
+            other => return Err((String::new(), format!("{other} is not a pure built-in"))),
+        };
+        Ok((Self(component), params))
+    }
+
+    /// Each `x` of `tasks.x` in its code.
+    pub fn tasks(&self) -> Vec<&str> {
+        match &self.0 {
+            Component::Expression(Some(expression)) => expression.tasks().collect(),
+            Component::Template(Some(template)) => template.tasks(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn run(&self, params: &Data, scope: &dyn Scope) -> Outcome {
+        budget::reset();
+        self.attempt(params, scope).unwrap_or_else(Outcome::from)
+    }
+
+    fn attempt(&self, params: &Data, scope: &dyn Scope) -> Result<Outcome, Failure> {
+        match &self.0 {
+            Component::Set => Ok(Outcome { set: Map::clone(params), ..Outcome::success(params.clone()) }),
+            Component::Fail => Err(fail(params)?),
+            Component::TestNode => match optional(params, "Pass", read::flag)? {
+                Some(true) => Ok(Outcome::success(json::empty())),
+                _ => Err(Failure::new(codes::TEST_FAILURE, "Pass is not true")),
+            },
+            Component::Expression(compiled) => {
+                evaluate(&*code(compiled.as_ref(), params, "Expr", input::expression)?, scope)
+            }
+            Component::Template(compiled) => {
+                render(&*code(compiled.as_deref(), params, "Template", input::template)?, params, scope)
+            }
+            Component::RegExp(compiled) => {
+                search(&*code(compiled.as_ref(), params, "Expr", input::regex)?, params)
+            }
+            Component::JsonPath(compiled) => {
+                query(&code(compiled.as_ref(), params, "Exprs", input::queries)?, params)
+            }
+            Component::ReShare => share(params, scope),
+        }
+    }
+}
+
+/// Removes the parameter `name` if `compile` can make code of it now.
+fn take<T>(
+    params: &mut Entries,
+    name: &str,
+    compile: impl FnOnce(&Param) -> Result<Option<T>, String>,
+) -> Result<Option<T>, Refusal> {
+    let Some(position) = params.iter().position(|(key, _)| key == name) else { return Ok(None) };
+    let code = compile(&params[position].1).map_err(|cause| (name.to_owned(), format!("{name}: {cause}")))?;
+    Ok(code.inspect(|_| drop(params.remove(position))))
+}
+
+fn constant<T>(param: &Param, compile: fn(&Value) -> Result<T, String>) -> Result<Option<T>, String> {
+    param.constant().filter(|value| !value.is_null()).as_ref().map(compile).transpose()
+}
+
+/// Where only some of the paths are constant, those are still checked.
+fn constant_queries(param: &Param) -> Result<Option<Vec<(String, Query)>>, String> {
+    let compiled = constant(param, input::queries)?;
+    if let (None, Param::Map(entries)) = (&compiled, param) {
+        for (name, path) in entries {
+            path.constant().map(|path| input::query(name, &path)).transpose()?;
+        }
+    }
+    Ok(compiled)
+}
+
+/// The code that was compiled with the definition, or else the parameter `name` compiled now.
+fn code<'a, T: Clone>(
+    compiled: Option<&'a T>,
+    params: &'a Map,
+    name: &str,
+    compile: Reader<'a, T>,
+) -> Result<Cow<'a, T>, Failure> {
+    compiled.map_or_else(|| required(params, name, compile).map(Cow::Owned), |code| Ok(Cow::Borrowed(code)))
+}
+
+fn output<const N: usize>(entries: [(&str, Value); N]) -> Map {
+    entries.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+fn fail(params: &Map) -> Result<Failure, Failure> {
+    let code = required(params, "Code", read::label)?;
+    let message = optional(params, "Message", |value| Ok(json::as_text(value)))?;
+    let message = message.map_or_else(|| format!("failed with {code}"), Cow::into_owned);
+    Ok(Failure::new(code, message))
+}
+
+fn evaluate(expression: &Expression, scope: &dyn Scope) -> Result<Outcome, Failure> {
+    match expression.evaluate(scope)? {
+        Value::Bool(false) => {
+            Err(Failure::new(codes::NOT_TRUE, format!("not true: {}", expression.explain(scope))))
+        }
+        value => Ok(Outcome::success(output([("Result", value)]))),
+    }
+}
+
+fn render(template: &Template, params: &Map, scope: &dyn Scope) -> Result<Outcome, Failure> {
+    let key = required(params, "OutputKey", read::key)?;
+    let shared = optional(params, "Shared", read::flag)?.unwrap_or(false);
+    let output = output([(key, template.render(scope)?.into())]);
+    Ok(Outcome { set: if shared { output.clone() } else { Map::new() }, ..Outcome::success(output) })
+}
+
+fn search(regex: &Regex, params: &Map) -> Result<Outcome, Failure> {
+    let content = required(params, "Content", read::text)?;
+    let matches = regex.find_all(&content).map(|found| {
+        let text = found?.as_str();
+        budget::output(budget::VALUE_BYTES + text.len())?;
+        Ok(text.into())
+    });
+    let matches: Vec<Value> =
+        matches.collect::<Result<_, Limit>>().map_err(|limit| limit.failure("the regular expression"))?;
+    Ok(Outcome::success(output([("Match", (!matches.is_empty()).into()), ("Result", matches.into())])))
+}
+
+fn query(queries: &[(String, Query)], params: &Map) -> Result<Outcome, Failure> {
+    let parsed = optional(params, "JsonString", read::document)?;
+    let document = match (&parsed, params.get("Json")) {
+        (Some(document), None | Some(Value::Null)) | (None, Some(document)) => document,
+        (None, None) => return Err(invalid("JsonString or Json is required, and neither has a value")),
+        (Some(_), Some(_)) => return Err(invalid("give JsonString or Json, not both")),
+    };
+    let results = queries.iter().map(|(name, query)| Ok((name.clone(), query.run(document)?.into())));
+    Ok(Outcome::success(results.collect::<Result<Map, Failure>>()?))
+}
+
+fn share(params: &Map, scope: &dyn Scope) -> Result<Outcome, Failure> {
+    let mut set = Map::new();
+    for (name, new_name) in required(params, "Data", read::renames)? {
+        if let Some(value) = find(scope, name) {
+            set.insert(new_name.to_owned(), budget::copy(value).map_err(|limit| limit.failure("Data"))?);
+        }
+    }
+    Ok(Outcome { set, ..Outcome::success(json::empty()) })
+}

@@ -1,0 +1,140 @@
+//! Jinja templates.
+
+mod environment;
+mod source;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use minijinja::{Environment, ErrorKind, value::Serde};
+
+use self::source::{Binding, Source, Used};
+use crate::{
+    expr::{
+        Param, Piece, Scope, find,
+        path::{Path, Place},
+    },
+    model::{Failure, codes, json},
+};
+
+const NAME: &str = "template";
+/// For minijinja's recursion over a template's syntax, macros and values.
+const STACK: usize = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Template {
+    environment: Environment<'static>,
+    source: Source,
+}
+
+impl Template {
+    pub fn compile(source: &str) -> Result<Self, String> {
+        Self::interpolated(&[Piece::Plain(source.to_owned())])
+    }
+
+    /// A template with `${ }` in it. What those give is data to the template, never part of its source.
+    pub fn interpolated(pieces: &[Piece]) -> Result<Self, String> {
+        let invalid = |cause| format!("the template is not valid: {cause}");
+        let source = Source::new(pieces).map_err(invalid)?;
+        let mut environment = environment::new();
+        stacker::grow(STACK, || environment.add_template_owned(NAME, source.text.clone()))
+            .map_err(|error| invalid(describe(&error)))?;
+        Ok(Self { environment, source })
+    }
+
+    /// Each `x` of `tasks.x`.
+    pub fn tasks(&self) -> Vec<&str> {
+        let named = match self.source.names.get("tasks") {
+            Some(used) => used.keys.iter().map(String::as_str).collect(),
+            None => Vec::new(),
+        };
+        let bound = self
+            .source
+            .bindings
+            .iter()
+            .flat_map(|(Binding::Value(param) | Binding::Str(param))| param.tasks());
+        named.into_iter().chain(bound).collect()
+    }
+
+    /// Renders within the budget that the caller has started.
+    pub fn render(&self, scope: &dyn Scope) -> Result<String, Failure> {
+        let context = self.context(scope)?;
+        let render = || self.environment.get_template(NAME)?.render(context);
+        let rendered = if self.source.can_recurse { stacker::grow(STACK, render) } else { render() };
+        rendered.map_err(|error| self.failure(&error, scope))
+    }
+
+    /// minijinja cannot borrow from the scope, so it gets copies, and only of what the template names.
+    fn context(&self, scope: &dyn Scope) -> Result<minijinja::Value, Failure> {
+        let mut context = BTreeMap::new();
+        for (name, used) in &self.source.names {
+            if name == "now" {
+                let now = Timestamp::from(scope.now()).strftime("%Y-%m-%d %H:%M:%S");
+                context.insert(name.clone(), now.to_string().into());
+            } else if let Ok(place) = Path::name(name).follow(scope) {
+                context.insert(name.clone(), copy(&place, used)?);
+            }
+        }
+        for (index, binding) in self.source.bindings.iter().enumerate() {
+            context.insert(source::binding_name(index), binding.value(scope)?);
+        }
+        Ok(context.into())
+    }
+
+    fn failure(&self, error: &minijinja::Error, scope: &dyn Scope) -> Failure {
+        if environment::is_limit(error) {
+            return Failure::new(
+                codes::LIMIT_EXCEEDED,
+                format!("the template is past a limit: {}", describe(error)),
+            );
+        }
+        let missing =
+            (error.kind() == ErrorKind::UndefinedError).then(|| self.missing(error, scope)).flatten();
+        let cause = missing.unwrap_or_else(|| describe(error));
+        Failure::new(codes::EXPRESSION_ERROR, format!("cannot render the template: {cause}"))
+    }
+
+    /// Why the name or the dotted path at which rendering stopped has no value.
+    fn missing(&self, error: &minijinja::Error, scope: &dyn Scope) -> Option<String> {
+        let mut keys = self.source.text.get(error.range()?)?.split('.');
+        let name = keys.next().filter(|name| self.source.names.contains_key(*name))?;
+        let path = keys.fold(Path::name(name), |path, key| path.then(key.to_owned()));
+        Some(format!("line {}: {}", error.line()?, path.follow(scope).err()?))
+    }
+}
+
+impl Binding {
+    fn value(&self, scope: &dyn Scope) -> Result<minijinja::Value, Failure> {
+        match self {
+            Self::Value(param) => Ok(Serde(Param::value(param, scope)?).into()),
+            Self::Str(key) => match find(scope, &json::as_text(&key.value(scope)?)) {
+                None | Some(json::Value::Null) => Ok("".into()),
+                Some(value) => Ok(json::as_text(&*whole(&Place::Value(value))?).into_owned().into()),
+            },
+        }
+    }
+}
+
+fn whole<'a>(place: &Place<'a>) -> Result<std::borrow::Cow<'a, json::Value>, Failure> {
+    place.to_json().map_err(|limit| limit.failure("the template"))
+}
+
+fn copy(place: &Place, used: &Used) -> Result<minijinja::Value, Failure> {
+    let is_map = !matches!(place, Place::Value(value) if !value.is_object());
+    if used.whole || !is_map {
+        return Ok(Serde(whole(place)?).into());
+    }
+    let members = used.keys.iter().filter_map(|key| Some((key, place.get(key)?)));
+    let members = members.map(|(key, member)| Ok((key.clone(), Serde(whole(&member)?).into())));
+    Ok(members.collect::<Result<BTreeMap<String, minijinja::Value>, Failure>>()?.into())
+}
+
+fn describe(error: &minijinja::Error) -> String {
+    let cause = match (error.kind(), error.detail()) {
+        (ErrorKind::OutOfFuel, _) => "it takes too many steps or builds too much text".to_owned(),
+        (ErrorKind::SyntaxError | ErrorKind::InvalidOperation, Some(detail)) => json::excerpt(detail),
+        (kind, Some(detail)) => format!("{kind}: {}", json::excerpt(detail)),
+        (kind, None) => kind.to_string(),
+    };
+    error.line().map_or_else(|| cause.clone(), |line| format!("line {line}: {cause}"))
+}

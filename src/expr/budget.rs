@@ -1,0 +1,107 @@
+//! Bounds on the time and memory of one evaluation.
+//!
+//! The meter is thread-local because cel and serde_json_path call back through functions that
+//! carry no state of ours. An evaluation never yields, so it has the thread to itself. Costs are
+//! counted, not timed: the same data meets the same limit on every machine.
+
+use std::cell::Cell;
+
+use super::regex;
+use crate::model::{Failure, Map, Value, codes};
+
+/// The work of visiting one item or evaluating one node. A unit of work is a few nanoseconds.
+pub const STEP: usize = 8;
+/// The bytes of text that one unit of work reads.
+pub const TEXT_PER_WORK: usize = 8;
+/// The bytes that any value counts for, apart from its text.
+pub const VALUE_BYTES: usize = 16;
+
+const MAX_WORK: usize = 20_000_000 * STEP;
+const MAX_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Limit {
+    #[error("it takes more than {} steps", MAX_WORK / STEP)]
+    Work,
+    #[error("it builds more than {} MiB of values", MAX_BYTES >> 20)]
+    Memory,
+    #[error("its result is larger than {} MiB", MAX_BYTES >> 20)]
+    Output,
+    #[error("it nests values too deeply")]
+    Depth,
+}
+
+thread_local! {
+    static LEFT: [Cell<usize>; 3] = const { [Cell::new(MAX_WORK), Cell::new(MAX_BYTES), Cell::new(MAX_BYTES)] };
+    static REACHED: Cell<Option<Limit>> = const { Cell::new(None) };
+}
+
+/// Starts an evaluation with a full budget.
+pub fn reset() {
+    LEFT.with(|[work, memory, output]| {
+        work.set(MAX_WORK);
+        memory.set(MAX_BYTES);
+        output.set(MAX_BYTES);
+    });
+    REACHED.set(None);
+    regex::forget_recent();
+}
+
+/// Fails once any limit has been reached, also where the caller of that time could not say so.
+pub fn check() -> Result<(), Limit> {
+    REACHED.get().map_or(Ok(()), Err)
+}
+
+pub fn work(units: usize) -> Result<(), Limit> {
+    spend(0, units, Limit::Work)
+}
+
+/// Pays for values that the evaluation makes along the way.
+pub fn memory(bytes: usize) -> Result<(), Limit> {
+    spend(1, bytes, Limit::Memory)
+}
+
+/// Pays for JSON that the evaluation gives out.
+pub fn output(bytes: usize) -> Result<(), Limit> {
+    spend(2, bytes, Limit::Output)
+}
+
+fn spend(account: usize, amount: usize, limit: Limit) -> Result<(), Limit> {
+    check()?;
+    LEFT.with(|left| {
+        left[account].set(left[account].get().checked_sub(amount).ok_or_else(|| limit.reach())?);
+        Ok(())
+    })
+}
+
+/// A copy of `value` for the result, paid for first.
+pub fn copy(value: &Value) -> Result<Value, Limit> {
+    output(bytes_of(value))?;
+    Ok(value.clone())
+}
+
+pub fn bytes_of(value: &Value) -> usize {
+    match value {
+        Value::String(text) => VALUE_BYTES + text.len(),
+        Value::Array(items) => VALUE_BYTES + items.iter().map(bytes_of).sum::<usize>(),
+        Value::Object(map) => bytes_of_map(map),
+        _ => VALUE_BYTES,
+    }
+}
+
+pub fn bytes_of_map(map: &Map) -> usize {
+    VALUE_BYTES + map.iter().map(|(key, value)| key.len() + bytes_of(value)).sum::<usize>()
+}
+
+impl Limit {
+    /// Ends the evaluation: every later payment fails.
+    pub fn reach(self) -> Self {
+        REACHED.set(Some(self));
+        self
+    }
+
+    /// The failure of `what`, which met this limit.
+    pub fn failure(self, what: &str) -> Failure {
+        Failure::new(codes::LIMIT_EXCEEDED, format!("{what} is past a limit: {self}"))
+    }
+}

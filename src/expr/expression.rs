@@ -1,0 +1,113 @@
+//! Expressions, as the rest of weir uses them.
+
+use std::{borrow::Cow, sync::Arc};
+
+use super::{Scope, budget, path::Path, program::Program, syntax::split_at_closing_brace, wording::preview};
+use crate::model::{Failure, Value, codes, json::excerpt};
+
+/// The function libraries that a rule's `tools` may name. All are always loaded.
+pub const LIBRARIES: &[&str] = &[
+    "strings", "lists", "maps", "sets", "math", "time", "json", "base64", "hex", "url", "hash", "uuid",
+    "regex",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Cel,
+    /// CEL with `#name`, `and`, `or` and `not`.
+    Rule,
+}
+
+/// A compiled expression. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Expression(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    source: String,
+    program: Program,
+}
+
+impl Expression {
+    /// An enclosing `${ }` is optional.
+    pub fn compile(source: &str, dialect: Dialect) -> Result<Self, String> {
+        let source = source.trim();
+        let source = match source.strip_prefix("${").map(split_at_closing_brace) {
+            Some(Ok((inside, ""))) => inside.trim(),
+            _ => source,
+        };
+        if source.is_empty() {
+            return Err("the expression is empty".to_owned());
+        }
+        let program = Program::compile(source, dialect).map_err(|cause| invalid(source, &cause))?;
+        Ok(Self(Arc::new(Compiled { source: source.to_owned(), program })))
+    }
+
+    pub fn source(&self) -> &str {
+        &self.0.source
+    }
+
+    /// Each `x` of `tasks.x` and `tasks["x"]`.
+    pub fn tasks(&self) -> impl Iterator<Item = &str> {
+        self.paths().filter_map(Path::task)
+    }
+
+    pub fn evaluate(&self, scope: &dyn Scope) -> Result<Value, Failure> {
+        budget::reset();
+        self.value(scope).map(Cow::into_owned)
+    }
+
+    /// Evaluates an expression that must give a boolean.
+    pub fn test(&self, scope: &dyn Scope) -> Result<bool, Failure> {
+        budget::reset();
+        let value = self.value(scope)?;
+        value.as_bool().ok_or_else(|| self.failure(&format!("it gives {}, not a boolean", preview(&value))))
+    }
+
+    /// Evaluates within the budget that the caller has started.
+    pub(crate) fn value<'a>(&'a self, scope: &'a dyn Scope) -> Result<Cow<'a, Value>, Failure> {
+        let result = self.0.program.run(scope);
+        budget::check().map_err(|limit| limit.failure(&format!("`{}`", excerpt(self.source()))))?;
+        result.map_err(|cause| self.failure(&cause))
+    }
+
+    /// The source, and the values of the names in it.
+    pub(crate) fn explain(&self, scope: &dyn Scope) -> String {
+        const MOST_VALUES: usize = 8;
+        let mut paths: Vec<&Path> = Vec::new();
+        for path in self.paths() {
+            if paths.len() < MOST_VALUES && !paths.contains(&path) {
+                paths.push(path);
+            }
+        }
+        let seen = paths.iter().map(|path| match path.follow(scope) {
+            Ok(place) => format!("{path} is {}", place.preview()),
+            Err(_) => format!("{path} was not found"),
+        });
+        match seen.collect::<Vec<_>>().join(", ") {
+            seen if seen.is_empty() => excerpt(self.source()),
+            seen => format!("{} ({seen})", excerpt(self.source())),
+        }
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.program.paths()
+    }
+
+    fn failure(&self, cause: &str) -> Failure {
+        Failure::new(
+            codes::EXPRESSION_ERROR,
+            format!("cannot evaluate `{}`: {cause}", excerpt(self.source())),
+        )
+    }
+}
+
+impl PartialEq for Expression {
+    fn eq(&self, other: &Self) -> bool {
+        self.source() == other.source()
+    }
+}
+
+pub(super) fn invalid(source: &str, cause: &str) -> String {
+    format!("the expression `{}` is not valid: {cause}", excerpt(source))
+}

@@ -1,0 +1,30 @@
+//! What a definition computes with: expressions, conditions, parameters, patterns and schemas.
+//!
+//! Each is compiled once, when its definition is published, and evaluated against a [`Scope`].
+//! Nothing here does I/O, reads a clock or draws a random number.
+
+pub(crate) mod budget;
+mod condition;
+mod expression;
+mod number;
+mod param;
+pub(crate) mod path;
+mod pattern;
+mod program;
+pub(crate) mod regex;
+mod schema;
+mod scope;
+mod secret;
+mod syntax;
+#[cfg(test)]
+pub(crate) mod testing;
+pub(crate) mod wording;
+
+pub use condition::{Condition, Operator};
+pub use expression::{Dialect, Expression, LIBRARIES};
+pub use param::{Param, Params, Piece};
+pub use pattern::Pattern;
+pub use schema::Schema;
+pub use scope::{Scope, TaskFacts, find};
+pub use secret::{Rendered, SecretHole};
+pub use wording::nearest;

@@ -1,0 +1,231 @@
+//! Parameters: values with `${ }` and variables in them.
+
+use std::mem;
+
+use super::{
+    Dialect, Expression, Rendered, Scope, SecretHole, budget, expression::invalid, find, secret::placeholder,
+    syntax::split_at_closing_brace, wording::hint,
+};
+use crate::model::{Data, Failure, Map, Name, Value, codes, json};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Param {
+    Literal(Value),
+    Variable {
+        key: String,
+        required: bool,
+    },
+    Expression(Expression),
+    /// Interpolated text.
+    Text(Vec<Piece>),
+    List(Vec<Param>),
+    Map(Vec<(String, Param)>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Piece {
+    Plain(String),
+    Expression(Expression),
+    Secret(Name),
+}
+
+impl Piece {
+    /// Reads what stands between `${` and `}`.
+    fn from_braces(inside: &str) -> Result<Self, String> {
+        let is_name =
+            |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+        match inside.trim().strip_prefix("secrets.").filter(is_name) {
+            Some(name) => Ok(Self::Secret(name.into())),
+            None => Expression::compile(inside, Dialect::Cel).map(Self::Expression),
+        }
+    }
+}
+
+impl Param {
+    /// Reads one string of the map form.
+    pub fn from_text(text: &str) -> Result<Self, String> {
+        let mut pieces = Vec::new();
+        let mut plain = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${") {
+            plain.push_str(before);
+            if before.ends_with('$') {
+                plain.push('{');
+                rest = after;
+                continue;
+            }
+            let (inside, after) =
+                split_at_closing_brace(after).map_err(|cause| invalid(after.trim(), &cause))?;
+            if !plain.is_empty() {
+                pieces.push(Piece::Plain(mem::take(&mut plain)));
+            }
+            pieces.push(Piece::from_braces(inside)?);
+            rest = after;
+        }
+        plain.push_str(rest);
+        if pieces.is_empty() {
+            return Ok(Self::Literal(plain.into()));
+        }
+        if !plain.is_empty() {
+            pieces.push(Piece::Plain(plain));
+        }
+        Ok(match pieces.as_slice() {
+            [Piece::Expression(expression)] => Self::Expression(expression.clone()),
+            _ => Self::Text(pieces),
+        })
+    }
+
+    /// Its value, if that depends on nothing.
+    pub fn constant(&self) -> Option<Value> {
+        match self {
+            Self::Literal(value) => Some(value.clone()),
+            Self::List(items) => items.iter().map(Self::constant).collect(),
+            Self::Map(entries) => constant_map(entries).map(Value::Object),
+            Self::Variable { .. } | Self::Expression(_) | Self::Text(_) => None,
+        }
+    }
+
+    /// Each `x` of `tasks.x`, at any depth.
+    pub fn tasks(&self) -> Vec<&str> {
+        match self {
+            Self::Literal(_) | Self::Variable { .. } => Vec::new(),
+            Self::Expression(expression) => expression.tasks().collect(),
+            Self::Text(pieces) => pieces
+                .iter()
+                .filter_map(|piece| match piece {
+                    Piece::Expression(expression) => Some(expression.tasks()),
+                    _ => None,
+                })
+                .flatten()
+                .collect(),
+            Self::List(items) => items.iter().flat_map(Self::tasks).collect(),
+            Self::Map(entries) => entries.iter().flat_map(|(_, param)| param.tasks()).collect(),
+        }
+    }
+
+    pub fn uses_secrets(&self) -> bool {
+        match self {
+            Self::Literal(_) | Self::Variable { .. } | Self::Expression(_) => false,
+            Self::Text(pieces) => pieces.iter().any(|piece| matches!(piece, Piece::Secret(_))),
+            Self::List(items) => items.iter().any(Self::uses_secrets),
+            Self::Map(entries) => entries.iter().any(|(_, param)| param.uses_secrets()),
+        }
+    }
+
+    /// Evaluates within the budget that the caller has started. Secrets stay placeholders.
+    pub(crate) fn value(&self, scope: &dyn Scope) -> Result<Value, Failure> {
+        Ok(Renderer { scope, secrets: Vec::new() }.param(self)?.unwrap_or_default())
+    }
+}
+
+fn constant_map(entries: &[(String, Param)]) -> Option<Map> {
+    entries.iter().map(|(name, param)| Some((name.clone(), param.constant()?))).collect()
+}
+
+/// The parameters of one step.
+#[derive(Clone, Debug)]
+pub struct Params {
+    entries: Vec<(String, Param)>,
+    /// What they render to, where that is always the same.
+    constant: Option<Data>,
+}
+
+impl Default for Params {
+    fn default() -> Self {
+        Self { entries: Vec::new(), constant: Some(json::empty()) }
+    }
+}
+
+impl Params {
+    pub fn new(entries: Vec<(String, Param)>) -> Self {
+        Self { constant: constant_map(&entries).map(Data::new), entries }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Param> {
+        self.entries.iter().find(|(key, _)| key == name).map(|(_, param)| param)
+    }
+
+    pub fn render(&self, scope: &dyn Scope) -> Result<Rendered, Failure> {
+        if let Some(values) = &self.constant {
+            return Ok(Rendered { values: values.clone(), secrets: Vec::new() });
+        }
+        budget::reset();
+        let mut renderer = Renderer { scope, secrets: Vec::new() };
+        let mut values = Map::with_capacity(self.entries.len());
+        for (name, param) in &self.entries {
+            if let Some(value) = renderer.member(name, param)? {
+                values.insert(name.clone(), value);
+            }
+        }
+        Ok(Rendered { values: values.into(), secrets: renderer.secrets })
+    }
+}
+
+struct Renderer<'a> {
+    scope: &'a dyn Scope,
+    secrets: Vec<SecretHole>,
+}
+
+impl Renderer<'_> {
+    /// Renders what stands under `key`, and puts that key before the paths of its secrets.
+    fn member(&mut self, key: &dyn ToString, param: &Param) -> Result<Option<Value>, Failure> {
+        let earlier = self.secrets.len();
+        let value = self.param(param)?;
+        for hole in &mut self.secrets[earlier..] {
+            hole.path.insert(0, key.to_string());
+        }
+        Ok(value)
+    }
+
+    /// `None` is an optional variable that was not found.
+    fn param(&mut self, param: &Param) -> Result<Option<Value>, Failure> {
+        Ok(Some(match param {
+            Param::Literal(value) => value.clone(),
+            Param::Variable { key, required } => match find(self.scope, key) {
+                Some(value) => budget::copy(value).map_err(|limit| limit.failure("a parameter"))?,
+                None if self.scope.missing_is_null() => Value::Null,
+                None if *required => return Err(self.missing(key)),
+                None => return Ok(None),
+            },
+            Param::Expression(expression) => expression.value(self.scope)?.into_owned(),
+            Param::Text(pieces) => self.text(pieces)?.into(),
+            Param::List(items) => items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| Ok(self.member(&index, item)?.unwrap_or_default()))
+                .collect::<Result<_, Failure>>()?,
+            Param::Map(entries) => entries
+                .iter()
+                .map(|(key, param)| Ok((key.clone(), self.member(key, param)?.unwrap_or_default())))
+                .collect::<Result<Map, Failure>>()?
+                .into(),
+        }))
+    }
+
+    fn text(&mut self, pieces: &[Piece]) -> Result<String, Failure> {
+        let mut text = String::new();
+        for piece in pieces {
+            match piece {
+                Piece::Plain(plain) => text.push_str(plain),
+                Piece::Expression(expression) => {
+                    text.push_str(&json::as_text(&*expression.value(self.scope)?))
+                }
+                Piece::Secret(name) => {
+                    self.secrets.push(SecretHole {
+                        path: Vec::new(),
+                        offset: text.len(),
+                        name: name.clone(),
+                    });
+                    text.push_str(&placeholder(name));
+                }
+            }
+        }
+        Ok(text)
+    }
+
+    fn missing(&self, key: &str) -> Failure {
+        let vars = self.scope.vars();
+        let hint = hint(key, vars.keys().map(String::as_str));
+        Failure::new(codes::MISSING_VARIABLE, format!("the required variable `{key}` was not found{hint}"))
+    }
+}

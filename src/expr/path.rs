@@ -1,0 +1,217 @@
+//! Paths such as `tasks.pay.output.id`, followed in a [`Scope`] without copying what they pass through.
+
+use std::{borrow::Cow, fmt, sync::LazyLock};
+
+use serde_json::json;
+
+use super::{
+    Scope, TaskFacts,
+    budget::{self, Limit},
+    scope::member,
+    wording::{hint, kind_of, preview},
+};
+use crate::model::{Map, Value, json::excerpt};
+
+/// The reserved names that hold data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::Display, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Root {
+    Vars,
+    Input,
+    Env,
+    Tasks,
+    Run,
+}
+
+/// Somewhere in a scope. Only some places exist as JSON; the others are put together on demand.
+#[derive(Clone)]
+pub enum Place<'a> {
+    Value(&'a Value),
+    Map(&'a Map),
+    Vars(&'a dyn Scope),
+    Tasks(&'a dyn Scope),
+    Task(TaskFacts<'a>),
+    /// Something small that the scope does not hold as JSON.
+    Made(Value),
+}
+
+impl<'a> Place<'a> {
+    pub fn at(root: Root, scope: &'a dyn Scope) -> Self {
+        match root {
+            Root::Vars => Self::Vars(scope),
+            Root::Input => Self::Map(scope.input()),
+            Root::Env => Self::Map(scope.env()),
+            Root::Tasks => Self::Tasks(scope),
+            Root::Run => Self::Made(scope.run().into()),
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<Self> {
+        static NO_OUTPUT: LazyLock<Map> = LazyLock::new(Map::new);
+        match self {
+            Self::Value(value) => member(value, key).map(Self::Value),
+            Self::Map(map) => map.get(key).map(Self::Value),
+            Self::Vars(scope) => scope.lookup(key).map(Self::Value),
+            Self::Tasks(scope) => scope.task(key).map(Self::Task),
+            Self::Task(task) => match key {
+                "status" => Some(Self::Made(json!(task.status))),
+                "output" => Some(Self::Map(task.output.unwrap_or(&NO_OUTPUT))),
+                "error" => Some(Self::Made(json!(task.error))),
+                _ => None,
+            },
+            Self::Made(value) => member(value, key).cloned().map(Self::Made),
+        }
+    }
+
+    /// In order. Empty unless this is a map.
+    pub fn keys(&self) -> Vec<Cow<'a, str>> {
+        match self {
+            Self::Value(Value::Object(map)) | &Self::Map(map) => map.keys().map(Cow::from).collect(),
+            Self::Made(Value::Object(map)) => map.keys().cloned().map(Cow::from).collect(),
+            Self::Value(_) | Self::Made(_) => Vec::new(),
+            Self::Vars(scope) => {
+                let vars = scope.vars();
+                // Whoever uses the keys pays for each, and hears of a spent budget then.
+                let _ = budget::work(budget::bytes_of_map(&vars) / 2);
+                vars.into_iter().map(|(key, _)| key.into()).collect()
+            }
+            Self::Tasks(scope) => scope.task_names().iter().map(|name| name.to_string().into()).collect(),
+            Self::Task(_) => ["status", "output", "error"].map(Cow::from).into(),
+        }
+    }
+
+    /// All that is here, paid for as output.
+    pub fn to_json(&self) -> Result<Cow<'a, Value>, Limit> {
+        Ok(match self {
+            Self::Value(value) => {
+                budget::output(budget::bytes_of(value))?;
+                Cow::Borrowed(value)
+            }
+            Self::Made(value) => Cow::Owned(budget::copy(value)?),
+            _ => {
+                let mut map = Map::new();
+                for key in self.keys() {
+                    if let Some(member) = self.get(&key) {
+                        budget::output(key.len())?;
+                        map.insert(key.into_owned(), member.to_json()?.into_owned());
+                    }
+                }
+                Cow::Owned(map.into())
+            }
+        })
+    }
+
+    fn value(&self) -> Option<&Value> {
+        match self {
+            Self::Value(value) => Some(value),
+            Self::Made(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn preview(&self) -> String {
+        match self {
+            Self::Map(map) => preview(map),
+            other => other.value().map_or_else(|| "a map".to_owned(), preview),
+        }
+    }
+}
+
+/// A name and the constant keys and indexes that follow it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Path {
+    start: Start,
+    keys: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Start {
+    Reserved(Root),
+    /// The first key is a bare name.
+    Name,
+    /// The first key is a rule's `#name`, which is null when it is not found.
+    NameOrNull,
+}
+
+/// Where a path could not be followed.
+pub struct Missing<'a> {
+    path: &'a Path,
+    /// How many keys were found.
+    found: usize,
+    last: Place<'a>,
+}
+
+impl Path {
+    pub fn name(name: &str) -> Self {
+        match name.parse() {
+            Ok(root) => Self { start: Start::Reserved(root), keys: Vec::new() },
+            Err(_) => Self { start: Start::Name, keys: vec![name.to_owned()] },
+        }
+    }
+
+    pub fn name_or_null(name: &str) -> Self {
+        let path = Self::name(name);
+        Self { start: if path.start == Start::Name { Start::NameOrNull } else { path.start }, ..path }
+    }
+
+    pub fn then(mut self, key: String) -> Self {
+        self.keys.push(key);
+        self
+    }
+
+    /// The `x` of `tasks.x`.
+    pub fn task(&self) -> Option<&str> {
+        self.keys.first().filter(|_| self.start == Start::Reserved(Root::Tasks)).map(String::as_str)
+    }
+
+    pub fn follow<'a>(&'a self, scope: &'a dyn Scope) -> Result<Place<'a>, Missing<'a>> {
+        let mut place = match self.start {
+            Start::Reserved(root) => Place::at(root, scope),
+            Start::Name | Start::NameOrNull => Place::Vars(scope),
+        };
+        for (found, key) in self.keys.iter().enumerate() {
+            place = match place.get(key) {
+                Some(next) => next,
+                None if scope.missing_is_null() || (found == 0 && self.start == Start::NameOrNull) => {
+                    Place::Value(&Value::Null)
+                }
+                None => return Err(Missing { path: self, found, last: place }),
+            };
+        }
+        Ok(place)
+    }
+
+    fn up_to(&self, keys: usize) -> String {
+        let root = match self.start {
+            Start::Reserved(root) => Some(root.to_string()),
+            Start::Name | Start::NameOrNull => None,
+        };
+        excerpt(&root.into_iter().chain(self.keys[..keys].iter().cloned()).collect::<Vec<_>>().join("."))
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.up_to(self.keys.len()))
+    }
+}
+
+impl fmt::Display for Missing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = excerpt(&self.path.keys[self.found]);
+        let before = self.path.up_to(self.found);
+        let keys = self.last.keys();
+        let keys = keys.iter().map(AsRef::as_ref);
+        match self.last.value() {
+            _ if before.is_empty() => {
+                let reserved = <Root as strum::VariantNames>::VARIANTS.iter().copied();
+                write!(f, "unknown name `{key}`{}", hint(&key, keys.chain(reserved)))
+            }
+            None | Some(Value::Object(_)) => write!(f, "`{before}` has no key `{key}`{}", hint(&key, keys)),
+            Some(Value::Array(items)) => {
+                write!(f, "`{before}` is a list of {}, with no item `{key}`", items.len())
+            }
+            Some(scalar) => write!(f, "`{before}` is {}, with no key `{key}`", kind_of(scalar)),
+        }
+    }
+}

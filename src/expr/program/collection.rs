@@ -1,0 +1,258 @@
+//! Lists and maps for cel's interpreter.
+//!
+//! cel's own are copied whole whenever they are bound to a variable, and its maps have no order.
+//! These are shared, keep their order, and can look at the scope's JSON where it lies.
+
+use std::{
+    any::Any,
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use cel::{
+    ExecutionError,
+    common::{
+        traits::{self, Indexer, Iterable, Sizer, Zeroer},
+        types::{CelInt, LIST_TYPE, MAP_TYPE, Type},
+        value::{CowVal, Val},
+    },
+};
+use indexmap::IndexMap;
+
+use super::value::{self, Item, Result, Shape};
+use crate::{
+    expr::{
+        budget::{self, STEP, TEXT_PER_WORK},
+        number::Number,
+        path::Place,
+    },
+    model::{Value, json::excerpt},
+};
+
+/// Each key as it was written, and its value, under the key's text.
+pub type Entries<'v> = IndexMap<String, (Item<'v>, Item<'v>)>;
+
+pub struct Collection<'v> {
+    source: Source<'v>,
+    depth: Depth,
+    /// A view's items or keys, converted when it is first walked.
+    members: OnceLock<Vec<Item<'v>>>,
+}
+
+#[derive(Clone)]
+enum Source<'v> {
+    View(Place<'v>),
+    List(Arc<[Item<'v>]>),
+    Map(Arc<Entries<'v>>),
+}
+
+/// How many levels the expression has built. The data below a view has its own limit.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Depth(pub usize);
+
+impl Depth {
+    pub fn of(value: &dyn Val) -> Self {
+        match Shape::of(value) {
+            Shape::Optional(Some(inner)) => Self::around([inner]),
+            _ => value::viewed(value).copied().unwrap_or_default(),
+        }
+    }
+
+    fn around<'a>(members: impl IntoIterator<Item = &'a dyn Val>) -> Self {
+        Self(members.into_iter().map(Self::of).max().unwrap_or_default().0 + 1)
+    }
+}
+
+impl<'v> Collection<'v> {
+    pub fn view(place: Place<'v>) -> Self {
+        Self::new(Source::View(place), Depth::default())
+    }
+
+    pub fn list(items: Vec<Item<'v>>) -> Self {
+        let depth = Depth::around(items.iter().map(|item| &**item as &dyn Val));
+        Self::new(Source::List(items.into()), depth)
+    }
+
+    pub fn map(entries: Entries<'v>) -> Self {
+        let depth = Depth::around(entries.values().map(|(_, value)| &**value as &dyn Val));
+        Self::new(Source::Map(entries.into()), depth)
+    }
+
+    fn new(source: Source<'v>, depth: Depth) -> Self {
+        Self { source, depth, members: OnceLock::new() }
+    }
+
+    fn is_list(&self) -> bool {
+        matches!(self.source, Source::List(_) | Source::View(Place::Value(Value::Array(_))))
+    }
+
+    fn len(&self) -> usize {
+        match &self.source {
+            Source::List(items) => items.len(),
+            Source::Map(entries) => entries.len(),
+            Source::View(Place::Value(Value::Array(items))) => items.len(),
+            Source::View(Place::Value(Value::Object(map))) | &Source::View(Place::Map(map)) => map.len(),
+            Source::View(place) => self.view_members(place).len(),
+        }
+    }
+
+    fn view_members(&self, place: &Place<'v>) -> &[Item<'v>] {
+        self.members.get_or_init(|| {
+            let members: Vec<_> = match place {
+                _ if budget::check().is_err() => Vec::new(),
+                Place::Value(Value::Array(items)) => {
+                    items.iter().map(Place::Value).map(value::from_place).collect()
+                }
+                map => map.keys().into_iter().map(value::text).collect(),
+            };
+            budget::work(members.len() * STEP).map_or_else(|_| Vec::new(), |()| members)
+        })
+    }
+
+    fn item(&self, index: &dyn Val) -> Result<CowVal<'_, 'v>> {
+        let Shape::Number(number) = Shape::of(index) else {
+            return Err(value::error(format!("a list has no key `{}`", excerpt(&value::key_text(index)?))));
+        };
+        let position = number.as_whole().and_then(|whole| usize::try_from(whole).ok());
+        let item = position.and_then(|position| match &self.source {
+            Source::List(items) => items.get(position).map(|item| CowVal::Borrowed(&**item)),
+            Source::View(Place::Value(list)) => {
+                list.get(position).map(|item| value::from_place(Place::Value(item)).into())
+            }
+            _ => None,
+        });
+        item.ok_or_else(|| out_of_range(number))
+    }
+
+    fn entry(&self, key: &dyn Val) -> Result<CowVal<'_, 'v>> {
+        let key = value::key_text(key)?;
+        budget::work(key.len() / TEXT_PER_WORK)?;
+        let entry = match &self.source {
+            Source::Map(entries) => entries.get(&*key).map(|(_, value)| CowVal::Borrowed(&**value)),
+            Source::View(place) => place.get(&key).map(|place| value::from_place(place).into()),
+            Source::List(_) => None,
+        };
+        entry.ok_or_else(|| ExecutionError::no_such_key(&excerpt(&key)))
+    }
+}
+
+fn out_of_range(index: Number) -> ExecutionError {
+    ExecutionError::IndexOutOfBounds(index.to_string().into())
+}
+
+impl fmt::Debug for Collection<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.get_type().name())
+    }
+}
+
+impl Val for Collection<'_> {
+    fn get_type(&self) -> &Type {
+        if self.is_list() { &LIST_TYPE } else { &MAP_TYPE }
+    }
+
+    fn cel_type() -> &'static Type {
+        &MAP_TYPE
+    }
+
+    fn as_indexer<'b, 'w>(&'b self) -> Option<&'b (dyn Indexer + 'w)>
+    where
+        Self: 'w,
+    {
+        Some(self)
+    }
+
+    fn as_iterable<'b, 'w>(&'b self) -> Option<&'b (dyn Iterable + 'w)>
+    where
+        Self: 'w,
+    {
+        Some(self)
+    }
+
+    fn as_sizer(&self) -> Option<&dyn Sizer> {
+        Some(self)
+    }
+
+    fn as_zeroer(&self) -> Option<&dyn Zeroer> {
+        Some(self)
+    }
+
+    fn clone_as_boxed<'w>(&self) -> Item<'w>
+    where
+        Self: 'w,
+    {
+        Box::new(Self::new(self.source.clone(), self.depth))
+    }
+
+    /// A collection borrows, so it cannot be `Any` itself. It offers its JSON, or else its [`Depth`].
+    fn as_any(&self) -> Option<&dyn Any> {
+        Some(match self.source {
+            Source::View(Place::Value(json)) => json,
+            Source::View(Place::Map(map)) => map,
+            _ => &self.depth,
+        })
+    }
+}
+
+impl Indexer for Collection<'_> {
+    fn get<'b, 'w>(&'b self, key: &dyn Val) -> Result<CowVal<'b, 'w>>
+    where
+        Self: 'w,
+    {
+        Ok(match if self.is_list() { self.item(key)? } else { self.entry(key)? } {
+            CowVal::Owned(converted) => CowVal::Owned(converted),
+            CowVal::Borrowed(held) => {
+                // The interpreter may copy it.
+                budget::work(Shape::of(held).text_bytes() / TEXT_PER_WORK)?;
+                CowVal::Borrowed(held)
+            }
+        })
+    }
+
+    fn steal<'w>(self: Box<Self>, key: &dyn Val) -> Result<Item<'w>>
+    where
+        Self: 'w,
+    {
+        self.get(key).map(CowVal::into_owned)
+    }
+}
+
+impl Iterable for Collection<'_> {
+    fn iter<'b, 'w>(&'b self) -> Box<dyn traits::Iterator<'b, 'w> + 'b>
+    where
+        Self: 'w,
+    {
+        Box::new(Members { of: self, next: 0 })
+    }
+}
+
+/// Pays for each member, and ends early when the budget does.
+struct Members<'b, 'v> {
+    of: &'b Collection<'v>,
+    next: usize,
+}
+
+impl<'b, 'w, 'v: 'w> traits::Iterator<'b, 'w> for Members<'b, 'v> {
+    fn next(&mut self) -> Option<&'b (dyn Val + 'w)> {
+        let member = match &self.of.source {
+            Source::List(items) => items.get(self.next)?,
+            Source::Map(entries) => &entries.get_index(self.next)?.1.0,
+            Source::View(place) => self.of.view_members(place).get(self.next)?,
+        };
+        self.next += 1;
+        budget::work(2 + Shape::of(&**member).text_bytes() / TEXT_PER_WORK).ok()?;
+        Some(&**member)
+    }
+}
+
+impl Sizer for Collection<'_> {
+    fn size(&self) -> CelInt {
+        (self.len() as i64).into()
+    }
+}
+
+impl Zeroer for Collection<'_> {
+    fn is_zero_value(&self) -> bool {
+        self.len() == 0
+    }
+}

@@ -1,0 +1,132 @@
+//! The functions that only lowering calls.
+
+use cel::common::{
+    types::{CelList, CelOptional},
+    value::Val,
+};
+
+use super::{Call, Function, collections::sorted_by_key, function, list_of, pay_for_member};
+use crate::{
+    expr::{
+        budget::{self, Limit, STEP, VALUE_BYTES},
+        program::{
+            collection::{Collection, Depth, Entries},
+            value::{self, Item, Result, Shape, error, key_text, length, member, members, type_name},
+        },
+    },
+    model::json::{DEPTH_CEILING, excerpt},
+};
+
+pub const KEEP: &str = "@keep";
+pub const WALK: &str = "@walk";
+pub const HAS: &str = "@has";
+pub const MAP: &str = "@map";
+pub const JOIN_MAPS: &str = "@join_maps";
+pub const SORT_BY: &str = "@sort_by";
+
+pub(super) const ALL: &[Function] = &[
+    function(KEEP, 1..=1, keep),
+    function(WALK, 2..=2, walk),
+    function(HAS, 2..=2, has),
+    function(MAP, 1..=1, map),
+    function(JOIN_MAPS, 1..=1, join_maps),
+    function(SORT_BY, 1..=1, sort_by),
+];
+
+/// A value about to be stored, in a form that is cheap to copy from then on.
+fn keep<'v>(mut call: Call<'_, 'v>) -> Result<Item<'v>> {
+    budget::memory(VALUE_BYTES)?;
+    let kept = shared(call.args.swap_remove(0).into_owned());
+    if Depth::of(&*kept) > Depth(DEPTH_CEILING) {
+        return Err(Limit::Depth.reach().into());
+    }
+    Ok(kept)
+}
+
+fn shared(value: Item<'_>) -> Item<'_> {
+    if let Some(optional) = value.downcast_ref::<CelOptional>() {
+        return Box::new(optional.map(|inner| shared(inner.clone_as_boxed())));
+    }
+    match Vec::try_from(value) {
+        Ok(items) => Box::new(Collection::list(items)),
+        Err(other) => other,
+    }
+}
+
+/// The range of a comprehension. All its turns are paid for before the first.
+fn walk<'v>(mut call: Call<'_, 'v>) -> Result<Item<'v>> {
+    if !matches!(call.shape(0), Shape::List | Shape::Map) {
+        return Err(error(format!("only a list or a map can be walked, not {}", type_name(call.arg(0)))));
+    }
+    budget::work(length(call.arg(0)).saturating_mul(call.whole(1)? as usize * STEP))?;
+    Ok(call.args.swap_remove(0).into_owned())
+}
+
+/// `has(x.key)`. Null has no keys.
+fn has<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
+    let holder = match call.shape(0) {
+        Shape::Optional(inner) => inner,
+        _ => Some(call.arg(0)),
+    };
+    Ok(value::boolean(match holder.map(|holder| (holder, Shape::of(holder))) {
+        None | Some((_, Shape::Null)) => false,
+        Some((map, Shape::Map)) => member(map, call.arg(1)).is_some(),
+        Some((other, _)) => return Err(error(format!("a value of type {} has no keys", type_name(other)))),
+    }))
+}
+
+/// A map from a list of keys and values in turn. An absent optional leaves its key out.
+fn map<'v>(mut call: Call<'_, 'v>) -> Result<Item<'v>> {
+    let mut entries = Entries::new();
+    let mut flat =
+        Vec::<Item>::try_from(call.args.swap_remove(0).into_owned()).unwrap_or_default().into_iter();
+    while let Some((key, value)) = flat.next().zip(flat.next()) {
+        let present = match value.downcast_ref::<CelOptional>() {
+            Some(optional) => optional.inner().map(|inner| inner.clone_as_boxed()),
+            None => Some(value),
+        };
+        if let Some(value) = present {
+            insert_new(&mut entries, key, value)?;
+        }
+    }
+    Ok(Box::new(Collection::map(entries)))
+}
+
+fn join_maps<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
+    let mut entries = Entries::new();
+    for map in members(call.arg(0)) {
+        if !matches!(Shape::of(map), Shape::Map) {
+            return Err(error(format!(
+                "`transformMapEntry` needs a map for each entry, not {}",
+                type_name(map)
+            )));
+        }
+        for entry in copied_entries(map) {
+            let (key, value) = entry?;
+            insert_new(&mut entries, key, value)?;
+        }
+    }
+    Ok(Box::new(Collection::map(entries)))
+}
+
+/// Each key and value of a map, paid for.
+pub(super) fn copied_entries<'v>(map: &(dyn Val + 'v)) -> impl Iterator<Item = Result<(Item<'v>, Item<'v>)>> {
+    members(map).filter_map(|key| Some((key, member(map, key)?))).map(|(key, value)| {
+        pay_for_member(key)?;
+        pay_for_member(&*value)?;
+        Ok((key.clone_as_boxed(), value.into_owned()))
+    })
+}
+
+fn insert_new<'v>(entries: &mut Entries<'v>, key: Item<'v>, value: Item<'v>) -> Result<()> {
+    match entries.insert(key_text(&*key)?.into_owned(), (key, value)) {
+        Some((key, _)) => Err(error(format!("the key `{}` appears twice", excerpt(&key_text(&*key)?)))),
+        None => Ok(()),
+    }
+}
+
+/// Sorts a list of keys and items in turn, and gives the items.
+fn sort_by<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
+    let flat = call.arg(0).downcast_ref::<CelList>().map_or(&[][..], CelList::inner);
+    list_of(sorted_by_key(flat.chunks_exact(2).map(|pair| (&*pair[0], &*pair[1])).collect())?)
+}

@@ -1,0 +1,117 @@
+//! Arithmetic and comparison.
+
+use std::cmp::Ordering;
+
+use cel::common::{ast::operators as cel_name, value::Val};
+
+use super::{Call, Function, function, list_of};
+use crate::{
+    expr::{
+        budget,
+        number::{Arithmetic, Number},
+        path::Place,
+        program::{
+            order::{self, Ordered},
+            value::{self, Item, Result, Shape, boolean, member, members, viewed},
+        },
+    },
+    model::Value,
+};
+
+pub(super) const ALL: &[Function] = &[
+    function("+", 2..=2, add),
+    function("-", 1..=2, subtract),
+    function("*", 2..=2, |call| arithmetic(&call, Arithmetic::Multiply)),
+    function("/", 2..=2, |call| arithmetic(&call, Arithmetic::Divide)),
+    function("%", 2..=2, |call| arithmetic(&call, Arithmetic::Remainder)),
+    function("==", 2..=2, |call| Ok(boolean(Ordered(call.arg(0)) == Ordered(call.arg(1))))),
+    function("!=", 2..=2, |call| Ok(boolean(Ordered(call.arg(0)) != Ordered(call.arg(1))))),
+    function("<", 2..=2, |call| compare(&call, Ordering::is_lt)),
+    function("<=", 2..=2, |call| compare(&call, Ordering::is_le)),
+    function(">", 2..=2, |call| compare(&call, Ordering::is_gt)),
+    function(">=", 2..=2, |call| compare(&call, Ordering::is_ge)),
+    function("in", 2..=2, |call| holds(&call, 1, 0).map(boolean)),
+];
+
+/// Our name for one of cel's operators. Under its own name the interpreter would do it itself.
+pub fn operator(name: &str) -> Option<&'static str> {
+    Some(match name {
+        cel_name::ADD => "+",
+        cel_name::SUBSTRACT | cel_name::NEGATE => "-",
+        cel_name::MULTIPLY => "*",
+        cel_name::DIVIDE => "/",
+        cel_name::MODULO => "%",
+        cel_name::EQUALS => "==",
+        cel_name::NOT_EQUALS => "!=",
+        cel_name::LESS => "<",
+        cel_name::LESS_EQUALS => "<=",
+        cel_name::GREATER => ">",
+        cel_name::GREATER_EQUALS => ">=",
+        cel_name::IN => "in",
+        _ => return None,
+    })
+}
+
+fn arithmetic<'v>(call: &Call, operation: Arithmetic) -> Result<Item<'v>> {
+    Ok(value::number(call.number(0)?.apply(operation, call.number(1)?)?))
+}
+
+fn add<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
+    let (left, right) = match (call.shape(0), call.shape(1)) {
+        (Shape::List, Shape::List) => return list_of(members(call.arg(0)).chain(members(call.arg(1)))),
+        (Shape::Text(_), Shape::Text(_))
+        | (Shape::Bytes(_), Shape::Bytes(_))
+        | (Shape::Timestamp(_) | Shape::Duration(_), Shape::Duration(_)) => (call.arg(0), call.arg(1)),
+        (Shape::Duration(_), Shape::Timestamp(_)) => (call.arg(1), call.arg(0)),
+        _ => return arithmetic(&call, Arithmetic::Add),
+    };
+    Ok(left.as_adder().ok_or_else(|| call.mismatch())?.add(right)?.into_owned())
+}
+
+fn subtract<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
+    if call.args.len() == 1 {
+        return Ok(value::number(match call.number(0)? {
+            Number::Whole(whole) => Number::whole(-whole)?,
+            Number::Float(float) => Number::Float(-float),
+        }));
+    }
+    match (call.shape(0), call.shape(1)) {
+        (Shape::Timestamp(_), Shape::Timestamp(_))
+        | (Shape::Timestamp(_) | Shape::Duration(_), Shape::Duration(_)) => {
+            Ok(call.arg(0).as_subtractor().ok_or_else(|| call.mismatch())?.sub(call.arg(1))?.into_owned())
+        }
+        _ => arithmetic(&call, Arithmetic::Subtract),
+    }
+}
+
+fn compare<'v>(call: &Call, wanted: fn(Ordering) -> bool) -> Result<Item<'v>> {
+    let order = order::of_scalars(call.shape(0), call.shape(1)).ok_or_else(|| call.mismatch())?;
+    Ok(boolean(wanted(order)))
+}
+
+/// Whether one argument, a list or a map, has the other as an item or a key.
+pub(super) fn holds(call: &Call, holder: usize, sought: usize) -> Result<bool> {
+    let (holder, sought) = (call.arg(holder), call.arg(sought));
+    match (Shape::of(holder), viewed(holder)) {
+        (Shape::Map, _) => Ok(member(holder, sought).is_some()),
+        (_, Some(Value::Array(items))) => in_json(items, sought),
+        (Shape::List, _) => Ok(members(holder).any(|item| Ordered(item) == Ordered(sought))),
+        _ => Err(call.mismatch()),
+    }
+}
+
+/// Searches a list of the scope's, converting no item where a string or a number is sought.
+fn in_json(items: &[Value], sought: &dyn Val) -> Result<bool> {
+    let shape = Shape::of(sought);
+    let position = items.iter().position(|item| match shape {
+        Shape::Text(text) => item.as_str() == Some(text),
+        Shape::Number(number) => Number::of(item) == Some(number),
+        _ => Ordered(&*value::from_place(Place::Value(item))) == Ordered(sought),
+    });
+    let per_item = match shape {
+        Shape::Text(_) | Shape::Number(_) => 1 + shape.text_bytes() / 64,
+        _ => budget::STEP,
+    };
+    budget::work(position.unwrap_or(items.len()).saturating_mul(per_item))?;
+    Ok(position.is_some())
+}

@@ -1,0 +1,154 @@
+//! An expression as cel runs it.
+//!
+//! cel parses, and its interpreter does the control flow: `&&`, `?:`, comprehensions, optionals.
+//! In between, [`lower`] turns each path into a slot that is read straight from the scope, and each
+//! operator and call into one of our [`functions`], which mix numbers as JSON does and pay the budget.
+
+mod ast;
+mod collection;
+mod functions;
+mod lower;
+mod macros;
+mod order;
+mod value;
+
+use std::borrow::Cow;
+
+use cel::{
+    Context, ExecutionError, IdedExpr, ParseErrors,
+    common::{ast::Expr, value::CowVal},
+    context::VariableResolver,
+    parser::PrattParser,
+};
+
+use self::{functions::RegexValue, lower::Lowering, value::Item};
+use super::{Dialect, Scope, path::Path, syntax::PlainCel};
+use crate::model::{Value, json::excerpt};
+
+/// The stack that cel's parser takes per operator, and its interpreter per level of the tree, with
+/// room to spare in an unoptimised build. A thread that has less left gets a new segment.
+const PARSER_FRAME: usize = 32 << 10;
+const INTERPRETER_FRAME: usize = 48 << 10;
+/// For the functions at the leaves, which recurse over values.
+const LEAF_STACK: usize = 512 << 10;
+
+const MAX_BRACKET_DEPTH: u16 = 64;
+const MAX_NODES: usize = 100_000;
+
+#[derive(Debug)]
+pub struct Program {
+    tree: IdedExpr,
+    slots: Vec<Slot>,
+    stack: usize,
+}
+
+/// What the identifier `@<index>` stands for.
+#[derive(Debug)]
+enum Slot {
+    Path(Path),
+    Regex(RegexValue),
+    Now,
+    Uuid,
+}
+
+impl Program {
+    pub fn compile(source: &str, dialect: Dialect) -> Result<Self, String> {
+        let plain = PlainCel::new(source, dialect)?;
+        with_stack(LEAF_STACK + plain.operators * PARSER_FRAME, || {
+            let parser = PrattParser::new()
+                .enable_optional_syntax(true)
+                .max_recursion_depth(MAX_BRACKET_DEPTH)
+                .max_expression_node_count(MAX_NODES);
+            let parsed = parser.parse(&plain.text).map_err(|errors| syntax_error(&errors, &plain))?;
+            let mut lowering = Lowering::new(&plain);
+            let tree = lowering.lower(parsed)?;
+            let stack = LEAF_STACK + ast::Extent::of(&tree).depth * INTERPRETER_FRAME;
+            Ok(Self { tree, slots: lowering.into_slots(), stack })
+        })
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.slots.iter().filter_map(|slot| match slot {
+            Slot::Path(path) => Some(path),
+            _ => None,
+        })
+    }
+
+    /// The error is the cause, in words. The caller checks the budget.
+    pub fn run<'a>(&'a self, scope: &'a dyn Scope) -> Result<Cow<'a, Value>, String> {
+        // An expression that is only a path needs no interpreter.
+        if let (Expr::Ident(_), [Slot::Path(path)]) = (&self.tree.expr, self.slots.as_slice()) {
+            let place = path.follow(scope).map_err(|missing| missing.to_string())?;
+            return place.to_json().map_err(|limit| limit.to_string());
+        }
+        with_stack(self.stack, || {
+            let slots = Slots { slots: &self.slots, scope };
+            let mut context = Context::with_env(functions::env());
+            context.set_variable_resolver(&slots);
+            let result =
+                cel::Value::resolve_val(&self.tree, &context).and_then(|result| value::to_json(&*result));
+            result.map(Cow::Owned).map_err(|error| slots.explain(error))
+        })
+    }
+}
+
+fn with_stack<T>(bytes: usize, run: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(bytes, bytes, run)
+}
+
+fn syntax_error(errors: &ParseErrors, plain: &PlainCel) -> String {
+    let Some(error) = errors.errors.first() else { return "it does not parse".to_owned() };
+    let message = error.msg.trim_start_matches("Syntax error: ");
+    if message.contains("recursion limit") {
+        return format!("its brackets nest more than {MAX_BRACKET_DEPTH} deep");
+    }
+    if message.contains("'<EOF>'") {
+        return "it ends too soon".to_owned();
+    }
+    if let Some(token) =
+        message.strip_prefix("mismatched input '").and_then(|rest| rest.strip_suffix("' expecting <EOF>"))
+    {
+        return format!("`{}` was not expected", excerpt(plain.word(token)));
+    }
+    let (line, column) = (error.pos.0.max(1) as usize, error.pos.1.max(1) as usize);
+    match plain.text.lines().nth(line - 1).and_then(|line| line.get(column - 1..)) {
+        Some(rest) if !rest.is_empty() => format!("{} at `{}`", excerpt(message), excerpt(rest)),
+        _ => excerpt(message),
+    }
+}
+
+struct Slots<'a> {
+    slots: &'a [Slot],
+    scope: &'a dyn Scope,
+}
+
+impl Slots<'_> {
+    fn named(&self, identifier: &str) -> Option<&Slot> {
+        self.slots.get(identifier.strip_prefix('@')?.parse::<usize>().ok()?)
+    }
+
+    fn explain(&self, error: ExecutionError) -> String {
+        match error {
+            ExecutionError::UndeclaredReference(identifier) => match self.named(&identifier) {
+                Some(Slot::Path(path)) => path.follow(self.scope).err().map(|missing| missing.to_string()),
+                _ => None,
+            }
+            .unwrap_or_else(|| "a value could not be read".to_owned()),
+            other => functions::explain(other),
+        }
+    }
+}
+
+impl VariableResolver for Slots<'_> {
+    fn resolve<'b>(&'b self, identifier: &str) -> Option<CowVal<'b, 'b>> {
+        let item: Item<'b> = match self.named(identifier)? {
+            Slot::Regex(regex) => return Some(CowVal::Borrowed(regex)),
+            Slot::Path(path) => value::from_place(path.follow(self.scope).ok()?),
+            Slot::Now => functions::timestamp(self.scope.now()).ok()?,
+            Slot::Uuid => value::text(
+                uuid::Builder::from_random_bytes(self.scope.random().to_be_bytes()).into_uuid().to_string(),
+            ),
+        };
+        Some(CowVal::Owned(item))
+    }
+}

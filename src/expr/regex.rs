@@ -1,0 +1,143 @@
+//! Regular expressions that pay for their searches.
+//!
+//! One search takes at worst the pattern's width times the text's length, and finding every match
+//! may take that for each match. Real searches are far cheaper, so for a long text a lazy DFA
+//! measures how much a search reads, and the worst case is charged only where it gives up.
+
+use std::{
+    cell::RefCell,
+    sync::{Arc, OnceLock},
+};
+
+use regex::{Captures, Match, RegexBuilder};
+use regex_automata::{
+    Input,
+    hybrid::dfa::{Cache, DFA},
+};
+use regex_syntax::hir::{Hir, HirKind};
+
+use super::budget::{self, Limit};
+use crate::model::json::excerpt;
+
+const MAX_PATTERN_BYTES: usize = 32 << 10;
+const MAX_COMPILED_BYTES: usize = 10 << 20;
+/// A search whose worst case is below this is not worth measuring.
+const SHORT_SEARCH: usize = 1 << 16;
+
+thread_local! {
+    /// Patterns that came from data in this evaluation, so that a loop compiles each once.
+    static RECENT: RefCell<Vec<Regex>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) fn forget_recent() {
+    RECENT.with_borrow_mut(Vec::clear);
+}
+
+/// Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Regex(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    regex: regex::Regex,
+    /// How many positions of the pattern can be live at once.
+    width: usize,
+    gauge: OnceLock<Option<DFA>>,
+}
+
+impl Regex {
+    pub fn compile(pattern: &str) -> Result<Self, String> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            format!("the regular expression `{}` is not valid: {cause}", excerpt(pattern))
+        };
+        if pattern.len() > MAX_PATTERN_BYTES {
+            return Err(invalid(&format!("it is longer than {} KiB", MAX_PATTERN_BYTES >> 10)));
+        }
+        let parsed = regex_syntax::ParserBuilder::new().nest_limit(64).build().parse(pattern);
+        let hir = parsed.map_err(|error| match &error {
+            regex_syntax::Error::Parse(error) => invalid(error.kind()),
+            regex_syntax::Error::Translate(error) => invalid(error.kind()),
+            other => invalid(other),
+        })?;
+        let regex = RegexBuilder::new(pattern)
+            .size_limit(MAX_COMPILED_BYTES)
+            .build()
+            .map_err(|error| invalid(&error))?;
+        Ok(Self(Arc::new(Compiled { regex, width: width(&hir).max(1), gauge: OnceLock::new() })))
+    }
+
+    /// Compiles a pattern that is known only now, out of the evaluation's budget.
+    pub fn compile_now(pattern: &str) -> Result<Self, String> {
+        const MOST_RECENT: usize = 8;
+        // As much as the largest pattern takes, since the cost is known only afterwards.
+        const COMPILING: usize = 100_000 * budget::STEP;
+        RECENT.with_borrow_mut(|recent| {
+            if let Some(known) = recent.iter().find(|known| known.0.regex.as_str() == pattern) {
+                return Ok(known.clone());
+            }
+            budget::work(COMPILING).map_err(|limit| limit.to_string())?;
+            let regex = Self::compile(pattern)?;
+            recent.truncate(MOST_RECENT - 1);
+            recent.insert(0, regex.clone());
+            Ok(regex)
+        })
+    }
+
+    pub fn is_match(&self, text: &str) -> Result<bool, Limit> {
+        self.pay_for_search(text, 0, &mut None)?;
+        Ok(self.0.regex.is_match(text))
+    }
+
+    pub fn find_all<'t>(&self, text: &'t str) -> impl Iterator<Item = Result<Match<'t>, Limit>> {
+        let mut matches = self.0.regex.find_iter(text);
+        let mut from = 0;
+        let mut cache = None;
+        std::iter::from_fn(move || match self.pay_for_search(text, from, &mut cache) {
+            Ok(()) => matches.next().inspect(|found| from = found.end()).map(Ok),
+            Err(limit) => Some(Err(limit)),
+        })
+    }
+
+    /// The groups of a match that [`Regex::find_all`] gave.
+    pub fn groups<'t>(&self, text: &'t str, found: Match<'t>) -> Result<Option<Captures<'t>>, Limit> {
+        budget::work((found.len() + self.0.regex.captures_len()).saturating_mul(self.0.width))?;
+        Ok(self.0.regex.captures_at(text, found.start()))
+    }
+
+    fn pay_for_search(&self, text: &str, from: usize, cache: &mut Option<Cache>) -> Result<(), Limit> {
+        let worst = (text.len() - from).saturating_mul(self.0.width);
+        if worst < SHORT_SEARCH {
+            return budget::work(budget::STEP + worst / budget::TEXT_PER_WORK);
+        }
+        budget::check()?;
+        budget::work(self.measure(text, from, cache).unwrap_or(worst))
+    }
+
+    fn measure(&self, text: &str, from: usize, cache: &mut Option<Cache>) -> Option<usize> {
+        let gauge = self.0.gauge.get_or_init(|| {
+            let config = DFA::config().unicode_word_boundary(true).minimum_cache_clear_count(Some(0));
+            DFA::builder().configure(config).build(self.0.regex.as_str()).ok()
+        });
+        let gauge = gauge.as_ref()?;
+        let spent = |cache: &Cache| cache.search_total_len() + cache.memory_usage();
+        let before = cache.as_ref().map_or(0, spent);
+        let cache = cache.get_or_insert_with(|| gauge.create_cache());
+        gauge.try_search_fwd(cache, &Input::new(text).range(from..)).ok()?;
+        Some(budget::STEP + spent(cache).saturating_sub(before))
+    }
+}
+
+fn width(hir: &Hir) -> usize {
+    match hir.kind() {
+        HirKind::Empty | HirKind::Look(_) => 0,
+        HirKind::Class(_) => 1,
+        HirKind::Literal(literal) => literal.0.len(),
+        HirKind::Capture(capture) => width(&capture.sub),
+        HirKind::Repetition(repeat) => {
+            width(&repeat.sub).saturating_mul(repeat.max.unwrap_or(repeat.min).max(1) as usize)
+        }
+        HirKind::Concat(parts) | HirKind::Alternation(parts) => {
+            parts.iter().map(width).fold(0, usize::saturating_add)
+        }
+    }
+}

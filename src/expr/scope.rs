@@ -1,0 +1,46 @@
+//! What a task can see.
+
+use crate::model::{Failure, Map, Name, TaskStatus, Time, Value};
+
+/// The data around one task. The engine implements it.
+pub trait Scope: Sync {
+    /// One whole name: in the edges' properties, then the dependencies' outputs, then the workbench.
+    fn lookup(&self, name: &str) -> Option<&Value>;
+    /// All that [`Scope::lookup`] finds. Costly.
+    fn vars(&self) -> Map;
+    fn input(&self) -> &Map;
+    fn env(&self) -> &Map;
+    fn task(&self, name: &str) -> Option<TaskFacts<'_>>;
+    fn task_names(&self) -> Vec<Name>;
+    /// `id`, `pipeline` and `key`; in `finally` also `status` and `error`.
+    fn run(&self) -> Map;
+    fn now(&self) -> Time;
+    /// Fresh on each call.
+    fn random(&self) -> u128;
+    /// Whether what is not found reads as null, as it does for an undo after an unknown outcome.
+    fn missing_is_null(&self) -> bool;
+}
+
+/// What `tasks.x` shows.
+#[derive(Clone, Copy, Debug)]
+pub struct TaskFacts<'a> {
+    pub status: TaskStatus,
+    pub output: Option<&'a Map>,
+    pub error: Option<&'a Failure>,
+}
+
+/// Looks `key` up as a whole name, then as a dotted path such as `items.0.sku`.
+pub fn find<'a>(scope: &'a dyn Scope, key: &str) -> Option<&'a Value> {
+    scope.lookup(key).or_else(|| {
+        let (name, rest) = key.split_once('.')?;
+        rest.split('.').try_fold(scope.lookup(name)?, member)
+    })
+}
+
+/// The member of a map with this key, or the item of a list with this index.
+pub(super) fn member<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
+    match value {
+        Value::Array(items) => items.get(key.parse::<usize>().ok()?),
+        other => other.get(key),
+    }
+}
