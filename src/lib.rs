@@ -5,6 +5,8 @@
 #[cfg(feature = "server")]
 pub mod builtins;
 #[cfg(feature = "server")]
+pub mod calls;
+#[cfg(feature = "server")]
 pub mod expr;
 pub mod model;
 #[cfg(feature = "server")]

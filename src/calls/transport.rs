@@ -1,0 +1,370 @@
+//! The one path that every outbound request takes.
+
+use std::{
+    error::Error,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use bytes::{Bytes, BytesMut};
+use reqwest::{
+    Client, Method, Response, StatusCode,
+    header::{self, HeaderMap, HeaderValue},
+    redirect,
+};
+use url::Url;
+
+use super::{
+    guard::{Denied, Guard, GuardedResolver},
+    redact,
+    request::{self, Request},
+};
+use crate::model::{Failure, Outcome, codes, settings::Settings};
+
+const MAX_REDIRECTS: usize = 10;
+/// How much of a reply is looked at in order to quote it.
+const QUOTED_BYTES: usize = 4096;
+
+pub struct Transport {
+    client: Client,
+    guard: Arc<Guard>,
+    outcome_bytes: usize,
+}
+
+/// A 2xx reply, read in full.
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+/// An attempt that failed before a component's own answer could be read.
+pub struct CallError {
+    failure: Failure,
+    retry_after: Option<Duration>,
+}
+
+impl From<Failure> for CallError {
+    fn from(failure: Failure) -> Self {
+        Self { failure, retry_after: None }
+    }
+}
+
+impl From<CallError> for Outcome {
+    fn from(error: CallError) -> Self {
+        Self { retry_after: error.retry_after, ..error.failure.into() }
+    }
+}
+
+impl Transport {
+    pub fn new(settings: &Settings) -> Result<Self, String> {
+        // This fails only when the process has a provider already, which serves as well.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but tonic and sqlx use it too")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let guard = Arc::new(Guard::new(settings));
+        // A proxy, or redirects that the client followed by itself, would get around the guard.
+        let builder = || {
+            Client::builder()
+                .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
+                .no_proxy()
+                .redirect(redirect::Policy::none())
+                .dns_resolver(GuardedResolver(guard.clone()))
+        };
+        let client = builder()
+            .build()
+            .or_else(|error| {
+                tracing::warn!("calls to https URLs will fail: {}", root_cause(&error));
+                builder().tls_certs_only([]).build()
+            })
+            .map_err(|error| format!("cannot set up the HTTP client: {}", root_cause(&error)))?;
+        Ok(Self { client, guard, outcome_bytes: settings.limits.outcome_bytes })
+    }
+
+    /// Sends a request and follows its redirects. Any reply but a 2xx is an error.
+    pub async fn send(&self, request: &Request) -> Result<Reply, CallError> {
+        let mut hop = Hop::first(request);
+        for _ in 0..=MAX_REDIRECTS {
+            self.guard.check_literal(&hop.url).map_err(|why| hop.denied(why))?;
+            let response = hop.send(&self.client).await.map_err(|error| hop.unanswered(error))?;
+            if response.status().is_success() {
+                return Ok(self.read(&hop, response).await?);
+            }
+            if !hop.follow(&response) {
+                return Err(hop.refused(response).await);
+            }
+        }
+        Err(hop.failure(codes::HTTP_ERROR, format!("was redirected more than {MAX_REDIRECTS} times")).into())
+    }
+
+    async fn read(&self, hop: &Hop<'_>, mut response: Response) -> Result<Reply, Failure> {
+        let limit = self.outcome_bytes;
+        let too_large = |size: String| {
+            let what = format!("answered with {size} bytes, and limits.outcome_bytes is {limit}");
+            hop.failure(codes::LIMIT_EXCEEDED, what)
+        };
+        if let Some(declared) = response.content_length().filter(|&declared| declared > limit as u64) {
+            return Err(too_large(declared.to_string()));
+        }
+        let body = read_past(&mut response, limit).await.map_err(|error| hop.unanswered(error))?;
+        if body.len() > limit {
+            return Err(too_large(format!("at least {}", body.len())));
+        }
+        Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+    }
+}
+
+impl Reply {
+    /// The body, decoded by the charset that the reply names.
+    pub async fn text(&self) -> Result<String, Failure> {
+        let mut response = hyper::Response::new(self.body.clone());
+        *response.headers_mut() = self.headers.clone();
+        let text = Response::from(response).text().await;
+        text.map_err(|error| Failure::new(codes::HTTP_ERROR, root_cause(&error)))
+    }
+
+    /// The failure for a body that is not the `expected` thing.
+    pub fn unreadable(&self, request: &Request, expected: &str, cause: &str) -> Failure {
+        let (cause, body) = (quote(request, cause.as_bytes()), quote(request, &self.body));
+        let body = if body.is_empty() { "empty" } else { &body };
+        let message = format!("the reply is not {expected} ({cause}); it is: {body}");
+        Failure::new(codes::INVALID_OUTCOME, message)
+    }
+}
+
+/// A request as it goes to one URL in a chain of redirects.
+struct Hop<'a> {
+    request: &'a Request,
+    method: Method,
+    url: Url,
+    /// False for good once the chain has left the first origin.
+    at_first_origin: bool,
+}
+
+impl<'a> Hop<'a> {
+    fn first(request: &'a Request) -> Self {
+        Self { request, method: request.method.clone(), url: request.url.clone(), at_first_origin: true }
+    }
+
+    async fn send(&self, client: &Client) -> reqwest::Result<Response> {
+        let key = self.request.idempotency_key.to_string();
+        let mut builder =
+            client.request(self.method.clone(), self.url.clone()).header("idempotency-key", key);
+        // A redirect that changes the method drops the body.
+        let body = self.request.body.as_ref().filter(|_| self.method == self.request.method);
+        if let Some(body) = body {
+            builder = builder.header(header::CONTENT_TYPE, body.content_type).body(body.bytes.clone());
+        }
+        let is_empty = body.is_none_or(|body| body.bytes.is_empty());
+        if is_empty && matches!(self.method, Method::POST | Method::PUT | Method::PATCH) {
+            // Many servers answer 411 without it.
+            builder = builder.header(header::CONTENT_LENGTH, 0);
+        }
+        if self.at_first_origin {
+            builder = builder.headers(self.request.headers.clone());
+        }
+        builder.send().await
+    }
+
+    /// Moves on to where a redirect points, as a browser does. False when the reply is not one.
+    fn follow(&mut self, response: &Response) -> bool {
+        let method = match (response.status().as_u16(), &self.method) {
+            (301 | 302, &Method::POST) => Method::GET,
+            (303, method) if method != Method::HEAD => Method::GET,
+            (301..=303 | 307 | 308, method) => method.clone(),
+            _ => return false,
+        };
+        let location = response.headers().get(header::LOCATION).map(HeaderValue::as_bytes);
+        let target = location.and_then(|location| self.url.join(str::from_utf8(location).ok()?).ok());
+        let Some(url) = target.filter(request::is_http) else { return false };
+        self.at_first_origin &= url.origin() == self.url.origin();
+        (self.method, self.url) = (method, url);
+        true
+    }
+
+    /// Names only the origin: the path of a URL can be as secret as its query.
+    fn failure(&self, code: &str, what: String) -> Failure {
+        Failure::new(code, format!("{} {} {what}", self.method, self.url.origin().ascii_serialization()))
+    }
+
+    fn denied(&self, why: Denied) -> Failure {
+        self.failure(codes::ADDRESS_DENIED, format!("is not allowed: {why}"))
+    }
+
+    fn unanswered(&self, error: reqwest::Error) -> Failure {
+        let error = error.without_url();
+        if let Some(&why) = causes(&error).find_map(|cause| cause.downcast_ref::<Denied>()) {
+            self.denied(why)
+        } else if error.is_builder() {
+            self.failure(codes::INVALID_PARAMS, format!("cannot be sent: {}", root_cause(&error)))
+        } else {
+            self.failure(codes::HTTP_ERROR, format!("got no answer: {}", root_cause(&error)))
+        }
+    }
+
+    async fn refused(&self, mut response: Response) -> CallError {
+        let status = response.status();
+        let retry_after = retry_after(response.headers(), SystemTime::now());
+        // The status is the answer, even if the body then breaks off.
+        let body = read_past(&mut response, QUOTED_BYTES).await.unwrap_or_default();
+        let what = match quote(self.request, &body).as_str() {
+            "" => format!("answered {status}"),
+            body => format!("answered {status}: {body}"),
+        };
+        CallError { failure: self.failure(&format!("http_{}", status.as_u16()), what), retry_after }
+    }
+}
+
+/// Reads a body to its end, or to the first chunk that takes it past `limit`.
+async fn read_past(response: &mut Response, limit: usize) -> reqwest::Result<Bytes> {
+    let mut body = BytesMut::new();
+    while body.len() <= limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.freeze())
+}
+
+fn quote(request: &Request, text: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&text[..text.len().min(QUOTED_BYTES)]);
+    redact::quote(&start, &redact::credentials(&request.url, &request.headers))
+}
+
+fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let value = headers.get(header::RETRY_AFTER)?.to_str().ok()?;
+    match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(now).ok(),
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+fn root_cause(error: &reqwest::Error) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::{body::Body, response::IntoResponse};
+    use serde_json::json;
+
+    use super::*;
+    use crate::calls::mock::{self, Mock, http, http_with};
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = httpdate::parse_http_date("Sun, 31 Jan 2027 15:04:05 GMT").unwrap();
+        for (value, seconds) in [
+            ("120", Some(120)),
+            ("Sun, 31 Jan 2027 15:04:35 GMT", Some(30)),
+            ("Sun, 31 Jan 2027 15:00:00 GMT", None),
+            ("-1", None),
+            ("1e300", None),
+            ("soon", None),
+        ] {
+            let headers = HeaderMap::from_iter([(header::RETRY_AFTER, HeaderValue::from_static(value))]);
+            assert_eq!(retry_after(&headers, now), seconds.map(Duration::from_secs), "{value}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_refusal_gives_its_status_delay_and_words_but_no_credential() {
+        let mock = Mock::start(|_| {
+            (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "7")], "slow down, key-in-header key-in-query")
+        })
+        .await;
+        let url = mock.url.replace("//", "//me:hunter22@") + "/secret-path?key=key-in-query";
+        let outcome = http(json!({"Url": url, "Headers": {"X-Key": "key-in-header"}})).await;
+        let message = format!("GET {} answered 429 Too Many Requests: slow down, *** ***", mock.url);
+        assert_eq!(outcome.error, Some(Failure::new("http_429", message)));
+        assert_eq!(outcome.retry_after, Some(Duration::from_secs(7)));
+        assert_eq!(mock.last().headers["authorization"], "Basic bWU6aHVudGVyMjI=");
+    }
+
+    #[tokio::test]
+    async fn no_answer_is_an_http_error() {
+        // Bound, so that nothing else has the port, but not listening.
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let url = format!("http://{}/?key=key-in-query", socket.local_addr().unwrap());
+        let error = http(json!({"Url": url})).await.error.unwrap();
+        assert_eq!(error.code, codes::HTTP_ERROR);
+        assert!(error.message.contains("refused") && !error.message.contains("key"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn headers_follow_a_redirect_only_within_the_first_origin() {
+        let (first, second) = (Mock::start(mock::redirect).await, Mock::start(mock::redirect).await);
+        let url = format!("{0}/307?/307?{1}/307?{0}/303?/end", first.url, second.url);
+        let outcome = http(json!({"Url": url, "Headers": {"X-Key": "k"}, "Body": "b"})).await;
+        assert_eq!(outcome.output["Status"], 200);
+        let sent = |mock: &Mock| -> Vec<_> {
+            let describe = |call: &mock::Call| {
+                format!("{} {:?} {}", call.method, call.body, call.headers.contains_key("x-key"))
+            };
+            mock.calls().iter().map(describe).collect()
+        };
+        assert_eq!(
+            sent(&first),
+            [r#"POST "b" true"#, r#"POST "b" true"#, r#"POST "b" false"#, r#"GET "" false"#]
+        );
+        assert_eq!(sent(&second), [r#"POST "b" false"#]);
+    }
+
+    #[tokio::test]
+    async fn redirects_that_lead_nowhere_fail() {
+        let circle = Mock::start(|_| (StatusCode::FOUND, [("location", "/")])).await;
+        assert_eq!(mock::code(&http(json!({"Url": circle.url})).await), codes::HTTP_ERROR);
+        assert_eq!(circle.calls().len(), MAX_REDIRECTS + 1);
+
+        let mock = Mock::start(mock::redirect).await;
+        let outcome = http(json!({"Url": format!("{}/302?mailto:nobody", mock.url)})).await;
+        assert_eq!(mock::code(&outcome), "http_302");
+    }
+
+    #[tokio::test]
+    async fn the_guard_covers_literals_names_and_redirects() {
+        let inside = Mock::start(|_| "inside").await;
+        let gateway = Mock::start_on([127, 0, 0, 2], mock::redirect).await;
+        let mut settings = Settings { listen: ([0, 0, 0, 0], 1).into(), ..Settings::default() };
+        settings.http.allow = vec!["127.0.0.2/32".parse().unwrap()];
+        for target in [inside.url.clone(), inside.url.replace("127.0.0.1", "localhost")] {
+            for url in [format!("{}/302?{target}", gateway.url), target] {
+                let outcome = http_with(&settings, json!({"Url": url})).await;
+                assert_eq!(mock::code(&outcome), codes::ADDRESS_DENIED, "{url}");
+            }
+        }
+        assert_eq!((gateway.calls().len(), inside.calls().len()), (2, 0));
+
+        let by_name = http(json!({"Url": inside.url.replace("127.0.0.1", "localhost")})).await;
+        assert_eq!(by_name.output["Body"], "inside");
+    }
+
+    #[tokio::test]
+    async fn a_body_is_read_up_to_the_limit_and_no_further() {
+        let mock = Mock::start(|call| {
+            let endless = || Body::from_stream(futures_util::stream::repeat(Ok::<_, String>("many words ")));
+            match call.target.as_str() {
+                "/fits" => "x".repeat(100).into_response(),
+                "/declared" => "x".repeat(101).into_response(),
+                "/endless" => endless().into_response(),
+                _ => (StatusCode::BAD_GATEWAY, endless()).into_response(),
+            }
+        })
+        .await;
+        let mut settings = Settings::default();
+        settings.limits.outcome_bytes = 100;
+        for (path, code) in [
+            ("fits", ""),
+            ("declared", "limit_exceeded"),
+            ("endless", "limit_exceeded"),
+            ("down", "http_502"),
+        ] {
+            let outcome = http_with(&settings, json!({"Url": format!("{}/{path}", mock.url)})).await;
+            assert_eq!(mock::code(&outcome), code, "{path}");
+        }
+    }
+}
