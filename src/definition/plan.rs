@@ -6,6 +6,8 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use indexmap::IndexSet;
+
 use crate::{
     builtins::{Pure, Remote},
     expr::{Condition, Expression, Params, Pattern, Schema},
@@ -38,6 +40,23 @@ pub struct Plan {
     pub retention: Retention,
 }
 
+impl Plan {
+    /// The published definitions that it nests, directly or through those in place; each once.
+    pub fn nested_names(&self) -> Vec<Name> {
+        let mut names = IndexSet::new();
+        let mut plans = vec![self];
+        while let Some(plan) = plans.pop() {
+            for nested in plan.steps.iter().filter_map(|step| step.body.nested()) {
+                match nested {
+                    Nested::Published(name) => _ = names.insert(name),
+                    Nested::InPlace(inner) => plans.push(inner),
+                }
+            }
+        }
+        names.into_iter().cloned().collect()
+    }
+}
+
 #[derive(Debug)]
 pub enum ResultSpec {
     Keys(Vec<String>),
@@ -52,7 +71,8 @@ pub struct Lock {
     pub hold: Hold,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
 pub enum Hold {
     Run,
     Active,
@@ -125,6 +145,13 @@ pub enum Role {
     Scope,
 }
 
+impl Role {
+    /// Whether users see a step of this role as a task.
+    pub fn is_task(self) -> bool {
+        matches!(self, Self::Task | Self::RuleTask | Self::FlowTask | Self::Undo | Self::Finally)
+    }
+}
+
 #[derive(Debug)]
 pub enum Body {
     /// A worker or a webhook serves [`Step::component`].
@@ -146,6 +173,16 @@ pub enum Body {
     Machine(Machine),
 }
 
+impl Body {
+    /// The definition that a `SubPipeline` or a `Loop` runs.
+    pub fn nested(&self) -> Option<&Nested> {
+        match self {
+            Self::Sub(nested) | Self::Loop { pipeline: nested, .. } => Some(nested),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub enum Nested {
     Published(Name),
@@ -165,7 +202,8 @@ pub struct Retry {
     pub then: Exhausted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
 pub enum Exhausted {
     Fail,
     Block,
@@ -216,6 +254,25 @@ pub struct Machine {
     pub mapper: Option<Expression>,
     /// A flow matches names from outside ignoring case and underscores.
     pub is_flow: bool,
+    pub(super) by_name: HashMap<Name, StateIndex>,
+    /// By [`loose_name`]. Empty unless it is a flow.
+    pub(super) by_loose_name: HashMap<String, StateIndex>,
+}
+
+impl Machine {
+    pub fn state(&self, name: &str) -> Option<StateIndex> {
+        self.by_name.get(name).copied()
+    }
+
+    /// The state that a name from outside the definition means.
+    pub fn state_named(&self, name: &str) -> Option<StateIndex> {
+        self.state(name).or_else(|| self.by_loose_name.get(&loose_name(name)).copied())
+    }
+}
+
+/// A name without its case and underscores.
+pub(super) fn loose_name(name: &str) -> String {
+    name.chars().filter(|&letter| letter != '_').flat_map(char::to_lowercase).collect()
 }
 
 #[derive(Debug)]

@@ -1,0 +1,159 @@
+//! What one compilation gathers across a definition and those nested in it.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use super::{Compiled, Plan, Reference, syntax::Position};
+use crate::{
+    expr,
+    model::{Fault, Limits, Name, json::excerpt},
+};
+
+const MAX_FAULTS: usize = 100;
+
+/// Pairs of bytes that near matches may compare in all. Later faults come without a suggestion.
+const NEAR_MATCH_BUDGET: usize = 20_000_000;
+
+/// Rule nodes, states, listeners and interceptors allowed for each task allowed.
+const PARTS_PER_TASK: usize = 5;
+
+pub struct Context {
+    pub limits: Limits,
+    pub tasks: Quota,
+    pub parts: Quota,
+    pub components: References,
+    pub pipelines: References,
+    pub shared_limits: References,
+    /// A set, because an alias brings the same fault each time that it is read.
+    faults: RefCell<BTreeSet<(Position, String)>>,
+    near_match_budget: Cell<usize>,
+}
+
+impl Context {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            tasks: Quota::new("tasks", limits.tasks),
+            parts: Quota::new(
+                "rule nodes, states, listeners and interceptors",
+                limits.tasks.saturating_mul(PARTS_PER_TASK),
+            ),
+            components: References::default(),
+            pipelines: References::default(),
+            shared_limits: References::default(),
+            faults: RefCell::default(),
+            near_match_budget: Cell::new(NEAR_MATCH_BUDGET),
+        }
+    }
+
+    pub fn fault(&self, at: Position, message: impl Into<String>) {
+        let mut faults = self.faults.borrow_mut();
+        faults.insert((at, message.into()));
+        if faults.len() > MAX_FAULTS {
+            faults.pop_last();
+        }
+    }
+
+    /// Reports a word that is none of the candidates, and gives the one that was probably meant.
+    pub fn unknown<'c>(
+        &self,
+        at: Position,
+        what: &str,
+        word: &str,
+        candidates: impl IntoIterator<Item = &'c str>,
+    ) -> Option<&'c str> {
+        let meant = self.nearest(word, candidates);
+        self.fault(at, format!("unknown {what} {}{}", quoted(word), suggestion(meant)));
+        meant
+    }
+
+    /// As [`Self::unknown`], for a set that is small enough to list.
+    pub fn not_one_of<'c>(&self, at: Position, what: &str, word: &str, all: &[&'c str]) -> Option<&'c str> {
+        let meant = self.nearest(word, all.iter().copied());
+        let known = if all.is_empty() { "there are none".to_owned() } else { format!("known: {}", all.join(", ")) };
+        self.fault(at, format!("unknown {what} {} ({known}){}", quoted(word), suggestion(meant)));
+        meant
+    }
+
+    pub fn nearest<'c>(&self, word: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
+        let affordable = candidates.into_iter().take_while(|candidate| {
+            let cost = (word.len() + 1).saturating_mul(candidate.len() + 1);
+            self.near_match_budget.set(self.near_match_budget.get().saturating_sub(cost));
+            self.near_match_budget.get() > 0
+        });
+        expr::nearest(word, affordable)
+    }
+
+    pub fn finish(self, plan: Option<Plan>) -> Result<Compiled, Vec<Fault>> {
+        // Past a quota parts went unread, so other faults may be false.
+        if let Some(fault) = self.tasks.fault().or_else(|| self.parts.fault()) {
+            return Err(vec![fault]);
+        }
+        let faults = self.faults.into_inner();
+        match plan {
+            Some(plan) if faults.is_empty() => Ok(Compiled {
+                plan: Arc::new(plan),
+                components: self.components.in_file_order(),
+                pipelines: self.pipelines.in_file_order(),
+                limits: self.shared_limits.in_file_order(),
+            }),
+            _ => Err(faults.into_iter().map(|(at, message)| at.fault(message)).collect()),
+        }
+    }
+}
+
+/// A user's word, as messages show it.
+pub fn quoted(word: &str) -> String {
+    format!("`{}`", excerpt(word))
+}
+
+pub fn suggestion(meant: Option<&str>) -> String {
+    meant.map(|meant| format!("; did you mean {}?", quoted(meant))).unwrap_or_default()
+}
+
+/// Counts something of which a definition may hold only so many.
+pub struct Quota {
+    what: &'static str,
+    limit: usize,
+    used: Cell<usize>,
+    passed_at: Cell<Option<Position>>,
+}
+
+impl Quota {
+    fn new(what: &'static str, limit: usize) -> Self {
+        Self { what, limit, used: Cell::new(0), passed_at: Cell::new(None) }
+    }
+
+    /// Gives nothing once the limit is passed.
+    pub fn take(&self, count: usize, at: Position) -> Option<()> {
+        self.used.set(self.used.get() + count);
+        if self.used.get() <= self.limit {
+            return Some(());
+        }
+        self.passed_at.set(self.passed_at.get().or(Some(at)));
+        None
+    }
+
+    fn fault(&self) -> Option<Fault> {
+        let Self { what, limit, used, passed_at } = self;
+        Some(passed_at.get()?.fault(format!("the definition has {} {what}; the limit is {limit}", used.get())))
+    }
+}
+
+#[derive(Default)]
+pub struct References(RefCell<HashMap<Name, Position>>);
+
+impl References {
+    pub fn add(&self, name: &Name, at: Position) {
+        self.0.borrow_mut().entry(name.clone()).and_modify(|first| *first = at.min(*first)).or_insert(at);
+    }
+
+    fn in_file_order(self) -> Vec<Reference> {
+        let mut uses: Vec<_> = self.0.into_inner().into_iter().map(|(name, at)| (at, name)).collect();
+        uses.sort();
+        uses.into_iter().map(|(at, name)| Reference { name, line: at.line, column: at.column }).collect()
+    }
+}

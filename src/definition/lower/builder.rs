@@ -1,0 +1,157 @@
+//! The table of steps while it is being filled.
+
+use std::collections::{HashMap, hash_map::Entry};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{ancestry::Sight, names, task};
+use crate::{
+    definition::{
+        Body, Edges, Role, Slot, Step,
+        context::{Context, quoted},
+        field::Field,
+        syntax::Position,
+    },
+    expr::{Condition, Dialect, Expression, Params},
+    model::{Name, Value},
+};
+
+pub const ROOT: Slot = 0;
+
+/// Builds one plan. A definition in place gets a builder of its own.
+pub struct Builder<'a> {
+    pub context: &'a Context,
+    /// How many definitions stand around this one.
+    pub depth: usize,
+    pub steps: Vec<Step>,
+    pub slots: HashMap<Name, Slot>,
+    /// Each `tasks.x`, to be checked once all tasks are known.
+    pub mentions: Vec<Mention>,
+    /// Tasks with a dependency that could not be read, and which may thus have any ancestor.
+    pub loose_ends: Vec<Slot>,
+    /// Where each `@any` gives its `Need`.
+    pub needs: HashMap<Slot, Position>,
+    named_at: HashMap<Slot, Position>,
+}
+
+pub struct Mention {
+    pub task: Name,
+    pub at: Position,
+    pub sight: Sight,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(definition: Field<'a>, depth: usize) -> Self {
+        let mut builder = Self {
+            context: definition.context,
+            depth,
+            steps: Vec::new(),
+            slots: HashMap::new(),
+            mentions: Vec::new(),
+            loose_ends: Vec::new(),
+            needs: HashMap::new(),
+            named_at: HashMap::new(),
+        };
+        builder.add(Role::Scope, None);
+        builder.name(ROOT, "#".into(), definition.at());
+        builder
+    }
+
+    /// Adds a step that has no name yet and does nothing.
+    pub fn add(&mut self, role: Role, parent: Option<Slot>) -> Slot {
+        self.steps.push(Step {
+            name: Name::default(),
+            role,
+            parent,
+            component: None,
+            body: Body::Nothing,
+            guards: Vec::new(),
+            skip: None,
+            params: Params::default(),
+            timeout: None,
+            queue_timeout: None,
+            retry: task::default_retry(role),
+            limit: None,
+            always_pass: false,
+            abort_if_error: false,
+            compensate: None,
+            edges: Edges::default(),
+        });
+        self.steps.len() - 1
+    }
+
+    /// Adds structure. Its name is a digest of the way to it from the root, which stays short at
+    /// any depth and survives changes elsewhere in the file. Stored runs hold these names.
+    pub fn add_scope(&mut self, parent: Slot, place: &str, at: Position) -> Slot {
+        let slot = self.add(Role::Scope, Some(parent));
+        let digest = xxh3_64(format!("{}/{place}", self.steps[parent].name).as_bytes());
+        self.name(slot, format!("#{digest:016x}").into(), at);
+        slot
+    }
+
+    pub fn name(&mut self, slot: Slot, name: Name, at: Position) {
+        self.steps[slot].name = name.clone();
+        match self.slots.entry(name) {
+            Entry::Vacant(free) => {
+                free.insert(slot);
+                self.named_at.insert(slot, at);
+            }
+            Entry::Occupied(taken) => {
+                let other = self.named_at.get(taken.get()).copied().unwrap_or(at);
+                let message = format!("duplicate id {}: it is also on line {}", quoted(taken.key()), other.min(at).line);
+                self.context.fault(other.max(at), message);
+            }
+        }
+    }
+
+    pub fn name_task(&mut self, slot: Slot, id: Option<Field>) {
+        if let Some(field) = id
+            && let Some(id) = names::task_id(field)
+        {
+            self.name(slot, id, field.at());
+        }
+    }
+
+    /// Names the steps that are called after something else, once all chosen ids are taken.
+    pub fn derive_names(&mut self) {
+        let mut repeats = HashMap::<String, usize>::new();
+        for slot in 0..self.steps.len() {
+            let step = &self.steps[slot];
+            let name = match (step.role, step.parent, &step.component) {
+                (Role::Undo, Some(task), _) => format!("{}:undo", self.steps[task].name),
+                (Role::RuleTask, _, Some(component)) if step.name.is_empty() => {
+                    let base = names::id_from_component(component);
+                    let count = repeats.entry(base.clone()).or_default();
+                    loop {
+                        *count += 1;
+                        let id = if *count == 1 { base.clone() } else { format!("{base}-{count}") };
+                        if !self.slots.contains_key(id.as_str()) {
+                            break id;
+                        }
+                    }
+                }
+                _ => continue,
+            };
+            self.steps[slot].name = name.into();
+            self.slots.insert(self.steps[slot].name.clone(), slot);
+        }
+    }
+
+    pub fn mention<'t>(&mut self, tasks: impl IntoIterator<Item = &'t str>, at: Position, sight: Sight) {
+        self.mentions.extend(tasks.into_iter().map(|task| Mention { task: task.into(), at, sight }));
+    }
+
+    pub fn expression(&mut self, field: Field, dialect: Dialect, sight: Sight) -> Option<Expression> {
+        let expression = field.accept(Expression::compile(field.text()?, dialect))?;
+        self.mention(expression.tasks(), field.at(), sight);
+        Some(expression)
+    }
+
+    /// `true`, `false` or an expression.
+    pub fn test(&mut self, field: Field, dialect: Dialect, sight: Sight) -> Option<Condition> {
+        match field.bare() {
+            Some(Value::Bool(constant)) => Some(Condition::Constant(constant)),
+            _ => self.expression(field, dialect, sight).map(Condition::Expression),
+        }
+    }
+}

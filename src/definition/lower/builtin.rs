@@ -1,0 +1,178 @@
+//! A call of a built-in, whose parameters are checked against its description.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    builder::Builder,
+    names,
+    params::{Access, Argument, Arguments, Form, Written},
+};
+use crate::{
+    builtins::{Builtin, Kind, Need, Pure},
+    definition::{Body, Nested, Slot, context::quoted, field::Field, syntax::Position},
+    expr::{Dialect, Param, Params, Schema},
+};
+
+const REMOTE_TIMEOUT: Duration = Duration::from_secs(60);
+
+impl<'a> Builder<'a> {
+    pub fn builtin(&mut self, slot: Slot, builtin: &Builtin, at: Position, given: Arguments<'a>) {
+        let (mut arguments, meant) = self.under_documented_names(builtin, given.list);
+        let is_complete = !given.is_partial && self.check_presence(builtin, at, &arguments, &meant);
+        let sight = self.sight(slot);
+        let mut verbatim = |name| {
+            let argument = arguments.remove(arguments.iter().position(|argument| argument.name == name)?);
+            argument.value?.verbatim(name).filter(|field| !field.is_null())
+        };
+        let body = match builtin.kind {
+            Kind::Pure => None,
+            Kind::Remote(remote) => Some(Body::Remote(remote)),
+            Kind::Wait => Some(Body::Wait),
+            Kind::Any => Some(Body::Any),
+            Kind::Not => Some(Body::Not),
+            Kind::Pause => Some(Body::Pause { schema: verbatim("Schema").and_then(schema) }),
+            Kind::SubPipeline => verbatim("Pipeline").and_then(|field| self.nested(field)).map(Body::Sub),
+            Kind::Loop => {
+                let until = verbatim("Until").and_then(|field| self.expression(field, Dialect::Cel, sight));
+                let pipeline = verbatim("Pipeline").and_then(|field| self.nested(field));
+                pipeline.map(|pipeline| Body::Loop { pipeline, until })
+            }
+        };
+        let is_remote = matches!(builtin.kind, Kind::Remote(_));
+        let access = Access { sight, secrets: is_remote };
+        let params: Vec<_> = arguments.iter().filter_map(|argument| self.checked(builtin, argument, access)).collect();
+        if matches!(builtin.kind, Kind::Any) {
+            self.needs.extend(arguments.iter().find(|argument| argument.name == "Need").map(|need| (slot, need.at)));
+        }
+        let lowered = match body {
+            Some(body) => Some((body, params)),
+            None if matches!(builtin.kind, Kind::Pure) && is_complete && params.len() == arguments.len() => {
+                self.pure(slot, builtin, at, &arguments, params)
+            }
+            None => None,
+        };
+        if let Some((body, params)) = lowered {
+            let step = &mut self.steps[slot];
+            step.body = body;
+            step.params = Params::new(params);
+            step.timeout = is_remote.then_some(REMOTE_TIMEOUT);
+        }
+    }
+
+    /// Drops unknown and repeated arguments. Also gives the inputs that unknown ones were meant for.
+    fn under_documented_names(&self, builtin: &Builtin, arguments: Vec<Argument<'a>>) -> (Vec<Argument<'a>>, Vec<&'static str>) {
+        if builtin.open {
+            return (arguments, Vec::new());
+        }
+        let (mut known, mut meant) = (Vec::<Argument>::new(), Vec::new());
+        for argument in arguments {
+            match builtin.input(argument.name) {
+                Some(input) if known.iter().any(|earlier| earlier.name == input.name) => {
+                    let message = format!("{} gives the parameter `{}` a second time", quoted(argument.name), input.name);
+                    self.context.fault(argument.at, message);
+                }
+                Some(input) => known.push(Argument { name: input.name, ..argument }),
+                None => {
+                    let inputs: Vec<_> = builtin.inputs.iter().map(|input| input.name).collect();
+                    let what = format!("{} parameter", builtin.name);
+                    meant.extend(self.context.not_one_of(argument.at, &what, argument.name, &inputs));
+                }
+            }
+        }
+        (known, meant)
+    }
+
+    /// Whether every required input is there. To a built-in, null is absent.
+    fn check_presence(&self, builtin: &Builtin, at: Position, arguments: &[Argument], meant: &[&str]) -> bool {
+        let given = |name: &str| {
+            let argument = arguments.iter().find(|argument| argument.name == name)?;
+            argument.value.is_none_or(|written| !written.field.is_null()).then_some(argument.at)
+        };
+        let mut is_complete = true;
+        for input in builtin.inputs {
+            let mut names = match input.need {
+                Need::Optional => continue,
+                Need::Required => vec![input.name],
+                Need::OneOf(other) => vec![input.name, other],
+            };
+            // Both of a pair then report the same words, which count once.
+            names.sort_by_key(|name| builtin.inputs.iter().position(|input| input.name == *name));
+            let places: Vec<_> = names.iter().filter_map(|name| given(name)).collect();
+            is_complete &= places.len() == 1;
+            let wanted = || names.join("` or `");
+            match places[..] {
+                [] if !names.iter().any(|name| meant.contains(name)) => {
+                    self.context.fault(at, format!("{} needs the parameter `{}`", builtin.name, wanted()));
+                }
+                [first, second] => {
+                    self.context.fault(first.max(second), format!("{} takes `{}`, not both", builtin.name, wanted()));
+                }
+                _ => {}
+            }
+        }
+        is_complete
+    }
+
+    fn checked(&mut self, builtin: &Builtin, argument: &Argument, access: Access) -> Option<(String, Param)> {
+        let written @ Written { field, form } = argument.value?;
+        let is_code = builtin.name == "Expression" && argument.name == "Expr";
+        let param = if is_code && matches!(form, Form::Short | Form::Literal) && !field.is_null() {
+            Param::Literal(field.text()?.into())
+        } else {
+            self.param(written, access)?
+        };
+        if !builtin.open
+            && let Some(value) = param.constant()
+            && let Err(message) = builtin.check(argument.name, &value)
+        {
+            field.fault(message);
+            return None;
+        }
+        Some((argument.name.to_owned(), param))
+    }
+
+    fn pure(
+        &mut self,
+        slot: Slot,
+        builtin: &Builtin,
+        at: Position,
+        arguments: &[Argument],
+        params: Vec<(String, Param)>,
+    ) -> Option<(Body, Vec<(String, Param)>)> {
+        let place = |name: &str| {
+            let written = arguments.iter().find(|argument| argument.name == name)?.value?;
+            Some(written.field.at())
+        };
+        match Pure::compile(builtin, params) {
+            Ok((pure, params)) => {
+                let code = place("Expr").or_else(|| place("Template")).unwrap_or(at);
+                self.mention(pure.tasks(), code, self.sight(slot));
+                Some((Body::Pure(pure), params))
+            }
+            Err((name, message)) => {
+                self.context.fault(place(&name).unwrap_or(at), format!("in `{name}`: {message}"));
+                None
+            }
+        }
+    }
+
+    fn nested(&self, field: Field) -> Option<Nested> {
+        if field.is_list() {
+            return field.expected("the name of a published definition, or a definition");
+        }
+        if !field.is_map() {
+            let name = names::pipeline(field)?;
+            self.context.pipelines.add(&name, field.at());
+            return Some(Nested::Published(name));
+        }
+        let (depth, limit) = (self.depth + 1, self.context.limits.pipeline_depth);
+        if depth > limit {
+            return field.refuse(&format!("nests definitions {depth} deep; the limit is {limit}"));
+        }
+        super::definition(field, depth).map(|plan| Nested::InPlace(Arc::new(plan)))
+    }
+}
+
+pub fn schema(field: Field) -> Option<Schema> {
+    field.accept(Schema::compile(&field.data()?))
+}

@@ -1,0 +1,147 @@
+//! The top-level keys that all three languages share.
+
+use super::{
+    ancestry::Sight,
+    builder::{Builder, ROOT},
+    builtin, names,
+    params::{self, Access, Argument, Form, Written},
+    task::CALL_KEYS,
+};
+use crate::{
+    definition::{
+        Exhausted, Hold, Interceptor, Listener, Lock, Plan, ResultSpec, Retention, Role, Slot,
+        field::{Field, Object},
+    },
+    expr::Params,
+};
+
+pub const KEYS: &[&str] = &[
+    "name",
+    "description",
+    "version",
+    "concurrency",
+    "timeout",
+    "env",
+    "input",
+    "result",
+    "lock",
+    "finally",
+    "listeners",
+    "interceptors",
+    "retention",
+];
+
+const DEFAULT_CONCURRENCY: usize = 10;
+
+impl<'a> Builder<'a> {
+    /// Completes the plan, once its body is lowered.
+    pub fn into_plan(mut self, top: &Object<'a>) -> Plan {
+        let is_nested = self.depth > 0;
+        let name = if is_nested { top.get("name") } else { top.require("name") };
+        let result = top.get("result").and_then(|field| self.result(field));
+        if is_nested {
+            top.forbid(&["lock"], "is not allowed in a nested definition, which is part of its parent's run");
+        }
+        let lock = top.get("lock").filter(|_| !is_nested).and_then(|field| self.lock(field));
+        let finally = top.list("finally").into_iter().filter_map(|item| self.finally(item)).collect();
+        let numbered = |key| top.list(key).into_iter().enumerate();
+        let listeners = numbered("listeners").filter_map(|(index, item)| self.listener(index, item)).collect();
+        let interceptors = numbered("interceptors").filter_map(|(index, item)| self.interceptor(index, item)).collect();
+        // `version` is for readers; it only has to be text.
+        top.get("version").and_then(Field::text);
+        self.derive_names();
+        self.check_mentions();
+        self.steps.shrink_to_fit();
+        Plan {
+            name: name.and_then(names::pipeline).unwrap_or_default(),
+            description: top.get("description").and_then(Field::text).map(str::to_owned),
+            steps: self.steps,
+            slots: self.slots,
+            root: ROOT,
+            concurrency: top.get("concurrency").and_then(Field::count).map_or(DEFAULT_CONCURRENCY, |count| count as usize),
+            env: params::plain_data(top.get("env")),
+            input: top.get("input").and_then(builtin::schema),
+            result: result.unwrap_or(ResultSpec::Keys(Vec::new())),
+            lock,
+            finally,
+            listeners,
+            interceptors,
+            retention: top.get("retention").and_then(retention).unwrap_or_default(),
+        }
+    }
+
+    fn result(&mut self, field: Field) -> Option<ResultSpec> {
+        if field.is_map() {
+            let present = field.members()?.into_iter().filter(|member| !member.is_null());
+            let arguments = present.map(|member| Argument::member(member, Form::Short)).collect();
+            let access = Access { sight: Sight::EveryTask, secrets: false };
+            return Some(ResultSpec::Computed(Params::new(self.open_params(arguments, access))));
+        }
+        let key = |item: Field| match item.word()? {
+            key if key.contains("${") => item.refuse("names a key; to compute one, write `result` as a map of name to value"),
+            key => Some(key.to_owned()),
+        };
+        Some(ResultSpec::Keys(field.one_or_more().into_iter().filter_map(key).collect()))
+    }
+
+    fn lock(&mut self, field: Field) -> Option<Lock> {
+        let (key, limit, hold) = if field.is_map() {
+            let object = field.object(&[&["key", "limit", "hold"]])?;
+            let limit = object.get("limit").and_then(Field::count);
+            let hold = object.get("hold").and_then(|hold| hold.choice("`hold`"));
+            (object.require("key")?, limit, hold)
+        } else {
+            (field, None, None)
+        };
+        key.word()?;
+        let key = self.param(Written { field: key, form: Form::Short }, Access { sight: Sight::NoTask, secrets: false })?;
+        Some(Lock {
+            key: Params::new(vec![("key".to_owned(), key)]),
+            limit: limit.unwrap_or(1),
+            hold: hold.unwrap_or(Hold::Run),
+        })
+    }
+
+    fn finally(&mut self, item: Field<'a>) -> Option<Slot> {
+        self.context.tasks.take(1, item.at())?;
+        let object = item.object(&[CALL_KEYS, &["task", "when"]])?;
+        let slot = self.add(Role::Finally, Some(ROOT));
+        self.name_task(slot, object.require("task"));
+        self.task(slot, names::named_component(&object), &object, Vec::new());
+        Some(slot)
+    }
+
+    fn listener(&mut self, index: usize, item: Field<'a>) -> Option<Listener> {
+        self.context.parts.take(1, item.at())?;
+        let object = item.object(&[CALL_KEYS, &["on", "sync"]])?;
+        let step = self.add(Role::Listener, None);
+        self.name(step, format!("listeners[{index}]").into(), item.at());
+        self.task(step, names::named_component(&object), &object, Vec::new());
+        let sync = object.flag("sync");
+        self.steps[step].retry.then = if sync { Exhausted::Block } else { Exhausted::Fail };
+        let kinds = object.get("on").map(Field::one_or_more).unwrap_or_default();
+        Some(Listener { on: kinds.into_iter().filter_map(|kind| kind.choice("history entry")).collect(), sync, step })
+    }
+
+    fn interceptor(&mut self, index: usize, item: Field<'a>) -> Option<Interceptor> {
+        const HOOKS: [&str; 3] = ["before", "after", "error"];
+        self.context.parts.take(1, item.at())?;
+        let object = item.object(&[&HOOKS])?;
+        if !HOOKS.iter().any(|hook| object.get(hook).is_some() || object.is_misspelt(hook)) {
+            return item.refuse("needs `before`, `after` or `error`");
+        }
+        let [before, after, error] = HOOKS.map(|hook| {
+            let slot = self.side_call(Role::Hook, None, object.get(hook)?);
+            self.name(slot, format!("#{hook}{index}").into(), item.at());
+            Some(slot)
+        });
+        Some(Interceptor { before, after, error })
+    }
+}
+
+fn retention(field: Field) -> Option<Retention> {
+    const ENDS: [&str; 3] = ["success", "failure", "cancelled"];
+    let object = field.object(&[&ENDS])?;
+    let [success, failure, cancelled] = ENDS.map(|end| object.get(end).and_then(Field::duration));
+    Some(Retention { success, failure, cancelled })
+}

@@ -1,0 +1,165 @@
+//! The state machine of a rule node.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::{
+    builder::Builder,
+    names::MAX_NAME_CHARS,
+    rule::{self, Branch, Node, NodeKind},
+};
+use crate::{
+    definition::{
+        Body, Machine, Slot, State, StateIndex, StateKind, Transition, Trigger,
+        context::{quoted, suggestion},
+        field::{Field, Object},
+        syntax::Position,
+    },
+    expr::Pattern,
+    model::Name,
+};
+
+/// Every state that is named, with where it is first named.
+#[derive(Default)]
+struct States<'a>(IndexMap<&'a str, Position>);
+
+impl<'a> States<'a> {
+    fn index(&mut self, name: &'a str, at: Position) -> StateIndex {
+        let entry = self.0.entry(name.trim());
+        let index = entry.index();
+        entry.or_insert(at);
+        index
+    }
+
+    fn read(&mut self, field: Field<'a>) -> Option<StateIndex> {
+        Some(self.index(field.word()?, field.at()))
+    }
+}
+
+impl<'a> Builder<'a> {
+    pub fn machine(&mut self, node: &Object<'a>, field: Field<'a>, branch: Branch<'_, 'a>) -> Option<Slot> {
+        let members = field.members()?;
+        let slot = self.add_scope(branch.parent, "machine", field.at());
+        let mut states = States::default();
+        let mut declared = Vec::new();
+        for member in members {
+            if member.key.trim().is_empty() || member.key.chars().count() > MAX_NAME_CHARS {
+                member.key_fault(format!("a state's name has 1 to {MAX_NAME_CHARS} characters"));
+            } else if states.index(member.key, member.key_at) < declared.len() {
+                member.key_fault(format!("duplicate state {}", quoted(member.key.trim())));
+            } else {
+                declared.push(member);
+            }
+        }
+        let begin = node.require("begin").and_then(|begin| states.read(begin));
+        let error = node.get("error").and_then(|error| states.read(error));
+        let branch = Branch { parent: slot, ..branch };
+        let transitions: Vec<_> = declared.iter().map(|&state| self.transitions(state, &mut states, branch)).collect();
+
+        let end = node.get("end").and_then(|field| ends(field, &mut states));
+        let is_end_known = end.is_some() || !(node.get("end").is_some() || node.is_misspelt("end"));
+        self.context.parts.take(states.0.len(), field.at())?;
+        let mut transitions = transitions.into_iter();
+        let lower = |(&name, &at): (&&str, &Position)| {
+            let kind = match transitions.next().flatten() {
+                _ if end.as_ref().is_some_and(|end| end.matches(name)) => StateKind::End { fails: false },
+                Some(transitions) => StateKind::Await(transitions),
+                None => {
+                    if is_end_known {
+                        self.report_dead_end(name, at, &states, declared.len(), end.as_ref());
+                    }
+                    StateKind::Await(Vec::new())
+                }
+            };
+            State { name: name.into(), kind }
+        };
+        self.steps[slot].body = Body::Machine(Machine {
+            states: states.0.iter().map(lower).collect(),
+            begin: begin?,
+            error,
+            mapper: None,
+            is_flow: false,
+            by_name: states.0.keys().map(|&name| Name::from(name)).zip(0..).collect(),
+            by_loose_name: HashMap::new(),
+        });
+        Some(slot)
+    }
+
+    /// The first `declared` states are the keys of `stateMachine`.
+    fn report_dead_end(&self, name: &str, at: Position, states: &States, declared: usize, end: Option<&Pattern>) {
+        let ends = end.into_iter().flat_map(|end| rule::comma_separated(end.source()));
+        let others = states.0.keys().copied().take(declared).chain(ends).filter(|&other| other != name);
+        let meant = suggestion(self.context.nearest(name, others));
+        self.context.fault(at, format!("the state {} has no transitions and does not match `end`{meant}", quoted(name)));
+    }
+
+    /// Absent when the state lists none.
+    fn transitions(&mut self, state: Field<'a>, states: &mut States<'a>, branch: Branch<'_, 'a>) -> Option<Vec<Transition>> {
+        let items = if state.is_null() { Vec::new() } else { state.one_or_more() };
+        let is_listed = !items.is_empty();
+        let transition = |(index, item): (usize, Field<'a>)| {
+            let place = format!("{}/{index}", state.key);
+            let Node { slot, guards, object } = self.node(item, item.members()?, NodeKind::Transition, &place, branch)?;
+            let end = object.get("end").and_then(|end| states.read(end));
+            let on_error = object.get("error").and_then(|error| error_routes(error, states)).unwrap_or_default();
+            Some(Transition { trigger: trigger(&object)?, guards, body: slot, end, on_error })
+        };
+        is_listed.then(|| items.into_iter().enumerate().filter_map(transition).collect())
+    }
+}
+
+/// Reads `end`. A state that it lists is one in which a run may start, even if nothing leads there.
+fn ends<'a>(field: Field<'a>, states: &mut States<'a>) -> Option<Pattern> {
+    let pattern = rule::pattern(field)?;
+    if !pattern.source().trim_start().starts_with("NOT:") {
+        let names = field.one_or_more().into_iter().filter_map(Field::text).flat_map(rule::comma_separated);
+        for name in names.filter(|&name| name != "*") {
+            states.index(name, field.at());
+        }
+    }
+    Some(pattern)
+}
+
+fn trigger(transition: &Object) -> Option<Trigger> {
+    match (transition.either("event", "action"), transition.get("after")) {
+        (Some(event), None) => rule::pattern(event).map(Trigger::Event),
+        (None, Some(after)) => after.duration().map(Trigger::After),
+        (Some(_), Some(after)) => after.refuse("stands in place of `event`; give only one"),
+        (None, None) if ["event", "action", "after"].iter().any(|key| transition.is_misspelt(key)) => None,
+        (None, None) => transition.field.refuse("needs `event` or `after`"),
+    }
+}
+
+/// A state, `"1001=C, 1002=D, *=E"`, or the same as a map.
+fn error_routes<'a>(field: Field<'a>, states: &mut States<'a>) -> Option<Vec<(Pattern, StateIndex)>> {
+    let mut routes = Vec::new();
+    let mut route = |codes: &str, state: &'a str, field: Field| {
+        routes.extend(field.accept(Pattern::parse(codes)).zip(Some(states.index(state, field.at()))));
+    };
+    if field.is_map() {
+        for member in field.members()? {
+            member.word().into_iter().for_each(|state| route(member.key, state, member));
+        }
+    } else if let Some(text) = field.word().filter(|text| text.contains('=')) {
+        // In `1001,1002=C` the first code waits for its state.
+        let mut codes = Vec::new();
+        for item in rule::comma_separated(text) {
+            let (code, state) = item.split_once('=').unwrap_or((item, ""));
+            codes.push(code.trim());
+            if !state.trim().is_empty() {
+                route(&std::mem::take(&mut codes).join(","), state, field);
+            } else if item.contains('=') {
+                break;
+            }
+        }
+        if !codes.is_empty() {
+            return field.expected("a state, or pairs such as `1001=C, *=E`");
+        }
+    } else {
+        route("*", field.word()?, field);
+    }
+    // `*` stands for the rest, wherever it is written.
+    routes.sort_by_key(|(codes, _)| codes.source().trim() == "*");
+    Some(routes)
+}

@@ -1,0 +1,85 @@
+//! Lowers the tree to a plan. `graph`, `rule` (with `machine`) and `flow` are the three front
+//! ends; the rest is what they share.
+
+mod ancestry;
+mod builder;
+mod builtin;
+mod flow;
+mod graph;
+mod header;
+mod machine;
+mod names;
+mod params;
+mod rule;
+mod task;
+
+use self::builder::{Builder, ROOT};
+use super::{
+    Plan,
+    field::{Field, Object},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Language {
+    Pipeline,
+    Rule,
+    Flow,
+}
+
+/// The keys that say which language a definition is in.
+const BODIES: [(&str, Language); 5] = [
+    ("pipeline", Language::Pipeline),
+    ("flow", Language::Flow),
+    ("children", Language::Rule),
+    ("component", Language::Rule),
+    ("stateMachine", Language::Rule),
+];
+
+/// Lowers a whole definition, which stands in place inside `depth` others.
+pub fn definition(field: Field, depth: usize) -> Option<Plan> {
+    let members = field.members()?;
+    let mut builder = Builder::new(field, depth);
+    let Some((language, body)) = body(&members) else {
+        let keys = BODIES.map(|(key, _)| key);
+        let top = Object::new(field, members, &[header::KEYS, &keys, &["mapper", "match"], rule::MACHINE_KEYS]);
+        if !keys.iter().any(|key| top.is_misspelt(key)) {
+            return field.refuse("needs a body: `pipeline`, `flow`, or a rule's `children`, `component` or `stateMachine`");
+        }
+        return None;
+    };
+    let members = members.into_iter().filter(|member| language_of(member.key).is_none_or(|its| its == language));
+    let top = match language {
+        Language::Pipeline => {
+            builder.graph(body);
+            Object::new(field, members.collect(), &[header::KEYS, &["pipeline"]])
+        }
+        Language::Flow => {
+            let top = Object::new(field, members.collect(), &[header::KEYS, &["flow", "mapper"]]);
+            builder.flow(body, top.get("mapper"));
+            top
+        }
+        Language::Rule => {
+            let (top, node) = members.partition(|member| member.key == "match" || header::KEYS.contains(&member.key));
+            let top = Object::new(field, top, &[header::KEYS, &["match"]]);
+            builder.rule(field, node, top.get("match"));
+            top
+        }
+    };
+    builder.steps[ROOT].timeout = top.get("timeout").and_then(Field::positive_duration);
+    Some(builder.into_plan(&top))
+}
+
+fn language_of(key: &str) -> Option<Language> {
+    BODIES.iter().find(|(body, _)| *body == key).map(|(_, language)| *language)
+}
+
+/// The first body. Any in another language is a fault.
+fn body<'a>(members: &[Field<'a>]) -> Option<(Language, Field<'a>)> {
+    let present = members.iter().filter(|member| !member.is_null());
+    let mut bodies = present.filter_map(|&member| Some((language_of(member.key)?, member)));
+    let (language, first) = bodies.next()?;
+    for (_, other) in bodies.filter(|(other, _)| *other != language) {
+        other.key_fault(format!("a definition has one body, and this has both `{}` and `{}`", first.key, other.key));
+    }
+    Some((language, first))
+}

@@ -1,0 +1,64 @@
+//! What names may look like.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::{
+    definition::{
+        context::quoted,
+        field::{Field, Object},
+    },
+    model::Name,
+};
+
+pub const MAX_NAME_CHARS: usize = 128;
+
+/// Many scripts cannot be written without their marks.
+static NOT_IN_ID: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[^\p{L}\p{M}\p{N}_-]").expect("the pattern is valid"));
+
+/// The name of a definition.
+pub fn pipeline(field: Field) -> Option<Name> {
+    let name = field.word()?;
+    if name.chars().count() > MAX_NAME_CHARS || name.split('.').any(|part| NOT_IN_ID.is_match(part)) {
+        return field.expected(&format!("a name of 1 to {MAX_NAME_CHARS} letters, digits, `_`, `-` and `.`"));
+    }
+    Some(name.into())
+}
+
+/// A faulty id is given all the same, so that those who name it are not blamed too.
+pub fn task_id(field: Field) -> Option<Name> {
+    let id = field.word()?;
+    if NOT_IN_ID.is_match(id) {
+        field.fault(format!("the id {} may hold only letters, digits, `_` and `-`", quoted(id)));
+    }
+    Some(id.into())
+}
+
+/// The id of a task that is called after its component.
+pub fn id_from_component(component: &str) -> String {
+    let name = component.rsplit('/').next().unwrap_or(component);
+    NOT_IN_ID.replace_all(name, "_").into_owned()
+}
+
+/// `Name` or `namespace/Name`, from one key or from two.
+pub fn component(field: Field, namespace: Option<Field>) -> Option<Name> {
+    let name = field.word()?.trim();
+    let namespace = namespace.and_then(Field::text).map(str::trim).filter(|namespace| !namespace.is_empty());
+    let full = match namespace {
+        Some(_) if name.contains('/') => return field.refuse("already has a namespace, so leave out `namespace`"),
+        Some(namespace) => format!("{namespace}/{name}"),
+        None => name.to_owned(),
+    };
+    if full.split('/').any(str::is_empty) || full.contains(char::is_control) || full.contains("${") {
+        return field.expected("a component, as `Name` or `namespace/Name`");
+    }
+    Some(full.into())
+}
+
+/// The component under `name` and `namespace`, and where it is written.
+pub fn named_component<'a>(object: &Object<'a>) -> Option<(Name, Field<'a>)> {
+    let field = object.require("name")?;
+    Some((component(field, object.get("namespace"))?, field))
+}

@@ -1,0 +1,196 @@
+//! Parameters, as a map or in StarRiver's long form.
+
+use std::{collections::HashSet, sync::Arc};
+
+use super::{ancestry::Sight, builder::Builder};
+use crate::{
+    definition::{
+        context::quoted,
+        field::{Field, Object, every},
+        syntax::Position,
+    },
+    expr::Param,
+    model::{Data, Value, json},
+};
+
+const LONG_FORM_KEYS: &[&str] = &["name", "type", "required", "literal", "variable", "complex", "mapping"];
+
+const MISPLACED_SECRET: &str =
+    "secrets are allowed only in the parameters of Http, ChatGPT and components outside the server";
+
+/// A parameter whose value is not lowered yet: for some built-ins it is code or a definition.
+pub struct Argument<'a> {
+    pub name: &'a str,
+    pub at: Position,
+    /// Absent after a fault.
+    pub value: Option<Written<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Written<'a> {
+    pub field: Field<'a>,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+enum Type {
+    Literal,
+    Variable,
+    Complex,
+    Mapping,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// Data in whose strings `${ }` is evaluated.
+    Short,
+    Literal,
+    Variable { required: bool },
+    Complex,
+    Mapping,
+}
+
+/// What the expressions in a value may use.
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub sight: Sight,
+    pub secrets: bool,
+}
+
+impl<'a> Argument<'a> {
+    pub fn member(field: Field<'a>, form: Form) -> Self {
+        Self { name: field.key, at: field.key_at, value: Some(Written { field, form }) }
+    }
+
+    fn long(item: Field<'a>) -> Option<Self> {
+        let object = item.object(&[LONG_FORM_KEYS])?;
+        let value = Written::long(&object);
+        let name = object.require("name")?;
+        Some(Self { name: name.word()?, at: name.at(), value })
+    }
+}
+
+impl<'a> Written<'a> {
+    fn long(object: &Object<'a>) -> Option<Self> {
+        let required = object.flag("required");
+        let (field, form) = match object.require("type")?.choice("parameter type")? {
+            Type::Literal => (object.require_nullable("literal")?, Form::Literal),
+            Type::Variable => (object.require("variable")?, Form::Variable { required }),
+            Type::Complex => (object.require("complex")?, Form::Complex),
+            Type::Mapping => (object.require("mapping")?, Form::Mapping),
+        };
+        Some(Self { field, form })
+    }
+
+    /// The value, where it must be written out in the definition.
+    pub fn verbatim(self, name: &str) -> Option<Field<'a>> {
+        if matches!(self.form, Form::Short | Form::Literal) {
+            return Some(self.field);
+        }
+        self.field.key_fault(format!("`{name}` is checked when the definition is published, so it must be a literal"));
+        None
+    }
+}
+
+#[derive(Default)]
+pub struct Arguments<'a> {
+    pub list: Vec<Argument<'a>>,
+    /// A fault has hidden some, so none is to be reported as missing.
+    pub is_partial: bool,
+}
+
+impl<'a> Arguments<'a> {
+    /// Those under `params`, then the further ones.
+    pub fn read(options: &Object<'a>, further: Vec<Argument<'a>>) -> Self {
+        let written: Vec<_> = match options.get("params") {
+            None => Vec::new(),
+            Some(list) if list.is_list() => list.one_or_more().into_iter().map(Argument::long).collect(),
+            Some(map) if map.is_map() => {
+                map.members().into_iter().flatten().map(|field| Some(Argument::member(field, Form::Short))).collect()
+            }
+            Some(other) => vec![other.expected("a map, or a list of {name, type, ...}")],
+        };
+        let is_partial = written.iter().any(Option::is_none) || options.is_misspelt("params") || options.is_misspelt("config");
+        let mut names = HashSet::new();
+        let list = written.into_iter().flatten().chain(further).filter(|argument| {
+            let is_new = names.insert(argument.name);
+            if !is_new {
+                options.field.context.fault(argument.at, format!("the parameter {} is given twice", quoted(argument.name)));
+            }
+            is_new
+        });
+        Self { list: list.collect(), is_partial }
+    }
+}
+
+/// A map that is never evaluated, such as `env`.
+pub fn plain_data(field: Option<Field>) -> Data {
+    let Some(field) = field else { return json::empty() };
+    let map = if field.is_map() { field.data() } else { field.expected("a map") };
+    let Some(Value::Object(map)) = map else { return json::empty() };
+    refuse_secrets(field);
+    Arc::new(map)
+}
+
+/// The reference would be passed on as text, which is never what its writer wants.
+fn refuse_secrets(field: Field) {
+    if field.is_map() || field.is_list() {
+        let inner = if field.is_map() { field.members() } else { field.items() };
+        inner.into_iter().flatten().for_each(refuse_secrets);
+    } else if !field.is_null()
+        && let Some(text) = field.text().filter(|text| text.contains("secrets"))
+        && Param::from_text(text).is_ok_and(|param| param.uses_secrets())
+    {
+        field.fault(MISPLACED_SECRET);
+    }
+}
+
+impl Builder<'_> {
+    /// Lowers arguments that may have any name and value.
+    pub fn open_params(&mut self, arguments: Vec<Argument>, access: Access) -> Vec<(String, Param)> {
+        let lower = |argument: Argument| Some((argument.name.to_owned(), self.param(argument.value?, access)?));
+        arguments.into_iter().filter_map(lower).collect()
+    }
+
+    pub fn param(&mut self, written: Written, access: Access) -> Option<Param> {
+        self.param_at(1, written, access)
+    }
+
+    fn param_at(&mut self, depth: usize, Written { field, form }: Written, access: Access) -> Option<Param> {
+        let mut inner = |field: Field| {
+            field.within_depth(depth + 1)?;
+            self.param_at(depth + 1, Written::long(&field.object(&[LONG_FORM_KEYS])?)?, access)
+        };
+        match form {
+            Form::Variable { required } => Some(Param::Variable { key: field.word()?.to_owned(), required }),
+            Form::Complex => every(field.items()?, inner).map(Param::List),
+            Form::Mapping => {
+                every(field.members()?, |member| Some((member.key.to_owned(), inner(member)?))).map(Param::Map)
+            }
+            Form::Literal => field.fits(depth).and_then(|()| field.data()).map(Param::Literal),
+            Form::Short => field.fits(depth).and_then(|()| self.interpolated(field, access)),
+        }
+    }
+
+    fn interpolated(&mut self, field: Field, access: Access) -> Option<Param> {
+        if field.is_list() {
+            return every(field.items()?, |item| self.interpolated(item, access)).map(Param::List);
+        }
+        if field.is_map() {
+            let member = |member: Field| Some((member.key.to_owned(), self.interpolated(member, access)?));
+            return every(field.members()?, member).map(Param::Map);
+        }
+        let text = match field.data()? {
+            Value::String(text) => text,
+            other => return Some(Param::Literal(other)),
+        };
+        let param = field.accept(Param::from_text(&text))?;
+        if param.uses_secrets() && !access.secrets {
+            field.fault(MISPLACED_SECRET);
+            return None;
+        }
+        self.mention(param.tasks(), field.at(), access.sight);
+        Some(param)
+    }
+}

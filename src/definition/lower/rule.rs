@@ -1,0 +1,250 @@
+//! The front end for rules: a tree of nodes.
+
+use super::{
+    ancestry::Sight,
+    builder::{Builder, ROOT},
+    header, names,
+    params::{Argument, Form},
+};
+use crate::{
+    builtins,
+    definition::{
+        Body, Role, Sequence, Slot,
+        context::{quoted, suggestion},
+        field::{Field, Object, every},
+        plan::loose_name,
+    },
+    expr::{Condition, Dialect, LIBRARIES, Pattern},
+    model::Name,
+};
+
+const MAX_DEPTH: usize = 128;
+
+const MAX_GUARD_KEYS: usize = 64;
+
+const NODE_KEYS: &[&str] = &[
+    "name",
+    "component",
+    "children",
+    "condition",
+    "tools",
+    "beforeEvent",
+    "event",
+    "errorEvent",
+    "transactional",
+    "stateMachine",
+];
+
+/// The keys that are about a node's component.
+const OPTION_KEYS: &[&str] = &["params", "timeout", "queue_timeout", "retry", "limit", "always_pass", "compensate"];
+
+pub const MACHINE_KEYS: &[&str] = &["begin", "end", "error"];
+
+const TRANSITION_KEYS: &[&str] = &["action", "after", "end", "error"];
+
+/// Where in the tree a node stands.
+#[derive(Clone, Copy)]
+pub struct Branch<'b, 'a> {
+    pub parent: Slot,
+    pub depth: usize,
+    /// The keys whose patterns are guards.
+    pub guard_keys: &'b [&'a str],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NodeKind {
+    Root,
+    Child,
+    Transition,
+}
+
+/// A lowered node. Its guards are apart, because a transition's belong to the machine.
+pub struct Node<'a> {
+    pub slot: Slot,
+    pub guards: Vec<Condition>,
+    pub object: Object<'a>,
+}
+
+impl<'a> Builder<'a> {
+    /// `members` are the root's keys, without those that are the definition's.
+    pub fn rule(&mut self, root: Field<'a>, members: Vec<Field<'a>>, guard_keys: Option<Field<'a>>) {
+        let guard_keys = guard_keys.map_or_else(|| vec!["code", "type"], read_guard_keys);
+        let branch = Branch { parent: ROOT, depth: 0, guard_keys: &guard_keys };
+        let node = self.node(root, members, NodeKind::Root, "root", branch);
+        let steps = node.map(|node| self.guarded(node)).into_iter().collect();
+        self.steps[ROOT].body = Body::Sequence(Sequence { steps, ..Sequence::default() });
+    }
+
+    /// `place` tells the node from its siblings.
+    pub fn node(
+        &mut self,
+        field: Field<'a>,
+        members: Vec<Field<'a>>,
+        kind: NodeKind,
+        place: &str,
+        branch: Branch<'_, 'a>,
+    ) -> Option<Node<'a>> {
+        if branch.depth > MAX_DEPTH {
+            field.fault(format!("rule nodes nest {} deep here; the limit is {MAX_DEPTH}", branch.depth));
+            return None;
+        }
+        self.context.parts.take(1, field.at())?;
+        let (object, attributes) = split_attributes(field, members, kind, branch.guard_keys);
+        let slot = self.add_scope(branch.parent, place, field.at());
+        let lead = self.lead(slot, &object, attributes);
+        let below = Branch { parent: slot, depth: branch.depth + 1, ..branch };
+
+        // Default ids are numbered in file order, so the two are read in that order.
+        let written_at = |key| object.get(key).map(|field| field.key_at);
+        let (machine, children) = if written_at("stateMachine") < written_at("children") {
+            (self.machine_of(&object, kind, below), self.children(&object, below))
+        } else {
+            let children = self.children(&object, below);
+            (self.machine_of(&object, kind, below), children)
+        };
+
+        let event = |key| object.get(key).and_then(Field::word).map(Name::from);
+        self.steps[slot].body = Body::Sequence(Sequence {
+            steps: machine.into_iter().chain(lead).chain(children).collect(),
+            lead,
+            transactional: object.get("transactional").and_then(quotable_boolean).unwrap_or(false),
+            before_event: event("beforeEvent"),
+            event: if kind == NodeKind::Transition { None } else { event("event") },
+            error_event: event("errorEvent"),
+        });
+        object.get("tools").into_iter().flat_map(Field::one_or_more).for_each(check_tools);
+        Some(Node { slot, guards: self.guards(&object, branch.guard_keys), object })
+    }
+
+    fn guarded(&mut self, node: Node) -> Slot {
+        self.steps[node.slot].guards = node.guards;
+        node.slot
+    }
+
+    fn children(&mut self, object: &Object<'a>, branch: Branch<'_, 'a>) -> Vec<Slot> {
+        let child = |(index, item): (usize, Field<'a>)| {
+            let node = self.node(item, item.members()?, NodeKind::Child, &index.to_string(), branch)?;
+            Some(self.guarded(node))
+        };
+        object.list("children").into_iter().enumerate().filter_map(child).collect()
+    }
+
+    /// The node's component, as a task.
+    fn lead(&mut self, node: Slot, object: &Object<'a>, attributes: Vec<Argument<'a>>) -> Option<Slot> {
+        let Some(component) = object.get("component") else {
+            if !object.is_misspelt("component") {
+                object.forbid(OPTION_KEYS, "is about a component, and this node has none");
+            }
+            return None;
+        };
+        self.context.tasks.take(1, component.at())?;
+        let slot = self.add(Role::RuleTask, Some(node));
+        self.name_task(slot, object.get("name"));
+        self.task(slot, names::component(component, None).map(|name| (name, component)), object, attributes);
+        Some(slot)
+    }
+
+    fn machine_of(&mut self, object: &Object<'a>, kind: NodeKind, branch: Branch<'_, 'a>) -> Option<Slot> {
+        match object.get("stateMachine") {
+            Some(states) if kind != NodeKind::Transition => return self.machine(object, states, branch),
+            Some(states) => {
+                states.key_fault("on a transition `end` and `error` are its own, so put this `stateMachine` on a child");
+            }
+            None if kind == NodeKind::Transition || object.is_misspelt("stateMachine") => {}
+            None => object.forbid(MACHINE_KEYS, "is about a `stateMachine`, and this node has none"),
+        }
+        None
+    }
+
+    fn guards(&mut self, object: &Object, guard_keys: &[&str]) -> Vec<Condition> {
+        let matches = guard_keys
+            .iter()
+            .filter_map(|&key| Some(Condition::Match { key: key.to_owned(), pattern: pattern(object.get(key)?)? }));
+        let condition = object.get("condition").and_then(|field| self.test(field, Dialect::Rule, Sight::EveryTask));
+        matches.chain(condition).collect()
+    }
+}
+
+/// Parts a node's own keys from those that are parameters of its component.
+fn split_attributes<'a>(
+    field: Field<'a>,
+    members: Vec<Field<'a>>,
+    kind: NodeKind,
+    guard_keys: &[&'a str],
+) -> (Object<'a>, Vec<Argument<'a>>) {
+    let present = |key| members.iter().copied().find(|member| member.key == key && !member.is_null());
+    let component = present("component");
+    let builtin = component.and_then(Field::text).and_then(builtins::find);
+    let own_keys = if kind == NodeKind::Transition { TRANSITION_KEYS } else { MACHINE_KEYS };
+    let top_keys = if kind == NodeKind::Root { header::KEYS } else { &[] };
+    let keys = [NODE_KEYS, OPTION_KEYS, guard_keys, top_keys, own_keys];
+    let is_known = |key| keys.iter().any(|group| group.contains(&key));
+    // `send` is no slip for `end` where there are no states.
+    let has_states = kind == NodeKind::Transition || present("stateMachine").is_some();
+    let in_use = &keys[..keys.len() - usize::from(!has_states)];
+
+    let (mut own, mut attributes, mut slips) = (Vec::new(), Vec::new(), Vec::new());
+    for member in members {
+        if component.is_none() || is_known(member.key) {
+            own.push(member);
+            continue;
+        }
+        let is_input = builtin.is_some_and(|builtin| builtin.input(member.key).is_some());
+        match in_use.iter().flat_map(|group| group.iter()).find(|key| !is_input && is_slip(member.key, key)) {
+            Some(&meant) => {
+                let (key, hint) = (quoted(member.key), suggestion(Some(meant)));
+                member.key_fault(format!("unknown key {key}{hint} A parameter of that name goes under `params`"));
+                slips.push(meant);
+            }
+            None if member.is_null() => {}
+            None => attributes.push(Argument::member(member, Form::Literal)),
+        }
+    }
+    if own.iter().any(|member| is_slip(member.key, "component")) {
+        // The others may be parameters of the component that was meant.
+        own.retain(|member| is_known(member.key) || is_slip(member.key, "component"));
+    }
+    (Object::new(field, own, &keys).with_misspelt(slips), attributes)
+}
+
+fn is_slip(written: &str, key: &str) -> bool {
+    // The lengths spare long keys the quadratic comparison.
+    let is_close = written.len().abs_diff(key.len()) <= char::MAX.len_utf8();
+    is_close && (loose_name(written) == loose_name(key) || strsim::osa_distance(written, key) == 1)
+}
+
+fn read_guard_keys(field: Field<'_>) -> Vec<&str> {
+    let mut keys = Vec::new();
+    for item in field.one_or_more() {
+        for key in item.word().into_iter().flat_map(comma_separated) {
+            if [NODE_KEYS, OPTION_KEYS, MACHINE_KEYS, TRANSITION_KEYS].iter().any(|group| group.contains(&key)) {
+                item.fault(format!("{} already has a meaning on a node, so it cannot be a guard", quoted(key)));
+            } else if keys.len() == MAX_GUARD_KEYS || key.chars().count() > names::MAX_NAME_CHARS {
+                let longest = names::MAX_NAME_CHARS;
+                field.fault(format!("`match` takes up to {MAX_GUARD_KEYS} keys of up to {longest} characters"));
+            } else if !keys.contains(&key) {
+                keys.push(key);
+            }
+        }
+    }
+    keys
+}
+
+/// A list stands for its items with commas between them.
+pub fn pattern(field: Field) -> Option<Pattern> {
+    field.accept(Pattern::parse(&every(field.one_or_more(), Field::text)?.join(",")))
+}
+
+pub fn comma_separated(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn quotable_boolean(field: Field) -> Option<bool> {
+    field.text()?.parse().ok().or_else(|| field.boolean())
+}
+
+fn check_tools(field: Field) {
+    for tool in field.text().into_iter().flat_map(comma_separated).filter(|tool| !LIBRARIES.contains(tool)) {
+        field.context.not_one_of(field.at(), "tool", tool, LIBRARIES);
+    }
+}

@@ -1,0 +1,147 @@
+//! A call of a component and its options, the same in all three languages.
+
+use std::time::Duration;
+
+use super::{
+    builder::Builder,
+    names,
+    params::{Access, Argument, Arguments},
+};
+use crate::{
+    builtins::{self, Kind},
+    definition::{
+        Body, Exhausted, Retry, Role, Slot,
+        field::{Field, Object},
+    },
+    expr::{Condition, Dialect, Params},
+    model::Name,
+};
+
+/// The keys of an undo, a `finally` task, a listener and an interceptor.
+pub const CALL_KEYS: &[&str] = &["name", "namespace", "params", "timeout", "retry"];
+
+const RETRY_KEYS: &[&str] = &["attempts", "delay", "backoff", "max_delay", "on", "except", "then"];
+
+/// A component's name, and where it is written.
+pub type Component<'a> = (Name, Field<'a>);
+
+pub fn default_retry(role: Role) -> Retry {
+    let (attempts, then) = match role {
+        Role::Undo | Role::Finally => (10, Exhausted::Block),
+        Role::Listener => (10, Exhausted::Fail),
+        Role::FlowTask => (1, Exhausted::Block),
+        Role::Task | Role::RuleTask | Role::Hook | Role::Scope => (1, Exhausted::Fail),
+    };
+    Retry {
+        attempts,
+        delay: Duration::from_secs(1),
+        backoff: 2.0,
+        max_delay: Duration::from_secs(60),
+        on: Vec::new(),
+        except: Vec::new(),
+        then,
+    }
+}
+
+impl<'a> Builder<'a> {
+    /// Reads whichever options the caller's keys have let into `options`.
+    pub fn task(&mut self, slot: Slot, component: Option<Component>, options: &Object<'a>, further: Vec<Argument<'a>>) {
+        self.call(slot, component, Arguments::read(options, further));
+
+        let sight = self.sight(slot);
+        let mut test = |key| self.test(options.get(key)?, Dialect::Cel, sight);
+        let (when, skip) = (test("when"), test("skip_execution"));
+        let step = &mut self.steps[slot];
+        step.guards.extend(when);
+        step.skip = skip.filter(|skip| !matches!(skip, Condition::Constant(false)));
+        step.timeout = options.get("timeout").and_then(Field::positive_duration).or(step.timeout);
+        step.queue_timeout = options.get("queue_timeout").and_then(Field::positive_duration);
+        step.always_pass = options.flag("always_pass");
+        step.abort_if_error = options.flag("abort_if_error");
+        if let Some(field) = options.get("retry") {
+            read_retry(field, &mut step.retry);
+        }
+        if let Some(field) = options.get("limit")
+            && let Some(limit) = field.word().map(Name::from)
+        {
+            self.context.shared_limits.add(&limit, field.at());
+            step.limit = Some(limit);
+        }
+        if let Some(field) = options.get("compensate") {
+            self.steps[slot].compensate = Some(self.side_call(Role::Undo, Some(slot), field));
+        }
+    }
+
+    /// An undo or an interceptor's hook: a map of [`CALL_KEYS`], or only the component's name.
+    pub fn side_call(&mut self, role: Role, parent: Option<Slot>, field: Field<'a>) -> Slot {
+        let slot = self.add(role, parent);
+        if !field.is_map() {
+            self.call(slot, names::component(field, None).map(|name| (name, field)), Arguments::default());
+        } else if let Some(options) = field.object(&[CALL_KEYS]) {
+            self.task(slot, names::named_component(&options), &options, Vec::new());
+        }
+        slot
+    }
+
+    fn call(&mut self, slot: Slot, component: Option<Component>, arguments: Arguments<'a>) {
+        // Only the component can tell which of its parameters are code, so without it they go unread.
+        let Some((name, field)) = component else { return };
+        if let Some(builtin) = builtins::find(&name) {
+            self.steps[slot].component = Some(builtin.name.into());
+            if let Some(why) = misplaced(&builtin.kind, self.steps[slot].role) {
+                return field.fault(format!("`{}` {why}", builtin.name));
+            }
+            return self.builtin(slot, builtin, field.at(), arguments);
+        }
+        if name.starts_with('@') {
+            let gates: Vec<_> = builtins::ALL.iter().map(|gate| gate.name).filter(|name| name.starts_with('@')).collect();
+            self.context.not_one_of(field.at(), "gate", &name, &gates);
+            return;
+        }
+        self.context.components.add(&name, field.at());
+        let params = self.open_params(arguments.list, Access { sight: self.sight(slot), secrets: true });
+        let step = &mut self.steps[slot];
+        step.component = Some(name);
+        step.body = Body::External;
+        step.params = Params::new(params);
+    }
+}
+
+/// Why a built-in cannot have this role.
+fn misplaced(kind: &Kind, role: Role) -> Option<&'static str> {
+    match (kind, role) {
+        (Kind::Pure | Kind::Remote(_), _) | (_, Role::Task) => None,
+        (Kind::Any | Kind::Not, _) => Some("looks at dependencies, so it can only be a task of a `pipeline`"),
+        (_, Role::Listener | Role::Hook) => Some("waits or nests, so it cannot be a listener or an interceptor"),
+        _ => None,
+    }
+}
+
+/// Lays what is written over the defaults.
+fn read_retry(field: Field, retry: &mut Retry) {
+    if !field.is_map() {
+        retry.attempts = field.count().unwrap_or(retry.attempts);
+        return;
+    }
+    let Some(object) = field.object(&[RETRY_KEYS]) else { return };
+    let duration = |key| object.get(key).and_then(Field::duration);
+    let codes = |key| {
+        let codes = object.get(key).map(Field::one_or_more).unwrap_or_default();
+        codes.into_iter().filter_map(Field::word).map(str::to_owned).collect()
+    };
+    let backoff = object.get("backoff").and_then(|field| {
+        let factor = field.bare().and_then(|value| value.as_f64());
+        factor.filter(|&factor| factor >= 1.0).or_else(|| field.expected("a number that is at least 1"))
+    });
+    let delay = duration("delay").unwrap_or(retry.delay);
+    *retry = Retry {
+        attempts: object.get("attempts").and_then(Field::count).unwrap_or(retry.attempts),
+        delay,
+        backoff: backoff.unwrap_or(retry.backoff),
+        // The default ceiling must not cut a delay that was asked for.
+        max_delay: duration("max_delay").unwrap_or(retry.max_delay.max(delay)),
+        on: codes("on"),
+        except: codes("except"),
+        then: object.get("then").and_then(|field| field.choice("`then`")).unwrap_or(retry.then),
+    };
+}

@@ -1,0 +1,138 @@
+//! Links a plan with the published plans that it nests.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Nested, Plan};
+use crate::model::Name;
+
+/// A plan with the published plans that it nests at any depth, each at the version that a run pins.
+#[derive(Debug)]
+pub struct Program {
+    pub plan: Arc<Plan>,
+    pub pins: Pins,
+    linked: HashMap<Name, Linked>,
+    has_finally: bool,
+}
+
+/// The versions that make up a [`Program`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Pins {
+    pub pipeline: Name,
+    pub version: u32,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nested: BTreeMap<Name, u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct LinkError {
+    /// The name, written in the root plan, that leads to the fault.
+    pub through: Option<Name>,
+    pub message: String,
+}
+
+#[derive(Debug)]
+struct Linked {
+    plan: Arc<Plan>,
+    version: u32,
+    /// Levels of nesting below it.
+    height: usize,
+}
+
+type Catalogue<'a> = &'a dyn Fn(&str) -> Option<(u32, Arc<Plan>)>;
+
+impl Program {
+    /// Refuses an unknown name, a cycle of names, a nested plan with a lock, and more than
+    /// `max_depth` levels below the root.
+    pub fn link(plan: Arc<Plan>, version: u32, published: Catalogue, max_depth: usize) -> Result<Self, LinkError> {
+        let mut linker =
+            Linker { published, max_depth, trail: vec![plan.name.clone()], linked: HashMap::new(), has_finally: false };
+        if let Err(message) = linker.height(&plan, 0) {
+            return Err(LinkError { through: linker.trail.get(1).cloned(), message });
+        }
+        let nested = linker.linked.iter().map(|(name, linked)| (name.clone(), linked.version)).collect();
+        let pins = Pins { pipeline: plan.name.clone(), version, nested };
+        Ok(Self { plan, pins, linked: linker.linked, has_finally: linker.has_finally })
+    }
+
+    /// The plan that a step of this program nests.
+    pub fn resolve<'a>(&'a self, nested: &'a Nested) -> &'a Arc<Plan> {
+        match nested {
+            Nested::InPlace(plan) => plan,
+            Nested::Published(name) => &self.linked[name].plan,
+        }
+    }
+
+    /// Whether any of its plans has `finally` tasks.
+    pub fn has_finally(&self) -> bool {
+        self.has_finally
+    }
+}
+
+struct Linker<'a> {
+    published: Catalogue<'a>,
+    max_depth: usize,
+    /// The names from the root to the plan being linked. An error leaves it as it stands.
+    trail: Vec<Name>,
+    linked: HashMap<Name, Linked>,
+    has_finally: bool,
+}
+
+impl Linker<'_> {
+    /// Links all that a plan at this depth nests, and gives the levels of nesting below it.
+    fn height(&mut self, plan: &Plan, depth: usize) -> Result<usize, String> {
+        self.check_depth(depth)?;
+        self.has_finally |= !plan.finally.is_empty();
+        plan.steps.iter().filter_map(|step| step.body.nested()).try_fold(0, |height, nested| {
+            let below = match nested {
+                Nested::InPlace(plan) => self.height(plan, depth + 1)?,
+                Nested::Published(name) => self.follow(name, depth + 1)?,
+            };
+            Ok(height.max(below + 1))
+        })
+    }
+
+    fn follow(&mut self, name: &Name, depth: usize) -> Result<usize, String> {
+        let repeats = self.trail.iter().position(|earlier| earlier == name);
+        self.trail.push(name.clone());
+        if let Some(first) = repeats {
+            return Err(format!("the pipelines nest in a cycle: {}", arrows(&self.trail[first..])));
+        }
+        let height = match self.linked.get(name) {
+            Some(linked) => linked.height,
+            None => self.fetch(name, depth)?,
+        };
+        self.check_depth(depth + height)?;
+        self.trail.pop();
+        Ok(height)
+    }
+
+    fn fetch(&mut self, name: &Name, depth: usize) -> Result<usize, String> {
+        let way = || if self.trail.len() > 2 { format!(" ({})", arrows(&self.trail)) } else { String::new() };
+        let (version, plan) =
+            (self.published)(name).ok_or_else(|| format!("unknown pipeline `{name}`: it is not published{}", way()))?;
+        if plan.lock.is_some() {
+            return Err(format!("the pipeline `{name}` has a `lock`, so it cannot be nested{}", way()));
+        }
+        let height = self.height(&plan, depth)?;
+        self.linked.insert(name.clone(), Linked { plan, version, height });
+        Ok(height)
+    }
+
+    fn check_depth(&self, depth: usize) -> Result<(), String> {
+        if depth > self.max_depth {
+            let (way, limit) = (arrows(&self.trail), self.max_depth);
+            return Err(format!("definitions nest {depth} deep ({way}); the limit is {limit}"));
+        }
+        Ok(())
+    }
+}
+
+fn arrows(names: &[Name]) -> String {
+    names.iter().map(Name::as_str).collect::<Vec<_>>().join(" -> ")
+}

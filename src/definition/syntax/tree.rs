@@ -1,0 +1,156 @@
+//! Builds the tree from a parser's events, without recursion and within bounds.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Kind, Member, Node, Position, is_null};
+use crate::{
+    definition::context::{Context, quoted},
+    model::{Fault, Name},
+};
+
+/// Bounds every recursion over the tree. It leaves room for the deepest values in the deepest rule.
+pub const MAX_NESTING: usize = 512;
+
+/// How many times the largest definition all aliases together may stand for.
+const ALIAS_FACTOR: usize = 8;
+
+/// What a node counts for beside its text.
+const NODE_BYTES: usize = 16;
+
+/// The parser's number for an anchor.
+pub type Anchor = Option<usize>;
+
+#[derive(Clone, Copy)]
+pub enum Collection {
+    List,
+    Map,
+}
+
+pub struct Tree<'a> {
+    context: &'a Context,
+    open: Vec<Open>,
+    root: Option<Node>,
+    /// Each anchored node with its size.
+    anchors: HashMap<usize, (Node, usize)>,
+    /// Bytes so far, were every alias written out.
+    size: usize,
+    /// The part of `size` that is owed to aliases.
+    aliased: usize,
+}
+
+struct Open {
+    collection: Collection,
+    at: Position,
+    anchor: Anchor,
+    size_before: usize,
+    /// Of a map: keys and values in turn.
+    items: Vec<Node>,
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, open: Vec::new(), root: None, anchors: HashMap::new(), size: 0, aliased: 0 }
+    }
+
+    pub fn into_root(self) -> Option<Node> {
+        self.root.filter(|root| !matches!(&root.kind, Kind::Bare(text) if is_null(text)))
+    }
+
+    pub fn scalar(&mut self, kind: fn(Name) -> Kind, text: &str, at: Position, anchor: Anchor) {
+        let size_before = self.size;
+        self.size += text.len();
+        self.add(Node { at, height: 0, kind: kind(text.into()) }, anchor, size_before);
+    }
+
+    pub fn open(&mut self, collection: Collection, at: Position, anchor: Anchor) -> Result<(), Fault> {
+        self.check_nesting(1, at)?;
+        self.open.push(Open { collection, at, anchor, size_before: self.size, items: Vec::new() });
+        Ok(())
+    }
+
+    pub fn close(&mut self) -> Result<(), Fault> {
+        let Some(Open { collection, at, anchor, size_before, items }) = self.open.pop() else {
+            return Ok(());
+        };
+        let (tallest, kind) = match collection {
+            Collection::List => (items.iter().map(|item| item.height).max(), Kind::List(items.into())),
+            Collection::Map => {
+                let members = self.members(items)?;
+                (members.iter().map(|member| member.value.height).max(), Kind::Map(members.into()))
+            }
+        };
+        self.add(Node { at, height: tallest.unwrap_or(0) + 1, kind }, anchor, size_before);
+        Ok(())
+    }
+
+    pub fn alias(&mut self, anchor: usize, at: Position) -> Result<(), Fault> {
+        let (node, size) =
+            self.anchors.get(&anchor).cloned().ok_or_else(|| at.fault("an alias cannot stand inside its own anchor"))?;
+        self.check_nesting(node.height, at)?;
+        let limit = self.context.limits.definition_bytes.saturating_mul(ALIAS_FACTOR);
+        self.aliased = self.aliased.saturating_add(size);
+        if self.aliased > limit {
+            return Err(at.fault(format!("the aliases so far stand for {} bytes; the limit is {limit}", self.aliased)));
+        }
+        self.size += size - NODE_BYTES;
+        self.add(Node { at, ..node }, None, self.size);
+        Ok(())
+    }
+
+    fn check_nesting(&self, height: usize, at: Position) -> Result<(), Fault> {
+        if self.open.len() + height > MAX_NESTING {
+            return Err(at.fault(format!("lists and maps nest deeper than the limit of {MAX_NESTING} levels")));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, node: Node, anchor: Anchor, size_before: usize) {
+        self.size += NODE_BYTES;
+        if let Some(anchor) = anchor {
+            self.anchors.insert(anchor, (node.clone(), self.size - size_before));
+        }
+        match self.open.last_mut() {
+            Some(parent) => parent.items.push(node),
+            None => self.root = Some(node),
+        }
+    }
+
+    /// A map's own keys win over merged ones, and an earlier merge over a later.
+    fn members(&self, items: Vec<Node>) -> Result<Vec<Member>, Fault> {
+        let mut members = Vec::with_capacity(items.len() / 2);
+        let mut merged = Vec::new();
+        let mut keys = HashSet::with_capacity(members.capacity());
+        let mut items = items.into_iter();
+        while let (Some(Node { at, kind, .. }), Some(value)) = (items.next(), items.next()) {
+            match kind {
+                Kind::Bare(key) if key == "<<" => merge(&value, &mut merged)?,
+                Kind::Bare(key) | Kind::Quoted(key) if keys.insert(key.clone()) => {
+                    members.push(Member { key, at, value });
+                }
+                Kind::Bare(key) | Kind::Quoted(key) => {
+                    self.context.fault(at, format!("duplicate key {}", quoted(&key)));
+                }
+                Kind::List(_) | Kind::Map(_) => {
+                    return Err(at.fault("a key must be text; put a value that starts with { or [ in quotes"));
+                }
+            }
+        }
+        merged.retain(|member| keys.insert(member.key.clone()));
+        members.splice(0..0, merged);
+        Ok(members)
+    }
+}
+
+fn merge(value: &Node, merged: &mut Vec<Member>) -> Result<(), Fault> {
+    let sources = match &value.kind {
+        Kind::List(sources) => sources,
+        _ => std::slice::from_ref(value),
+    };
+    for source in sources {
+        let Kind::Map(members) = &source.kind else {
+            return Err(source.at.fault("`<<` takes a map or a list of maps"));
+        };
+        merged.extend_from_slice(members);
+    }
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! YAML 1.2.
+
+use serde_saphyr::granit_parser::{
+    ErrorKind, Event, Marker, Options, Parser, ScalarStyle, ScanError, Span, Tag,
+};
+
+use super::{
+    Kind, Position,
+    tree::{Collection, MAX_NESTING, Tree},
+};
+use crate::{definition::context::quoted, model::Fault};
+
+pub fn read(source: &str, tree: &mut Tree) -> Result<(), Fault> {
+    let mut options = Options::default();
+    options.flow_nesting_limit = MAX_NESTING + 1;
+    options.block_nesting_limit = MAX_NESTING + 1;
+    let mut documents = 0;
+    for event in Parser::new_from_str_with_options(source, options) {
+        let (event, span) = event.map_err(|error| syntax_fault(source, &error))?;
+        let at = position(&span.start);
+        let tag = event.tag().map(|tag| core_type(tag, &span)).transpose()?;
+        let anchor = event.anchor_id();
+        match &event {
+            Event::DocumentStart { .. } => documents += 1,
+            // A `---` that nothing follows starts no second definition.
+            Event::Scalar { .. } if documents > 1 && span.is_empty() => {}
+            _ if documents > 1 && event.is_node() => {
+                return Err(at.fault("a definition is one document, and a second one starts here"));
+            }
+            Event::Scalar { value, style, .. } => {
+                let is_bare = tag.map_or(*style == ScalarStyle::Plain, |tag| tag != "str");
+                tree.scalar(if is_bare { Kind::Bare } else { Kind::Quoted }, value, at, anchor);
+            }
+            Event::Alias { anchor_id, .. } => tree.alias(*anchor_id, at)?,
+            Event::SequenceStart { .. } => tree.open(Collection::List, at, anchor)?,
+            Event::MappingStart { .. } => tree.open(Collection::Map, at, anchor)?,
+            Event::SequenceEnd | Event::MappingEnd => tree.close()?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Any other tag is refused: to drop it would turn `when: ! paid` into its opposite.
+fn core_type<'a>(tag: &'a Tag, span: &Span) -> Result<&'a str, Fault> {
+    tag.core_suffix().ok_or_else(|| {
+        position(&span.tag_start().unwrap_or(span.start)).fault(format!(
+            "YAML reads {} as a tag; put a value that starts with ! in quotes",
+            quoted(&tag.original())
+        ))
+    })
+}
+
+fn syntax_fault(source: &str, error: &ScanError) -> Fault {
+    let line = source.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
+    let advice = match error.kind() {
+        ErrorKind::UnexpectedCharacter { .. }
+        | ErrorKind::MissingAnchorOrAliasName
+        | ErrorKind::InvalidBlockScalarHeader => "; put a value that starts with a symbol in quotes",
+        ErrorKind::ExpectedFlowMappingSeparator | ErrorKind::ExpectedFlowSequenceSeparator
+            if line.contains("${") =>
+        {
+            "; inside { } or [ ], put a value that holds ${ } in quotes"
+        }
+        ErrorKind::MappingValueNotAllowed => "; check the indentation, and put a value that holds `: ` in quotes",
+        _ => "",
+    };
+    position(error.marker()).fault(format!("invalid YAML: {}{advice}", error.info()))
+}
+
+fn position(marker: &Marker) -> Position {
+    let narrow = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
+    Position { line: narrow(marker.line()), column: narrow(marker.col() + 1) }
+}

@@ -1,0 +1,124 @@
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::*;
+
+fn env(source: &str) -> Value {
+    Value::Object(plan(source).env.as_ref().clone())
+}
+
+fn with_env(env: &str) -> String {
+    format!("name: p\npipeline: [{{task: a, name: Set}}]\nenv: {env}\n")
+}
+
+#[test]
+fn files_as_people_save_them_give_the_same_plan() {
+    let yaml = "name: p\nenv:\n  url: http://x/y\npipeline:\n  - task: a\n    name: Set\n";
+    let json = r#"{"name": "p", "env": {"url": "http://x/y"}, "pipeline": [{"task": "a", "name": "Set"}]}"#;
+    for source in [
+        format!("\u{feff}{}", yaml.replace('\n', "\r\n")),
+        format!("# title\n---\n{yaml}...\n"),
+        format!("%YAML 1.2\n---\n{yaml}---\n"),
+        "{name: p, env: {url: http://x/y}, pipeline: [{task: a, name: Set}]}".to_owned(),
+        r#"{"name": "p", "env": {"url": http://x/y}, "pipeline": [{"task": a, "name": Set}]} # YAML"#.to_owned(),
+        format!("\u{feff}// the \"title\r\n{}// end", json.replace(", ", ", // été\r\n\t")),
+        json.replace('/', "\\/").replace(": ", ":"),
+        json.replace("}]}", ",}, // last\n],}"),
+    ] {
+        assert_eq!(env(&source), json!({"url": "http://x/y"}), "{source}");
+        assert!(plan(&source).slots.contains_key("a"));
+    }
+}
+
+#[test]
+fn scalars_follow_the_core_schema() {
+    for (text, value) in [
+        ("[NO, on, yes, True, false]", json!(["NO", "on", "yes", true, false])),
+        ("[~, null, '', 'null']", json!([null, null, "", "null"])),
+        ("[007, 0x1F, 0o17, +5, 1_000, 12:30, 2027-01-01]", json!([7, 31, 15, 5, "1_000", "12:30", "2027-01-01"])),
+        ("[1.10, .5, 1e3, 1.2.3, inf, NaN, .]", json!([1.1, 0.5, 1000.0, "1.2.3", "inf", "NaN", "."])),
+        ("[18446744073709551615, -9223372036854775808]", json!([u64::MAX, i64::MIN])),
+        ("[!!str 5, !!int '5', \"\\u0000\"]", json!(["5", 5, "\0"])),
+        ("{on: 1, 2: b, 1.10: c}", json!({"on": 1, "2": "b", "1.10": "c"})),
+    ] {
+        assert_eq!(env(&with_env(&format!("{{v: {text}}}")))["v"], value, "{text}");
+    }
+}
+
+#[test]
+fn json_strings_are_kept_whole() {
+    let source = r#"{"name": "p", "children": [], "env": {"<<": "\ud83d\ude00 \u0000 \" // \\", "n": 1e2}}"#;
+    assert_eq!(env(source), json!({"<<": "😀 \0 \" // \\", "n": 100.0}));
+}
+
+#[test]
+fn own_keys_beat_merged_ones_and_earlier_merges_beat_later() {
+    let merged = env(&with_env("{a: &a {x: 1, y: 1}, b: &b {y: 2, z: 2}, c: {x: 3, <<: [*a, *b]}}"));
+    assert_eq!(merged["c"], json!({"x": 3, "y": 1, "z": 2}));
+}
+
+#[test]
+fn unreadable_values_are_refused_at_their_place() {
+    for (text, words) in [
+        ("{n: §18446744073709551616}", "64 bits"),
+        ("{n: §-9223372036854775809}", "64 bits"),
+        ("{n: §0x10000000000000000}", "64 bits"),
+        ("{n: §1e999}", "too large"),
+        ("{n: [§-.inf]}", "not finite"),
+        ("{n: §.nan}", "not finite"),
+        ("{é: 1, §é: 2}", "duplicate key `é`"),
+        ("{n: §! paid}", "quotes"),
+        ("{n: §@any}", "quotes"),
+        ("{n: $§{ x }}", "quotes"),
+        ("{n: {§{ x }}}", "quotes"),
+        ("{<<: §5}", "`<<` takes a map"),
+        ("&a {n: §*a}", "its own anchor"),
+        ("{n: §*nowhere}", "anchor"),
+        ("{}\n---\n§name: q", "second"),
+    ] {
+        assert_fault(&with_env(text), words);
+    }
+}
+
+#[test]
+fn unreadable_documents_are_refused_at_their_place() {
+    for (source, words) in [
+        ("§", "empty"),
+        ("§# nothing\n---\n", "empty"),
+        ("§- a", "must be a map"),
+        ("{\n  \"name\": \"é\"§ // why\n\n  \"children\": []\n}", "comma"),
+        ("{\"name\": \"p\", \"children\": [{}§\n{}]}", "comma"),
+        ("{\"name\": \"p\", \"children\": [], \"env\": {\"v\": [1§\n2]}}", "comma"),
+        ("{\"name\": \"p\", // why\n \"children\": §yes}", "invalid JSON"),
+        ("{\"name\": §\"\\ud83d\"}", "invalid JSON"),
+        ("{\"name\": \"p\", // é\r\n\t\"children\": [], §\"name\": \"q\"}", "duplicate key"),
+        ("{\"name\": \"p\", \"children\": [], \"env\": {\"v\": §18446744073709551616}}", "64 bits"),
+    ] {
+        assert_fault(source, words);
+    }
+}
+
+const SAMPLES: [&str; 3] = [
+    "name: p\nenv: &e {a: 1}\npipeline:\n- {task: a, name: Loop, params: {Until: x, Pipeline: q}, compensate: U}\n\
+     - {task: b, name: '@any', depends: [{task: a, properties: *e}], when: tasks.a.output}\n",
+    "{\"name\": \"é\", // why\n\"begin\": \"a\", \"end\": \"b\", \"stateMachine\": {\"a\": [{\"event\": \"e\", \
+     \"end\": \"b\", \"error\": \"1=a\", \"component\": \"C\"}]}}",
+    "name: f\nflow: [{node: a, type: start, processor: P, next: {X: b, Y: null}}, {node: b, type: end}]",
+];
+
+proptest! {
+    #[test]
+    fn a_damaged_file_gives_a_plan_or_faults_with_places(
+        sample in prop::sample::select(&SAMPLES[..]),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..4usize, "[]\\[{}:,\"'#*&/\\\\ \néab1-]{0,2}"), 1..4),
+    ) {
+        let mut source: Vec<char> = sample.chars().collect();
+        for (at, removed, inserted) in edits {
+            let at = at.index(source.len());
+            source.splice(at..source.len().min(at + removed), inserted.chars());
+        }
+        if let Err(faults) = compile(&String::from_iter(source), &Limits::default()) {
+            prop_assert!(!faults.is_empty() && faults.iter().all(|fault| fault.line > 0 && fault.column > 0));
+        }
+    }
+}
