@@ -7,6 +7,8 @@ pub mod builtins;
 #[cfg(feature = "server")]
 pub mod calls;
 #[cfg(feature = "server")]
+pub mod definition;
+#[cfg(feature = "server")]
 pub mod expr;
 pub mod model;
 #[cfg(feature = "server")]

@@ -73,7 +73,8 @@ impl Context {
     /// As [`Self::unknown`], for a set that is small enough to list.
     pub fn not_one_of<'c>(&self, at: Position, what: &str, word: &str, all: &[&'c str]) -> Option<&'c str> {
         let meant = self.nearest(word, all.iter().copied());
-        let known = if all.is_empty() { "there are none".to_owned() } else { format!("known: {}", all.join(", ")) };
+        let known =
+            if all.is_empty() { "there are none".to_owned() } else { format!("known: {}", all.join(", ")) };
         self.fault(at, format!("unknown {what} {} ({known}){}", quoted(word), suggestion(meant)));
         meant
     }
@@ -139,7 +140,9 @@ impl Quota {
 
     fn fault(&self) -> Option<Fault> {
         let Self { what, limit, used, passed_at } = self;
-        Some(passed_at.get()?.fault(format!("the definition has {} {what}; the limit is {limit}", used.get())))
+        Some(
+            passed_at.get()?.fault(format!("the definition has {} {what}; the limit is {limit}", used.get())),
+        )
     }
 }
 

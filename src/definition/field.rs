@@ -110,7 +110,9 @@ impl<'a> Field<'a> {
 
     pub fn count(self) -> Option<u32> {
         let count = self.bare().and_then(|value| u32::try_from(value.as_u64()?).ok());
-        count.filter(|&count| count > 0).or_else(|| self.expected(&format!("a whole number from 1 to {}", u32::MAX)))
+        count
+            .filter(|&count| count > 0)
+            .or_else(|| self.expected(&format!("a whole number from 1 to {}", u32::MAX)))
     }
 
     pub fn duration(self) -> Option<Duration> {
@@ -119,7 +121,11 @@ impl<'a> Field<'a> {
 
     pub fn positive_duration(self) -> Option<Duration> {
         let duration = self.duration()?;
-        if duration.is_zero() { self.refuse("must be longer than zero; leave it out for none") } else { Some(duration) }
+        if duration.is_zero() {
+            self.refuse("must be longer than zero; leave it out for none")
+        } else {
+            Some(duration)
+        }
     }
 
     pub fn choice<T: FromStr + VariantNames>(self, what: &str) -> Option<T> {
@@ -165,7 +171,11 @@ impl<'a> Field<'a> {
 
     pub fn within_depth(self, depth: usize) -> Option<()> {
         let limit = self.context.limits.value_depth;
-        if depth > limit { self.refuse(&format!("nests {depth} levels deep; the limit is {limit}")) } else { Some(()) }
+        if depth > limit {
+            self.refuse(&format!("nests {depth} levels deep; the limit is {limit}"))
+        } else {
+            Some(())
+        }
     }
 
     /// The value as data, in which null is a value.
@@ -210,7 +220,10 @@ impl<'a> Object<'a> {
         let known = || keys.iter().flat_map(|group| group.iter().copied());
         let mut object = Self { field, members: Vec::new(), misspelt: Vec::new() };
         for member in members {
-            let key = SPELLINGS.iter().find(|(written, _)| *written == member.key).map_or(member.key, |pair| pair.1);
+            let key = SPELLINGS
+                .iter()
+                .find(|(written, _)| *written == member.key)
+                .map_or(member.key, |pair| pair.1);
             if known().any(|known| known == key) {
                 object.insert(Field { key, ..member });
             } else {
@@ -236,7 +249,8 @@ impl<'a> Object<'a> {
         match self.get(member.key) {
             Some(other) if !member.is_null() => {
                 let (first, second) = (other.key_at.min(member.key_at), other.key_at.max(member.key_at));
-                let message = format!("{} is given twice: it is also on line {}", quoted(member.key), first.line);
+                let message =
+                    format!("{} is given twice: it is also on line {}", quoted(member.key), first.line);
                 self.field.context.fault(second, message);
             }
             _ => self.members.push(member),

@@ -162,11 +162,16 @@ pub enum Body {
     /// A flow node with no processor.
     Nothing,
     Wait,
-    Pause { schema: Option<Schema> },
+    Pause {
+        schema: Option<Schema>,
+    },
     Any,
     Not,
     Sub(Nested),
-    Loop { pipeline: Nested, until: Option<Expression> },
+    Loop {
+        pipeline: Nested,
+        until: Option<Expression>,
+    },
     /// Its tasks, each after all that it depends on.
     Graph(Vec<Slot>),
     Sequence(Sequence),
@@ -286,7 +291,9 @@ pub enum StateKind {
     /// Waits until one of these is taken.
     Await(Vec<Transition>),
     Node(FlowNode),
-    End { fails: bool },
+    End {
+        fails: bool,
+    },
 }
 
 #[derive(Debug)]

@@ -49,9 +49,19 @@ type Catalogue<'a> = &'a dyn Fn(&str) -> Option<(u32, Arc<Plan>)>;
 impl Program {
     /// Refuses an unknown name, a cycle of names, a nested plan with a lock, and more than
     /// `max_depth` levels below the root.
-    pub fn link(plan: Arc<Plan>, version: u32, published: Catalogue, max_depth: usize) -> Result<Self, LinkError> {
-        let mut linker =
-            Linker { published, max_depth, trail: vec![plan.name.clone()], linked: HashMap::new(), has_finally: false };
+    pub fn link(
+        plan: Arc<Plan>,
+        version: u32,
+        published: Catalogue,
+        max_depth: usize,
+    ) -> Result<Self, LinkError> {
+        let mut linker = Linker {
+            published,
+            max_depth,
+            trail: vec![plan.name.clone()],
+            linked: HashMap::new(),
+            has_finally: false,
+        };
         if let Err(message) = linker.height(&plan, 0) {
             return Err(LinkError { through: linker.trail.get(1).cloned(), message });
         }
@@ -114,8 +124,8 @@ impl Linker<'_> {
 
     fn fetch(&mut self, name: &Name, depth: usize) -> Result<usize, String> {
         let way = || if self.trail.len() > 2 { format!(" ({})", arrows(&self.trail)) } else { String::new() };
-        let (version, plan) =
-            (self.published)(name).ok_or_else(|| format!("unknown pipeline `{name}`: it is not published{}", way()))?;
+        let (version, plan) = (self.published)(name)
+            .ok_or_else(|| format!("unknown pipeline `{name}`: it is not published{}", way()))?;
         if plan.lock.is_some() {
             return Err(format!("the pipeline `{name}` has a `lock`, so it cannot be nested{}", way()));
         }

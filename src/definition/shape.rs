@@ -19,7 +19,8 @@ impl Program {
             if !compared.insert((Arc::as_ptr(old), Arc::as_ptr(new))) {
                 continue;
             }
-            compare(old, new).map_err(|(step, difference)| format!("{} {difference}", describe(&prefix, step)))?;
+            compare(old, new)
+                .map_err(|(step, difference)| format!("{} {difference}", describe(&prefix, step)))?;
             for step in &old.steps {
                 let counterpart = &new.steps[new.slots[&step.name]];
                 if let Some((old, new)) = step.body.nested().zip(counterpart.body.nested()) {
@@ -32,7 +33,9 @@ impl Program {
 }
 
 fn compare<'a>(old: &'a Plan, new: &'a Plan) -> Result<(), (&'a Step, String)> {
-    let only_in = |plan: &'a Plan, other: &'a Plan| plan.steps.iter().filter(|step| !other.slots.contains_key(&step.name));
+    let only_in = |plan: &'a Plan, other: &'a Plan| {
+        plan.steps.iter().filter(|step| !other.slots.contains_key(&step.name))
+    };
     let removed = only_in(old, new).map(|step| (step, "is not in the new version"));
     let added = only_in(new, old)
         .filter(|step| !matches!(step.role, Role::Undo | Role::Listener | Role::Hook))
@@ -53,7 +56,9 @@ fn compare<'a>(old: &'a Plan, new: &'a Plan) -> Result<(), (&'a Step, String)> {
 }
 
 fn difference((old, step): (&Plan, &Step), (new, counterpart): (&Plan, &Step)) -> Option<String> {
-    if step.role != counterpart.role || names(old, step.parent.as_slice()).ne(names(new, counterpart.parent.as_slice())) {
+    if step.role != counterpart.role
+        || names(old, step.parent.as_slice()).ne(names(new, counterpart.parent.as_slice()))
+    {
         return Some("stands in another place".to_owned());
     }
     if let Some(source) = sources(old, step).symmetric_difference(&sources(new, counterpart)).next() {
@@ -78,7 +83,8 @@ fn holds_steps(body: &Body) -> bool {
 /// A state that the other machine lacks, or has as another kind.
 fn unmatched_state<'a>(machine: &'a Machine, other: &Machine) -> Option<&'a str> {
     let kind_in_other = |name| other.state(name).map(|index| discriminant(&other.states[index].kind));
-    let state = machine.states.iter().find(|state| kind_in_other(&state.name) != Some(discriminant(&state.kind)))?;
+    let state =
+        machine.states.iter().find(|state| kind_in_other(&state.name) != Some(discriminant(&state.kind)))?;
     Some(&state.name)
 }
 

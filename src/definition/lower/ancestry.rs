@@ -37,16 +37,18 @@ impl Builder<'_> {
 
     pub fn check_mentions(&self) {
         let is_task = |slot: &Slot| self.steps[*slot].role.is_task();
+        let tasks: Vec<_> =
+            self.steps.iter().filter(|step| step.role.is_task()).map(|step| &*step.name).collect();
         let mut questions = Vec::new();
         for mention in &self.mentions {
             let name = || quoted(&mention.task);
             match (self.slots.get(&mention.task).copied().filter(is_task), mention.sight) {
                 (_, Sight::NoTask) => {
-                    self.context.fault(mention.at, format!("the task {} has not run when this is evaluated", name()));
+                    self.context
+                        .fault(mention.at, format!("the task {} has not run when this is evaluated", name()));
                 }
                 (None, _) => {
-                    let tasks = self.steps.iter().filter(|step| step.role.is_task()).map(|step| &*step.name);
-                    let meant = suggestion(self.context.nearest(&mention.task, tasks));
+                    let meant = suggestion(self.context.nearest(&mention.task, tasks.iter().copied()));
                     self.context.fault(mention.at, format!("`tasks` has no task {}{meant}", name()));
                 }
                 (Some(_), Sight::EveryTask) => {}
@@ -78,9 +80,12 @@ impl Builder<'_> {
                     ancestors[slot] |= ancestors[edge.source] | bit(edge.source);
                 }
             }
-            for question in batch.iter().filter(|question| ancestors[question.of] & bit(question.ancestor) == 0) {
+            for question in
+                batch.iter().filter(|question| ancestors[question.of] & bit(question.ancestor) == 0)
+            {
                 let (ancestor, of) = (quoted(&question.mention.task), quoted(&self.steps[question.of].name));
-                let message = format!("the task {ancestor} is not an ancestor of {of}, so it may not have run yet");
+                let message =
+                    format!("the task {ancestor} is not an ancestor of {of}, so it may not have run yet");
                 self.context.fault(question.mention.at, message);
             }
         }

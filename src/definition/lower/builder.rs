@@ -98,7 +98,11 @@ impl<'a> Builder<'a> {
             }
             Entry::Occupied(taken) => {
                 let other = self.named_at.get(taken.get()).copied().unwrap_or(at);
-                let message = format!("duplicate id {}: it is also on line {}", quoted(taken.key()), other.min(at).line);
+                let message = format!(
+                    "duplicate id {}: it is also on line {}",
+                    quoted(taken.key()),
+                    other.min(at).line
+                );
                 self.context.fault(other.max(at), message);
             }
         }

@@ -1,6 +1,6 @@
 //! A call of a built-in, whose parameters are checked against its description.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use super::{
     builder::Builder,
@@ -8,12 +8,10 @@ use super::{
     params::{Access, Argument, Arguments, Form, Written},
 };
 use crate::{
-    builtins::{Builtin, Kind, Need, Pure},
+    builtins::{Builtin, Kind, Need, Pure, Remote, Type},
     definition::{Body, Nested, Slot, context::quoted, field::Field, syntax::Position},
     expr::{Dialect, Param, Params, Schema},
 };
-
-const REMOTE_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl<'a> Builder<'a> {
     pub fn builtin(&mut self, slot: Slot, builtin: &Builtin, at: Position, given: Arguments<'a>) {
@@ -40,9 +38,12 @@ impl<'a> Builder<'a> {
         };
         let is_remote = matches!(builtin.kind, Kind::Remote(_));
         let access = Access { sight, secrets: is_remote };
-        let params: Vec<_> = arguments.iter().filter_map(|argument| self.checked(builtin, argument, access)).collect();
+        let params: Vec<_> =
+            arguments.iter().filter_map(|argument| self.checked(builtin, argument, access)).collect();
         if matches!(builtin.kind, Kind::Any) {
-            self.needs.extend(arguments.iter().find(|argument| argument.name == "Need").map(|need| (slot, need.at)));
+            self.needs.extend(
+                arguments.iter().find(|argument| argument.name == "Need").map(|need| (slot, need.at)),
+            );
         }
         let lowered = match body {
             Some(body) => Some((body, params)),
@@ -55,12 +56,16 @@ impl<'a> Builder<'a> {
             let step = &mut self.steps[slot];
             step.body = body;
             step.params = Params::new(params);
-            step.timeout = is_remote.then_some(REMOTE_TIMEOUT);
+            step.timeout = is_remote.then_some(Remote::TIMEOUT);
         }
     }
 
     /// Drops unknown and repeated arguments. Also gives the inputs that unknown ones were meant for.
-    fn under_documented_names(&self, builtin: &Builtin, arguments: Vec<Argument<'a>>) -> (Vec<Argument<'a>>, Vec<&'static str>) {
+    fn under_documented_names(
+        &self,
+        builtin: &Builtin,
+        arguments: Vec<Argument<'a>>,
+    ) -> (Vec<Argument<'a>>, Vec<&'static str>) {
         if builtin.open {
             return (arguments, Vec::new());
         }
@@ -68,7 +73,11 @@ impl<'a> Builder<'a> {
         for argument in arguments {
             match builtin.input(argument.name) {
                 Some(input) if known.iter().any(|earlier| earlier.name == input.name) => {
-                    let message = format!("{} gives the parameter `{}` a second time", quoted(argument.name), input.name);
+                    let message = format!(
+                        "{} gives the parameter `{}` a second time",
+                        quoted(argument.name),
+                        input.name
+                    );
                     self.context.fault(argument.at, message);
                 }
                 Some(input) => known.push(Argument { name: input.name, ..argument }),
@@ -83,7 +92,13 @@ impl<'a> Builder<'a> {
     }
 
     /// Whether every required input is there. To a built-in, null is absent.
-    fn check_presence(&self, builtin: &Builtin, at: Position, arguments: &[Argument], meant: &[&str]) -> bool {
+    fn check_presence(
+        &self,
+        builtin: &Builtin,
+        at: Position,
+        arguments: &[Argument],
+        meant: &[&str],
+    ) -> bool {
         let given = |name: &str| {
             let argument = arguments.iter().find(|argument| argument.name == name)?;
             argument.value.is_none_or(|written| !written.field.is_null()).then_some(argument.at)
@@ -105,7 +120,8 @@ impl<'a> Builder<'a> {
                     self.context.fault(at, format!("{} needs the parameter `{}`", builtin.name, wanted()));
                 }
                 [first, second] => {
-                    self.context.fault(first.max(second), format!("{} takes `{}`, not both", builtin.name, wanted()));
+                    self.context
+                        .fault(first.max(second), format!("{} takes `{}`, not both", builtin.name, wanted()));
                 }
                 _ => {}
             }
@@ -115,14 +131,13 @@ impl<'a> Builder<'a> {
 
     fn checked(&mut self, builtin: &Builtin, argument: &Argument, access: Access) -> Option<(String, Param)> {
         let written @ Written { field, form } = argument.value?;
-        let is_code = builtin.name == "Expression" && argument.name == "Expr";
+        let is_code = builtin.input(argument.name).is_some_and(|input| input.kind == Type::Expression);
         let param = if is_code && matches!(form, Form::Short | Form::Literal) && !field.is_null() {
             Param::Literal(field.text()?.into())
         } else {
             self.param(written, access)?
         };
-        if !builtin.open
-            && let Some(value) = param.constant()
+        if let Some(value) = param.constant().filter(|value| !value.is_null())
             && let Err(message) = builtin.check(argument.name, &value)
         {
             field.fault(message);
@@ -150,7 +165,7 @@ impl<'a> Builder<'a> {
                 Some((Body::Pure(pure), params))
             }
             Err((name, message)) => {
-                self.context.fault(place(&name).unwrap_or(at), format!("in `{name}`: {message}"));
+                self.context.fault(place(&name).unwrap_or(at), message);
                 None
             }
         }

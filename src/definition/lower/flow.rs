@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     definition::{
-        Body, Exhausted, FlowNode, Machine, Role, Route, RouteWhen, Sequence, Slot, State, StateIndex, StateKind,
+        Body, FlowNode, Machine, Role, Route, RouteWhen, Sequence, Slot, State, StateIndex, StateKind,
         context::quoted,
         field::{Field, Object, every},
         plan::loose_name,
@@ -79,14 +79,16 @@ impl<'a> Builder<'a> {
     fn state(&mut self, machine: Slot, node: &Node<'a>, nodes: &Nodes) -> Option<State> {
         let Node { name, at, kind, object } = node;
         if *kind == Some(Type::End) {
-            object.forbid(&[&["processor", "next", "recheck"], OPTION_KEYS].concat(), "is not allowed on an `end` node");
+            object.forbid(
+                &[&["processor", "next", "recheck"], OPTION_KEYS].concat(),
+                "is not allowed on an `end` node",
+            );
             return Some(State { name: name.clone(), kind: StateKind::End { fails: object.flag("fails") } });
         }
         let task = self.add(Role::FlowTask, Some(machine));
         self.name(task, name.clone(), *at);
         if let Some(processor) = object.get("processor") {
-            self.task(task, names::component(processor, None).map(|name| (name, processor)), object, Vec::new());
-            self.steps[task].retry.then = Exhausted::Block;
+            self.task(task, names::component(processor, None), object, Vec::new());
         } else if !object.is_misspelt("processor") {
             object.forbid(OPTION_KEYS, "is about a processor, and this node has none");
         }
@@ -94,7 +96,13 @@ impl<'a> Builder<'a> {
         object.forbid(&["fails"], "is allowed only on an `end` node");
         let recheck = object.get("recheck").and_then(Field::positive_duration);
         let routes = self.routes(object.require_nullable("next")?, nodes)?;
-        let node = FlowNode { task, pause: kind == Type::Pause, transient: kind == Type::Transient, recheck, routes };
+        let node = FlowNode {
+            task,
+            pause: kind == Type::Pause,
+            transient: kind == Type::Transient,
+            recheck,
+            routes,
+        };
         Some(State { name: name.clone(), kind: StateKind::Node(node) })
     }
 
@@ -172,7 +180,10 @@ impl<'a> Nodes<'a> {
         let starts: Vec<_> = of_type(Type::Start).collect();
         for (_, extra) in starts.iter().skip(1) {
             let (first, extra_name) = (quoted(&starts[0].1.name), quoted(&extra.name));
-            flow.context.fault(extra.at, format!("a flow has one `start` node, and {first} and {extra_name} both are"));
+            flow.context.fault(
+                extra.at,
+                format!("a flow has one `start` node, and {first} and {extra_name} both are"),
+            );
         }
         if self.is_partial {
             return None;
@@ -196,7 +207,10 @@ impl<'a> Nodes<'a> {
             }
         }
         for (node, _) in self.list.iter().zip(is_reached).filter(|(_, is_reached)| !is_reached) {
-            let message = format!("the node {} is unreachable: no route leads to it from the start", quoted(&node.name));
+            let message = format!(
+                "the node {} is unreachable: no route leads to it from the start",
+                quoted(&node.name)
+            );
             node.object.field.context.fault(node.at, message);
         }
     }

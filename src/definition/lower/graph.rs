@@ -84,7 +84,10 @@ impl<'a> Builder<'a> {
             };
             if places.insert((slot, edge.source), at).is_some() {
                 let source = quoted(&self.steps[edge.source].name);
-                self.context.fault(at, format!("duplicate dependency {source}; join its conditions in one expression"));
+                self.context.fault(
+                    at,
+                    format!("duplicate dependency {source}; join its conditions in one expression"),
+                );
                 continue;
             }
             if properties.is_empty() {
@@ -102,7 +105,8 @@ impl<'a> Builder<'a> {
     fn edge(&mut self, slot: Slot, item: Field) -> Option<(Edge, Position)> {
         let (source, condition, properties) = if item.is_map() {
             let object = item.object(&[&["task", "condition", "properties"]])?;
-            let condition = object.get("condition").and_then(|field| self.condition(field, Sight::AncestorsOf(slot)));
+            let condition =
+                object.get("condition").and_then(|field| self.condition(field, Sight::AncestorsOf(slot)));
             let properties = params::plain_data(object.get("properties"));
             (object.require("task")?, condition, properties)
         } else {
@@ -110,7 +114,10 @@ impl<'a> Builder<'a> {
         };
         let (id, at) = (source.word()?, source.at());
         let Some(&source) = self.slots.get(id).filter(|&&source| source != ROOT) else {
-            let others = self.steps.iter().filter(|step| step.role == Role::Task && step.name != self.steps[slot].name);
+            let others = self
+                .steps
+                .iter()
+                .filter(|step| step.role == Role::Task && step.name != self.steps[slot].name);
             self.context.unknown(at, "dependency", id, others.map(|step| &*step.name));
             return None;
         };
@@ -145,8 +152,10 @@ impl<'a> Builder<'a> {
             Body::Any if edges == 0 => depends.fault("`@any` needs at least one dependency"),
             Body::Any => {
                 let need = step.params.get("Need").and_then(Param::constant).and_then(|need| need.as_f64());
-                if let Some((need, &at)) = need.filter(|&need| need > edges as f64).zip(self.needs.get(&slot)) {
-                    self.context.fault(at, format!("`Need` is {need}, more than the {edges} listed in `depends`"));
+                if let Some((need, &at)) = need.filter(|&need| need > edges as f64).zip(self.needs.get(&slot))
+                {
+                    self.context
+                        .fault(at, format!("`Need` is {need}, more than the {edges} listed in `depends`"));
                 }
             }
             _ => {}
@@ -157,7 +166,8 @@ impl<'a> Builder<'a> {
     /// cycle are left out.
     fn sort(&self, tasks: &[Slot], places: &EdgePlaces) -> Vec<Slot> {
         let mut unmet: Vec<usize> = self.steps.iter().map(|step| step.edges.incoming.len()).collect();
-        let mut ready: BinaryHeap<_> = tasks.iter().copied().filter(|&slot| unmet[slot] == 0).map(Reverse).collect();
+        let mut ready: BinaryHeap<_> =
+            tasks.iter().copied().filter(|&slot| unmet[slot] == 0).map(Reverse).collect();
         let mut order = Vec::with_capacity(tasks.len());
         while let Some(Reverse(slot)) = ready.pop() {
             order.push(slot);

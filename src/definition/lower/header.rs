@@ -45,8 +45,10 @@ impl<'a> Builder<'a> {
         let lock = top.get("lock").filter(|_| !is_nested).and_then(|field| self.lock(field));
         let finally = top.list("finally").into_iter().filter_map(|item| self.finally(item)).collect();
         let numbered = |key| top.list(key).into_iter().enumerate();
-        let listeners = numbered("listeners").filter_map(|(index, item)| self.listener(index, item)).collect();
-        let interceptors = numbered("interceptors").filter_map(|(index, item)| self.interceptor(index, item)).collect();
+        let listeners =
+            numbered("listeners").filter_map(|(index, item)| self.listener(index, item)).collect();
+        let interceptors =
+            numbered("interceptors").filter_map(|(index, item)| self.interceptor(index, item)).collect();
         // `version` is for readers; it only has to be text.
         top.get("version").and_then(Field::text);
         self.derive_names();
@@ -58,7 +60,10 @@ impl<'a> Builder<'a> {
             steps: self.steps,
             slots: self.slots,
             root: ROOT,
-            concurrency: top.get("concurrency").and_then(Field::count).map_or(DEFAULT_CONCURRENCY, |count| count as usize),
+            concurrency: top
+                .get("concurrency")
+                .and_then(Field::count)
+                .map_or(DEFAULT_CONCURRENCY, |count| count as usize),
             env: params::plain_data(top.get("env")),
             input: top.get("input").and_then(builtin::schema),
             result: result.unwrap_or(ResultSpec::Keys(Vec::new())),
@@ -78,7 +83,9 @@ impl<'a> Builder<'a> {
             return Some(ResultSpec::Computed(Params::new(self.open_params(arguments, access))));
         }
         let key = |item: Field| match item.word()? {
-            key if key.contains("${") => item.refuse("names a key; to compute one, write `result` as a map of name to value"),
+            key if key.contains("${") => {
+                item.refuse("names a key; to compute one, write `result` as a map of name to value")
+            }
             key => Some(key.to_owned()),
         };
         Some(ResultSpec::Keys(field.one_or_more().into_iter().filter_map(key).collect()))
@@ -94,7 +101,10 @@ impl<'a> Builder<'a> {
             (field, None, None)
         };
         key.word()?;
-        let key = self.param(Written { field: key, form: Form::Short }, Access { sight: Sight::NoTask, secrets: false })?;
+        let key = self.param(
+            Written { field: key, form: Form::Short },
+            Access { sight: Sight::NoTask, secrets: false },
+        )?;
         Some(Lock {
             key: Params::new(vec![("key".to_owned(), key)]),
             limit: limit.unwrap_or(1),
@@ -120,7 +130,11 @@ impl<'a> Builder<'a> {
         let sync = object.flag("sync");
         self.steps[step].retry.then = if sync { Exhausted::Block } else { Exhausted::Fail };
         let kinds = object.get("on").map(Field::one_or_more).unwrap_or_default();
-        Some(Listener { on: kinds.into_iter().filter_map(|kind| kind.choice("history entry")).collect(), sync, step })
+        Some(Listener {
+            on: kinds.into_iter().filter_map(|kind| kind.choice("history entry")).collect(),
+            sync,
+            step,
+        })
     }
 
     fn interceptor(&mut self, index: usize, item: Field<'a>) -> Option<Interceptor> {
@@ -131,7 +145,9 @@ impl<'a> Builder<'a> {
             return item.refuse("needs `before`, `after` or `error`");
         }
         let [before, after, error] = HOOKS.map(|hook| {
-            let slot = self.side_call(Role::Hook, None, object.get(hook)?);
+            let field = object.get(hook)?;
+            let slot = self.add(Role::Hook, None);
+            self.bare_call(slot, field);
             self.name(slot, format!("#{hook}{index}").into(), item.at());
             Some(slot)
         });

@@ -20,6 +20,9 @@ use crate::{
     model::Name,
 };
 
+/// Every state is matched against each item of `end`.
+const MAX_ENDS: usize = 1000;
+
 /// Every state that is named, with where it is first named.
 #[derive(Default)]
 struct States<'a>(IndexMap<&'a str, Position>);
@@ -55,7 +58,8 @@ impl<'a> Builder<'a> {
         let begin = node.require("begin").and_then(|begin| states.read(begin));
         let error = node.get("error").and_then(|error| states.read(error));
         let branch = Branch { parent: slot, ..branch };
-        let transitions: Vec<_> = declared.iter().map(|&state| self.transitions(state, &mut states, branch)).collect();
+        let transitions: Vec<_> =
+            declared.iter().map(|&state| self.transitions(state, &mut states, branch)).collect();
 
         let end = node.get("end").and_then(|field| ends(field, &mut states));
         let is_end_known = end.is_some() || !(node.get("end").is_some() || node.is_misspelt("end"));
@@ -87,22 +91,39 @@ impl<'a> Builder<'a> {
     }
 
     /// The first `declared` states are the keys of `stateMachine`.
-    fn report_dead_end(&self, name: &str, at: Position, states: &States, declared: usize, end: Option<&Pattern>) {
+    fn report_dead_end(
+        &self,
+        name: &str,
+        at: Position,
+        states: &States,
+        declared: usize,
+        end: Option<&Pattern>,
+    ) {
         let ends = end.into_iter().flat_map(|end| rule::comma_separated(end.source()));
         let others = states.0.keys().copied().take(declared).chain(ends).filter(|&other| other != name);
         let meant = suggestion(self.context.nearest(name, others));
-        self.context.fault(at, format!("the state {} has no transitions and does not match `end`{meant}", quoted(name)));
+        self.context.fault(
+            at,
+            format!("the state {} has no transitions and does not match `end`{meant}", quoted(name)),
+        );
     }
 
     /// Absent when the state lists none.
-    fn transitions(&mut self, state: Field<'a>, states: &mut States<'a>, branch: Branch<'_, 'a>) -> Option<Vec<Transition>> {
+    fn transitions(
+        &mut self,
+        state: Field<'a>,
+        states: &mut States<'a>,
+        branch: Branch<'_, 'a>,
+    ) -> Option<Vec<Transition>> {
         let items = if state.is_null() { Vec::new() } else { state.one_or_more() };
         let is_listed = !items.is_empty();
         let transition = |(index, item): (usize, Field<'a>)| {
             let place = format!("{}/{index}", state.key);
-            let Node { slot, guards, object } = self.node(item, item.members()?, NodeKind::Transition, &place, branch)?;
+            let Node { slot, guards, object } =
+                self.node(item, item.members()?, NodeKind::Transition, &place, branch)?;
             let end = object.get("end").and_then(|end| states.read(end));
-            let on_error = object.get("error").and_then(|error| error_routes(error, states)).unwrap_or_default();
+            let on_error =
+                object.get("error").and_then(|error| error_routes(error, states)).unwrap_or_default();
             Some(Transition { trigger: trigger(&object)?, guards, body: slot, end, on_error })
         };
         is_listed.then(|| items.into_iter().enumerate().filter_map(transition).collect())
@@ -112,7 +133,11 @@ impl<'a> Builder<'a> {
 /// Reads `end`. A state that it lists is one in which a run may start, even if nothing leads there.
 fn ends<'a>(field: Field<'a>, states: &mut States<'a>) -> Option<Pattern> {
     let pattern = rule::pattern(field)?;
-    if !pattern.source().trim_start().starts_with("NOT:") {
+    let count = rule::comma_separated(pattern.source()).count();
+    if count > MAX_ENDS {
+        return field.refuse(&format!("lists {count} states; the limit is {MAX_ENDS}"));
+    }
+    if !pattern.source().starts_with("NOT:") {
         let names = field.one_or_more().into_iter().filter_map(Field::text).flat_map(rule::comma_separated);
         for name in names.filter(|&name| name != "*") {
             states.index(name, field.at());
@@ -160,6 +185,6 @@ fn error_routes<'a>(field: Field<'a>, states: &mut States<'a>) -> Option<Vec<(Pa
         route("*", field.word()?, field);
     }
     // `*` stands for the rest, wherever it is written.
-    routes.sort_by_key(|(codes, _)| codes.source().trim() == "*");
+    routes.sort_by_key(|(codes, _)| codes.source() == "*");
     Some(routes)
 }

@@ -41,13 +41,17 @@ pub fn definition(field: Field, depth: usize) -> Option<Plan> {
     let mut builder = Builder::new(field, depth);
     let Some((language, body)) = body(&members) else {
         let keys = BODIES.map(|(key, _)| key);
-        let top = Object::new(field, members, &[header::KEYS, &keys, &["mapper", "match"], rule::MACHINE_KEYS]);
+        let top =
+            Object::new(field, members, &[header::KEYS, &keys, &["mapper", "match"], rule::MACHINE_KEYS]);
         if !keys.iter().any(|key| top.is_misspelt(key)) {
-            return field.refuse("needs a body: `pipeline`, `flow`, or a rule's `children`, `component` or `stateMachine`");
+            return field.refuse(
+                "needs a body: `pipeline`, `flow`, or a rule's `children`, `component` or `stateMachine`",
+            );
         }
         return None;
     };
-    let members = members.into_iter().filter(|member| language_of(member.key).is_none_or(|its| its == language));
+    let members =
+        members.into_iter().filter(|member| language_of(member.key).is_none_or(|its| its == language));
     let top = match language {
         Language::Pipeline => {
             builder.graph(body);
@@ -59,7 +63,8 @@ pub fn definition(field: Field, depth: usize) -> Option<Plan> {
             top
         }
         Language::Rule => {
-            let (top, node) = members.partition(|member| member.key == "match" || header::KEYS.contains(&member.key));
+            let (top, node) =
+                members.partition(|member| member.key == "match" || header::KEYS.contains(&member.key));
             let top = Object::new(field, top, &[header::KEYS, &["match"]]);
             builder.rule(field, node, top.get("match"));
             top
@@ -79,7 +84,10 @@ fn body<'a>(members: &[Field<'a>]) -> Option<(Language, Field<'a>)> {
     let mut bodies = present.filter_map(|&member| Some((language_of(member.key)?, member)));
     let (language, first) = bodies.next()?;
     for (_, other) in bodies.filter(|(other, _)| *other != language) {
-        other.key_fault(format!("a definition has one body, and this has both `{}` and `{}`", first.key, other.key));
+        other.key_fault(format!(
+            "a definition has one body, and this has both `{}` and `{}`",
+            first.key, other.key
+        ));
     }
     Some((language, first))
 }

@@ -8,6 +8,7 @@ use crate::{
     definition::{
         context::quoted,
         field::{Field, Object},
+        syntax::Position,
     },
     model::Name,
 };
@@ -42,23 +43,29 @@ pub fn id_from_component(component: &str) -> String {
     NOT_IN_ID.replace_all(name, "_").into_owned()
 }
 
+pub struct Component {
+    pub name: Name,
+    pub at: Position,
+}
+
 /// `Name` or `namespace/Name`, from one key or from two.
-pub fn component(field: Field, namespace: Option<Field>) -> Option<Name> {
+pub fn component(field: Field, namespace: Option<Field>) -> Option<Component> {
     let name = field.word()?.trim();
     let namespace = namespace.and_then(Field::text).map(str::trim).filter(|namespace| !namespace.is_empty());
     let full = match namespace {
-        Some(_) if name.contains('/') => return field.refuse("already has a namespace, so leave out `namespace`"),
+        Some(_) if name.contains('/') => {
+            return field.refuse("already has a namespace, so leave out `namespace`");
+        }
         Some(namespace) => format!("{namespace}/{name}"),
         None => name.to_owned(),
     };
     if full.split('/').any(str::is_empty) || full.contains(char::is_control) || full.contains("${") {
         return field.expected("a component, as `Name` or `namespace/Name`");
     }
-    Some(full.into())
+    Some(Component { name: full.into(), at: field.at() })
 }
 
-/// The component under `name` and `namespace`, and where it is written.
-pub fn named_component<'a>(object: &Object<'a>) -> Option<(Name, Field<'a>)> {
-    let field = object.require("name")?;
-    Some((component(field, object.get("namespace"))?, field))
+/// The component under `name` and `namespace`.
+pub fn named_component(object: &Object) -> Option<Component> {
+    component(object.require("name")?, object.get("namespace"))
 }

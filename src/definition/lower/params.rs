@@ -46,7 +46,9 @@ pub enum Form {
     /// Data in whose strings `${ }` is evaluated.
     Short,
     Literal,
-    Variable { required: bool },
+    Variable {
+        required: bool,
+    },
     Complex,
     Mapping,
 }
@@ -88,7 +90,9 @@ impl<'a> Written<'a> {
         if matches!(self.form, Form::Short | Form::Literal) {
             return Some(self.field);
         }
-        self.field.key_fault(format!("`{name}` is checked when the definition is published, so it must be a literal"));
+        self.field.key_fault(format!(
+            "`{name}` is checked when the definition is published, so it must be a literal"
+        ));
         None
     }
 }
@@ -106,17 +110,25 @@ impl<'a> Arguments<'a> {
         let written: Vec<_> = match options.get("params") {
             None => Vec::new(),
             Some(list) if list.is_list() => list.one_or_more().into_iter().map(Argument::long).collect(),
-            Some(map) if map.is_map() => {
-                map.members().into_iter().flatten().map(|field| Some(Argument::member(field, Form::Short))).collect()
-            }
+            Some(map) if map.is_map() => map
+                .members()
+                .into_iter()
+                .flatten()
+                .map(|field| Some(Argument::member(field, Form::Short)))
+                .collect(),
             Some(other) => vec![other.expected("a map, or a list of {name, type, ...}")],
         };
-        let is_partial = written.iter().any(Option::is_none) || options.is_misspelt("params") || options.is_misspelt("config");
+        let is_partial = written.iter().any(Option::is_none)
+            || options.is_misspelt("params")
+            || options.is_misspelt("config");
         let mut names = HashSet::new();
         let list = written.into_iter().flatten().chain(further).filter(|argument| {
             let is_new = names.insert(argument.name);
             if !is_new {
-                options.field.context.fault(argument.at, format!("the parameter {} is given twice", quoted(argument.name)));
+                options
+                    .field
+                    .context
+                    .fault(argument.at, format!("the parameter {} is given twice", quoted(argument.name)));
             }
             is_new
         });
@@ -149,7 +161,8 @@ fn refuse_secrets(field: Field) {
 impl Builder<'_> {
     /// Lowers arguments that may have any name and value.
     pub fn open_params(&mut self, arguments: Vec<Argument>, access: Access) -> Vec<(String, Param)> {
-        let lower = |argument: Argument| Some((argument.name.to_owned(), self.param(argument.value?, access)?));
+        let lower =
+            |argument: Argument| Some((argument.name.to_owned(), self.param(argument.value?, access)?));
         arguments.into_iter().filter_map(lower).collect()
     }
 
@@ -165,9 +178,8 @@ impl Builder<'_> {
         match form {
             Form::Variable { required } => Some(Param::Variable { key: field.word()?.to_owned(), required }),
             Form::Complex => every(field.items()?, inner).map(Param::List),
-            Form::Mapping => {
-                every(field.members()?, |member| Some((member.key.to_owned(), inner(member)?))).map(Param::Map)
-            }
+            Form::Mapping => every(field.members()?, |member| Some((member.key.to_owned(), inner(member)?)))
+                .map(Param::Map),
             Form::Literal => field.fits(depth).and_then(|()| field.data()).map(Param::Literal),
             Form::Short => field.fits(depth).and_then(|()| self.interpolated(field, access)),
         }

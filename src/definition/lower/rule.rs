@@ -36,7 +36,8 @@ const NODE_KEYS: &[&str] = &[
 ];
 
 /// The keys that are about a node's component.
-const OPTION_KEYS: &[&str] = &["params", "timeout", "queue_timeout", "retry", "limit", "always_pass", "compensate"];
+const OPTION_KEYS: &[&str] =
+    &["params", "timeout", "queue_timeout", "retry", "limit", "always_pass", "compensate"];
 
 pub const MACHINE_KEYS: &[&str] = &["begin", "end", "error"];
 
@@ -140,7 +141,7 @@ impl<'a> Builder<'a> {
         self.context.tasks.take(1, component.at())?;
         let slot = self.add(Role::RuleTask, Some(node));
         self.name_task(slot, object.get("name"));
-        self.task(slot, names::component(component, None).map(|name| (name, component)), object, attributes);
+        self.task(slot, names::component(component, None), object, attributes);
         Some(slot)
     }
 
@@ -148,7 +149,9 @@ impl<'a> Builder<'a> {
         match object.get("stateMachine") {
             Some(states) if kind != NodeKind::Transition => return self.machine(object, states, branch),
             Some(states) => {
-                states.key_fault("on a transition `end` and `error` are its own, so put this `stateMachine` on a child");
+                states.key_fault(
+                    "on a transition `end` and `error` are its own, so put this `stateMachine` on a child",
+                );
             }
             None if kind == NodeKind::Transition || object.is_misspelt("stateMachine") => {}
             None => object.forbid(MACHINE_KEYS, "is about a `stateMachine`, and this node has none"),
@@ -157,10 +160,11 @@ impl<'a> Builder<'a> {
     }
 
     fn guards(&mut self, object: &Object, guard_keys: &[&str]) -> Vec<Condition> {
-        let matches = guard_keys
-            .iter()
-            .filter_map(|&key| Some(Condition::Match { key: key.to_owned(), pattern: pattern(object.get(key)?)? }));
-        let condition = object.get("condition").and_then(|field| self.test(field, Dialect::Rule, Sight::EveryTask));
+        let matches = guard_keys.iter().filter_map(|&key| {
+            Some(Condition::Match { key: key.to_owned(), pattern: pattern(object.get(key)?)? })
+        });
+        let condition =
+            object.get("condition").and_then(|field| self.test(field, Dialect::Rule, Sight::EveryTask));
         matches.chain(condition).collect()
     }
 }
@@ -193,7 +197,9 @@ fn split_attributes<'a>(
         match in_use.iter().flat_map(|group| group.iter()).find(|key| !is_input && is_slip(member.key, key)) {
             Some(&meant) => {
                 let (key, hint) = (quoted(member.key), suggestion(Some(meant)));
-                member.key_fault(format!("unknown key {key}{hint} A parameter of that name goes under `params`"));
+                member.key_fault(format!(
+                    "unknown key {key}{hint} A parameter of that name goes under `params`"
+                ));
                 slips.push(meant);
             }
             None if member.is_null() => {}
@@ -217,11 +223,19 @@ fn read_guard_keys(field: Field<'_>) -> Vec<&str> {
     let mut keys = Vec::new();
     for item in field.one_or_more() {
         for key in item.word().into_iter().flat_map(comma_separated) {
-            if [NODE_KEYS, OPTION_KEYS, MACHINE_KEYS, TRANSITION_KEYS].iter().any(|group| group.contains(&key)) {
-                item.fault(format!("{} already has a meaning on a node, so it cannot be a guard", quoted(key)));
+            if [NODE_KEYS, OPTION_KEYS, MACHINE_KEYS, TRANSITION_KEYS]
+                .iter()
+                .any(|group| group.contains(&key))
+            {
+                item.fault(format!(
+                    "{} already has a meaning on a node, so it cannot be a guard",
+                    quoted(key)
+                ));
             } else if keys.len() == MAX_GUARD_KEYS || key.chars().count() > names::MAX_NAME_CHARS {
                 let longest = names::MAX_NAME_CHARS;
-                field.fault(format!("`match` takes up to {MAX_GUARD_KEYS} keys of up to {longest} characters"));
+                field.fault(format!(
+                    "`match` takes up to {MAX_GUARD_KEYS} keys of up to {longest} characters"
+                ));
             } else if !keys.contains(&key) {
                 keys.push(key);
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     builder::Builder,
-    names,
+    names::{self, Component},
     params::{Access, Argument, Arguments},
 };
 use crate::{
@@ -17,13 +17,10 @@ use crate::{
     model::Name,
 };
 
-/// The keys of an undo, a `finally` task, a listener and an interceptor.
+/// The keys of an undo, a `finally` task and a listener.
 pub const CALL_KEYS: &[&str] = &["name", "namespace", "params", "timeout", "retry"];
 
 const RETRY_KEYS: &[&str] = &["attempts", "delay", "backoff", "max_delay", "on", "except", "then"];
-
-/// A component's name, and where it is written.
-pub type Component<'a> = (Name, Field<'a>);
 
 pub fn default_retry(role: Role) -> Retry {
     let (attempts, then) = match role {
@@ -45,7 +42,13 @@ pub fn default_retry(role: Role) -> Retry {
 
 impl<'a> Builder<'a> {
     /// Reads whichever options the caller's keys have let into `options`.
-    pub fn task(&mut self, slot: Slot, component: Option<Component>, options: &Object<'a>, further: Vec<Argument<'a>>) {
+    pub fn task(
+        &mut self,
+        slot: Slot,
+        component: Option<Component>,
+        options: &Object<'a>,
+        further: Vec<Argument<'a>>,
+    ) {
         self.call(slot, component, Arguments::read(options, further));
 
         let sight = self.sight(slot);
@@ -68,15 +71,19 @@ impl<'a> Builder<'a> {
             step.limit = Some(limit);
         }
         if let Some(field) = options.get("compensate") {
-            self.steps[slot].compensate = Some(self.side_call(Role::Undo, Some(slot), field));
+            self.steps[slot].compensate = Some(self.undo(slot, field));
         }
     }
 
-    /// An undo or an interceptor's hook: a map of [`CALL_KEYS`], or only the component's name.
-    pub fn side_call(&mut self, role: Role, parent: Option<Slot>, field: Field<'a>) -> Slot {
-        let slot = self.add(role, parent);
+    /// A call of which only the component's name is written.
+    pub fn bare_call(&mut self, slot: Slot, field: Field) {
+        self.call(slot, names::component(field, None), Arguments::default());
+    }
+
+    fn undo(&mut self, task: Slot, field: Field<'a>) -> Slot {
+        let slot = self.add(Role::Undo, Some(task));
         if !field.is_map() {
-            self.call(slot, names::component(field, None).map(|name| (name, field)), Arguments::default());
+            self.bare_call(slot, field);
         } else if let Some(options) = field.object(&[CALL_KEYS]) {
             self.task(slot, names::named_component(&options), &options, Vec::new());
         }
@@ -85,20 +92,21 @@ impl<'a> Builder<'a> {
 
     fn call(&mut self, slot: Slot, component: Option<Component>, arguments: Arguments<'a>) {
         // Only the component can tell which of its parameters are code, so without it they go unread.
-        let Some((name, field)) = component else { return };
+        let Some(Component { name, at }) = component else { return };
         if let Some(builtin) = builtins::find(&name) {
             self.steps[slot].component = Some(builtin.name.into());
             if let Some(why) = misplaced(&builtin.kind, self.steps[slot].role) {
-                return field.fault(format!("`{}` {why}", builtin.name));
+                return self.context.fault(at, format!("`{}` {why}", builtin.name));
             }
-            return self.builtin(slot, builtin, field.at(), arguments);
+            return self.builtin(slot, builtin, at, arguments);
         }
         if name.starts_with('@') {
-            let gates: Vec<_> = builtins::ALL.iter().map(|gate| gate.name).filter(|name| name.starts_with('@')).collect();
-            self.context.not_one_of(field.at(), "gate", &name, &gates);
+            let gates: Vec<_> =
+                builtins::ALL.iter().map(|gate| gate.name).filter(|name| name.starts_with('@')).collect();
+            self.context.not_one_of(at, "gate", &name, &gates);
             return;
         }
-        self.context.components.add(&name, field.at());
+        self.context.components.add(&name, at);
         let params = self.open_params(arguments.list, Access { sight: self.sight(slot), secrets: true });
         let step = &mut self.steps[slot];
         step.component = Some(name);
@@ -112,7 +120,9 @@ fn misplaced(kind: &Kind, role: Role) -> Option<&'static str> {
     match (kind, role) {
         (Kind::Pure | Kind::Remote(_), _) | (_, Role::Task) => None,
         (Kind::Any | Kind::Not, _) => Some("looks at dependencies, so it can only be a task of a `pipeline`"),
-        (_, Role::Listener | Role::Hook) => Some("waits or nests, so it cannot be a listener or an interceptor"),
+        (_, Role::Listener | Role::Hook) => {
+            Some("waits or nests, so it cannot be a listener or an interceptor")
+        }
         _ => None,
     }
 }
@@ -133,6 +143,7 @@ fn read_retry(field: Field, retry: &mut Retry) {
         let factor = field.bare().and_then(|value| value.as_f64());
         factor.filter(|&factor| factor >= 1.0).or_else(|| field.expected("a number that is at least 1"))
     });
+    let then = object.get("then").and_then(|field| field.choice("`then`"));
     let delay = duration("delay").unwrap_or(retry.delay);
     *retry = Retry {
         attempts: object.get("attempts").and_then(Field::count).unwrap_or(retry.attempts),
@@ -142,6 +153,7 @@ fn read_retry(field: Field, retry: &mut Retry) {
         max_delay: duration("max_delay").unwrap_or(retry.max_delay.max(delay)),
         on: codes("on"),
         except: codes("except"),
-        then: object.get("then").and_then(|field| field.choice("`then`")).unwrap_or(retry.then),
+        // Work that blocks by default is never left half done.
+        then: then.filter(|_| retry.then == Exhausted::Fail).unwrap_or(retry.then),
     };
 }

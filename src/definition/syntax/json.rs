@@ -57,7 +57,8 @@ impl<'a> Document<'a> {
                 Token::Close => tree.close()?,
                 Token::Word => tree.scalar(Kind::Bare, text, at, None),
                 Token::Text => {
-                    let text: String = serde_json::from_str(text).map_err(|error| at.fault(describe(&error)))?;
+                    let text: String =
+                        serde_json::from_str(text).map_err(|error| at.fault(describe(&error)))?;
                     tree.scalar(Kind::Quoted, &text, at, None);
                 }
                 Token::Comma | Token::Colon | Token::Comment => {}

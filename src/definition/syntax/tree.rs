@@ -84,13 +84,19 @@ impl<'a> Tree<'a> {
     }
 
     pub fn alias(&mut self, anchor: usize, at: Position) -> Result<(), Fault> {
-        let (node, size) =
-            self.anchors.get(&anchor).cloned().ok_or_else(|| at.fault("an alias cannot stand inside its own anchor"))?;
+        let (node, size) = self
+            .anchors
+            .get(&anchor)
+            .cloned()
+            .ok_or_else(|| at.fault("an alias cannot stand inside its own anchor"))?;
         self.check_nesting(node.height, at)?;
         let limit = self.context.limits.definition_bytes.saturating_mul(ALIAS_FACTOR);
         self.aliased = self.aliased.saturating_add(size);
         if self.aliased > limit {
-            return Err(at.fault(format!("the aliases so far stand for {} bytes; the limit is {limit}", self.aliased)));
+            return Err(at.fault(format!(
+                "the aliases so far stand for {} bytes; the limit is {limit}",
+                self.aliased
+            )));
         }
         self.size += size - NODE_BYTES;
         self.add(Node { at, ..node }, None, self.size);
@@ -99,7 +105,9 @@ impl<'a> Tree<'a> {
 
     fn check_nesting(&self, height: usize, at: Position) -> Result<(), Fault> {
         if self.open.len() + height > MAX_NESTING {
-            return Err(at.fault(format!("lists and maps nest deeper than the limit of {MAX_NESTING} levels")));
+            return Err(
+                at.fault(format!("lists and maps nest deeper than the limit of {MAX_NESTING} levels"))
+            );
         }
         Ok(())
     }

@@ -28,13 +28,13 @@ pub fn read(source: &str, tree: &mut Tree) -> Result<(), Fault> {
                 return Err(at.fault("a definition is one document, and a second one starts here"));
             }
             Event::Scalar { value, style, .. } => {
-                let is_bare = tag.map_or(*style == ScalarStyle::Plain, |tag| tag != "str");
+                let is_bare = tag.map_or(matches!(style, ScalarStyle::Plain { .. }), |tag| tag != "str");
                 tree.scalar(if is_bare { Kind::Bare } else { Kind::Quoted }, value, at, anchor);
             }
             Event::Alias { anchor_id, .. } => tree.alias(*anchor_id, at)?,
             Event::SequenceStart { .. } => tree.open(Collection::List, at, anchor)?,
             Event::MappingStart { .. } => tree.open(Collection::Map, at, anchor)?,
-            Event::SequenceEnd | Event::MappingEnd => tree.close()?,
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => tree.close()?,
             _ => {}
         }
     }
@@ -62,7 +62,9 @@ fn syntax_fault(source: &str, error: &ScanError) -> Fault {
         {
             "; inside { } or [ ], put a value that holds ${ } in quotes"
         }
-        ErrorKind::MappingValueNotAllowed => "; check the indentation, and put a value that holds `: ` in quotes",
+        ErrorKind::MappingValueNotAllowed => {
+            "; check the indentation, and put a value that holds `: ` in quotes"
+        }
         _ => "",
     };
     position(error.marker()).fault(format!("invalid YAML: {}{advice}", error.info()))

@@ -14,7 +14,10 @@ flow:
     );
     let Body::Machine(machine) = &plan.steps[step(&plan, "pay").parent.unwrap()].body else { panic!() };
     assert!(machine.is_flow && machine.mapper.is_some());
-    assert_eq!((machine.begin, machine.state("ASK_PAYEE"), machine.state_named("ASK_PAYEE")), (1, None, Some(0)));
+    assert_eq!(
+        (machine.begin, machine.state("ASK_PAYEE"), machine.state_named("ASK_PAYEE")),
+        (1, None, Some(0))
+    );
     let node = |index: usize| match &machine.states[index].kind {
         StateKind::Node(node) => node,
         other => panic!("{other:?}"),

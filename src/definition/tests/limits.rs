@@ -1,7 +1,8 @@
 use super::*;
 
 fn pipeline(count: usize, task: impl Fn(usize) -> String) -> String {
-    let tasks: String = (0..count).map(|index| format!("- {{task: t{index}, name: A, {}}}\n", task(index))).collect();
+    let tasks: String =
+        (0..count).map(|index| format!("- {{task: t{index}, name: A, {}}}\n", task(index))).collect();
     format!("name: p\npipeline:\n{tasks}")
 }
 
@@ -14,7 +15,8 @@ fn only_message(source: &str) -> String {
 #[test]
 fn the_longest_chain_may_share_an_anchor_and_name_far_ancestors() {
     let source = pipeline(20_000, |index| match index {
-        0 => "config: &shared {timeout: 5s, retry: {attempts: 3, on: [a, b]}, params: {region: north}}".to_owned(),
+        0 => "config: &shared {timeout: 5s, retry: {attempts: 3, on: [a, b]}, params: {region: north}}"
+            .to_owned(),
         _ => format!("config: *shared, depends: t{}, when: tasks.t{}.output.ok", index - 1, index / 2),
     });
     let plan = plan(&source);
@@ -27,7 +29,9 @@ fn ancestry_is_exact_across_sweeps() {
     let source = pipeline(600, |index| match index {
         0 | 1 => String::new(),
         500 => "depends: t498, when: tasks.t299.output.ok".to_owned(),
-        _ => format!("depends: t{0}, when: tasks.t{0}.output.ok && tasks.t{1}.output.ok", index - 2, index % 2),
+        _ => {
+            format!("depends: t{0}, when: tasks.t{0}.output.ok && tasks.t{1}.output.ok", index - 2, index % 2)
+        }
     });
     assert!(only_message(&source).contains("`t299` is not an ancestor of `t500`"));
 }
@@ -48,7 +52,9 @@ fn only_the_first_hundred_faults_are_reported() {
 fn tasks_are_counted_across_definitions_in_place() {
     let limits = Limits { tasks: 3, ..Limits::default() };
     let source = |children| {
-        format!("name: p\npipeline: [{{task: a, name: SubPipeline, params: {{Pipeline: {{children: [{children}]}}}}}}]")
+        format!(
+            "name: p\npipeline: [{{task: a, name: SubPipeline, params: {{Pipeline: {{children: [{children}]}}}}}}]"
+        )
     };
     assert!(compile(&source("{component: A, compensate: U}, ".repeat(2)), &limits).is_ok());
     let message = |children| compile(&source(children), &limits).unwrap_err().remove(0).message;
@@ -58,20 +64,28 @@ fn tasks_are_counted_across_definitions_in_place() {
 
 #[test]
 fn an_alias_bomb_is_refused_without_being_expanded() {
-    let levels: String = (1..40).map(|level| format!("  l{level}: &l{level} [*l{0}, *l{0}]\n", level - 1)).collect();
+    let levels: String =
+        (1..40).map(|level| format!("  l{level}: &l{level} [*l{0}, *l{0}]\n", level - 1)).collect();
     assert!(only_message(&format!("name: p\nchildren: []\nenv:\n  l0: &l0 x\n{levels}")).contains("aliases"));
 }
 
 #[test]
 fn nesting_is_accepted_up_to_its_limit_and_no_further() {
-    let wrap = |open: &str, core: &str, close: &str, levels| format!("{}{core}{}", open.repeat(levels), close.repeat(levels));
-    let value = |levels: usize| format!("{{component: A, params: {{v: {}}}}}", wrap("[", "1", "]", levels - 1));
-    let rule = |levels, core: &str| format!("{{name: r, children: [{}]}}", wrap("{children: [", core, "]}", levels - 1));
+    let wrap = |open: &str, core: &str, close: &str, levels| {
+        format!("{}{core}{}", open.repeat(levels), close.repeat(levels))
+    };
+    let value =
+        |levels: usize| format!("{{component: A, params: {{v: {}}}}}", wrap("[", "1", "]", levels - 1));
+    let rule = |levels: usize, core: &str| {
+        format!("{{name: r, children: [{}]}}", wrap("{children: [", core, "]}", levels - 1))
+    };
     let long = |levels: usize| {
         let inner = wrap("type: complex, complex: [{", "type: literal, literal: 1", "}]", levels - 1);
         format!("{{name: r, component: A, params: [{{name: v, {inner}}}]}}")
     };
-    let nested = |levels| wrap("{name: p, component: SubPipeline, params: {Pipeline: ", "{children: []}", "}}", levels);
+    let nested = |levels| {
+        wrap("{name: p, component: SubPipeline, params: {Pipeline: ", "{children: []}", "}}", levels)
+    };
 
     for source in [rule(128, &value(64)), long(64), nested(16)] {
         plan(&source);

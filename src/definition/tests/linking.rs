@@ -17,7 +17,8 @@ fn link(root: &str, published: &[String]) -> Result<Program, LinkError> {
 
 #[test]
 fn every_name_at_any_depth_is_pinned() {
-    let published = [nesting("a", &["b"]), "{name: b, children: [], finally: [{task: z, name: Z}]}".to_owned()];
+    let published =
+        [nesting("a", &["b"]), "{name: b, children: [], finally: [{task: z, name: Z}]}".to_owned()];
     let program = link(&nesting("root", &["b", &nesting("root", &["a"])]), &published).unwrap();
     assert_eq!(program.pins.nested, BTreeMap::from([("a".into(), 1), ("b".into(), 2)]));
     assert_eq!((&*program.pins.pipeline, program.pins.version, program.has_finally()), ("root", 9, true));
@@ -63,8 +64,16 @@ fn a_run_may_move_to_the_same_tasks_and_edges() {
         (old, "pipeline: [{task: a, name: A}]", "`b` is not in the new version"),
         ("pipeline: [{task: a, name: A}]", old, "`b` is only in the new version"),
         (old, &old.replace(", depends: a", ""), "`b` depends on `a` in only one of the versions"),
-        (old, &old.replace("B,", "SubPipeline, params: {Pipeline: {children: []}},"), "`b` nests differently"),
-        ("children: [{component: A}, {component: B}]", "children: [{component: B}, {component: A}]", "`A` stands in another place"),
+        (
+            old,
+            &old.replace("B,", "SubPipeline, params: {Pipeline: {children: []}},"),
+            "`b` nests differently",
+        ),
+        (
+            "children: [{component: A}, {component: B}]",
+            "children: [{component: B}, {component: A}]",
+            "`A` stands in another place",
+        ),
     ] {
         assert_eq!(moved(from, to), Err(difference.to_owned()));
     }
@@ -75,7 +84,12 @@ fn states_and_nested_plans_are_compared_by_name() {
     let (a, b) = ("a: [{event: e, end: b, component: A}]", "b: [{event: e, end: z, component: B}]");
     let machine = |first, second, end| format!("begin: a\nend: {end}\nstateMachine: {{{first}, {second}}}");
     assert_eq!(moved(&machine(a, b, "z"), &machine(b, a, "z")), Ok(()));
-    assert_eq!(moved(&machine(a, b, "z"), &machine(a, b, "z,y")).unwrap_err(), "a state machine differs in the state `y`");
-    let sub = |task| format!("pipeline: [{{task: s, name: SubPipeline, params: {{Pipeline: {{component: {task}}}}}}}]");
+    assert_eq!(
+        moved(&machine(a, b, "z"), &machine(a, b, "z,y")).unwrap_err(),
+        "a state machine differs in the state `y`"
+    );
+    let sub = |task| {
+        format!("pipeline: [{{task: s, name: SubPipeline, params: {{Pipeline: {{component: {task}}}}}}}]")
+    };
     assert_eq!(moved(&sub("A"), &sub("B")).unwrap_err(), "`s.A` is not in the new version");
 }

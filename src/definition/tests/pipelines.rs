@@ -58,7 +58,9 @@ fn the_long_form_is_read_as_starriver_writes_it() {
     assert!(task.always_pass && task.skip.is_none() && !task.abort_if_error);
     assert_eq!(constant(task, "Raw"), Some(json!("${ x }")));
     assert_eq!(constant(task, "Deep"), Some(json!({"k": [null]})));
-    assert!(matches!(task.params.get("Who"), Some(Param::Variable { key, required: true }) if key == "user.name"));
+    assert!(
+        matches!(task.params.get("Who"), Some(Param::Variable { key, required: true }) if key == "user.name")
+    );
 }
 
 #[test]
@@ -69,9 +71,9 @@ pipeline:
   - {task: a, name: A, retry: 3, compensate: {name: Undo, params: {was: '${ tasks.a.status }'}}}
   - {task: b, name: Http, params: {url: 'http://x/${ secrets.PATH }'},
      retry: {delay: 5m, backoff: 1.5, on: [timeout, 007], except: x, then: block}}
-finally: [{task: z, name: Z, when: tasks.b.status == 'success', retry: {attempts: 2}}]
+finally: [{task: z, name: Z, when: tasks.b.status == 'success', retry: {attempts: 2, then: fail}}]
 listeners: [{name: Ear}, {name: Ear, on: run_ended, sync: true}]
-interceptors: [{before: Auth, error: {name: Alert, timeout: 1s}}]",
+interceptors: [{before: Auth, error: Alert}]",
     );
     for (name, role, attempts, then, timeout) in [
         ("a", Role::Task, 3, Exhausted::Fail, None),
@@ -81,10 +83,13 @@ interceptors: [{before: Auth, error: {name: Alert, timeout: 1s}}]",
         ("listeners[0]", Role::Listener, 10, Exhausted::Fail, None),
         ("listeners[1]", Role::Listener, 10, Exhausted::Block, None),
         ("#before0", Role::Hook, 1, Exhausted::Fail, None),
-        ("#error0", Role::Hook, 1, Exhausted::Fail, Some(SECOND)),
+        ("#error0", Role::Hook, 1, Exhausted::Fail, None),
     ] {
         let step = step(&plan, name);
-        assert_eq!((step.role, step.retry.attempts, step.retry.then, step.timeout), (role, attempts, then, timeout));
+        assert_eq!(
+            (step.role, step.retry.attempts, step.retry.then, step.timeout),
+            (role, attempts, then, timeout)
+        );
     }
     let retry = Retry {
         attempts: 1,
@@ -130,7 +135,9 @@ pipeline:
   - {task: again, name: ns/Work}";
     let compiled = compile(source, &Limits::default()).unwrap();
     let each = step(&compiled.plan, "each");
-    assert!(matches!(&each.body, Body::Loop { pipeline: Nested::InPlace(inner), until: Some(_) } if inner.name == ""));
+    assert!(
+        matches!(&each.body, Body::Loop { pipeline: Nested::InPlace(inner), until: Some(_) } if inner.name.is_empty())
+    );
     assert!(each.params.get("Pipeline").is_none() && each.params.get("Until").is_none());
     assert_eq!(constant(each, "MaxLoop"), Some(json!(5)));
     let reference = |name: &str, line, column| [Reference { name: name.into(), line, column }];
@@ -153,7 +160,10 @@ fn a_faulty_task_gets_one_fault_at_its_place() {
         ("{task: b, name: '@not', §dependz: first, when: tasks.first.output.ok}", "did you mean `depends`?"),
         ("{task: b, name: A, depends: [first, §first]}", "duplicate dependency"),
         ("{task: b, name: A, depends: §b}", "cycle: b -> b"),
-        ("{task: b, name: A, depends: [§c]}\n- {task: c, name: A, depends: [first, b]}", "cycle: b -> c -> b"),
+        (
+            "{task: b, name: A, depends: [§c]}\n- {task: c, name: A, depends: [first, b]}",
+            "cycle: b -> c -> b",
+        ),
         ("{task: b, name: A, depends: {task: first, condition: {key: k, type: §'=', value: 1}}}", "=="),
         ("{task: b, name: A, depends: {task: first, condition: {key: k, type: in, value: §1}}}", "a list"),
         ("{task: b, name: A, depends: {task: first, condition: §{key: k, type: in}}}", "needs `value`"),
@@ -165,7 +175,10 @@ fn a_faulty_task_gets_one_fault_at_its_place() {
         ("{task: b, name: A, retry: {backoff: §0.5}}", "at least 1"),
         ("{task: b, name: A, when: §a >}", "in `when`"),
         ("{task: b, name: A, when: §tasks.b.status == 'x'}", "`b` is not an ancestor of `b`"),
-        ("{task: b, name: A, params: {x: [§'${ tasks.first.output }']}}", "`first` is not an ancestor of `b`"),
+        (
+            "{task: b, name: A, params: {x: [§'${ tasks.first.output }']}}",
+            "`first` is not an ancestor of `b`",
+        ),
         ("{task: b, name: A, params: {x: §'${ tasks.frist }'}}", "did you mean `first`?"),
         ("{task: b, name: A, compensate: {name: U, params: {x: §'${ tasks.first }'}}}", "not an ancestor"),
         ("{task: b, name: A, compensate: §'@any'}", "only be a task of a `pipeline`"),
@@ -188,7 +201,10 @@ fn a_faulty_task_gets_one_fault_at_its_place() {
         ("{task: b, name: Set, params: {x: §'a ${ secrets.K }'}}", "secrets are allowed only"),
         ("{task: b, name: SubPipeline, params: {Pipeline: q, InputData: {x: §'${ secrets.K }'}}}", "secrets"),
         ("{task: b, name: SubPipeline, params: {Pipeline: §'${ which }'}}", "must be a name"),
-        ("{task: b, name: SubPipeline, params: [{name: Pipeline, type: variable, §variable: v}]}", "a literal"),
+        (
+            "{task: b, name: SubPipeline, params: [{name: Pipeline, type: variable, §variable: v}]}",
+            "a literal",
+        ),
         ("{task: b, name: SubPipeline, params: {Pipeline: {§lock: k, children: []}}}", "nested"),
     ] {
         assert_fault(&format!("name: p\npipeline:\n- {{task: first, name: A}}\n- {task}\n"), words);

@@ -27,7 +27,8 @@ children:
   - {component: Mail, name: Pay-3}
   - {component: v1.Ship}",
     );
-    let tasks: Vec<_> = plan.steps.iter().filter(|step| step.role.is_task()).map(|step| &*step.name).collect();
+    let tasks: Vec<_> =
+        plan.steps.iter().filter(|step| step.role.is_task()).map(|step| &*step.name).collect();
     assert_eq!(tasks, ["Pay", "Pay:undo", "Pay-2", "Pay-4", "Pay-3", "v1_Ship"]);
     assert_eq!(plan.slots.len(), plan.steps.len());
 }
@@ -85,16 +86,25 @@ stateMachine:
     - {event: knock, error: shut}",
     );
     let is_machine = |step: &'_ Step| matches!(step.body, Body::Machine(_));
-    let Body::Machine(machine) = &plan.steps.iter().find(|step| is_machine(step)).unwrap().body else { panic!() };
+    let Body::Machine(machine) = &plan.steps.iter().find(|step| is_machine(step)).unwrap().body else {
+        panic!()
+    };
     let Machine { states, begin, error, .. } = machine;
     assert_eq!(states.iter().map(|state| &*state.name).collect::<Vec<_>>(), ["open", "shut", "gone", "sold"]);
-    assert_eq!((*begin, *error, machine.state("sold"), machine.state_named("SOLD")), (1, Some(2), Some(3), None));
+    assert_eq!(
+        (*begin, *error, machine.state("sold"), machine.state_named("SOLD")),
+        (1, Some(2), Some(3), None)
+    );
     assert!(matches!(states[3].kind, StateKind::End { fails: false }));
-    let [StateKind::Await(open), StateKind::Await(shut)] = [&states[0].kind, &states[1].kind] else { panic!() };
+    let [StateKind::Await(open), StateKind::Await(shut)] = [&states[0].kind, &states[1].kind] else {
+        panic!()
+    };
     assert!(matches!(open[0].trigger, Trigger::After(after) if after.as_secs() == 60));
     assert!(matches!(&shut[0].trigger, Trigger::Event(events) if events.matches("pull")));
     assert_eq!((shut[0].guards.len(), shut[0].end, shut[1].end), (1, Some(0), None));
-    let routes = |index: usize| shut[index].on_error.iter().map(|(codes, to)| (codes.source(), *to)).collect::<Vec<_>>();
+    let routes = |index: usize| {
+        shut[index].on_error.iter().map(|(codes, to)| (codes.source(), *to)).collect::<Vec<_>>()
+    };
     assert_eq!((routes(0), routes(1)), (vec![("7,8", 0), ("*", 2)], vec![("*", 1)]));
     assert!(node_of(&plan, "Swing").guards.is_empty() && sequence(&plan, shut[1].body).event.is_none());
 }

@@ -20,7 +20,8 @@ fn files_as_people_save_them_give_the_same_plan() {
         format!("# title\n---\n{yaml}...\n"),
         format!("%YAML 1.2\n---\n{yaml}---\n"),
         "{name: p, env: {url: http://x/y}, pipeline: [{task: a, name: Set}]}".to_owned(),
-        r#"{"name": "p", "env": {"url": http://x/y}, "pipeline": [{"task": a, "name": Set}]} # YAML"#.to_owned(),
+        r#"{"name": "p", "env": {"url": http://x/y}, "pipeline": [{"task": a, "name": Set}]} # YAML"#
+            .to_owned(),
         format!("\u{feff}// the \"title\r\n{}// end", json.replace(", ", ", // été\r\n\t")),
         json.replace('/', "\\/").replace(": ", ":"),
         json.replace("}]}", ",}, // last\n],}"),
@@ -35,7 +36,10 @@ fn scalars_follow_the_core_schema() {
     for (text, value) in [
         ("[NO, on, yes, True, false]", json!(["NO", "on", "yes", true, false])),
         ("[~, null, '', 'null']", json!([null, null, "", "null"])),
-        ("[007, 0x1F, 0o17, +5, 1_000, 12:30, 2027-01-01]", json!([7, 31, 15, 5, "1_000", "12:30", "2027-01-01"])),
+        (
+            "[007, 0x1F, 0o17, +5, 1_000, 12:30, 2027-01-01]",
+            json!([7, 31, 15, 5, "1_000", "12:30", "2027-01-01"]),
+        ),
         ("[1.10, .5, 1e3, 1.2.3, inf, NaN, .]", json!([1.1, 0.5, 1000.0, "1.2.3", "inf", "NaN", "."])),
         ("[18446744073709551615, -9223372036854775808]", json!([u64::MAX, i64::MIN])),
         ("[!!str 5, !!int '5', \"\\u0000\"]", json!(["5", 5, "\0"])),
@@ -125,7 +129,8 @@ proptest! {
 
 #[test]
 fn the_examples_in_the_reference_compile() {
-    let pages = [include_str!("../../../docs/definitions.md"), include_str!("../../../docs/rules-and-flows.md")];
+    let pages =
+        [include_str!("../../../docs/definitions.md"), include_str!("../../../docs/rules-and-flows.md")];
     let blocks = pages.iter().flat_map(|page| page.split("```yaml").skip(1));
     let names: Vec<_> = blocks.map(|block| plan(block.split_once("```").unwrap().0).name.clone()).collect();
     assert_eq!(names, ["checkout", "invoices", "audited", "pricing", "parcel", "payout"]);
