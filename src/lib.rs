@@ -9,7 +9,13 @@ pub mod calls;
 #[cfg(feature = "server")]
 pub mod definition;
 #[cfg(feature = "server")]
+pub mod engine;
+#[cfg(feature = "server")]
 pub mod expr;
 pub mod model;
+#[cfg(feature = "server")]
+pub mod runtime;
+#[cfg(feature = "server")]
+pub mod service;
 #[cfg(feature = "server")]
 pub mod store;

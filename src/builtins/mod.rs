@@ -46,7 +46,7 @@ pub enum Kind {
     Loop,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Remote {
     Http,
     ChatGpt,

@@ -138,6 +138,21 @@ pub struct Waiting {
     pub holders: Option<Vec<RunId>>,
 }
 
+impl Waiting {
+    pub fn new(kind: WaitKind, since: Time) -> Self {
+        Self {
+            task: None,
+            kind,
+            reason: None,
+            since,
+            component: None,
+            until: None,
+            events: Vec::new(),
+            holders: None,
+        }
+    }
+}
+
 #[derive(
     Clone,
     Copy,

@@ -1,0 +1,290 @@
+//! Facts: the stored form of all that happens in a run.
+//!
+//! A log is one JSON fact a line. Facts name steps as the definition does and frames by the order in
+//! which they were opened, never by anything that the compiler chose, so a newer engine reads an older
+//! run. Released logs must stay readable: add variants and defaulted fields, and change none.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    definition::Pins,
+    expr::Rendered,
+    model::{Data, Failure, Labels, LogLine, Map, Name, TaskStatus, Time},
+};
+
+/// The format version of the facts that this build writes.
+pub const FORMAT: i16 = 1;
+
+/// A frame's place in the order in which its run's frames were opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FrameId(pub u32);
+
+impl FrameId {
+    pub const ROOT: Self = Self(0);
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fact {
+    /// The time of the facts that follow, in microseconds.
+    At(i64),
+    Begun(Box<Origin>),
+
+    // The life of a frame.
+    Opened(FrameId, Place),
+    /// Its parameters are evaluated, and it has fresh retries.
+    Started(FrameId, Rendered),
+    /// It waits for a slot.
+    Queued(FrameId),
+    /// An attempt begins, with this deadline.
+    Attempted(FrameId, Option<Time>),
+    Slept(FrameId, Time),
+    Retrying(FrameId, Box<Failure>, Time),
+    Blocked(FrameId, Box<Block>),
+    /// A blocked frame starts again.
+    Released(FrameId),
+    /// Its ending is decided, but hooks, undos or `finally` come first.
+    Concluded(FrameId, Box<Ending>),
+    Ended(FrameId, Box<Ending>),
+
+    // A call.
+    /// It is known not to be with anybody.
+    Shelved(FrameId),
+    /// From here on it may be with somebody.
+    Offered(FrameId, Option<Time>),
+    Handed(FrameId, Option<Time>),
+    Logged(FrameId, Vec<LogLine>),
+    /// One of its attempts may or may not have taken effect.
+    Doubted(FrameId),
+
+    // Data.
+    Wrote(FrameId, Writes),
+    RolledBack(FrameId),
+    /// The task can be undone, with these parameters unless they could not be evaluated.
+    Owed(FrameId, Option<Rendered>),
+    /// The parameters of the task's undo are to be evaluated again.
+    Reworded(FrameId),
+
+    // Scopes.
+    /// A gate has decided whether its edge from a source is met.
+    Judged {
+        gate: FrameId,
+        source: FrameId,
+        met: bool,
+    },
+    Entered {
+        machine: FrameId,
+        state: Name,
+        routed: bool,
+    },
+    /// A machine has dealt with its `after` transitions that were due by this time.
+    Lapsed(FrameId, Time),
+    Emitted(FrameId, Name),
+    /// Children go back to `init`.
+    Discarded(FrameId, Vec<FrameId>),
+    /// The frame's work will be done anew, under another idempotency key.
+    Spent(FrameId),
+    Reopened(FrameId),
+
+    // The run as a whole.
+    Stalled,
+    Resumed {
+        by: Option<Name>,
+    },
+    Requested(RequestKey),
+    Received {
+        event: Name,
+        data: Data,
+        by: Name,
+    },
+    /// The event at this position of the inbox was taken.
+    Taken(usize),
+    Dropped(usize),
+    Forced {
+        by: Name,
+    },
+    Abandoned(Vec<String>),
+    Moved(Pins),
+    Ticketed,
+    Locked,
+    Unlocked,
+}
+
+/// What a run starts from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    pub pins: Pins,
+    pub input: Data,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<Name>,
+    /// The key of the definition's lock. The engine fills it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<RequestKey>,
+    pub by: Name,
+}
+
+/// An idempotency key, with a digest of the request that carried it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequestKey {
+    pub key: String,
+    pub digest: String,
+}
+
+/// How a new frame hangs from its parent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    Step(Name),
+    /// A machine's numbered visit to a node or a transition.
+    Visit(Name, u32),
+    /// A nested pipeline with its input: a loop's pass, or with no index a `SubPipeline`'s.
+    Nested(Option<u32>, Data),
+    /// A hook of the interceptor at this depth.
+    Hook(Stage, u32),
+    /// This listener's call for the history entry with this `seq`.
+    Listener(u32, u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Stage {
+    Before,
+    After,
+    Error,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Block {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The failure that it stands in for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    /// The answer that interrupted a flow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Data>,
+    /// When it is looked at again without being asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recheck: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    pub status: TaskStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Data>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Box<Failure>>,
+    #[serde(skip_serializing_if = "Severity::is_ordinary")]
+    pub severity: Severity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// For an omitted task: the earliest failure behind that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<FrameId>,
+    /// Who cancelled it, or settled it by hand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Name>,
+    /// Held back until the frame has ended well.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writes: Option<Box<Writes>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    #[default]
+    Ordinary,
+    /// Not retried.
+    Final,
+    /// Not retried, and stops its pipeline.
+    Fatal,
+}
+
+impl Severity {
+    fn is_ordinary(&self) -> bool {
+        *self == Self::Ordinary
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Writes {
+    pub set: Map,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unset: Vec<String>,
+}
+
+impl Ending {
+    pub fn success(output: Option<Data>) -> Self {
+        Self { status: TaskStatus::Success, output, ..Self::default() }
+    }
+
+    pub fn failure(error: Failure, severity: Severity) -> Self {
+        Self { status: TaskStatus::Failure, error: Some(Box::new(error)), severity, ..Self::default() }
+    }
+
+    pub fn because(status: TaskStatus, reason: impl Into<String>) -> Self {
+        Self { status, reason: Some(reason.into()), ..Self::default() }
+    }
+}
+
+impl Fact {
+    pub fn encode(&self, log: &mut Vec<u8>) {
+        serde_json::to_writer(&mut *log, self).expect("facts have string keys, and a Vec takes every write");
+        log.push(b'\n');
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("it was stored in format {0}, and this build reads up to {FORMAT}")]
+    Format(i16),
+    #[error("its log cannot be read: {0}")]
+    Unreadable(#[from] serde_json::Error),
+    #[error("its log does not fit its definition: {0}")]
+    Misfit(&'static str),
+}
+
+/// A decoded log.
+#[derive(Debug, Default)]
+pub struct Log {
+    pub(super) facts: Vec<Fact>,
+    pub(super) bytes: usize,
+}
+
+/// Reads a log from its appends, each with its format version.
+pub fn decode<'a>(appends: impl IntoIterator<Item = (i16, &'a [u8])>) -> Result<Log, LogError> {
+    let mut log = Log::default();
+    for (format, bytes) in appends {
+        if format > FORMAT {
+            return Err(LogError::Format(format));
+        }
+        for fact in serde_json::Deserializer::from_slice(bytes).into_iter() {
+            log.facts.push(fact?);
+        }
+        log.bytes += bytes.len();
+    }
+    Ok(log)
+}
+
+/// The versions that a log was written under, in order. Replaying it takes a program for each.
+pub fn pins(log: &Log) -> impl Iterator<Item = &Pins> {
+    log.facts.iter().filter_map(|fact| match fact {
+        Fact::Begun(origin) => Some(&origin.pins),
+        Fact::Moved(pins) => Some(pins),
+        _ => None,
+    })
+}

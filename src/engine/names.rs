@@ -1,0 +1,207 @@
+//! What a frame's expressions can see.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{fact::FrameId, state::Run};
+use crate::{
+    definition::{Body, Role},
+    expr::{Scope, TaskFacts},
+    model::{Map, Name, TaskStatus, Time, Value},
+};
+
+#[derive(Clone, Copy)]
+pub struct Names<'a> {
+    run: &'a Run,
+    frame: FrameId,
+    now: Time,
+    dice: &'a Dice,
+    /// Looked at first, in order.
+    overlays: [Option<&'a Map>; 2],
+    reach: Reach,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// The overlays, then all that the frame's role gives it.
+    Role,
+    Overlays,
+    /// As a pipeline's `result` looks.
+    Result,
+    /// As `Role`, with null for what is not found.
+    Lenient,
+}
+
+/// Random numbers that follow from a step's seed.
+pub struct Dice(AtomicU64);
+
+impl Dice {
+    pub fn new(seed: u64) -> Self {
+        Self(seed.into())
+    }
+
+    pub fn roll(&self) -> u128 {
+        xxhash_rust::xxh3::xxh3_128(&self.0.fetch_add(1, Ordering::Relaxed).to_be_bytes())
+    }
+}
+
+impl<'a> Names<'a> {
+    pub fn new(run: &'a Run, frame: FrameId, now: Time, dice: &'a Dice) -> Self {
+        Self { run, frame, now, dice, overlays: [None; 2], reach: Reach::Role }
+    }
+
+    pub fn under(self, first: Option<&'a Map>, second: Option<&'a Map>) -> Self {
+        Self { overlays: [first, second], ..self }
+    }
+
+    pub fn reaching(self, reach: Reach) -> Self {
+        Self { reach, ..self }
+    }
+
+    /// Offers each map of names in order of precedence, until `visit` gives an answer.
+    fn search<T>(&self, mut visit: impl FnMut(&'a Map) -> Option<T>) -> Option<T> {
+        self.overlays.iter().flatten().find_map(|map| visit(map)).or_else(|| match self.reach {
+            Reach::Overlays => None,
+            Reach::Result => self.search_results(&mut visit),
+            Reach::Role | Reach::Lenient => self.search_from(self.frame, &mut visit),
+        })
+    }
+
+    fn search_from<T>(&self, id: FrameId, visit: &mut impl FnMut(&'a Map) -> Option<T>) -> Option<T> {
+        let run = self.run;
+        let frame = &run[id];
+        let nearer = match (frame.step.role, frame.parent) {
+            (Role::Task, _) => {
+                let edges = &frame.step.edges;
+                let mut outputs =
+                    edges.incoming.iter().filter_map(|edge| run[run.latest(id, edge.source)?].output());
+                visit(&edges.properties).or_else(|| outputs.find_map(|output| visit(output)))
+            }
+            (Role::FlowTask, Some(flow)) => run[flow].position().previous.as_deref().and_then(&mut *visit),
+            (Role::RuleTask | Role::Scope, _) => self.output_above(id).and_then(&mut *visit),
+            (Role::Undo, Some(task)) => {
+                return run[task]
+                    .output()
+                    .and_then(|output| visit(output))
+                    .or_else(|| self.search_from(task, visit));
+            }
+            (Role::Hook, Some(call)) => return self.search_from(call, visit),
+            (Role::Finally, _) => return self.search_results(visit),
+            _ => None,
+        };
+        nearer.or_else(|| visit(&run.pipeline_of(id).workbench))
+    }
+
+    /// The output of the nearest component above a node of a rule.
+    fn output_above(&self, id: FrameId) -> Option<&'a Map> {
+        let run = self.run;
+        let nodes = run.lineage(id).skip(1).take_while(|&above| run[above].scope == run[id].scope);
+        let mut leads = nodes.filter_map(|above| match &run[above].step.body {
+            Body::Sequence(node) => run.latest(above, node.lead?),
+            _ => None,
+        });
+        run[leads.find(|&lead| lead != id && run[lead].has_ended())?].output().map(|output| &**output)
+    }
+
+    fn search_results<T>(&self, visit: &mut impl FnMut(&'a Map) -> Option<T>) -> Option<T> {
+        let (run, near) = (self.run, self.frame);
+        run.result_outputs(near, Tasks::Last)
+            .find_map(&mut *visit)
+            .or_else(|| visit(&run.pipeline_of(near).workbench))
+            .or_else(|| run.result_outputs(near, Tasks::Others).rev().find_map(visit))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tasks {
+    /// Those that nothing depends on.
+    Last,
+    Others,
+}
+
+impl Run {
+    /// The outputs of some of a graph's tasks, in file order.
+    pub(super) fn result_outputs(
+        &self,
+        near: FrameId,
+        which: Tasks,
+    ) -> impl DoubleEndedIterator<Item = &Map> {
+        let steps = self[self[near].scope].step.plan.steps.iter().enumerate();
+        steps
+            .filter(move |(_, step)| {
+                step.role == Role::Task && step.edges.outgoing.is_empty() == (which == Tasks::Last)
+            })
+            .filter_map(move |(slot, _)| Some(&**self[self.latest(near, slot)?].output()?))
+    }
+}
+
+impl Scope for Names<'_> {
+    fn lookup(&self, name: &str) -> Option<&Value> {
+        self.search(|map| map.get(name))
+    }
+
+    fn vars(&self) -> Map {
+        let mut vars = Map::new();
+        self.search(|map| {
+            for (name, value) in map {
+                vars.entry(name).or_insert_with(|| value.clone());
+            }
+            None::<()>
+        });
+        vars
+    }
+
+    fn input(&self) -> &Map {
+        &self.run.pipeline_of(self.frame).input
+    }
+
+    fn env(&self) -> &Map {
+        &self.run.pipeline_of(self.frame).env
+    }
+
+    fn task(&self, name: &str) -> Option<TaskFacts<'_>> {
+        let scope = self.run[self.frame].scope;
+        let slot = *self.run[scope].step.plan.slots.get(name)?;
+        let frame = self.run.latest(scope, slot).map(|id| &self.run[id]);
+        Some(TaskFacts {
+            status: self.run.status_of(scope, slot),
+            output: frame.and_then(|frame| frame.output()).map(|output| &**output),
+            error: frame.and_then(|frame| frame.error()),
+        })
+    }
+
+    fn task_names(&self) -> Vec<Name> {
+        let steps = &self.run[self.run[self.frame].scope].step.plan.steps;
+        steps
+            .iter()
+            .filter(|step| step.role.is_task() && step.role != Role::Undo)
+            .map(|step| step.name.clone())
+            .collect()
+    }
+
+    fn run(&self) -> Map {
+        let (run, frame) = (self.run, &self.run[self.frame]);
+        let mut about = Map::new();
+        about.insert("id".into(), run.id.to_string().into());
+        about.insert("pipeline".into(), run.origin.pins.pipeline.as_str().into());
+        about.insert("key".into(), run.origin.key.clone().into());
+        if matches!(frame.step.role, Role::Finally | Role::Listener) {
+            let ending = run[frame.scope].ending.as_deref();
+            let status = ending.map_or(TaskStatus::Running, |ending| ending.status);
+            about.insert("status".into(), <&str>::from(status).into());
+            about.insert("error".into(), serde_json::json!(ending.and_then(|ending| ending.error.as_ref())));
+        }
+        about
+    }
+
+    fn now(&self) -> Time {
+        self.now
+    }
+
+    fn random(&self) -> u128 {
+        self.dice.roll()
+    }
+
+    fn missing_is_null(&self) -> bool {
+        self.reach == Reach::Lenient
+    }
+}

@@ -1,0 +1,313 @@
+//! The only way that a run changes. Nothing here evaluates an expression or makes a decision.
+
+use std::{collections::HashSet, mem, sync::Arc};
+
+use super::{Delivery, Inner, Link, LockState, Mail, Phase, Run};
+use crate::{
+    definition::{Body, Role, StateKind},
+    engine::fact::{Block, Ending, Fact, FrameId, LogError, Writes},
+    model::{Data, Name, TaskLog, TaskStatus, Time, Value, json::Weight},
+};
+
+impl Run {
+    pub(in crate::engine) fn apply(&mut self, fact: Fact) -> Result<(), LogError> {
+        self.note(&fact);
+        match fact {
+            Fact::At(micros) => self.now = Time::from_micros(micros),
+            Fact::Begun(origin) => {
+                (self.origin, self.created_at) = (*origin, self.now);
+                self.open_root();
+            }
+            Fact::Opened(parent, place) => self.open(parent, place)?,
+            Fact::Started(id, params) => {
+                let now = self.now;
+                let frame = &mut self[id];
+                (frame.params, frame.tries) = (params, 0);
+                frame.starts += 1;
+                frame.started_at.get_or_insert(now);
+                if frame.is_call() {
+                    // Its hooks start over.
+                    frame.children.clear();
+                }
+                self.set_phase(id, Phase::Preparing);
+            }
+            Fact::Queued(id) => self.set_phase(id, Phase::Queued),
+            Fact::Attempted(id, deadline) => self.begin_attempt(id, deadline),
+            Fact::Slept(id, until) => self.set_phase(id, Phase::Sleeping(until)),
+            Fact::Retrying(id, error, until) => {
+                self[id].ending = None;
+                self.set_timed_phase(id, Phase::Backoff(error, until), None);
+            }
+            Fact::Blocked(id, block) => self.block(id, block),
+            Fact::Released(id) => self.set_timed_phase(id, Phase::Init, None),
+            Fact::Concluded(id, ending) => {
+                self[id].ending = Some(ending);
+                self.set_timed_phase(id, Phase::Closing, None);
+            }
+            Fact::Ended(id, ending) => self.end(id, ending),
+
+            Fact::Shelved(id) => self.set_phase(id, Phase::Calling(Delivery::Shelved)),
+            Fact::Offered(id, deadline) => {
+                self.set_timed_phase(id, Phase::Calling(Delivery::Offered), deadline)
+            }
+            Fact::Handed(id, deadline) => {
+                self[id].deliveries += 1;
+                self.set_timed_phase(id, Phase::Calling(Delivery::Handed), deadline);
+            }
+            Fact::Logged(id, lines) => {
+                let attempt = self[id].attempts;
+                self.logs.extend(lines.into_iter().map(|line| (id, TaskLog { attempt, line })));
+            }
+            Fact::Doubted(id) => self[id].doubted = true,
+
+            Fact::Wrote(id, writes) => self.write(id, writes),
+            Fact::RolledBack(id) => {
+                if let Inner::Snapshot(workbench) = mem::take(&mut self[id].inner) {
+                    self.replace_workbench(id, workbench);
+                }
+                self.mark_undone(id);
+            }
+            Fact::Owed(id, params) => {
+                self.debts.insert(self[id].end_order, id);
+                self.undo_params.extend(params.map(|params| (id, params)));
+            }
+            Fact::Reworded(id) => _ = self.undo_params.remove(&id),
+
+            Fact::Judged { gate, source, met } => {
+                let gate = self[gate].gate_mut();
+                gate.judged.insert(source);
+                gate.met.extend(met.then_some(source));
+            }
+            Fact::Entered { machine, state, .. } => self.enter(machine, state),
+            Fact::Lapsed(id, until) => {
+                self[id].position_mut().lapsed = Some(until);
+                self.set_phase(id, Phase::Active);
+            }
+            Fact::Emitted(..) => {}
+            Fact::Discarded(id, children) => self.discard(id, &children),
+            Fact::Spent(id) => _ = self.spent_keys.insert(self[id].key),
+            Fact::Reopened(id) => self.reopen(id),
+
+            Fact::Stalled => self.stalled = true,
+            Fact::Resumed { .. } => self.stalled = false,
+            Fact::Requested(request) => _ = self.requests.insert(request.key, request.digest),
+            Fact::Received { event, data, .. } => {
+                self.inbox.push_back(Mail { event, data });
+                self.mail_to_sort = true;
+            }
+            Fact::Taken(position) | Fact::Dropped(position) => _ = self.inbox.remove(position),
+            Fact::Forced { by } => self.forced_by = Some(by),
+            Fact::Abandoned(paths) => self.abandoned.extend(paths),
+            Fact::Moved(_) => {
+                let program = self
+                    .moves
+                    .pop_front()
+                    .ok_or(LogError::Misfit("it moves to a version that is not there"))?;
+                self.relink(program);
+            }
+            Fact::Ticketed => {
+                self.lock = LockState::Queued { turn: self.lock.turn() + 1, since: self.now };
+                self.stalled = false;
+            }
+            Fact::Locked => self.lock = LockState::Held { turn: self.lock.turn() },
+            Fact::Unlocked => self.lock = LockState::Free { turn: self.lock.turn() },
+        }
+        Ok(())
+    }
+
+    fn set_timed_phase(&mut self, id: FrameId, phase: Phase, deadline: Option<Time>) {
+        self[id].deadline = deadline;
+        self.set_phase(id, phase);
+    }
+
+    fn begin_attempt(&mut self, id: FrameId, deadline: Option<Time>) {
+        self.steps += usize::from(self[id].step.role.is_task());
+        if self[id].is_transactional() {
+            self[id].inner = Inner::Snapshot(self.pipeline_of(id).workbench.clone());
+        }
+        if matches!(self[id].inner, Inner::Machine(_)) {
+            self.machines.insert(id);
+        }
+        let frame = &mut self[id];
+        frame.attempts += 1;
+        frame.tries += 1;
+        frame.deliveries = 0;
+        let phase = if frame.is_call() { Phase::Calling(Delivery::Offered) } else { Phase::Active };
+        self.set_timed_phase(id, phase, deadline);
+    }
+
+    fn block(&mut self, id: FrameId, block: Box<Block>) {
+        let frame = &mut self[id];
+        frame.ending = None;
+        if let Inner::Machine(position) = &mut frame.inner {
+            position.visit = None;
+        }
+        // Only the timeout of a `Pause` counts time blocked.
+        let pauses = matches!(frame.step.body, Body::Pause { .. }) && block.error.is_none();
+        let deadline = frame.deadline.filter(|_| pauses);
+        self.set_timed_phase(id, Phase::Blocked(block), deadline);
+        self.mail_to_sort |= !self.inbox.is_empty();
+    }
+
+    fn end(&mut self, id: FrameId, ending: Box<Ending>) {
+        self.endings += 1;
+        if self[id].step.role.is_task() {
+            self.data_bytes += ending.output.as_deref().map_or(0, |output| Weight::of_map(output).bytes);
+        }
+        (self[id].ending, self[id].end_order) = (Some(ending), self.endings);
+        self.set_timed_phase(id, Phase::Ended, None);
+
+        match &self[id].inner {
+            Inner::Pipeline(pipeline) => {
+                self.data_bytes = self.data_bytes.saturating_sub(pipeline.workbench_bytes)
+            }
+            Inner::Machine(position) => {
+                self.last_state = position.shown.clone().or(self.last_state.take());
+                self.machines.remove(&id);
+            }
+            Inner::Snapshot(_) => self[id].inner = Inner::None,
+            _ => {}
+        }
+        let frame = &self[id];
+        match (frame.step.role, frame.link, frame.parent) {
+            (Role::Task, ..) => self.count_task(id),
+            (_, Link::Nested(Some(_)), Some(looping)) => self.count_pass(looping, id),
+            (Role::FlowTask, _, Some(flow)) if frame.step.component.is_some() => {
+                self[flow].position_mut().previous = frame.output().cloned();
+            }
+            (Role::Undo, _, Some(task)) => self.end_undo(task, id),
+            (Role::Finally, ..) => self.forgive_debts_within(id),
+            (_, Link::Listener(listener, _), _) => {
+                if let Some(ear) = self.ears.get_mut(listener as usize) {
+                    ear.call = None;
+                }
+                self.shelf_to_check = true;
+            }
+            _ => {}
+        }
+    }
+
+    fn end_undo(&mut self, task: FrameId, undo: FrameId) {
+        self.forgive_debts_within(undo);
+        match self[undo].status() {
+            // It was abandoned, and is owed again should the run be retried.
+            TaskStatus::Cancelled => _ = self.debts.insert(self[task].end_order, task),
+            TaskStatus::Success => {
+                self.spent_keys.insert(self[task].key);
+                self.mark_undone(task);
+            }
+            _ => {}
+        }
+    }
+
+    /// Work done while cleaning up is not itself undone.
+    fn forgive_debts_within(&mut self, id: FrameId) {
+        let within: Vec<_> = self.debts_within(id).map(|task| self[task].end_order).collect();
+        for order in within {
+            self.debts.remove(&order);
+        }
+    }
+
+    /// The tasks below a frame that can be undone, the last to finish first.
+    pub(in crate::engine) fn debts_within(&self, id: FrameId) -> impl Iterator<Item = FrameId> {
+        let since_it_opened = self.debts.range(self[id].opened_after..).rev().map(|(_, &task)| task);
+        since_it_opened.filter(move |&task| task != id && self.is_within(task, id))
+    }
+
+    fn mark_undone(&mut self, id: FrameId) {
+        self[id].undone = true;
+        for above in self.lineage(id).collect::<Vec<_>>() {
+            self[above].tainted = true;
+        }
+    }
+
+    fn write(&mut self, id: FrameId, writes: Writes) {
+        let pipeline = self.pipeline_of_mut(id);
+        let before = pipeline.workbench_bytes;
+        let workbench = Arc::make_mut(&mut pipeline.workbench);
+        let weigh = |name: &String, value: &Value| name.len() + 4 + Weight::of(value).bytes;
+        let replaced =
+            writes.unset.iter().chain(writes.set.keys()).filter_map(|name| workbench.get_key_value(name));
+        let removed: usize = replaced.map(|(name, old)| weigh(name, old)).sum();
+        let added: usize = writes.set.iter().map(|(name, value)| weigh(name, value)).sum();
+        let bytes = (before + added).saturating_sub(removed);
+        if !writes.unset.is_empty() {
+            let unset: HashSet<_> = writes.unset.iter().collect();
+            workbench.retain(|name, _| !unset.contains(name));
+        }
+        if let Some(written) = &mut pipeline.written {
+            written.extend(writes.set.keys().cloned());
+        }
+        workbench.extend(writes.set);
+        pipeline.workbench_bytes = bytes;
+        self.data_bytes = (self.data_bytes + bytes).saturating_sub(before);
+    }
+
+    fn replace_workbench(&mut self, id: FrameId, workbench: Data) {
+        let bytes = Weight::of_map(&workbench).bytes;
+        let pipeline = self.pipeline_of_mut(id);
+        pipeline.workbench = workbench;
+        let before = mem::replace(&mut pipeline.workbench_bytes, bytes);
+        self.data_bytes = (self.data_bytes + bytes).saturating_sub(before);
+    }
+
+    fn enter(&mut self, id: FrameId, state: Name) {
+        let (now, transient) = (self.now, self.is_transient(id, &state));
+        let position = self[id].position_mut();
+        if !transient {
+            position.shown = Some(state.clone());
+        }
+        (position.state, position.entered_at) = (Some(state), now);
+        (position.visit, position.lapsed) = (None, None);
+        self.wake(id);
+    }
+
+    pub(super) fn is_transient(&self, id: FrameId, state: &str) -> bool {
+        let Body::Machine(machine) = &self[id].step.body else { return false };
+        let kind = machine.state(state).map(|index| &machine.states[index].kind);
+        matches!(kind, Some(StateKind::Node(node)) if node.transient)
+    }
+
+    fn discard(&mut self, id: FrameId, children: &[FrameId]) {
+        for &child in children {
+            self.retire(child);
+        }
+        let mut kept = mem::take(&mut self[id].children);
+        kept.retain(|&child| !self[child].retired);
+        self[id].children = kept;
+        match self[id].inner {
+            Inner::Pipeline(_) => self.recount_graph(id),
+            Inner::Loop(_) => self.recount_passes(id),
+            _ => {}
+        }
+    }
+
+    fn reopen(&mut self, id: FrameId) {
+        self.forget_output(id);
+        let arrival = match &self[id].inner {
+            Inner::Machine(position) => {
+                position.arrival.clone().filter(|(visit, _)| self[*visit].step.role == Role::FlowTask)
+            }
+            _ => None,
+        };
+        let arrival = arrival.map(|(visit, previous)| (self[visit].link, previous));
+        let frame = &mut self[id];
+        (frame.ending, frame.tainted, frame.tries) = (None, false, 0);
+        match &mut frame.inner {
+            Inner::Pipeline(pipeline) => self.data_bytes += pipeline.workbench_bytes,
+            Inner::Machine(position) => {
+                position.visit = None;
+                // A flow repeats its last arrival, under the same number and so the same key.
+                if let Some((Link::Visit(number), previous)) = arrival {
+                    (position.visits, position.previous) = (number, previous);
+                }
+            }
+            _ => {}
+        }
+        if id == FrameId::ROOT {
+            self.forced_by = None;
+            self.abandoned.clear();
+        }
+        self.set_phase(id, Phase::Init);
+    }
+}

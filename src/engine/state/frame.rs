@@ -1,0 +1,385 @@
+//! A frame: one visit to one step of a plan.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    ops::Deref,
+    sync::Arc,
+};
+
+use crate::{
+    definition::{Body, Plan, Role, Slot, Step},
+    engine::fact::{Block, Ending, FrameId, Stage},
+    expr::Rendered,
+    model::{Data, Failure, Name, TaskStatus, Time, Value},
+};
+
+/// A step, with the plan that its slots refer to.
+#[derive(Clone, Debug)]
+pub struct StepRef {
+    pub plan: Arc<Plan>,
+    pub slot: Slot,
+}
+
+impl StepRef {
+    pub fn root(plan: &Arc<Plan>) -> Self {
+        Self { plan: plan.clone(), slot: plan.root }
+    }
+
+    pub fn sibling(&self, slot: Slot) -> Self {
+        Self { plan: self.plan.clone(), slot }
+    }
+}
+
+impl Deref for StepRef {
+    type Target = Step;
+
+    fn deref(&self) -> &Step {
+        &self.plan.steps[self.slot]
+    }
+}
+
+#[derive(Debug)]
+pub struct Frame {
+    pub step: StepRef,
+    /// The root and listeners' calls have none.
+    pub parent: Option<FrameId>,
+    pub link: Link,
+    /// The pipeline whose workbench it uses. A pipeline is its own.
+    pub scope: FrameId,
+    pub children: Vec<FrameId>,
+    /// Its idempotency key.
+    pub key: u128,
+
+    pub phase: Phase,
+    pub since: Time,
+    pub deadline: Option<Time>,
+    pub params: Rendered,
+    pub starts: u32,
+    pub attempts: u32,
+    /// Attempts since it last started.
+    pub tries: u32,
+    /// How often the current attempt has been handed out.
+    pub deliveries: u32,
+    pub ending: Option<Box<Ending>>,
+    pub started_at: Option<Time>,
+    /// How many frames had ended when this one was opened.
+    pub opened_after: u32,
+    /// Its place in the order in which frames ended.
+    pub end_order: u32,
+    pub inner: Inner,
+
+    /// Some attempt has an unknown outcome.
+    pub doubted: bool,
+    /// Its own work was undone or rolled back.
+    pub undone: bool,
+    /// That of a frame below it was.
+    pub tainted: bool,
+    /// A retry or a later visit has taken its place.
+    pub retired: bool,
+    /// Its parameters, output and workbench have been let go.
+    pub shed: bool,
+
+    /// Children that have not ended.
+    pub live: u32,
+    /// Frames at or below it that will go on by themselves.
+    pub busy: u32,
+    /// Frames at or below it that wait for somebody.
+    pub blocked: u32,
+    pub on_agenda: bool,
+    pub under_review: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    Root,
+    Step,
+    Visit(u32),
+    Nested(Option<u32>),
+    Hook(Stage, u32),
+    Listener(u32, u32),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    /// Not admitted yet, or to be admitted again.
+    Init,
+    /// Its `before` hooks run.
+    Preparing,
+    /// Waits for a slot.
+    Queued,
+    /// Its body runs inside the engine.
+    Active,
+    Calling(Delivery),
+    Sleeping(Time),
+    Backoff(Box<Failure>, Time),
+    Blocked(Box<Block>),
+    /// Its ending is decided.
+    Closing,
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Shelved,
+    Offered,
+    Handed,
+}
+
+impl Phase {
+    pub fn is_busy(&self) -> bool {
+        matches!(self, Self::Queued | Self::Calling(_) | Self::Sleeping(_) | Self::Backoff(..))
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        matches!(self, Self::Blocked(_))
+    }
+
+    pub fn is_decided(&self) -> bool {
+        matches!(self, Self::Closing | Self::Ended)
+    }
+}
+
+/// What a frame keeps because of its kind of body.
+#[derive(Debug, Default)]
+pub enum Inner {
+    #[default]
+    None,
+    Pipeline(Box<Pipeline>),
+    Gate(Box<Gate>),
+    Loop(Box<Passes>),
+    Machine(Box<Position>),
+    /// The workbench as it was when a transactional node began.
+    Snapshot(Data),
+}
+
+#[derive(Debug, Default)]
+pub struct Pipeline {
+    pub input: Data,
+    pub workbench: Data,
+    pub workbench_bytes: usize,
+    /// The names that its own tasks have written. Only a pass of an `Until` loop tracks them.
+    pub written: Option<HashSet<String>>,
+    pub env: Data,
+    /// Every interceptor in force, outermost first, as a plan and an index into its list.
+    pub interceptors: Vec<(Arc<Plan>, usize)>,
+    /// The newest frame of each slot.
+    pub latest: Vec<Option<FrameId>>,
+    pub calls_in_flight: usize,
+    pub slot_queue: VecDeque<FrameId>,
+    pub graph: Graph,
+}
+
+/// A graph's counters.
+#[derive(Debug, Default)]
+pub struct Graph {
+    /// For each slot, how many of its sources have passed.
+    pub passed: Vec<u32>,
+    /// Tasks that can be decided, each with the edge that made it so.
+    pub ready: VecDeque<(Slot, usize)>,
+    pub ended: usize,
+    /// In the order that they ended.
+    pub failures: Vec<FrameId>,
+    pub fatal: Option<FrameId>,
+}
+
+#[derive(Debug, Default)]
+pub struct Gate {
+    pub judged: HashSet<FrameId>,
+    /// The sources whose edges are met, earliest first.
+    pub met: Vec<FrameId>,
+}
+
+#[derive(Debug, Default)]
+pub struct Passes {
+    pub by_index: Vec<Option<FrameId>>,
+    /// The lowest index that has no pass.
+    pub next: usize,
+    pub first_failure: Option<FrameId>,
+    /// The successful pass with the highest index.
+    pub last_success: Option<FrameId>,
+}
+
+/// Where a state machine or a flow stands.
+#[derive(Debug, Default)]
+pub struct Position {
+    pub state: Option<Name>,
+    /// The last state that was not transient.
+    pub shown: Option<Name>,
+    pub entered_at: Time,
+    /// `after` transitions due by then have had their turn.
+    pub lapsed: Option<Time>,
+    pub visit: Option<FrameId>,
+    pub visits: u32,
+    /// The output of a flow's last processor.
+    pub previous: Option<Data>,
+    /// The newest visit, and `previous` as that saw it.
+    pub arrival: Option<(FrameId, Option<Data>)>,
+}
+
+/// Each accessor is for frames whose step has that kind of body.
+macro_rules! inner {
+    ($get:ident, $get_mut:ident, $variant:ident, $kept:ty) => {
+        pub fn $get(&self) -> &$kept {
+            match &self.inner {
+                Inner::$variant(kept) => kept,
+                _ => unreachable!("{} is not a {}", self.step.name, stringify!($variant)),
+            }
+        }
+
+        pub fn $get_mut(&mut self) -> &mut $kept {
+            match &mut self.inner {
+                Inner::$variant(kept) => kept,
+                _ => unreachable!("{} is not a {}", self.step.name, stringify!($variant)),
+            }
+        }
+    };
+}
+
+impl Frame {
+    inner!(pipeline, pipeline_mut, Pipeline, Pipeline);
+    inner!(gate, gate_mut, Gate, Gate);
+    inner!(passes, passes_mut, Loop, Passes);
+    inner!(position, position_mut, Machine, Position);
+
+    pub fn new(step: StepRef, parent: Option<FrameId>, link: Link, scope: FrameId, key: u128) -> Self {
+        let inner = match step.body {
+            Body::Any | Body::Not => Inner::Gate(Box::default()),
+            Body::Loop { .. } => Inner::Loop(Box::default()),
+            Body::Machine(_) => Inner::Machine(Box::default()),
+            _ => Inner::None,
+        };
+        Self {
+            step,
+            parent,
+            link,
+            scope,
+            children: Vec::new(),
+            key,
+            // A new frame is then moved to `Init`, which counts it among its parent's live children.
+            phase: Phase::Ended,
+            since: Time::default(),
+            deadline: None,
+            params: Rendered { values: crate::model::json::empty(), secrets: Vec::new() },
+            starts: 0,
+            attempts: 0,
+            tries: 0,
+            deliveries: 0,
+            ending: None,
+            started_at: None,
+            opened_after: 0,
+            end_order: 0,
+            inner,
+            doubted: false,
+            undone: false,
+            tainted: false,
+            retired: false,
+            shed: false,
+            live: 0,
+            busy: 0,
+            blocked: 0,
+            on_agenda: false,
+            under_review: false,
+        }
+    }
+
+    pub fn is_pipeline(&self) -> bool {
+        matches!(self.link, Link::Root | Link::Nested(_))
+    }
+
+    pub fn is_listener(&self) -> bool {
+        self.step.role == Role::Listener
+    }
+
+    pub fn is_gate(&self) -> bool {
+        matches!(self.inner, Inner::Gate(_))
+    }
+
+    pub fn is_call(&self) -> bool {
+        matches!(self.step.body, Body::External | Body::Remote(_))
+    }
+
+    /// Whether it is a `SubPipeline` or a `Loop`.
+    pub fn nests(&self) -> bool {
+        matches!(self.step.body, Body::Sub(_) | Body::Loop { .. })
+    }
+
+    pub fn is_transactional(&self) -> bool {
+        matches!(&self.step.body, Body::Sequence(node) if node.transactional)
+    }
+
+    /// Whether it is a `Pause` that waits to be released, rather than one that timed out and blocked.
+    pub fn is_pausing(&self) -> bool {
+        matches!((&self.step.body, &self.phase), (Body::Pause { .. }, Phase::Blocked(block)) if block.error.is_none())
+    }
+
+    /// Whether it is a state machine between events.
+    pub fn is_awaiting(&self) -> bool {
+        matches!(self.step.body, Body::Machine(_)) && self.phase.is_blocked()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.phase == Phase::Ended
+    }
+
+    /// Whether it has ever got past its guards.
+    pub fn has_begun(&self) -> bool {
+        self.starts > 0 || self.attempts > 0
+    }
+
+    /// Its ending, once it has ended.
+    pub fn ended(&self) -> Option<&Ending> {
+        self.ending.as_deref().filter(|_| self.has_ended())
+    }
+
+    pub fn status(&self) -> TaskStatus {
+        match self.ended() {
+            Some(ending) => ending.status,
+            None if self.phase == Phase::Init && !self.has_begun() => TaskStatus::Init,
+            None if self.busy == 0 && self.blocked > 0 => TaskStatus::Blocked,
+            None => TaskStatus::Running,
+        }
+    }
+
+    pub fn output(&self) -> Option<&Data> {
+        self.ended()?.output.as_ref()
+    }
+
+    pub fn error(&self) -> Option<&Failure> {
+        match &self.phase {
+            Phase::Backoff(error, _) => Some(error),
+            Phase::Blocked(block) => block.error.as_ref(),
+            _ => self.ended()?.error.as_deref(),
+        }
+    }
+
+    pub fn passed(&self) -> bool {
+        match self.status() {
+            TaskStatus::Success | TaskStatus::Skipped => true,
+            TaskStatus::Failure => self.step.always_pass && !self.aborts(),
+            _ => false,
+        }
+    }
+
+    /// Whether it failed in a way that stops its pipeline at once.
+    pub fn aborts(&self) -> bool {
+        self.ended().is_some_and(|ending| {
+            ending.status == TaskStatus::Failure
+                && (self.step.abort_if_error || ending.severity == crate::engine::fact::Severity::Fatal)
+        })
+    }
+
+    /// When time alone will next change it.
+    pub fn wake_at(&self) -> Option<Time> {
+        let own = match &self.phase {
+            Phase::Sleeping(until) | Phase::Backoff(_, until) => Some(*until),
+            Phase::Blocked(block) => block.recheck,
+            _ => None,
+        };
+        own.into_iter().chain(self.deadline).min()
+    }
+}
+
+/// The `result` of an output.
+pub fn verdict(output: Option<&Data>) -> Option<&Value> {
+    output.and_then(|output| output.get("result").or_else(|| output.get("Result")))
+}

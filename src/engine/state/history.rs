@@ -1,0 +1,151 @@
+//! History: a view of the facts, kept in a compact form and spelled out only when it is read.
+
+use super::Run;
+use crate::{
+    engine::fact::{Ending, Fact, FrameId},
+    model::{Entry, EntryDetail, EntryKind, Failure, Name, TaskStatus, Time},
+};
+
+#[derive(Debug)]
+pub struct Mark {
+    pub at: Time,
+    pub kind: EntryKind,
+    pub frame: FrameId,
+    pub attempt: u32,
+    status: Option<TaskStatus>,
+    extra: Extra,
+}
+
+/// A flow may have a million entries, so the common ones avoid a whole [`EntryDetail`].
+#[derive(Debug)]
+enum Extra {
+    None,
+    By(Name),
+    Node(Name),
+    Change(Box<(Option<Name>, Name)>),
+    Detail(Box<EntryDetail>),
+}
+
+impl From<EntryDetail> for Extra {
+    fn from(detail: EntryDetail) -> Self {
+        if detail == EntryDetail::default() { Self::None } else { Self::Detail(Box::new(detail)) }
+    }
+}
+
+impl Mark {
+    pub fn error(&self) -> Option<&Failure> {
+        match &self.extra {
+            Extra::Detail(detail) => detail.error.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+impl Run {
+    /// Adds the entries that a fact stands for. It sees the run as it was before the fact.
+    pub(super) fn note(&mut self, fact: &Fact) {
+        const RUN: FrameId = FrameId::ROOT;
+        let is_task = |id: &FrameId| self[*id].step.role.is_task();
+        let detail = EntryDetail::default;
+        let (kind, frame, extra) = match fact {
+            Fact::Begun(origin) => (EntryKind::RunStarted, RUN, Extra::By(origin.by.clone())),
+            Fact::Stalled => (EntryKind::RunBlocked, RUN, Extra::None),
+            Fact::Resumed { by } => (EntryKind::RunResumed, RUN, by.clone().map_or(Extra::None, Extra::By)),
+            Fact::Ended(RUN, ending) => {
+                let by = ending.by.clone().or_else(|| self.forced_by.clone());
+                (
+                    EntryKind::RunEnded,
+                    RUN,
+                    EntryDetail { by, abandoned: self.abandoned.clone(), ..tell(ending) }.into(),
+                )
+            }
+            Fact::Attempted(id, _) if is_task(id) => (EntryKind::TaskStarted, *id, Extra::None),
+            Fact::Retrying(id, error, _) if is_task(id) => (
+                EntryKind::TaskRetrying,
+                *id,
+                EntryDetail { error: Some((**error).clone()), ..detail() }.into(),
+            ),
+            Fact::Blocked(id, block) if is_task(id) => {
+                let (error, reason) = (block.error.clone(), block.reason.clone());
+                (EntryKind::TaskBlocked, *id, EntryDetail { error, reason, ..detail() }.into())
+            }
+            Fact::Ended(id, ending) if is_task(id) => (EntryKind::TaskEnded, *id, tell(ending).into()),
+            Fact::Entered { machine, state, routed } => return self.note_arrival(*machine, state, *routed),
+            Fact::Emitted(id, event) => {
+                let data = Some(self.pipeline_of(*id).workbench.clone());
+                (EntryKind::Emitted, *id, EntryDetail { event: Some(event.clone()), data, ..detail() }.into())
+            }
+            Fact::Received { event, data, by } => {
+                let (event, data, by) = (Some(event.clone()), Some(data.clone()), Some(by.clone()));
+                (EntryKind::EventReceived, RUN, EntryDetail { event, data, by, ..detail() }.into())
+            }
+            Fact::Dropped(position) => {
+                let (event, data) =
+                    self.inbox.get(*position).map(|mail| (mail.event.clone(), mail.data.clone())).unzip();
+                (EntryKind::EventDropped, RUN, EntryDetail { event, data, ..detail() }.into())
+            }
+            _ => return,
+        };
+        let attempt = match kind {
+            EntryKind::TaskStarted => self[frame].attempts + 1,
+            EntryKind::TaskRetrying | EntryKind::TaskBlocked | EntryKind::TaskEnded => self[frame].attempts,
+            _ => 0,
+        };
+        let status = match fact {
+            Fact::Ended(_, ending) => Some(ending.status),
+            _ => None,
+        };
+        self.history.push(Mark { at: self.now, kind, frame, attempt, status, extra });
+    }
+
+    fn note_arrival(&mut self, frame: FrameId, state: &Name, routed: bool) {
+        let from = self[frame].position().shown.clone();
+        let changes = from.as_ref() != Some(state) && !self.is_transient(frame, state);
+        let at = self.now;
+        let mut add =
+            |kind, extra| self.history.push(Mark { at, kind, frame, attempt: 0, status: None, extra });
+        if routed {
+            add(EntryKind::NodeDecided, Extra::Node(state.clone()));
+        }
+        if changes {
+            add(EntryKind::StateChanged, Extra::Change(Box::new((from, state.clone()))));
+        }
+    }
+
+    /// How many history entries it has.
+    pub fn history_len(&self) -> usize {
+        self.history.len()
+    }
+
+    /// The history entries past `seq`.
+    pub fn history_after(&self, seq: usize) -> impl Iterator<Item = Entry> {
+        (seq..self.history.len()).map(|index| self.entry(index))
+    }
+
+    pub(in crate::engine) fn entry(&self, index: usize) -> Entry {
+        let mark = &self.history[index];
+        let none = EntryDetail::default();
+        Entry {
+            seq: index as u64 + 1,
+            at: mark.at,
+            kind: mark.kind,
+            task: Some(self.path(mark.frame)).filter(|path| !path.is_empty()),
+            attempt: Some(mark.attempt).filter(|&attempt| attempt > 0),
+            status: mark.status,
+            detail: match &mark.extra {
+                Extra::None => none,
+                Extra::By(by) => EntryDetail { by: Some(by.clone()), ..none },
+                Extra::Node(node) => EntryDetail { node: Some(node.clone()), ..none },
+                Extra::Change(change) => {
+                    EntryDetail { from: Some(change.0.clone()), to: Some(change.1.clone()), ..none }
+                }
+                Extra::Detail(detail) => (**detail).clone(),
+            },
+        }
+    }
+}
+
+fn tell(ending: &Ending) -> EntryDetail {
+    let (error, reason, by) = (ending.error.as_deref().cloned(), ending.reason.clone(), ending.by.clone());
+    EntryDetail { error, reason, by, ..EntryDetail::default() }
+}

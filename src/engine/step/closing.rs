@@ -1,0 +1,154 @@
+//! Between a scope's ending being decided and its end: stopping its work, undoing it, and `finally`.
+
+use super::Stepper;
+use crate::{
+    definition::{Body, Role},
+    engine::{
+        fact::{Ending, Fact, FrameId},
+        state::Phase,
+    },
+    model::{Name, TaskStatus},
+};
+
+impl Stepper<'_> {
+    pub(super) fn needs_closing(&self, id: FrameId, ending: &Ending) -> bool {
+        let frame = &self.run[id];
+        frame.live > 0
+            || self.closing_stage(id, ending).is_some()
+            || (frame.is_pipeline() && !frame.step.plan.finally.is_empty())
+            || (self.is_undo_boundary(id) && !self.run.debts.is_empty())
+    }
+
+    fn is_undo_boundary(&self, id: FrameId) -> bool {
+        let frame = &self.run[id];
+        frame.is_pipeline() || frame.is_transactional() || matches!(frame.step.body, Body::Loop { .. })
+    }
+
+    /// Whether all that was done within a frame must be undone before it ends.
+    fn unwinds(&self, id: FrameId) -> bool {
+        let frame = &self.run[id];
+        frame.phase == Phase::Closing
+            && self.is_undo_boundary(id)
+            && frame.ending.as_deref().is_some_and(|ending| {
+                ending.status != TaskStatus::Success
+                    && !self.may_retry(id, ending)
+                    && !self.blocks_on(id, ending)
+            })
+    }
+
+    pub(super) fn stop_children(&mut self, id: FrameId) {
+        let reason = match &self.run[id] {
+            _ if id == FrameId::ROOT => "the run ended",
+            frame if frame.is_pipeline() => "its pipeline ended",
+            _ => "what holds it ended",
+        };
+        for child in self.run[id].children.clone() {
+            self.stop(child, reason);
+        }
+    }
+
+    /// Cancels a frame. One that is already cleaning up goes on with that.
+    pub(super) fn stop(&mut self, id: FrameId, reason: &str) {
+        let frame = &self.run[id];
+        let cancelled = Ending::because(TaskStatus::Cancelled, reason);
+        match (&frame.phase, frame.ending.as_deref()) {
+            (Phase::Ended, _) => {}
+            (Phase::Closing, Some(ending)) if frame.is_call() => {
+                let ending = ending.clone();
+                self.stop_children(id);
+                self.end(id, ending);
+            }
+            // Left as it is, it might retry or block.
+            (Phase::Closing, Some(ending)) if frame.nests() && ending.status == TaskStatus::Failure => {
+                self.record(Fact::Concluded(id, Box::new(cancelled)));
+            }
+            (Phase::Closing, _) => {}
+            (Phase::Init, _) if !frame.has_begun() && frame.step.role == Role::Task => {
+                self.end(id, Ending::because(TaskStatus::Omitted, reason));
+            }
+            _ => {
+                self.give_up_attempt(id);
+                self.conclude(id, cancelled);
+                if self.run[id].is_call() && self.run[id].phase == Phase::Closing {
+                    self.run_closing_hooks(id);
+                }
+            }
+        }
+    }
+
+    /// Takes the next step towards the end of a scope in which nothing runs.
+    pub(super) fn close(&mut self, id: FrameId) {
+        if self.run[id].blocked > 0 || self.undo_next(id) || self.run[id].live > 0 || self.run_finally(id) {
+            return;
+        }
+        if let Some(ending) = self.run[id].ending.as_deref().cloned() {
+            self.dispose(id, ending);
+        }
+    }
+
+    /// The tasks that must be undone before this frame ends, the last to finish first.
+    fn debts_due(&self, id: FrameId) -> impl Iterator<Item = FrameId> {
+        let all = self.unwinds(id);
+        let considered = (all || id == FrameId::ROOT).then(|| self.run.debts_within(id));
+        considered.into_iter().flatten().filter(move |&task| {
+            let task = &self.run[task];
+            task.step.compensate.is_some() && (all || task.status() != TaskStatus::Success)
+        })
+    }
+
+    /// Starts the next undo, or leaves it to a scope further out that is undoing too, so that all go in
+    /// one order. False when none is left.
+    fn undo_next(&mut self, id: FrameId) -> bool {
+        if self.run.forced_by.is_some() {
+            if id == FrameId::ROOT && self.run.root().live == 0 {
+                let left: Vec<_> =
+                    self.debts_due(id).map(|task| format!("{}:undo", self.run.path(task))).collect();
+                self.abandon(left);
+            }
+            return false;
+        }
+        let Some(task) = self.debts_due(id).next() else { return false };
+        let deferred = self.run.lineage(id).skip(1).any(|above| self.unwinds(above));
+        if let Some(undo) = self.run[task].step.compensate.filter(|_| !deferred) {
+            self.open_step(task, undo);
+        }
+        true
+    }
+
+    /// Starts the next `finally` task. False when none is left.
+    fn run_finally(&mut self, id: FrameId) -> bool {
+        let frame = &self.run[id];
+        if !frame.is_pipeline() || !frame.has_begun() {
+            return false;
+        }
+        let plan = frame.step.plan.clone();
+        let is_left = |&&slot: &&usize| {
+            matches!(self.run.status_of(id, slot), TaskStatus::Init | TaskStatus::Cancelled)
+        };
+        let left: Vec<_> = plan.finally.iter().filter(is_left).copied().collect();
+        if self.run.forced_by.is_some() {
+            self.abandon(left.iter().map(|&slot| self.run.path_in(id, &plan.steps[slot].name)).collect());
+            return false;
+        }
+        left.first().map(|&slot| self.open_step(id, slot)).is_some()
+    }
+
+    fn abandon(&mut self, paths: Vec<String>) {
+        if !paths.is_empty() {
+            self.record(Fact::Abandoned(paths));
+        }
+    }
+
+    /// Gives up all cleaning up, that which is under way too.
+    pub(super) fn force(&mut self, by: Name) {
+        self.record(Fact::Forced { by });
+        let frames = (0..self.run.frames.len() as u32).map(FrameId);
+        for id in frames
+            .filter(|&id| matches!(self.run[id].step.role, Role::Undo | Role::Finally))
+            .collect::<Vec<_>>()
+        {
+            self.stop(id, "a forced cancel abandoned it");
+        }
+        self.run.ask_review(FrameId::ROOT);
+    }
+}

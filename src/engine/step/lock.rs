@@ -1,0 +1,54 @@
+//! The definition's lock. A run does no work without it, whatever woke it, so there is one check.
+
+use super::Stepper;
+use crate::{
+    definition::Hold,
+    engine::{
+        fact::Fact,
+        state::{LockState, Phase},
+    },
+};
+
+impl Stepper<'_> {
+    /// Whether the run may work now. If it has work and lacks the lock, it queues for it.
+    pub(super) fn may_proceed(&mut self, woken_by_timer: bool) -> bool {
+        let (run, root) = (&*self.run, self.run.root());
+        if run.origin.lock.is_none() || matches!(run.lock, LockState::Held { .. }) {
+            return true;
+        }
+        let nothing_to_clean_up = !root.has_begun()
+            || run.forced_by.is_some()
+            || (run.debts.is_empty() && !run.program.has_finally());
+        if root.phase.is_decided() && nothing_to_clean_up && !self.has_cleanup_open() {
+            return true;
+        }
+        let is_early = matches!(root.phase, Phase::Sleeping(start) if start > self.now);
+        let has_work = !root.has_ended() && !is_early && (!run.stalled || woken_by_timer);
+        if has_work && matches!(run.lock, LockState::Free { .. }) {
+            self.record(Fact::Ticketed);
+        }
+        false
+    }
+
+    /// Whether an undo has been started and has not ended.
+    fn has_cleanup_open(&self) -> bool {
+        self.run
+            .frames
+            .iter()
+            .any(|frame| frame.step.role == crate::definition::Role::Undo && !frame.has_ended())
+    }
+
+    pub(super) fn take_lock(&mut self, granted: u32) {
+        if matches!(self.run.lock, LockState::Queued { turn, .. } if turn == granted) {
+            self.record(Fact::Locked);
+        }
+    }
+
+    pub(super) fn release_lock(&mut self) {
+        let only_while_active = self.run.plan().lock.as_ref().is_some_and(|lock| lock.hold == Hold::Active);
+        let is_due = self.run.root().has_ended() || (self.run.stalled && only_while_active);
+        if is_due && !matches!(self.run.lock, LockState::Free { .. }) {
+            self.record(Fact::Unlocked);
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! State machines and flows: a current state, and a visit at a time that picks the next.
+
+use std::time::Duration;
+
+use super::Stepper;
+use crate::{
+    definition::{Body, FlowNode, Machine, RouteWhen, Slot, StateIndex, StateKind, Transition, Trigger},
+    engine::{
+        fact::{Block, Ending, Fact, FrameId, Place},
+        state::{Run, verdict},
+    },
+    expr::{Scope, nearest},
+    model::{Failure, Map, Time, codes, json},
+};
+
+impl Run {
+    /// The machine of a frame that is one, and the state that it is in.
+    pub(in crate::engine) fn machine(&self, id: FrameId) -> Option<(&Machine, Option<&StateKind>)> {
+        let Body::Machine(machine) = &self[id].step.body else { return None };
+        let index = self[id].position().state.as_ref().and_then(|state| machine.state(state));
+        Some((machine, index.map(|index| &machine.states[index].kind)))
+    }
+
+    /// The transitions out of the state that a machine is in.
+    pub(in crate::engine) fn transitions(&self, id: FrameId) -> &[Transition] {
+        match self.machine(id) {
+            Some((_, Some(StateKind::Await(transitions)))) => transitions,
+            _ => &[],
+        }
+    }
+
+    /// The machine that the `state` of a start request is for: the first that the run would reach.
+    pub(in crate::engine) fn first_machine(&self) -> Option<(Slot, &Machine)> {
+        let plan = self.plan();
+        let mut pending = vec![plan.root];
+        while let Some(slot) = pending.pop() {
+            match &plan.steps[slot].body {
+                Body::Machine(machine) => return Some((slot, machine)),
+                Body::Sequence(node) => pending.extend(node.steps.iter().rev()),
+                _ => {}
+            }
+        }
+        None
+    }
+}
+
+/// The state that a name from outside stands for.
+pub(super) fn find_state(machine: &Machine, name: &str) -> Result<StateIndex, String> {
+    machine.state_named(name).ok_or_else(|| {
+        let near = nearest(name, machine.states.iter().map(|state| state.name.as_str()));
+        let hint = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+        format!(
+            "there is no {} named {:?}{hint}",
+            if machine.is_flow { "node" } else { "state" },
+            json::excerpt(name)
+        )
+    })
+}
+
+/// Where a machine begins when no state is asked for.
+pub(super) fn first_state(machine: &Machine, names: &dyn Scope) -> Result<StateIndex, Failure> {
+    let Some(mapper) = &machine.mapper else { return Ok(machine.begin) };
+    find_state(machine, &json::as_text(&mapper.evaluate(names)?)).map_err(|unknown| {
+        Failure::new(codes::INVALID_INPUT, format!("the mapper `{}`: {unknown}", mapper.source()))
+    })
+}
+
+impl Stepper<'_> {
+    pub(super) fn advance_machine(&mut self, id: FrameId) {
+        let Some((machine, state)) = self.run.machine(id) else { return };
+        let position = self.run[id].position();
+        match (position.visit, state) {
+            (Some(visit), _) if self.run[visit].has_ended() => self.leave_transition(id, visit),
+            (Some(_), _) => {}
+            (None, None) => {
+                let is_first = self.run[id].scope == FrameId::ROOT
+                    && self.run.first_machine().is_some_and(|(slot, _)| slot == self.run[id].step.slot);
+                let asked = self
+                    .run
+                    .origin
+                    .state
+                    .as_ref()
+                    .filter(|_| is_first)
+                    .and_then(|state| machine.state(state));
+                match asked.map_or_else(|| first_state(machine, &self.names(id)), Ok) {
+                    Ok(state) => self.enter(id, state, false),
+                    Err(failure) => self.fail_for_good(id, failure),
+                }
+            }
+            (None, Some(StateKind::End { fails: false })) => self.conclude(id, Ending::success(None)),
+            (None, Some(StateKind::End { fails: true })) => {
+                let node = position.state.clone().unwrap_or_default();
+                self.fail_for_good(id, Failure::new(node.as_str(), format!("the flow ended at {node}")));
+            }
+            (None, Some(StateKind::Node(node))) => {
+                // A run that begins at a pause is there to get past it.
+                let pauses = node.pause && position.visits > 0;
+                let visit = self.visit(id, node.task);
+                if pauses {
+                    self.block(visit, Block::default());
+                }
+            }
+            (None, Some(StateKind::Await(_))) => self.await_event(id),
+        }
+    }
+
+    fn await_event(&mut self, id: FrameId) {
+        let recheck = self.timed_transitions(id).map(|(due, _)| due).min();
+        self.block(id, Block { recheck, ..Block::default() });
+    }
+
+    pub(super) fn enter(&mut self, id: FrameId, state: StateIndex, routed: bool) {
+        if let Some((machine, _)) = self.run.machine(id) {
+            self.record(Fact::Entered { machine: id, state: machine.states[state].name.clone(), routed });
+        }
+    }
+
+    pub(super) fn visit(&mut self, id: FrameId, slot: Slot) -> FrameId {
+        let frame = &self.run[id];
+        self.open(id, Place::Visit(frame.step.plan.steps[slot].name.clone(), frame.position().visits))
+    }
+
+    fn leave_transition(&mut self, id: FrameId, visit: FrameId) {
+        let taken =
+            self.run.transitions(id).iter().find(|transition| transition.body == self.run[visit].step.slot);
+        let (Some((machine, _)), Some(transition)) = (self.run.machine(id), taken) else { return };
+        let next = match self.run[visit].error() {
+            None => transition.end,
+            Some(error) => {
+                let mapped = transition.on_error.iter().find(|(codes, _)| codes.matches(&error.code));
+                match mapped.map(|(_, state)| *state).or(machine.error).filter(|_| !self.run[visit].aborts())
+                {
+                    None => return self.fail_through(id, visit),
+                    handled => handled,
+                }
+            }
+        };
+        match next {
+            Some(state) => self.enter(id, state, false),
+            None => self.await_event(id),
+        }
+    }
+
+    /// The `after` transitions that have not had their turn since the state was entered, with their times.
+    fn timed_transitions(&self, id: FrameId) -> impl Iterator<Item = (Time, &Transition)> {
+        let position = self.run[id].position();
+        let delay = |transition: &Transition| -> Option<Duration> {
+            if let Trigger::After(delay) = transition.trigger { Some(delay) } else { None }
+        };
+        let timed = self
+            .run
+            .transitions(id)
+            .iter()
+            .filter_map(move |each| Some((position.entered_at + delay(each)?, each)));
+        timed.filter(|(due, _)| position.lapsed.is_none_or(|lapsed| *due > lapsed))
+    }
+
+    pub(super) fn take_timed_transition(&mut self, id: FrameId) {
+        let earliest = self.timed_transitions(id).map(|(due, _)| due).min().filter(|&due| due <= self.now);
+        let due = self
+            .timed_transitions(id)
+            .filter(|(due, _)| Some(*due) == earliest)
+            .map(|(_, transition)| transition);
+        let chosen = self.first_that_holds(id, due, None);
+        self.record(Fact::Lapsed(id, earliest.unwrap_or(self.now)));
+        match chosen {
+            Ok(Some(body)) => _ = self.visit(id, body),
+            Ok(None) => {}
+            Err(failure) => self.fail_for_good(id, failure),
+        }
+    }
+
+    /// The body of the first transition whose guards hold, with an event's data laid over the workbench.
+    pub(super) fn first_that_holds<'t>(
+        &self,
+        id: FrameId,
+        transitions: impl Iterator<Item = &'t Transition>,
+        data: Option<&Map>,
+    ) -> Result<Option<Slot>, Failure> {
+        let names = self.names(id).under(data, None);
+        'transitions: for transition in transitions {
+            for guard in &transition.guards {
+                if !guard.holds(&names)? {
+                    continue 'transitions;
+                }
+            }
+            return Ok(Some(transition.body));
+        }
+        Ok(None)
+    }
+
+    /// The node of a flow that this frame is the task of.
+    pub(super) fn flow_node(&self, id: FrameId) -> Option<&FlowNode> {
+        match self.run.machine(self.run[id].parent?)? {
+            (_, Some(StateKind::Node(node))) => Some(node),
+            _ => None,
+        }
+    }
+
+    /// Ends a flow's task that has succeeded and moves the flow on, or interrupts it there.
+    pub(super) fn follow_route(&mut self, id: FrameId, mut ending: Ending) {
+        if let Some(writes) = ending.writes.take() {
+            self.record(Fact::Wrote(id, *writes));
+        }
+        let interruption = Block { output: ending.output.clone(), ..Block::default() };
+        match (self.route(id, &ending), self.run[id].parent) {
+            (Ok(Some(next)), Some(flow)) => {
+                self.end(id, ending);
+                self.enter(flow, next, true);
+            }
+            (Ok(_), _) => {
+                self.block(id, Block { reason: Some("the flow is interrupted".to_owned()), ..interruption })
+            }
+            (Err(error), _) => self.block(id, Block { error: Some(error), ..interruption }),
+        }
+    }
+
+    fn route(&self, id: FrameId, ending: &Ending) -> Result<Option<StateIndex>, Failure> {
+        let names = self.names(id).under(ending.output.as_deref(), None);
+        let verdict = verdict(ending.output.as_ref()).map(json::as_text);
+        for route in self.flow_node(id).into_iter().flat_map(|node| &node.routes) {
+            let applies = match &route.when {
+                RouteWhen::Always => true,
+                RouteWhen::Verdict(text) => verdict.as_deref() == Some(text),
+                RouteWhen::Holds(test) => test.test(&names)?,
+            };
+            if applies {
+                return Ok(route.to);
+            }
+        }
+        let seen = verdict
+            .map_or("no verdict".to_owned(), |verdict| format!("the verdict {}", json::excerpt(&verdict)));
+        Err(Failure::new(
+            codes::NO_ROUTE,
+            format!("no route of {} applies to {seen}", self.run[id].step.name),
+        ))
+    }
+}

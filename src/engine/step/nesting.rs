@@ -1,0 +1,210 @@
+//! `SubPipeline` and `Loop`: tasks whose work is other pipelines of the same run.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Stepper;
+use crate::{
+    builtins::{LoopParams, SubParams},
+    definition::Body,
+    engine::fact::{Ending, Fact, FrameId, Place, Severity},
+    expr::Expression,
+    model::{Data, Failure, Map, TaskStatus, Value, codes},
+};
+
+/// The most passes of an `Until` loop that sets no `MaxLoop`.
+const UNTIL_PASSES: usize = 1000;
+
+impl Stepper<'_> {
+    pub(super) fn advance_sub(&mut self, id: FrameId) {
+        let Some(&nested) = self.run[id].children.first() else {
+            let input = SubParams::read(&self.run[id].params.values)
+                .map(|sub| sub.input.cloned().unwrap_or_default());
+            if let Err(failure) = input.and_then(|input| self.open_nested(id, None, input)) {
+                self.fail_for_good(id, failure);
+            }
+            return;
+        };
+        match self.run[nested].ended() {
+            Some(Ending { status: TaskStatus::Success, output, .. }) => {
+                let output = Map::from_iter([("Result".to_owned(), json!(output))]);
+                self.conclude(id, Ending::success(Some(output.into())));
+            }
+            Some(_) => self.fail_with_nested(id, nested),
+            None => {}
+        }
+    }
+
+    fn open_nested(&mut self, id: FrameId, index: Option<usize>, input: Map) -> Result<(), Failure> {
+        let total =
+            self.run.data_bytes + self.check_size("the values of the nested input", &input, 0, false)?;
+        let limit = self.cx.limits.run_bytes;
+        if total > limit {
+            let excess = format!(
+                "the run's workbenches and outputs would take {total} bytes, past the limit of {limit}"
+            );
+            return Err(Failure::new(codes::LIMIT_EXCEEDED, excess));
+        }
+        self.open(id, Place::Nested(index.map(|index| index as u32), Arc::new(input)));
+        Ok(())
+    }
+
+    fn fail_with_nested(&mut self, id: FrameId, nested: FrameId) {
+        let error = self.run[nested]
+            .error()
+            .cloned()
+            .unwrap_or_else(|| Failure::new(codes::ERROR, "it was cancelled"));
+        self.conclude(id, Ending::failure(error, Severity::Ordinary));
+    }
+
+    /// Before another attempt: drops all nested work but a loop's passes that succeeded and still stand.
+    pub(super) fn start_nested_afresh(&mut self, id: FrameId) {
+        let frame = &self.run[id];
+        let stands = |pass: &FrameId| {
+            matches!(frame.step.body, Body::Loop { .. })
+                && self.run[*pass].status() == TaskStatus::Success
+                && !self.run[*pass].tainted
+        };
+        if frame.nests() {
+            let stale = frame.children.iter().copied().filter(|pass| !stands(pass)).collect();
+            self.discard_passes(id, stale);
+        }
+    }
+
+    /// Discards these children of a task that nests, and in an `Until` loop all that built on them.
+    pub(super) fn discard_passes(&mut self, id: FrameId, mut stale: Vec<FrameId>) {
+        let passes = &self.run[id].children;
+        if let (Some(_), Some(first)) =
+            (self.until(id), passes.iter().position(|pass| Some(pass) == stale.iter().min()))
+        {
+            let goes_on_from =
+                passes[..first].iter().rfind(|&&pass| self.run[pass].status() == TaskStatus::Success);
+            let can_go_on = goes_on_from.is_none_or(|&pass| !self.run[pass].shed);
+            stale = passes[if can_go_on { first } else { 0 }..].to_vec();
+        }
+        if !stale.is_empty() {
+            self.record(Fact::Discarded(id, stale));
+        }
+    }
+
+    fn until(&self, id: FrameId) -> Option<&Expression> {
+        match &self.run[id].step.body {
+            Body::Loop { until, .. } => until.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn begin_loop(&mut self, id: FrameId) -> Result<(), Failure> {
+        let values = self.run[id].params.values.clone();
+        let params = LoopParams::read(&values)?;
+        let Some(items) = params.items else { return Ok(()) };
+        let most = params.max_loop.unwrap_or(usize::MAX).min(self.cx.limits.loop_items);
+        if items.len() > most {
+            let excess = format!("the loop has {} items, past the limit of {most}", items.len());
+            return Err(Failure::new(codes::LIMIT_EXCEEDED, excess));
+        }
+        // The items are evaluated again on a resume, and a pass that was kept may be for another one.
+        let passes = self.run[id]
+            .passes()
+            .by_index
+            .iter()
+            .enumerate()
+            .filter_map(|(index, pass)| Some((index, (*pass)?)));
+        let outdated = passes.filter(|&(index, pass)| match (items.get(index), &self.run[pass]) {
+            (None, _) => true,
+            (item, pass) => !pass.shed && pass.pipeline().input.get(params.item_key) != item,
+        });
+        let outdated: Vec<_> = outdated.map(|(_, pass)| pass).collect();
+        for &pass in &outdated {
+            self.record(Fact::Spent(pass));
+        }
+        self.discard_passes(id, outdated);
+        Ok(())
+    }
+
+    pub(super) fn advance_loop(&mut self, id: FrameId) {
+        if let Err(failure) = self.next_pass(id) {
+            self.fail_for_good(id, failure);
+        }
+    }
+
+    fn next_pass(&mut self, id: FrameId) -> Result<(), Failure> {
+        let values = self.run[id].params.values.clone();
+        let params = LoopParams::read(&values)?;
+        let (frame, passes) = (&self.run[id], self.run[id].passes());
+        if params.break_on_error && passes.first_failure.is_some() {
+            self.run.ask_review(id);
+            return Ok(());
+        }
+        let (index, live) = (passes.next, frame.live as usize);
+        let last_result = passes.last_success.and_then(|pass| self.run[pass].output());
+        let mut laid_over = Map::new();
+        let more = match (params.items, self.until(id)) {
+            (Some(_), _) if live >= params.concurrency => return Ok(()),
+            (Some(items), _) => {
+                laid_over.extend(items.get(index).map(|item| (params.item_key.to_owned(), item.clone())));
+                index < items.len()
+            }
+            (None, Some(until)) if live == 0 => {
+                laid_over.extend(last_result.into_iter().flat_map(|result| (**result).clone()));
+                !self.has_reached(id, until, last_result, &params)?
+            }
+            (None, _) => return Ok(()),
+        };
+        if more {
+            let mut input = params.input.cloned().unwrap_or_default();
+            input.extend(laid_over);
+            input.insert(params.index_key.to_owned(), index.into());
+            self.open_nested(id, Some(index), input)?;
+            self.run.wake(id);
+        } else if live == 0 {
+            self.conclude(id, Ending::success(Some(self.loop_output(id, &params))));
+        }
+        Ok(())
+    }
+
+    /// Whether an `Until` loop is done after its latest pass.
+    fn has_reached(
+        &self,
+        id: FrameId,
+        until: &Expression,
+        result: Option<&Data>,
+        params: &LoopParams,
+    ) -> Result<bool, Failure> {
+        let passes = self.run[id].passes();
+        let Some(&latest) = passes.by_index.last() else { return Ok(false) };
+        let index = Map::from_iter([(params.index_key.to_owned(), Value::from(passes.next - 1))]);
+        if latest == passes.last_success
+            && until.test(&self.names(id).under(result.map(|result| &**result), Some(&index)))?
+        {
+            return Ok(true);
+        }
+        let most = params.max_loop.unwrap_or(UNTIL_PASSES).min(self.cx.limits.loop_items);
+        if passes.next >= most {
+            let excess = format!("`{}` was still false after the limit of {most} passes", until.source());
+            return Err(Failure::new(codes::LIMIT_EXCEEDED, excess));
+        }
+        Ok(false)
+    }
+
+    fn loop_output(&self, id: FrameId, params: &LoopParams) -> Data {
+        let passes =
+            || self.run[id].passes().by_index.iter().flatten().map(|&pass| &self.run[pass]).enumerate();
+        let skipped = if params.keep_last { passes().count().saturating_sub(1) } else { 0 };
+        let results: Value = passes().skip(skipped).map(|(_, pass)| json!(pass.output())).collect();
+        let errors = passes().filter_map(|(index, pass)| {
+            pass.error().map(|error| json!({"index": index, "code": error.code, "message": error.message}))
+        });
+        Arc::new(Map::from_iter([("Results".to_owned(), results), ("Errors".to_owned(), errors.collect())]))
+    }
+
+    /// A pass that fails does not stop the others that are running. Once none is, the loop fails.
+    pub(super) fn review_loop(&mut self, id: FrameId) {
+        let frame = &self.run[id];
+        let breaks = LoopParams::read(&frame.params.values).is_ok_and(|params| params.break_on_error);
+        if let Some(pass) = frame.passes().first_failure.filter(|_| breaks) {
+            self.fail_with_nested(id, pass);
+        }
+    }
+}

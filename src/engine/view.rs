@@ -1,0 +1,195 @@
+//! A run as callers see it.
+
+use uuid::Uuid;
+
+use super::{
+    fact::FrameId,
+    state::{Delivery, Frame, LockState, Phase, Run},
+};
+use crate::{
+    builtins::PauseParams,
+    definition::{Role, Slot},
+    model::{
+        AttemptView, EntryKind, RunSummary, RunView, TaskDetail, TaskState, TaskStatus, TaskView, WaitKind,
+        Waiting,
+    },
+};
+
+impl Run {
+    pub fn summary(&self) -> RunSummary {
+        let root = self.root();
+        let (version, status, state) = self.standing();
+        RunSummary {
+            id: self.id,
+            pipeline: self.origin.pins.pipeline.clone(),
+            version,
+            status,
+            state,
+            key: self.origin.key.clone(),
+            labels: self.origin.labels.clone(),
+            schedule: None,
+            tenant: None,
+            error: root.ending.as_ref().and_then(|ending| ending.error.as_deref().cloned()),
+            waiting: self.waits(),
+            created_at: self.created_at,
+            finished_at: self.finished_at(),
+        }
+    }
+
+    pub fn view(&self) -> RunView {
+        let steps = self.plan().steps.iter().enumerate();
+        let tasks = steps.filter(|(_, step)| step.role.is_task() && step.role != Role::Undo);
+        RunView {
+            summary: self.summary(),
+            input: self.origin.input.clone(),
+            data: self.root().pipeline().workbench.clone(),
+            result: self.root().output().cloned(),
+            tasks: tasks
+                .map(|(slot, step)| (step.name.clone(), self.task_state(FrameId::ROOT, slot)))
+                .collect(),
+        }
+    }
+
+    /// Tasks at every depth from position `from` on, each with its position: first those that have been
+    /// reached, in that order, then the top-level ones that have not.
+    pub fn tasks(&self, from: usize) -> impl Iterator<Item = (usize, TaskView)> {
+        // Above every frame's number, so that a cursor keeps its meaning while the run goes on.
+        const UNREACHED: usize = 1 << 31;
+        let reached = (from..self.frames.len()).filter_map(|index| {
+            let frame = &self.frames[index];
+            let shown = frame.step.role == Role::Undo || (frame.step.role.is_task() && !frame.retired);
+            shown.then(|| (index, self.frame_view(FrameId(index as u32))))
+        });
+        let steps = self.plan().steps.iter().enumerate().skip(from.saturating_sub(UNREACHED));
+        let unreached = steps.filter(|(slot, step)| {
+            step.role.is_task() && step.role != Role::Undo && self.latest(FrameId::ROOT, *slot).is_none()
+        });
+        reached.chain(unreached.map(|(slot, _)| (UNREACHED + slot, self.slot_view(FrameId::ROOT, slot))))
+    }
+
+    pub fn task(&self, path: &str) -> Option<TaskDetail> {
+        let (scope, slot) = self.locate(path)?;
+        let id = self.latest(scope, slot);
+        let frame = id.map(|id| &self[id]);
+        Some(TaskDetail {
+            task: self.slot_view(scope, slot),
+            params: frame
+                .filter(|frame| frame.starts > 0 && !frame.shed)
+                .map(|frame| frame.params.values.clone()),
+            idempotency_key: frame.map(Frame::idempotency_key),
+            attempt_history: id.map(|id| self.attempts(id)).unwrap_or_default(),
+            logs: self.logs.iter().filter(|(of, _)| Some(*of) == id).map(|(_, log)| log.clone()).collect(),
+        })
+    }
+
+    fn attempts(&self, id: FrameId) -> Vec<AttemptView> {
+        let mut attempts: Vec<AttemptView> = Vec::new();
+        for mark in self.history.iter().filter(|mark| mark.frame == id) {
+            if mark.kind == EntryKind::TaskStarted {
+                attempts.push(AttemptView {
+                    attempt: mark.attempt,
+                    started_at: mark.at,
+                    finished_at: None,
+                    error: None,
+                });
+            } else if let Some(attempt) = attempts.last_mut().filter(|attempt| attempt.error.is_none()) {
+                (attempt.finished_at, attempt.error) = (Some(mark.at), mark.error().cloned());
+            }
+        }
+        attempts
+    }
+
+    fn frame_view(&self, id: FrameId) -> TaskView {
+        TaskView { path: self.path(id), component: self[id].step.component.clone(), state: self[id].state() }
+    }
+
+    fn slot_view(&self, scope: FrameId, slot: Slot) -> TaskView {
+        let step = &self[scope].step.plan.steps[slot];
+        TaskView {
+            path: self.path_in(scope, &step.name),
+            component: step.component.clone(),
+            state: self.task_state(scope, slot),
+        }
+    }
+
+    fn task_state(&self, scope: FrameId, slot: Slot) -> TaskState {
+        if let Some(id) = self.latest(scope, slot) {
+            return self[id].state();
+        }
+        let status = self.status_of(scope, slot);
+        let reason = (status == TaskStatus::Omitted).then(|| "it was not reached".to_owned());
+        TaskState { status, reason, ..TaskState::default() }
+    }
+
+    fn waits(&self) -> Vec<Waiting> {
+        if self.root().has_ended() {
+            return Vec::new();
+        }
+        if let LockState::Queued { since, .. } = self.lock {
+            let reason = self.origin.lock.as_ref().map(|key| format!("the lock {key:?} is taken"));
+            return vec![Waiting {
+                reason,
+                holders: Some(Vec::new()),
+                ..Waiting::new(WaitKind::Lock, since)
+            }];
+        }
+        let holds_the_run = |id: &&FrameId| !self[**id].is_listener() || self.is_sync_listener(**id);
+        self.waiting.iter().filter(holds_the_run).filter_map(|&id| self.wait_of(id)).collect()
+    }
+
+    fn wait_of(&self, id: FrameId) -> Option<Waiting> {
+        let frame = &self[id];
+        let events = if frame.is_pausing() {
+            PauseParams::read(&frame.params.values).ok()?.event.map(String::from).into_iter().collect()
+        } else {
+            self.events_awaited(id)
+        };
+        let (kind, reason) = match &frame.phase {
+            Phase::Queued => (WaitKind::Slot, None),
+            Phase::Calling(Delivery::Handed) => (WaitKind::Outcome, None),
+            Phase::Calling(Delivery::Offered) if frame.step.limit.is_some() => {
+                (WaitKind::Limit, frame.step.limit.as_ref().map(|limit| format!("the limit {limit}")))
+            }
+            Phase::Calling(_) => (WaitKind::Worker, None),
+            Phase::Sleeping(_) => (WaitKind::Timer, None),
+            Phase::Backoff(error, _) => (WaitKind::Timer, Some(format!("to retry after {error}"))),
+            Phase::Blocked(_) if frame.is_awaiting() && events.is_empty() => (WaitKind::Timer, None),
+            Phase::Blocked(block) => (
+                if events.is_empty() { WaitKind::Resume } else { WaitKind::Event },
+                block.reason.clone().or_else(|| block.error.as_ref().map(ToString::to_string)),
+            ),
+            _ => return None,
+        };
+        Some(Waiting {
+            task: Some(self.path(id)).filter(|path| !path.is_empty()),
+            reason,
+            component: frame.step.component.clone(),
+            until: frame.wake_at(),
+            events,
+            ..Waiting::new(kind, frame.since)
+        })
+    }
+}
+
+impl Frame {
+    pub(super) fn idempotency_key(&self) -> Uuid {
+        uuid::Builder::from_custom_bytes(self.key.to_be_bytes()).into_uuid()
+    }
+
+    fn state(&self) -> TaskState {
+        let (output, reason) = match (&self.phase, self.ended()) {
+            (Phase::Blocked(block), _) => (block.output.clone(), block.reason.clone()),
+            (_, Some(ending)) => (ending.output.clone(), ending.reason.clone()),
+            _ => (None, None),
+        };
+        TaskState {
+            status: self.status(),
+            attempts: self.attempts,
+            output,
+            error: self.error().cloned(),
+            reason,
+            started_at: self.started_at,
+            finished_at: self.has_ended().then_some(self.since),
+        }
+    }
+}

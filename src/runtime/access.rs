@@ -1,0 +1,361 @@
+//! Getting at a run wherever it is: in memory, parked, settled, or with another node.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{
+    Node,
+    cell::{Cell, Turn},
+    commit::{Pending, Receipt, Verdict},
+    node::lost,
+    waiting::Answer,
+};
+use crate::{
+    definition::Program,
+    engine::{self, Action, Context, Input, LogError, Origin, Output, Request, RequestKey, Run},
+    model::{AttemptId, Code, Error, Failure, Name, Outcome, Result, RunId, RunView, Time, codes},
+    store::{Claim, Home, Reach, Revision, UniqueKey},
+};
+
+/// Input for a run, in a form that can travel to its owner.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    Request { action: Action, by: Name, key: Option<RequestKey> },
+    Outcome { attempt: AttemptId, outcome: Box<Outcome> },
+    LockGranted { turn: u32 },
+}
+
+pub enum Started {
+    Run(Box<RunView>),
+    /// A unique key was taken, or the catalogue had changed.
+    Refused,
+}
+
+/// The forms in which the store keeps unique keys.
+pub struct Keys;
+
+impl Keys {
+    pub fn business(pipeline: &str, key: &str) -> Vec<u8> {
+        Self::digest(&[pipeline, key])
+    }
+
+    pub fn idempotency(key: &str) -> Vec<u8> {
+        Self::digest(&[key])
+    }
+
+    /// Only the last part may hold a zero byte.
+    pub(super) fn digest(parts: &[&str]) -> Vec<u8> {
+        Sha256::digest(parts.join("\0")).to_vec()
+    }
+}
+
+/// Where a run is.
+pub(super) enum Found {
+    Here(Arc<Cell>),
+    Settled,
+    /// With the URL of its owner, unless that has gone and the run is yet to be taken over.
+    Elsewhere(Option<String>),
+}
+
+pub(super) fn no_such_run(id: RunId) -> Error {
+    Code::NotFound.because(format!("there is no run {id}"))
+}
+
+impl Node {
+    pub(super) fn context(&self, now: Time) -> Context<'_> {
+        Context { now, seed: fastrand::u64(..), limits: &self.shared.settings.limits, components: self }
+    }
+
+    pub(super) fn cell(&self, id: RunId) -> Option<Arc<Cell>> {
+        self.runs.get(&id).map(|entry| entry.clone())
+    }
+
+    /// Starts a run of a program that was current at `revision`.
+    pub async fn start(
+        self: &Arc<Self>,
+        (revision, program): (Revision, Arc<Program>),
+        origin: Origin,
+        first_event: Option<Name>,
+        wait: Option<Duration>,
+    ) -> Result<Started> {
+        if !self.has_room() || !self.queue.has_room() {
+            let limit = self.shared.settings.limits.memory_bytes;
+            return Err(Code::Overloaded.because(format!(
+                "the server is at its limit of {limit} bytes for runs in memory, or its database is behind"
+            )));
+        }
+        let (id, mut out) =
+            (RunId::generate(), Output { facts: Vec::with_capacity(1024), effects: Vec::new() });
+        let idempotency_key = origin.request.as_ref().map(|request| Keys::idempotency(&request.key));
+        let start = || engine::start(id, program, origin, first_event, self.context(Time::now()), &mut out);
+        let run = catch_unwind(AssertUnwindSafe(start)).map_err(|_| {
+            Code::Internal.because("weir failed while starting this run; its log has the cause")
+        })??;
+
+        let cell = Cell::fresh(run);
+        let answer = {
+            let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;
+            self.runs.insert(id, cell.clone());
+            turn.begin(out, revision, idempotency_key);
+            Answer::prepare(&mut turn, wait)
+        };
+        drop(cell);
+        Ok(answer.collect(self, id).await?.map_or(Started::Refused, |view| Started::Run(Box::new(view))))
+    }
+
+    /// Applies a command, and gives the run as it stands after that, or after `wait`.
+    pub async fn ask(
+        self: &Arc<Self>,
+        id: RunId,
+        command: Command,
+        wait: Option<Duration>,
+    ) -> Result<RunView> {
+        loop {
+            let prepared =
+                self.apply(id, &command, |turn| Answer::prepare(turn, wait), Answer::from_stored).await?;
+            if let Some(view) = prepared.collect(self, id).await? {
+                return Ok(view);
+            }
+            self.explain_refusal(id, &command).await?;
+        }
+    }
+
+    /// Applies a command, and waits only until that is stored.
+    pub async fn tell(self: &Arc<Self>, id: RunId, command: Command) -> Result<()> {
+        while self.apply(id, &command, |turn| turn.receipt(), |_| Receipt::ready()).await?.verdict().await?
+            == Verdict::Refused
+        {
+            self.explain_refusal(id, &command).await?;
+        }
+        Ok(())
+    }
+
+    /// Says whether a command would be accepted, and changes nothing.
+    pub async fn rehearse(self: &Arc<Self>, id: RunId, command: &Command) -> Result<()> {
+        let (_, mut run) = self.load(id).await?;
+        let input = self.input_for(command, &run.origin().pins.pipeline.clone()).await?;
+        engine::step(&mut run, input, self.context(Time::now()), &mut Output::default())
+    }
+
+    /// Steps a run with a command, and looks at it in the same turn. A refusal is given only once all
+    /// that it saw is stored.
+    async fn apply<T>(
+        self: &Arc<Self>,
+        id: RunId,
+        command: &Command,
+        then: impl FnOnce(&mut Turn) -> T,
+        unchanged: impl FnOnce(&Run) -> T,
+    ) -> Result<T> {
+        let mut reach = Reach::Unsettled;
+        loop {
+            match self.find(id, reach).await? {
+                Found::Here(cell) => {
+                    let Some(pipeline) = self.pipeline_of(&cell).await? else { continue };
+                    let input = self.input_for(command, &pipeline).await?;
+                    let refusal = match Turn::take(self, &cell) {
+                        None => continue,
+                        Some(mut turn) => match self.step(&mut turn, input) {
+                            Ok(()) => return Ok(then(&mut turn)),
+                            Err(refusal) => (refusal, turn.receipt()),
+                        },
+                    };
+                    if refusal.1.verdict().await? == Verdict::Stored {
+                        return Err(refusal.0);
+                    }
+                }
+                Found::Settled => {
+                    // Nearly every command leaves such a run as it is, and then it need not be claimed.
+                    let (Home::Settled, mut run) = self.load(id).await? else { continue };
+                    let (input, mut out) = (
+                        self.input_for(command, &run.origin().pins.pipeline.clone()).await?,
+                        Output::default(),
+                    );
+                    engine::step(&mut run, input, self.context(Time::now()), &mut out)?;
+                    if out.facts.is_empty() {
+                        return Ok(unchanged(&run));
+                    }
+                    reach = Reach::Any;
+                }
+                Found::Elsewhere(url) => {
+                    let owner = url.unwrap_or_else(|| "a node that has gone".to_owned());
+                    return Err(Code::Unavailable.because(format!("the run {id} is with {owner}")));
+                }
+            }
+        }
+    }
+
+    /// The name of a run's pipeline, or `None` once the run, which was leaving memory, has left.
+    async fn pipeline_of(self: &Arc<Self>, cell: &Arc<Cell>) -> Result<Option<Name>> {
+        let pipeline = Turn::take(self, cell).map(|turn| turn.run().origin().pins.pipeline.clone());
+        if pipeline.is_none() {
+            self.left(cell).await?;
+        }
+        Ok(pipeline)
+    }
+
+    async fn input_for(&self, command: &Command, pipeline: &str) -> Result<Input> {
+        Ok(match command.clone() {
+            Command::Outcome { attempt, outcome } => Input::Outcome(attempt, outcome),
+            Command::LockGranted { turn } => Input::LockGranted { turn },
+            Command::Request { action, by, key } => {
+                let version = match &action {
+                    Action::Resume(resume) | Action::ResumeInBulk(resume) => resume.version,
+                    Action::Retry(retry) => retry.version,
+                    _ => None,
+                };
+                let mut move_to = None;
+                if version.is_some() {
+                    self.shared.catalogue.refresh().await?;
+                    move_to = Some(self.shared.catalogue.program(pipeline, version).await?.1);
+                }
+                Input::Request(Request { action, by, key, move_to })
+            }
+        })
+    }
+
+    /// The only write of an existing run that can be refused is a retry's, when its key has been taken since.
+    async fn explain_refusal(self: &Arc<Self>, id: RunId, command: &Command) -> Result<()> {
+        if let Command::Request { action: Action::Retry(_), .. } = command {
+            let (pipeline, key) =
+                self.read(id, |run| (run.origin().pins.pipeline.clone(), run.origin().key.clone())).await?;
+            self.require_free_key(&pipeline, key.as_deref()).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn require_free_key(&self, pipeline: &str, key: Option<&str>) -> Result<()> {
+        let Some(key) = key else { return Ok(()) };
+        match self.shared.store.key_holder(UniqueKey::Business(&Keys::business(pipeline, key))).await? {
+            Some(holder) => {
+                let detail = format!("the unfinished run {holder} of {pipeline} has the key {key:?}");
+                Err(Error { run: Some(holder), ..Code::KeyInUse.because(detail) })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Looks at a run without claiming it. What is seen is stored by the time it is returned.
+    pub async fn read<T>(self: &Arc<Self>, id: RunId, look: impl Fn(&Run) -> T) -> Result<T> {
+        if let Some(cell) = self.cell(id) {
+            let seen = Turn::take(self, &cell).map(|mut turn| (look(turn.run()), turn.receipt()));
+            match seen {
+                Some((seen, receipt)) => {
+                    if receipt.verdict().await? == Verdict::Stored {
+                        return Ok(seen);
+                    }
+                }
+                None => self.left(&cell).await?,
+            }
+        }
+        Ok(look(&self.load(id).await?.1))
+    }
+
+    /// Waits until a run that is leaving memory has left.
+    pub(super) async fn left(&self, cell: &Arc<Cell>) -> Result<()> {
+        let (receipt, after) = Receipt::pending();
+        self.queue.push(Pending::new(cell, None, vec![after]));
+        receipt.verdict().await.map(drop)
+    }
+
+    /// Finds a run, and claims it if nobody has it.
+    pub(super) async fn find(self: &Arc<Self>, id: RunId, reach: Reach) -> Result<Found> {
+        if let Some(cell) = self.cell(id) {
+            return Ok(Found::Here(cell));
+        }
+        if self.is_draining() {
+            return Err(Code::Unavailable.because("the server is stopping"));
+        }
+        // In a task of its own, so that a caller that goes away cannot leave the run claimed and not loaded.
+        let node = self.clone();
+        self.spawn(async move { node.claim(id, reach, None).await }).await.ok().flatten().ok_or_else(lost)?
+    }
+
+    async fn claim(self: &Arc<Self>, id: RunId, reach: Reach, first: Option<Input>) -> Result<Found> {
+        let _loading = self.loading[id.0.as_u128() as usize % self.loading.len()].lock().await;
+        if let Some(cell) = self.cell(id) {
+            return Ok(Found::Here(cell));
+        }
+        match self.shared.store.claim(self.lease, id, reach).await.map_err(|error| self.doubt(error))? {
+            Claim::Won => {}
+            Claim::OwnedBy(_, url) => return Ok(Found::Elsewhere(url)),
+            Claim::Settled => return Ok(Found::Settled),
+            Claim::Missing => return Err(no_such_run(id)),
+        }
+        let (_, run) = self.load(id).await.map_err(|error| match error.code {
+            Code::Unavailable => self.doubt(error),
+            _ => error,
+        })?;
+        let cell = Cell::loaded(run);
+        {
+            let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;
+            self.runs.insert(id, cell.clone());
+            turn.adopt(first, reach)?;
+        }
+        Ok(Found::Here(cell))
+    }
+
+    /// Loads a run that the store has given to this node.
+    pub(super) async fn adopt_claimed(self: &Arc<Self>, id: RunId, first: Option<Input>) {
+        let adopted = async {
+            // It may have been claimed the moment that it was parked.
+            if let Some(cell) = self.cell(id) {
+                self.pipeline_of(&cell).await?;
+            }
+            self.claim(id, Reach::Unsettled, first).await
+        };
+        if let Err(error) = adopted.await.map(drop)
+            && !self.is_closed()
+        {
+            tracing::error!(run = %id, %error, "a run cannot be loaded");
+        }
+    }
+
+    pub(super) fn adopt_soon(self: &Arc<Self>, id: RunId, first: Option<Input>) {
+        let node = self.clone();
+        self.spawn(async move { node.adopt_claimed(id, first).await });
+    }
+
+    pub(super) fn fail_soon(self: &Arc<Self>, id: RunId) {
+        let failure =
+            Failure::new(codes::INTERNAL_ERROR, "weir failed while stepping this run; its log has the cause");
+        self.adopt_soon(id, Some(Input::Fail(failure)));
+    }
+
+    /// A run as the store has it.
+    pub(super) async fn load(&self, id: RunId) -> Result<(Home, Run)> {
+        let stored = self.shared.store.load(id).await?.ok_or_else(|| no_such_run(id))?;
+        let unreadable =
+            |error: LogError| Code::Internal.because(format!("the run {id} cannot be loaded: {error}"));
+        let bytes = stored.log.iter().map(|(_, facts)| facts.len()).sum();
+        let decode =
+            move || engine::decode(stored.log.iter().map(|(format, facts)| (*format, facts.as_slice())));
+        let log = off_reactor(bytes, decode).await?.map_err(unreadable)?;
+        let mut programs = Vec::new();
+        for pins in engine::pins(&log).cloned().collect::<Vec<_>>() {
+            programs.push(self.shared.catalogue.pinned(&pins).await?);
+        }
+        Ok((
+            stored.home,
+            off_reactor(bytes, move || Run::replay(id, programs, log)).await?.map_err(unreadable)?,
+        ))
+    }
+}
+
+/// Does work whose time grows with `bytes`: here if that is little, else on a thread that may block.
+pub(super) async fn off_reactor<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    const LITTLE: usize = 32 << 10;
+    let done = match bytes {
+        ..LITTLE => catch_unwind(AssertUnwindSafe(work)).ok(),
+        _ => tokio::task::spawn_blocking(work).await.ok(),
+    };
+    done.ok_or_else(|| Code::Internal.because("weir failed; its log has the cause"))
+}

@@ -1,0 +1,437 @@
+//! A run in memory, and the turn that one caller at a time takes with it.
+//!
+//! A turn steps the run and, when it ends, queues the facts together with all that must wait for them.
+//! Both happen under the run's lock, so the queue has each run's writes in order.
+
+use std::{
+    mem,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::oneshot;
+
+use super::{
+    Node,
+    commit::{After, Pending, Receipt},
+    locks::lock_name,
+};
+use crate::{
+    engine::{self, Context, Effect, Input, LockState, Output, Run},
+    model::{Code, Name, Result, RunId, RunStatus, RunView, Time},
+    store::{KeyUse, Keys, Reach, Residence, Revision, Row, TicketChange, Write},
+};
+
+/// How stale the waits that lists show of a busy run may be.
+const LIST_LAG: Duration = Duration::from_millis(250);
+/// A run that wakes sooner than this is not worth parking.
+const PARK_HORIZON: Duration = Duration::from_secs(5);
+
+pub struct Cell {
+    pub id: RunId,
+    live: Mutex<Live>,
+    /// Entries of the commit queue that have not been released.
+    pub unreleased: AtomicUsize,
+    /// The store refused one of its writes, so all later ones are void.
+    pub refused: AtomicBool,
+}
+
+struct Live {
+    run: Run,
+    /// Facts that no one waits for yet.
+    held_back: Vec<u8>,
+    stored: Stored,
+    waiters: Vec<Waiter>,
+    /// It is on its way out of memory, and takes no more turns.
+    leaving: bool,
+    /// A step yielded, and its continuation is on its way.
+    continuing: bool,
+    changed_at: Time,
+    /// Until then it stays in memory though it is settled.
+    settles_from: Time,
+    look_at: Option<Time>,
+    footprint: usize,
+}
+
+/// What the store has, or has been sent.
+struct Stored {
+    log_bytes: usize,
+    standing: Option<(u32, RunStatus, Option<Name>)>,
+    /// Since when facts have been recorded that the row does not reflect.
+    stale_since: Option<Time>,
+    holds_key: bool,
+    lock: LockState,
+}
+
+pub enum Waiter {
+    /// For the run to be blocked or to end.
+    Rest(oneshot::Sender<RunView>),
+    /// For its history to grow past this length.
+    History(usize, oneshot::Sender<()>),
+}
+
+impl Waiter {
+    fn has_left(&self) -> bool {
+        match self {
+            Self::Rest(sender) => sender.is_closed(),
+            Self::History(_, sender) => sender.is_closed(),
+        }
+    }
+}
+
+impl Cell {
+    /// For a run as the store has it.
+    pub fn loaded(run: Run) -> Arc<Self> {
+        let holds_key = !run.status().has_ended();
+        let stored = Stored {
+            log_bytes: run.log_bytes(),
+            standing: Some(run.standing()),
+            stale_since: None,
+            holds_key,
+            lock: run.lock(),
+        };
+        Self::new(run, stored)
+    }
+
+    /// For a run that has just been started.
+    pub fn fresh(run: Run) -> Arc<Self> {
+        let lock = LockState::Free { turn: 0 };
+        Self::new(run, Stored { log_bytes: 0, standing: None, stale_since: None, holds_key: false, lock })
+    }
+
+    fn new(run: Run, stored: Stored) -> Arc<Self> {
+        let id = run.id();
+        let live = Live {
+            run,
+            held_back: Vec::new(),
+            stored,
+            waiters: Vec::new(),
+            leaving: false,
+            continuing: false,
+            changed_at: Time::now(),
+            settles_from: Time::default(),
+            look_at: None,
+            footprint: 0,
+        };
+        Arc::new(Self {
+            id,
+            live: Mutex::new(live),
+            unreleased: AtomicUsize::new(0),
+            refused: AtomicBool::new(false),
+        })
+    }
+
+    /// Takes no more turns, lets its waiters go, and says how much memory that frees.
+    pub fn abandon(&self) -> usize {
+        let mut live = self.live.lock();
+        live.leaving = true;
+        live.waiters.clear();
+        mem::take(&mut live.footprint)
+    }
+}
+
+/// Exclusive use of a run. Dropping it queues what it has led to.
+pub struct Turn<'a> {
+    node: &'a Arc<Node>,
+    cell: &'a Arc<Cell>,
+    live: MutexGuard<'a, Live>,
+    now: Time,
+    out: Output,
+    after: Vec<After>,
+    urgency: Urgency,
+    /// Only for a start.
+    condition: Option<(Revision, Option<Vec<u8>>)>,
+    parking: Option<Residence>,
+}
+
+/// How much of what is outstanding a turn sends to the store.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Nothing,
+    Facts,
+    FactsAndRow,
+}
+
+impl<'a> Turn<'a> {
+    /// `None` when the run is leaving memory.
+    pub fn take(node: &'a Arc<Node>, cell: &'a Arc<Cell>) -> Option<Self> {
+        let mut live = cell.live.lock();
+        let out = Output { facts: mem::take(&mut live.held_back), effects: Vec::new() };
+        (!live.leaving).then(|| Self {
+            node,
+            cell,
+            live,
+            now: Time::now(),
+            out,
+            after: Vec::new(),
+            urgency: Urgency::Nothing,
+            condition: None,
+            parking: None,
+        })
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.live.run
+    }
+
+    /// Takes over what starting the run gave. It is stored only if the catalogue is still at `revision`.
+    pub fn begin(&mut self, out: Output, revision: Revision, idempotency_key: Option<Vec<u8>>) {
+        (self.out, self.urgency, self.condition) = (out, Urgency::Facts, Some((revision, idempotency_key)));
+    }
+
+    pub fn step(&mut self, input: Input) -> Result<()> {
+        self.urgency = self.urgency.max(Urgency::Facts);
+        self.with_engine(|run, cx, out| engine::step(run, input, cx, out))?
+    }
+
+    /// The first turn with a run that has been loaded. `failure` is for one that made the engine panic.
+    pub fn adopt(&mut self, failure: Option<Input>, reach: Reach) -> Result<()> {
+        if reach == Reach::Any {
+            // It has been claimed for a retry, which comes in the next turn.
+            self.live.settles_from = self.now + LIST_LAG;
+        }
+        let failed_before = failure.is_some();
+        let adopted = failure.into_iter().chain([Input::Adopted]).try_for_each(|input| self.step(input));
+        if adopted.is_err() && failed_before {
+            self.after = vec![After::Leave];
+        }
+        adopted
+    }
+
+    /// The step that follows one that yielded.
+    pub fn carry_on(&mut self) {
+        self.live.continuing = false;
+        self.step(Input::Tick).ok();
+    }
+
+    /// Calls the engine. Its facts wait for the next write unless something depends on them. A panic
+    /// fails this run and no other.
+    pub fn with_engine<T>(&mut self, call: impl FnOnce(&mut Run, Context, &mut Output) -> T) -> Result<T> {
+        let (cx, run, out) = (self.node.context(self.now), &mut self.live.run, &mut self.out);
+        catch_unwind(AssertUnwindSafe(|| call(run, cx, out))).map_err(|_| {
+            tracing::error!(run = %self.cell.id, "the engine panicked");
+            self.live.leaving = true;
+            self.out = Output::default();
+            self.after = vec![After::Leave, After::Fail];
+            Code::Internal.because("weir failed while stepping this run; its log has the cause")
+        })
+    }
+
+    /// Makes sure that this turn's facts are written now.
+    pub fn flush(&mut self) {
+        self.urgency = self.urgency.max(Urgency::Facts);
+    }
+
+    pub fn then(&mut self, after: After) {
+        self.flush();
+        self.after.push(after);
+    }
+
+    /// What to wait for before telling anyone what this turn saw.
+    pub fn receipt(&mut self) -> Receipt {
+        let is_stored = self.out.facts.is_empty() && self.cell.unreleased.load(Ordering::Acquire) == 0;
+        if is_stored && !self.live.leaving && self.node.is_leased() {
+            return Receipt::ready();
+        }
+        let (receipt, after) = Receipt::pending();
+        self.then(after);
+        receipt
+    }
+
+    pub fn add_waiter(&mut self, waiter: Waiter) {
+        if self.live.waiters.len().is_power_of_two() {
+            self.live.waiters.retain(|waiter| !waiter.has_left());
+        }
+        self.live.waiters.push(waiter);
+    }
+
+    /// The regular look at a run: fires its timers, refreshes its row, and parks it when it is idle.
+    pub fn look(mut self, due: Time) {
+        if self.live.look_at != Some(due) {
+            return;
+        }
+        self.live.look_at = None;
+        let held_back = self.out.facts.len();
+        if self.step(Input::Tick).is_err() {
+            return;
+        }
+        let live = &mut *self.live;
+        if live.stored.stale_since.is_some_and(|since| since + LIST_LAG <= self.now) {
+            self.urgency = Urgency::FactsAndRow;
+        }
+        live.waiters.retain(|waiter| !waiter.has_left());
+        let wake_at = live.run.next_wake();
+        let is_idle = self.out.facts.len() == held_back && self.out.effects.is_empty() && !live.continuing;
+        let has_lingered = !self.node.has_room() || live.changed_at + linger(&live.run) <= self.now;
+        if is_idle
+            && has_lingered
+            && live.waiters.is_empty()
+            && wake_at.is_none_or(|at| at > self.now + PARK_HORIZON)
+        {
+            self.parking = live.run.needs().map(|needs| Residence::Parked { wake_at, needs });
+        }
+    }
+
+    /// Parks the run for any node to take at once.
+    pub fn hand_over(mut self) {
+        self.parking = Some(Residence::Parked { wake_at: Some(self.now), needs: Vec::new() });
+    }
+
+    fn residence(&mut self) -> Residence {
+        let run = &self.live.run;
+        let may_leave = self.live.settles_from <= self.now || self.parking.is_some();
+        match run.finished_at().filter(|_| run.is_settled() && may_leave) {
+            Some(finished_at) => {
+                Residence::Settled { expires_at: self.node.retention(run).map(|keep| finished_at + keep) }
+            }
+            None => self.parking.take().unwrap_or(Residence::Owned),
+        }
+    }
+
+    fn write(&mut self, residence: Residence) -> Option<Write> {
+        let live = &mut *self.live;
+        let (run, stored) = (&live.run, &mut live.stored);
+        let standing = run.standing();
+        let status = standing.1;
+        let rewrites_row = self.urgency == Urgency::FactsAndRow
+            || residence != Residence::Owned
+            || stored.standing.as_ref() != Some(&standing);
+        if !rewrites_row && self.out.facts.is_empty() {
+            return None;
+        }
+        let row = rewrites_row.then(|| {
+            (stored.standing, stored.stale_since) = (Some(standing), None);
+            let summary = serde_json::to_vec(&run.summary()).expect("a summary has string keys");
+            Row {
+                pipeline: run.origin().pins.pipeline.clone(),
+                key: run.origin().key.clone(),
+                status,
+                summary,
+                residence,
+            }
+        });
+
+        let held_key = mem::replace(&mut stored.holds_key, !status.has_ended());
+        let key_use = match (held_key, stored.holds_key) {
+            (false, true) => Some(KeyUse::Take),
+            (true, false) => Some(KeyUse::Release),
+            (false, false) if stored.log_bytes == 0 => Some(KeyUse::Pass),
+            _ => None,
+        };
+        let origin = run.origin();
+        let business = origin
+            .key
+            .as_ref()
+            .zip(key_use)
+            .map(|(key, used)| (super::Keys::business(&origin.pins.pipeline, key), used));
+        let (revision, idempotency) = self.condition.take().unzip();
+
+        let lock = lock_name(run).filter(|_| mem::replace(&mut stored.lock, run.lock()) != run.lock());
+        let ticket = lock.map(|lock| match run.lock() {
+            LockState::Queued { turn, .. } => {
+                let capacity = run.program().plan.lock.as_ref().map_or(1, |lock| lock.limit);
+                TicketChange::Queue { lock, turn, capacity }
+            }
+            LockState::Held { .. } => TicketChange::Taken,
+            LockState::Free { .. } => TicketChange::Remove,
+        });
+        self.after.extend(lock.filter(|_| ticket != Some(TicketChange::Taken)).map(After::Grant));
+
+        Some(Write {
+            run: self.cell.id,
+            position: mem::replace(&mut stored.log_bytes, run.log_bytes()) as i64,
+            facts: mem::take(&mut self.out.facts),
+            format: engine::FORMAT,
+            row,
+            revision,
+            keys: Keys { idempotency: idempotency.flatten(), business },
+            ticket,
+        })
+    }
+
+    fn answer_waiters(&mut self) {
+        let live = &mut *self.live;
+        let (at_rest, entries) = (live.run.status().is_at_rest(), live.run.history_len());
+        let is_answered = |waiter: &mut Waiter| match waiter {
+            Waiter::Rest(_) => at_rest,
+            Waiter::History(seen, _) => entries > *seen,
+        };
+        for waiter in live.waiters.extract_if(.., is_answered) {
+            self.after.push(match waiter {
+                Waiter::Rest(sender) => After::Show(sender, Box::new(live.run.view())),
+                Waiter::History(_, sender) => After::Nudge(sender),
+            });
+        }
+    }
+
+    /// Arranges the next look, unless one is due before that anyway.
+    fn plan_look(&mut self) {
+        let live = &mut *self.live;
+        let chore = match live.stored.stale_since {
+            Some(since) => Some(since + LIST_LAG),
+            None if live.look_at.is_some() => None,
+            None => live.run.needs().map(|_| (live.changed_at + linger(&live.run)).max(self.now + LIST_LAG)),
+        };
+        let next = live.run.next_wake().into_iter().chain(chore.map(super::timers::roughly)).min();
+        if let Some(next) = next.filter(|&next| live.look_at.is_none_or(|planned| next < planned)) {
+            live.look_at = Some(next);
+            self.node.timers.set(next, self.cell.id);
+        }
+    }
+
+    fn finish(&mut self) -> Option<Write> {
+        let live = &mut *self.live;
+        if live.run.log_bytes() > live.stored.log_bytes {
+            live.settles_from = Time::default();
+            live.changed_at = self.now;
+            live.stored.stale_since.get_or_insert(self.now);
+        }
+        for effect in self.out.effects.drain(..) {
+            if !matches!(effect, Effect::Continue) || !mem::replace(&mut live.continuing, true) {
+                self.after.push(After::Effect(effect));
+            }
+        }
+        let footprint = live.run.footprint();
+        self.node.memory.fetch_add(
+            footprint.wrapping_sub(mem::replace(&mut live.footprint, footprint)),
+            Ordering::Relaxed,
+        );
+        self.answer_waiters();
+
+        let residence = self.residence();
+        self.live.leaving = residence != Residence::Owned;
+        if self.live.leaving {
+            self.after.insert(0, After::Leave);
+        }
+        let write = if self.urgency > Urgency::Nothing || !self.after.is_empty() {
+            self.write(residence)
+        } else {
+            None
+        };
+        if !self.live.leaving {
+            self.live.held_back = mem::take(&mut self.out.facts);
+            self.plan_look();
+        }
+        write
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let write = if self.live.leaving { None } else { self.finish() };
+        if write.is_some() || !self.after.is_empty() {
+            self.node.queue.push(Pending::new(self.cell, write, mem::take(&mut self.after)));
+        }
+    }
+}
+
+/// How long an idle run stays in memory. It grows with the log, so that loading a run again and again
+/// takes a bounded share of the time.
+fn linger(run: &Run) -> Duration {
+    Duration::from_millis(500) + Duration::from_micros(run.log_bytes() as u64)
+}

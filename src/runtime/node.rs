@@ -1,0 +1,173 @@
+//! One lease, and all that is held in memory under it.
+
+use std::{
+    fmt::Display,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use dashmap::DashMap;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Shared,
+    cell::{Cell, Turn},
+    commit::CommitQueue,
+    http_calls::HttpCalls,
+    locks::DirtyLocks,
+    timers::Timers,
+    workers::Workers,
+};
+use crate::{
+    model::{Code, Error, Result, RunId},
+    store::{LeaseId, NodeAddress},
+};
+
+/// Loads of different runs that share one of these wait for each other.
+const LOAD_STRIPES: usize = 256;
+
+pub struct Node {
+    pub(super) shared: Arc<Shared>,
+    pub(super) lease: LeaseId,
+    /// Until then no other node can have taken the lease to have run out.
+    pub(super) leased_until: Mutex<Instant>,
+    pub(super) renewed: Notify,
+    pub(super) runs: DashMap<RunId, Arc<Cell>, foldhash::fast::RandomState>,
+    /// Held while a run is claimed and loaded, so that it is loaded once.
+    pub(super) loading: Vec<tokio::sync::Mutex<()>>,
+    pub(super) memory: AtomicUsize,
+    pub(super) queue: CommitQueue,
+    pub(super) timers: Timers,
+    pub(super) workers: Workers,
+    pub(super) http_calls: HttpCalls,
+    pub(super) dirty_locks: DirtyLocks,
+    /// Asks recovery to look for parked runs now.
+    pub(super) recover_now: Notify,
+    draining: AtomicBool,
+    closed: CancellationToken,
+}
+
+pub(super) fn lost() -> Error {
+    Code::Unavailable
+        .because("the server has lost touch with its database; the request may have taken effect")
+}
+
+impl Node {
+    pub(super) async fn join(shared: Arc<Shared>, address: &NodeAddress) -> Result<Arc<Self>> {
+        let (asked_at, ttl) = (Instant::now(), shared.settings.cluster.lease.0);
+        let lease = shared.store.join(address, ttl).await?;
+        shared.catalogue.refresh().await?;
+        let node = Arc::new(Self {
+            shared,
+            lease,
+            leased_until: Mutex::new(asked_at + ttl),
+            renewed: Notify::new(),
+            runs: DashMap::default(),
+            loading: (0..LOAD_STRIPES).map(|_| tokio::sync::Mutex::new(())).collect(),
+            memory: AtomicUsize::new(0),
+            queue: CommitQueue::default(),
+            timers: Timers::default(),
+            workers: Workers::default(),
+            http_calls: HttpCalls::default(),
+            dirty_locks: DirtyLocks::default(),
+            recover_now: Notify::new(),
+            draining: AtomicBool::new(false),
+            closed: CancellationToken::new(),
+        });
+        node.spawn(node.clone().commit_forever());
+        node.spawn(node.clone().keep_time());
+        node.spawn(node.clone().keep_lease());
+        node.spawn(node.clone().recover_forever());
+        node.spawn(node.clone().grant_forever());
+        node.spawn(node.clone().expire_forever());
+        node.spawn(node.clone().follow_catalogue());
+        Ok(node)
+    }
+
+    /// Runs a task for as long as the node lasts.
+    pub(super) fn spawn<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> tokio::task::JoinHandle<Option<T>> {
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(task))
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.is_cancelled()
+    }
+
+    pub(super) async fn closed(&self) {
+        self.closed.cancelled().await;
+    }
+
+    pub fn is_leased(&self) -> bool {
+        Instant::now() < *self.leased_until.lock()
+    }
+
+    /// Waits until the lease is known to hold.
+    pub(super) async fn leased(&self) {
+        loop {
+            let renewed = self.renewed.notified();
+            if self.is_leased() {
+                return;
+            }
+            renewed.await;
+        }
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.memory.load(Ordering::Relaxed) < self.shared.settings.limits.memory_bytes
+    }
+
+    /// Gives up on all that is in memory, since the database may or may not agree with it.
+    pub(super) fn doubt(&self, cause: impl Display) -> Error {
+        if !self.is_closed() {
+            tracing::warn!(%cause, "dropping all runs from memory, to load them again under a new lease");
+            self.close();
+        }
+        lost()
+    }
+
+    /// Every caller that waits is let go, and workers reconnect and deliver their outcomes again.
+    fn close(&self) {
+        self.closed.cancel();
+        self.queue.close();
+        self.workers.disconnect_all();
+        for cell in self.cells() {
+            cell.abandon();
+        }
+        self.runs.clear();
+    }
+
+    pub(super) fn cells(&self) -> Vec<Arc<Cell>> {
+        self.runs.iter().map(|entry| entry.value().clone()).collect()
+    }
+
+    /// Parks every run, due at once. One with an HTTP call in flight is given time to get its outcome.
+    pub(super) async fn hand_over(self: &Arc<Self>) {
+        const POLL: Duration = Duration::from_millis(20);
+        self.draining.store(true, Ordering::Relaxed);
+        self.return_offers(self.workers.disconnect_all());
+        let patience = Instant::now() + self.shared.settings.drain.0;
+        while !self.runs.is_empty() && !self.is_closed() && Instant::now() < patience + Duration::from_secs(5)
+        {
+            let calling = if Instant::now() < patience { self.http_calls.runs() } else { Default::default() };
+            for cell in self.cells().iter().filter(|cell| !calling.contains(&cell.id)) {
+                if let Some(turn) = Turn::take(self, cell) {
+                    turn.hand_over();
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        self.close();
+    }
+}

@@ -1,0 +1,121 @@
+//! The catalogue of components, webhooks, and workers' connections.
+
+use std::collections::{BTreeMap, HashSet};
+
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::{Caller, Service, WorkerSession, paging};
+use crate::{
+    builtins,
+    model::{
+        Code, Component, Hello, Name, Order, Page, Paging, ReplyKind, Result, ServedBy, Webhook, Worker, json,
+    },
+    runtime::catalogue::WebhookEntry,
+};
+
+const LONGEST_NAME: usize = 256;
+
+impl Service {
+    /// Every component by name. A webhook goes before workers that register the same name.
+    pub(super) fn known_components(&self) -> BTreeMap<Name, Component> {
+        let entry =
+            |registration, served_by| Component { registration, served_by, url: None, workers: Vec::new() };
+        let mut known = BTreeMap::new();
+        for (worker, registrations) in self.runtime.node().map(|node| node.workers()).unwrap_or_default() {
+            for registration in registrations {
+                let component = known
+                    .entry(registration.name.clone())
+                    .or_insert_with(|| entry(registration, ServedBy::Worker));
+                component.workers.push(worker.name.clone());
+            }
+        }
+        let webhooks = self.catalogue().webhooks();
+        let builtins = builtins::ALL.iter().map(|builtin| entry(builtin.registration(), ServedBy::Builtin));
+        let others = webhooks.iter().map(|webhook| describe(webhook)).chain(builtins);
+        known.extend(others.map(|component| (component.registration.name.clone(), component)));
+        known
+    }
+
+    pub async fn components(&self, _caller: &Caller, paging: Paging) -> Result<Page<Component>> {
+        self.current_catalogue().await?;
+        let from: String = paging::cursor(paging.cursor.as_deref())?.unwrap_or_default();
+        let rest = self.known_components().into_iter().filter(|(name, _)| name.as_str() >= from.as_str());
+        Ok(paging::page(rest, paging::limit(&paging)?))
+    }
+
+    pub async fn put_webhook(
+        &self,
+        _caller: &Caller,
+        name: &str,
+        webhook: Webhook,
+    ) -> Result<(Component, ReplyKind)> {
+        check_name(name)?;
+        if let Some(other) = webhook.name.as_ref().filter(|&other| *other != name) {
+            return Err(
+                Code::InvalidRequest.because(format!("the body names {other:?}, and the path {name:?}"))
+            );
+        }
+        let existed = self.catalogue().set_webhook(name, Some(webhook)).await?;
+        let stored = self.catalogue().webhook(name).ok_or_else(|| no_such_webhook(name))?;
+        Ok((describe(&stored), if existed { ReplyKind::Done } else { ReplyKind::Created }))
+    }
+
+    pub async fn delete_webhook(&self, _caller: &Caller, name: &str) -> Result<()> {
+        if self.catalogue().set_webhook(name, None).await? { Ok(()) } else { Err(no_such_webhook(name)) }
+    }
+
+    pub async fn workers(&self, _caller: &Caller, paging: Paging) -> Result<Page<Worker>> {
+        let workers = self.runtime.node()?.workers().into_iter().map(|(worker, _)| worker).collect();
+        paging::descending(workers, &paging, |worker| format!("{}{}", worker.connected_at, worker.id))
+    }
+
+    pub async fn connect_worker(
+        &self,
+        _caller: &Caller,
+        hello: Hello,
+    ) -> Result<(WorkerSession, UnboundedReceiver<Order>)> {
+        if hello.id.is_empty() || hello.slots == 0 {
+            return Err(Code::InvalidRequest.because("a worker needs an id and at least one slot"));
+        }
+        let mut seen = HashSet::new();
+        for name in hello.components.iter().map(|component| &component.name) {
+            check_name(name)?;
+            if !seen.insert(name) {
+                return Err(Code::InvalidRequest.because(format!("the component {name} is registered twice")));
+            }
+        }
+        Ok(self.runtime.node()?.connect_worker(hello))
+    }
+}
+
+fn describe(webhook: &WebhookEntry) -> Component {
+    // A URL may carry a password or a token.
+    let url = reqwest::Url::parse(&webhook.url)
+        .ok()
+        .map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path()));
+    Component {
+        registration: (*webhook.registration).clone(),
+        served_by: ServedBy::Webhook,
+        url,
+        workers: Vec::new(),
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let why = match name {
+        _ if builtins::find(name).is_some() => "it is a built-in's",
+        _ if name.split('/').any(str::is_empty) || name.len() > LONGEST_NAME => {
+            "it must be Name or namespace/Name, in at most 256 bytes"
+        }
+        _ if name.starts_with('@') || name.contains(char::is_control) => {
+            "it starts with @ or holds a control character"
+        }
+        _ => return Ok(()),
+    };
+    Err(Code::InvalidRequest
+        .because(format!("a component cannot have the name {:?}: {why}", json::excerpt(name))))
+}
+
+fn no_such_webhook(name: &str) -> crate::model::Error {
+    Code::NotFound.because(format!("there is no webhook {:?}", json::excerpt(name)))
+}

@@ -1,0 +1,223 @@
+//! Many runs at once: lists, counts and bulk actions. Each call examines a bounded number of runs.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    ops::ControlFlow,
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream};
+
+use super::{Caller, Service, paging};
+use crate::{
+    engine::Action,
+    model::{
+        Bulk, BulkAction, BulkReply, Cancel, Code, Count, GroupBy, Page, Paging, Refused, Result, Resume,
+        Retry, RunFilter, RunId, RunSummary, Summary, Waiting,
+    },
+    runtime::Command,
+    store::Scan,
+};
+
+const EXAMINED_FOR_A_PAGE: usize = 10_000;
+const EXAMINED_FOR_A_SUMMARY: usize = 20_000;
+const ROWS_AT_ONCE: usize = 2_000;
+const BULK_AT_ONCE: usize = 16;
+
+impl Service {
+    pub async fn runs(
+        &self,
+        _caller: &Caller,
+        filter: RunFilter,
+        paging: Paging,
+    ) -> Result<Page<RunSummary>> {
+        self.find_runs(&filter, paging.cursor.as_deref(), paging::limit(&paging)?).await
+    }
+
+    async fn find_runs(
+        &self,
+        filter: &RunFilter,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<RunSummary>> {
+        let mut items = Vec::new();
+        let collect = |run| {
+            if items.len() == limit {
+                return ControlFlow::Break(());
+            }
+            items.push(run);
+            ControlFlow::Continue(())
+        };
+        let next =
+            self.examine(filter, paging::cursor(cursor)?, limit + 1, EXAMINED_FOR_A_PAGE, collect).await?;
+        Ok(Page { items, next: next.map(|id| id.to_string()) })
+    }
+
+    /// Visits the matching runs below `before`, newest first. Gives the `before` that goes on from the
+    /// run at which `visit` broke off, or from where the budget ran out.
+    async fn examine(
+        &self,
+        filter: &RunFilter,
+        before: Option<RunId>,
+        first_rows: usize,
+        budget: usize,
+        mut visit: impl FnMut(RunSummary) -> ControlFlow<()>,
+    ) -> Result<Option<RunId>> {
+        if let Some(label) = filter.label.iter().find(|label| !label.contains(':')) {
+            return Err(
+                Code::InvalidRequest.because(format!("the label filter {label:?} must be name:value"))
+            );
+        }
+        // An id is made just before its run's first fact, and holds only the millisecond.
+        let slack = Duration::from_secs(1);
+        let earliest = filter
+            .since
+            .map(|since| crate::model::Time::from_micros(since.as_micros() - slack.as_micros() as i64));
+        let mut scan = Scan {
+            pipeline: filter.pipeline.clone(),
+            key: filter.key.clone(),
+            status: filter.status,
+            unsettled_only: filter.waiting.is_some() || filter.task.is_some() || filter.component.is_some(),
+            before: before.into_iter().chain(filter.until.map(|until| RunId::floor(until + slack))).min(),
+            from: earliest.map(RunId::floor),
+            limit: first_rows,
+        };
+        let mut examined = 0;
+        while examined < budget {
+            let scanned = self.store().scan(&scan).await?;
+            for (id, row) in scanned.rows {
+                let unreadable =
+                    |error| Code::Internal.because(format!("the row of run {id} cannot be read: {error}"));
+                let run: RunSummary = serde_json::from_slice(&row).map_err(unreadable)?;
+                if matches(filter, &run) && visit(run).is_break() {
+                    return Ok(scan.before);
+                }
+                scan.before = Some(id);
+            }
+            let Some(next) = scanned.next else { return Ok(None) };
+            examined += scan.limit;
+            (scan.before, scan.limit) = (Some(next), ROWS_AT_ONCE);
+        }
+        Ok(scan.before)
+    }
+
+    pub async fn summary(&self, _caller: &Caller, filter: RunFilter, by: GroupBy) -> Result<Summary> {
+        let mut counts = BTreeMap::<String, u64>::new();
+        let count = |run: RunSummary| {
+            let waits = run.waiting.iter().filter(|wait| is_wanted(&filter, wait));
+            let values: BTreeSet<String> = match by {
+                GroupBy::Pipeline => [run.pipeline.to_string()].into(),
+                GroupBy::Status => [run.status.to_string()].into(),
+                GroupBy::Error => run.error.iter().map(|error| error.code.clone()).collect(),
+                GroupBy::Waiting => waits.map(|wait| wait.kind.to_string()).collect(),
+                GroupBy::Task => waits.filter_map(|wait| wait.task.clone()).collect(),
+                GroupBy::Component => {
+                    waits.filter_map(|wait| Some(wait.component.as_ref()?.to_string())).collect()
+                }
+            };
+            values.into_iter().for_each(|value| *counts.entry(value).or_default() += 1);
+            ControlFlow::Continue(())
+        };
+        let partial =
+            self.examine(&filter, None, ROWS_AT_ONCE, EXAMINED_FOR_A_SUMMARY, count).await?.is_some();
+        let mut items: Vec<_> = counts.into_iter().map(|(value, count)| Count { value, count }).collect();
+        items.sort_by_key(|item| Reverse(item.count));
+        Ok(Summary { by, items, partial })
+    }
+
+    pub async fn bulk(&self, caller: &Caller, bulk: Bulk) -> Result<BulkReply> {
+        if bulk.filter == RunFilter::default() {
+            return Err(
+                Code::InvalidRequest.because("a bulk action needs a `filter` with at least one field")
+            );
+        }
+        bulk.data.iter().try_for_each(|data| self.check_depth("data", data))?;
+        let command = Command::Request { action: action(&bulk)?, by: caller.name.clone(), key: None };
+        let (node, Page { items, next }) = (
+            self.runtime.node()?,
+            self.find_runs(&bulk.filter, bulk.cursor.as_deref(), paging::MAX_LIMIT).await?,
+        );
+
+        let (node, command) = (&node, &command);
+        let act = |RunSummary { id, .. }| async move {
+            (
+                id,
+                if bulk.dry_run {
+                    node.rehearse(id, command).await
+                } else {
+                    node.tell(id, command.clone()).await
+                },
+            )
+        };
+        let mut reply = BulkReply { next, ..BulkReply::default() };
+        let mut results = stream::iter(items).map(act).buffered(BULK_AT_ONCE);
+        while let Some((id, result)) = results.next().await {
+            match result {
+                Ok(()) => reply.done.push(id),
+                Err(error) => reply.refused.push(Refused { id, code: error.code, detail: error.detail }),
+            }
+        }
+        Ok(reply)
+    }
+}
+
+fn action(bulk: &Bulk) -> Result<Action> {
+    let Bulk { data, task, version, from, reason, force, .. } = bulk.clone();
+    let given = [
+        ("data", data.is_some()),
+        ("task", task.is_some()),
+        ("version", version.is_some()),
+        ("from", from.is_some()),
+        ("reason", reason.is_some()),
+        ("force", force.is_some()),
+    ];
+    let data = data.unwrap_or_default();
+    let (action, fields): (_, &[&str]) = match bulk.action {
+        BulkAction::Resume => {
+            (Action::ResumeInBulk(Resume { data, task, version }), &["data", "task", "version"])
+        }
+        BulkAction::Retry => (Action::Retry(Retry { data, from, version }), &["data", "from", "version"]),
+        BulkAction::Cancel => {
+            (Action::Cancel(Cancel { reason, force: force.unwrap_or(false) }), &["reason", "force"])
+        }
+    };
+    match given.iter().find(|(field, is_given)| *is_given && !fields.contains(field)) {
+        Some((field, _)) => Err(Code::InvalidRequest.because(format!(
+            "a {} takes {}, and not `{field}`",
+            bulk.action,
+            fields.join(", ")
+        ))),
+        None => Ok(action),
+    }
+}
+
+fn matches(filter: &RunFilter, run: &RunSummary) -> bool {
+    let has_label = |wanted: &String| {
+        run.labels.iter().any(|(name, value)| {
+            wanted.strip_prefix(name).and_then(|rest| rest.strip_prefix(':')) == Some(value)
+        })
+    };
+    let asks_for_a_wait = filter.waiting.is_some() || filter.task.is_some() || filter.component.is_some();
+    is(&filter.pipeline, Some(&run.pipeline))
+        && is(&filter.key, run.key.as_deref())
+        && is(&filter.schedule, run.schedule.as_deref())
+        && is(&filter.tenant, run.tenant.as_deref())
+        && is(&filter.error, run.error.as_ref().map(|error| error.code.as_str()))
+        && filter.status.is_none_or(|status| status == run.status)
+        && filter.version.is_none_or(|version| version == run.version)
+        && filter.since.is_none_or(|since| run.created_at >= since)
+        && filter.until.is_none_or(|until| run.created_at < until)
+        && filter.label.iter().all(has_label)
+        && (!asks_for_a_wait || run.waiting.iter().any(|wait| is_wanted(filter, wait)))
+}
+
+fn is_wanted(filter: &RunFilter, wait: &Waiting) -> bool {
+    filter.waiting.is_none_or(|kind| kind == wait.kind)
+        && is(&filter.task, wait.task.as_deref())
+        && is(&filter.component, wait.component.as_deref())
+}
+
+fn is(wanted: &Option<String>, actual: Option<&str>) -> bool {
+    wanted.as_deref().is_none_or(|wanted| actual == Some(wanted))
+}

@@ -1,0 +1,40 @@
+//! Limits and cursors of lists.
+
+use std::{fmt::Display, str::FromStr};
+
+use crate::model::{Code, Page, Paging, Result, json};
+
+const DEFAULT_LIMIT: usize = 100;
+pub const MAX_LIMIT: usize = 1000;
+
+pub fn limit(paging: &Paging) -> Result<usize> {
+    match paging.limit.unwrap_or(DEFAULT_LIMIT) {
+        0 => Err(Code::InvalidRequest.because("`limit` must be at least 1")),
+        limit => Ok(limit.min(MAX_LIMIT)),
+    }
+}
+
+pub fn cursor<T: FromStr>(cursor: Option<&str>) -> Result<Option<T>> {
+    let unknown = |text| {
+        Code::InvalidRequest
+            .because(format!("the cursor {:?} is not the `next` of this list", json::excerpt(text)))
+    };
+    cursor.filter(|text| !text.is_empty()).map(|text| text.parse().map_err(|_| unknown(text))).transpose()
+}
+
+/// The first `limit` items, with the cursor of the one after them.
+pub fn page<C: Display, T>(mut items: impl Iterator<Item = (C, T)>, limit: usize) -> Page<T> {
+    Page {
+        items: items.by_ref().take(limit).map(|(_, item)| item).collect(),
+        next: items.next().map(|(next, _)| next.to_string()),
+    }
+}
+
+/// A page of a list that is wholly in memory, in descending order of `rank`, which no two items share.
+pub fn descending<T>(items: Vec<T>, paging: &Paging, rank: impl Fn(&T) -> String) -> Result<Page<T>> {
+    let from: Option<String> = cursor(paging.cursor.as_deref())?;
+    let mut ranked: Vec<_> = items.into_iter().map(|item| (rank(&item), item)).collect();
+    ranked.retain(|(rank, _)| from.as_ref().is_none_or(|from| rank <= from));
+    ranked.sort_by(|a, b| b.0.cmp(&a.0));
+    Ok(page(ranked.into_iter(), limit(paging)?))
+}

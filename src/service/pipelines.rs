@@ -1,0 +1,66 @@
+//! Publishing definitions and reading them back.
+
+use super::{Caller, Service, paging};
+use crate::{
+    builtins,
+    definition::Compiled,
+    expr::nearest,
+    model::{Code, Fault, Page, Paging, Pipeline, Published, ReplyKind, Result},
+};
+
+/// A definition may name thousands of components that are not there yet.
+const MOST_WARNINGS: usize = 100;
+
+impl Service {
+    pub async fn publish(
+        &self,
+        _caller: &Caller,
+        source: String,
+        dry_run: bool,
+    ) -> Result<(Published, ReplyKind)> {
+        let limit = self.settings().limits.definition_bytes;
+        if source.len() > limit {
+            return Err(Code::LimitExceeded
+                .because(format!("the definition takes {} bytes, past the limit of {limit}", source.len())));
+        }
+        let (compiled, version, is_new) = self.catalogue().publish(source, dry_run).await?;
+        let published =
+            Published { name: compiled.plan.name.clone(), version, warnings: self.warnings(&compiled) };
+        Ok((published, if is_new { ReplyKind::Created } else { ReplyKind::Done }))
+    }
+
+    fn warnings(&self, compiled: &Compiled) -> Vec<Fault> {
+        let known = self.known_components();
+        let mut warned = std::collections::HashSet::new();
+        let unknown = compiled
+            .components
+            .iter()
+            .filter(|used| !known.contains_key(&used.name) && warned.insert(&used.name));
+        let warn = |used: &crate::definition::Reference| {
+            let names = builtins::ALL
+                .iter()
+                .map(|builtin| builtin.name)
+                .chain(known.keys().map(|name| name.as_str()));
+            let hint =
+                nearest(&used.name, names).map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+            used.fault(format!(
+                "nothing serves the component {} yet, so its tasks will wait{hint}",
+                used.name
+            ))
+        };
+        unknown.take(MOST_WARNINGS).map(warn).collect()
+    }
+
+    pub async fn pipelines(&self, _caller: &Caller, paging: Paging) -> Result<Page<Pipeline>> {
+        let pipelines = self.current_catalogue().await?.pipelines();
+        paging::descending(pipelines, &paging, |pipeline| format!("{}{}", pipeline.created_at, pipeline.name))
+    }
+
+    pub async fn pipeline(&self, _caller: &Caller, name: &str, version: Option<u32>) -> Result<Pipeline> {
+        self.current_catalogue().await?.pipeline(name, version).await
+    }
+
+    pub async fn delete_pipeline(&self, _caller: &Caller, name: &str) -> Result<()> {
+        self.catalogue().delete_pipeline(name).await
+    }
+}

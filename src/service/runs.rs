@@ -1,0 +1,320 @@
+//! Starting one run, acting on it and reading it.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+
+use super::{Caller, Service, paging};
+use crate::{
+    engine::{Action, Origin, RequestKey},
+    model::{
+        Cancel, Code, Entry, Error, Event, Map, Options, Outcome, Page, Paging, ReplyKind, Result, Resume,
+        Retry, RunId, RunRef, RunReply, RunView, Start, TaskDetail, TaskView, Value, json, json::Weight,
+    },
+    runtime::{Command, Keys, Node, Started},
+    store::{Erase, Scan, UniqueKey},
+};
+
+/// Of a business key, an idempotency key, an event's name, and a label with its value.
+const LONGEST_KEY: usize = 1024;
+const MOST_LABELS: usize = 64;
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+/// A start is made again when the catalogue changes under it, this often at most.
+const START_TRIES: usize = 50;
+
+impl Service {
+    pub async fn start_run(&self, caller: &Caller, mut start: Start, options: Options) -> Result<RunReply> {
+        self.check_start(&start)?;
+        let request = request_key(&options, &start)?;
+        let node = self.runtime.node()?;
+        let pipeline = match (start.pipeline.take(), start.definition.take()) {
+            (Some(pipeline), None) => pipeline,
+            (None, Some(definition)) if start.version.is_none() => {
+                // A repeat must not publish an old definition over a newer one.
+                if let Some(repeated) = self.repeated_start(&node, request.as_ref(), &options).await? {
+                    return Ok(repeated);
+                }
+                let (published, _) =
+                    self.publish(caller, json::as_text(&definition).into_owned(), false).await?;
+                start.version = Some(published.version);
+                published.name
+            }
+            _ => {
+                return Err(Code::InvalidRequest
+                    .because("a start needs either `pipeline`, or `definition` without `version`"));
+            }
+        };
+
+        let Start { version, input, key, labels, start_at, state, event, .. } = start;
+        let origin = Origin {
+            input,
+            key,
+            labels,
+            start_at,
+            state,
+            request,
+            by: caller.name.clone(),
+            ..Origin::default()
+        };
+        for _ in 0..START_TRIES {
+            let revision = self.catalogue().revision();
+            let started = match self.catalogue().program(&pipeline, version).await {
+                Ok(program) => node.start(program, origin.clone(), event.clone(), wait(&options)).await,
+                Err(refusal) => Err(refusal),
+            };
+            let refusal = match started {
+                Ok(Started::Run(run)) => return reply(&node, *run, &options, ReplyKind::Created).await,
+                Ok(Started::Refused) => None,
+                Err(error) if matches!(error.code, Code::Overloaded | Code::Unavailable) => {
+                    return Err(error);
+                }
+                Err(refusal) => Some(refusal),
+            };
+            if let Some(repeated) = self.repeated_start(&node, origin.request.as_ref(), &options).await? {
+                return Ok(repeated);
+            }
+            if self.current_catalogue().await?.revision() == revision {
+                refusal.map_or(Ok(()), Err)?;
+                node.require_free_key(&pipeline, origin.key.as_deref()).await?;
+            }
+        }
+        Err(Code::Overloaded.because("the catalogue keeps changing while the run is started"))
+    }
+
+    fn check_start(&self, start: &Start) -> Result<()> {
+        self.check_depth("input", &start.input)?;
+        start.key.iter().try_for_each(|key| check_key("key", key))?;
+        start.event.iter().try_for_each(|event| check_key("event", event))?;
+        if start.labels.len() > MOST_LABELS {
+            return Err(Code::LimitExceeded.because(format!(
+                "there are {} labels, past the limit of {MOST_LABELS}",
+                start.labels.len()
+            )));
+        }
+        start.labels.iter().try_for_each(|(name, value)| check_key("label", &format!("{name}:{value}")))
+    }
+
+    pub(super) fn check_depth(&self, what: &str, data: &Map) -> Result<()> {
+        let (depth, limit) = (Weight::of_map(data).depth, self.settings().limits.value_depth);
+        if depth > limit {
+            return Err(Code::LimitExceeded
+                .because(format!("`{what}` nests {depth} deep, past the limit of {limit}")));
+        }
+        Ok(())
+    }
+
+    /// The reply to a start whose idempotency key has been used.
+    async fn repeated_start(
+        &self,
+        node: &Arc<Node>,
+        request: Option<&RequestKey>,
+        options: &Options,
+    ) -> Result<Option<RunReply>> {
+        let Some(request) = request else { return Ok(None) };
+        let Some(id) =
+            self.store().key_holder(UniqueKey::Idempotency(&Keys::idempotency(&request.key))).await?
+        else {
+            return Ok(None);
+        };
+        if !node.read(id, |run| run.origin().request.as_ref() == Some(request)).await? {
+            let detail =
+                format!("the idempotency key {:?} started the run {id} with another body", request.key);
+            return Err(Error { run: Some(id), ..Code::IdempotencyConflict.because(detail) });
+        }
+        show(node, id, options).await.map(Some)
+    }
+
+    async fn run_id(&self, run: RunRef) -> Result<RunId> {
+        let (pipeline, key) = match run {
+            RunRef::Id(id) => return Ok(id),
+            RunRef::Key { pipeline, key } => (pipeline, key),
+        };
+        // A run that was retried may be older than one that has ended since, and is the one that is meant.
+        if let Some(unfinished) =
+            self.store().key_holder(UniqueKey::Business(&Keys::business(&pipeline, &key))).await?
+        {
+            return Ok(unfinished);
+        }
+        let missing = Code::NotFound.because(format!(
+            "no run of {:?} has the key {:?}",
+            json::excerpt(&pipeline),
+            json::excerpt(&key)
+        ));
+        let mut scan = Scan { pipeline: Some(pipeline), key: Some(key), limit: 1, ..Scan::default() };
+        loop {
+            let scanned = self.store().scan(&scan).await?;
+            match (scanned.rows.first(), scanned.next) {
+                (Some((id, _)), _) => return Ok(*id),
+                (None, None) => return Err(missing),
+                (None, next) => scan.before = next,
+            }
+        }
+    }
+
+    pub async fn run(&self, _caller: &Caller, run: RunRef, options: Options) -> Result<RunReply> {
+        show(&self.runtime.node()?, self.run_id(run).await?, &options).await
+    }
+
+    pub async fn resume(
+        &self,
+        caller: &Caller,
+        run: RunRef,
+        resume: Resume,
+        options: Options,
+    ) -> Result<RunReply> {
+        self.check_depth("data", &resume.data)?;
+        self.act(caller, run, Action::Resume(resume), options).await
+    }
+
+    pub async fn send_event(
+        &self,
+        caller: &Caller,
+        run: RunRef,
+        event: Event,
+        options: Options,
+    ) -> Result<RunReply> {
+        check_key("event", &event.event)?;
+        self.check_depth("data", &event.data)?;
+        self.act(caller, run, Action::Event(event), options).await
+    }
+
+    pub async fn cancel(
+        &self,
+        caller: &Caller,
+        run: RunRef,
+        cancel: Cancel,
+        options: Options,
+    ) -> Result<RunReply> {
+        self.act(caller, run, Action::Cancel(cancel), options).await
+    }
+
+    pub async fn retry(
+        &self,
+        caller: &Caller,
+        run: RunRef,
+        retry: Retry,
+        options: Options,
+    ) -> Result<RunReply> {
+        self.check_depth("data", &retry.data)?;
+        self.act(caller, run, Action::Retry(retry), options).await
+    }
+
+    pub async fn resolve(
+        &self,
+        caller: &Caller,
+        run: RunRef,
+        path: String,
+        outcome: Outcome,
+        options: Options,
+    ) -> Result<RunReply> {
+        self.check_depth("output", &outcome.output)?;
+        self.check_depth("set", &outcome.set)?;
+        self.act(caller, run, Action::Resolve { path, outcome: Box::new(outcome) }, options).await
+    }
+
+    async fn act(&self, caller: &Caller, run: RunRef, action: Action, options: Options) -> Result<RunReply> {
+        let (node, key) = (self.runtime.node()?, request_key(&options, &action)?);
+        let command = Command::Request { action, by: caller.name.clone(), key };
+        let run = node.ask(self.run_id(run).await?, command, wait(&options)).await?;
+        reply(&node, run, &options, ReplyKind::Done).await
+    }
+
+    pub async fn delete_run(&self, _caller: &Caller, run: RunRef) -> Result<()> {
+        let id = self.run_id(run).await?;
+        let why = match self.runtime.node()?.read(id, |run| run.status()).await? {
+            status if !status.has_ended() => format!("the run is {status}; cancel it first"),
+            _ if self.store().erase(Erase::Runs(&[id])).await? == 1 => return Ok(()),
+            _ => "the run has ended, but its listeners have not caught up".to_owned(),
+        };
+        Err(Code::RunNotEnded.because(why))
+    }
+
+    pub async fn tasks(&self, _caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<TaskView>> {
+        let (from, limit) = (paging::cursor(paging.cursor.as_deref())?.unwrap_or(0), paging::limit(&paging)?);
+        self.runtime.node()?.read(self.run_id(run).await?, |run| paging::page(run.tasks(from), limit)).await
+    }
+
+    pub async fn task(&self, _caller: &Caller, run: RunRef, path: String) -> Result<TaskDetail> {
+        let task = self.runtime.node()?.read(self.run_id(run).await?, |run| run.task(&path)).await?;
+        task.ok_or_else(|| Code::NotFound.because(format!("the run has no task {:?}", json::excerpt(&path))))
+    }
+
+    pub async fn history(&self, _caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<Entry>> {
+        let (after, limit) =
+            (paging::cursor(paging.cursor.as_deref())?.unwrap_or(0), paging::limit(&paging)?);
+        let entries = |run: &crate::engine::Run| {
+            paging::page(run.history_after(after).map(|entry| (entry.seq - 1, entry)), limit)
+        };
+        self.runtime.node()?.read(self.run_id(run).await?, entries).await
+    }
+
+    /// The history entries past `after`, live. The stream ends once the run has.
+    pub async fn watch(
+        &self,
+        _caller: &Caller,
+        run: RunRef,
+        after: u64,
+    ) -> Result<BoxStream<'static, Result<Entry>>> {
+        let (node, id) = (self.runtime.node()?, self.run_id(run).await?);
+        node.read(id, |_| ()).await?;
+        let pages = stream::try_unfold(after as usize, move |seen| {
+            let node = node.clone();
+            async move {
+                loop {
+                    let look = |run: &crate::engine::Run| {
+                        (run.history_after(seen).take(paging::MAX_LIMIT).collect::<Vec<_>>(), run.status())
+                    };
+                    match node.read(id, look).await? {
+                        (entries, _) if !entries.is_empty() => {
+                            return Ok(
+                                Some((entries.len(), entries)).map(|(more, entries)| (entries, seen + more))
+                            );
+                        }
+                        (_, status) if status.has_ended() => return Ok::<_, Error>(None),
+                        _ => node.history_grown(id, seen).await?,
+                    }
+                }
+            }
+        });
+        Ok(pages.map_ok(|entries| stream::iter(entries).map(Ok)).try_flatten().boxed())
+    }
+}
+
+fn wait(options: &Options) -> Option<Duration> {
+    options.wait.map(|wait| wait.min(LONGEST_WAIT))
+}
+
+async fn show(node: &Arc<Node>, id: RunId, options: &Options) -> Result<RunReply> {
+    let run = node.at_rest(id, Instant::now() + wait(options).unwrap_or_default()).await?;
+    reply(node, run, options, ReplyKind::Done).await
+}
+
+async fn reply(node: &Arc<Node>, mut run: RunView, options: &Options, kind: ReplyKind) -> Result<RunReply> {
+    node.name_holders(&mut run).await?;
+    let ran_out = options.wait.is_some() && !run.summary.status.is_at_rest();
+    Ok(RunReply { run, kind: if ran_out { ReplyKind::Pending } else { kind } })
+}
+
+fn check_key(what: &str, key: &str) -> Result<()> {
+    match key.len() {
+        0 => Err(Code::InvalidRequest.because(format!("the {what} is empty"))),
+        1..=LONGEST_KEY => Ok(()),
+        bytes => Err(Code::LimitExceeded
+            .because(format!("the {what} takes {bytes} bytes, past the limit of {LONGEST_KEY}"))),
+    }
+}
+
+/// Pairs an idempotency key with a digest of the request, in which the order of keys does not count.
+fn request_key(options: &Options, body: &impl Serialize) -> Result<Option<RequestKey>> {
+    let Some(key) = options.idempotency_key.clone() else { return Ok(None) };
+    check_key("idempotency key", &key)?;
+    let mut body: Value = serde_json::json!(body);
+    body.sort_all_objects();
+    Ok(Some(RequestKey { key, digest: hex::encode(&Sha256::digest(body.to_string())[..16]) }))
+}
