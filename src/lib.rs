@@ -6,6 +6,7 @@
 pub mod builtins;
 #[cfg(feature = "server")]
 pub mod calls;
+pub mod client;
 #[cfg(feature = "server")]
 pub mod definition;
 #[cfg(feature = "server")]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, RunId};
+use super::{Fault, RunId, json::JsonError};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -92,5 +92,19 @@ impl From<Vec<Fault>> for Error {
             [first, rest @ ..] => format!("{first} (and {} more)", rest.len()),
         };
         Self { errors, ..Code::InvalidDefinition.because(detail) }
+    }
+}
+
+impl From<JsonError> for Error {
+    fn from(error: JsonError) -> Self {
+        let detail = error.to_string();
+        if error.is_readable() {
+            Code::InvalidRequest.because(detail)
+        } else if detail.starts_with("recursion limit") {
+            // serde_json stops there, and has no kind of error for it.
+            Code::LimitExceeded.because("values nest 128 levels deep or more, past limits.value_depth")
+        } else {
+            Code::UnreadableRequest.because(format!("not JSON: {detail}"))
+        }
     }
 }

@@ -10,6 +10,7 @@ mod limits;
 mod name;
 mod outcome;
 mod pipeline;
+pub mod proto;
 mod request;
 mod run;
 #[cfg(feature = "server")]

@@ -65,9 +65,12 @@ pub struct Outcome {
     pub retry_after: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::IntoStaticStr,
+)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum OutcomeStatus {
     Success,
     Failure,
@@ -166,11 +169,11 @@ pub struct LogLine {
     pub message: String,
 }
 
-fn default_level() -> String {
+pub(super) fn default_level() -> String {
     "info".to_owned()
 }
 
-fn default_code() -> String {
+pub(super) fn default_code() -> String {
     codes::ERROR.to_owned()
 }
 

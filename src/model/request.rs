@@ -13,6 +13,16 @@ pub enum RunRef {
     Key { pipeline: String, key: String },
 }
 
+impl RunRef {
+    /// Text that is no id names no run, so it is refused as an unknown id is.
+    pub fn from_id(text: &str) -> super::Result<Self> {
+        text.parse().map(Self::Id).map_err(|_| {
+            let text = super::json::excerpt(text);
+            super::Code::NotFound.because(format!("there is no run {text:?}: a run's id is a UUID"))
+        })
+    }
+}
+
 impl From<RunId> for RunRef {
     fn from(id: RunId) -> Self {
         Self::Id(id)
@@ -35,7 +45,8 @@ pub struct RunReply {
     pub kind: ReplyKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
 pub enum ReplyKind {
     /// The request made something new.
     Created,

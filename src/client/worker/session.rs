@@ -1,0 +1,192 @@
+//! A worker's life: follow orders, report outcomes, reconnect, drain.
+//!
+//! The server starts the grace period when it loses the worker, and the worker cannot know when that
+//! is. It does know that the server had it no earlier than it sent the last heartbeat that came back.
+//! Counting from there, its *lease* runs out before the server's count can, whatever the network does.
+
+use std::{pin::Pin, time::Duration};
+
+use futures_util::future::BoxFuture;
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::{
+    attempts::Attempts,
+    link::{Dialer, Link},
+};
+use crate::model::{
+    Code, Error, Result,
+    proto::{self, WorkerMessage, order::Kind},
+};
+
+const HEARTBEATS_PER_LEASE: u32 = 10;
+/// The part of the grace period that a lease lasts. The rest is for stopping, and for clock drift.
+const LEASE_SHARE: f64 = 0.95;
+/// A shorter lease could run out between heartbeats, and a longer one could overflow the clock.
+const LEASE_RANGE: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(86_400));
+
+pub struct Session {
+    dialer: Dialer,
+    attempts: Attempts,
+    connection: Connection,
+    /// Heartbeats are microseconds since then.
+    epoch: Instant,
+    lease: Option<Lease>,
+    next_heartbeat: Pin<Box<Sleep>>,
+    drain: Drain,
+}
+
+#[expect(clippy::large_enum_variant, reason = "there is one")]
+enum Connection {
+    Dialing(BoxFuture<'static, Result<Link>>),
+    Up(Link),
+}
+
+#[expect(clippy::large_enum_variant, reason = "it is never stored")]
+enum News {
+    Connected(Link),
+    Orders(Vec<proto::Order>),
+}
+
+struct Lease {
+    length: Duration,
+    expiry: Pin<Box<Sleep>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Drain {
+    No,
+    /// Tasks may be on their way until this heartbeat, or a later one, comes back.
+    Announced(u64),
+    Confirmed,
+}
+
+impl Connection {
+    async fn news(&mut self) -> Result<News> {
+        match self {
+            Self::Dialing(dial) => dial.await.map(News::Connected),
+            Self::Up(link) => link.receive().await.map(News::Orders),
+        }
+    }
+}
+
+impl Session {
+    pub fn new(mut dialer: Dialer, attempts: Attempts) -> Self {
+        Self {
+            connection: Connection::Dialing(dialer.dial(Vec::new(), false)),
+            dialer,
+            attempts,
+            epoch: Instant::now(),
+            lease: None,
+            next_heartbeat: Box::pin(sleep(Duration::ZERO)),
+            drain: Drain::No,
+        }
+    }
+
+    pub async fn run(mut self, shutdown: impl Future<Output = ()>) -> Result<()> {
+        tokio::pin!(shutdown);
+        while !self.is_drained() {
+            tokio::select! {
+                // An expired lease comes first: orders that were held up must not outlive it.
+                biased;
+                Some(()) = expiry(&mut self.lease) => self.lose_lease(),
+                () = &mut shutdown, if self.drain == Drain::No => self.announce_drain(),
+                () = &mut self.next_heartbeat, if self.lease.is_some() => self.send_heartbeat(),
+                () = self.attempts.collect_finished() => {}
+                news = self.connection.news() => match news {
+                    Ok(News::Connected(link)) => self.connected(link),
+                    Ok(News::Orders(orders)) => self.follow(orders),
+                    Err(error) => self.disconnected(error)?,
+                },
+            }
+            if let Connection::Up(link) = &self.connection {
+                link.report(self.attempts.take_unsent());
+            }
+        }
+        Ok(())
+    }
+
+    fn is_drained(&self) -> bool {
+        match (self.drain, &self.connection) {
+            (Drain::No, _) | (Drain::Announced(_), Connection::Up(_)) => false,
+            // With no server for a whole grace period, waiting to deliver outcomes could take for ever.
+            _ if self.lease.is_none() => !self.attempts.any_running(),
+            _ => self.attempts.is_empty(),
+        }
+    }
+
+    fn connected(&mut self, link: Link) {
+        tracing::info!(server = self.dialer.url(), "connected");
+        let length = link.grace.clamp(LEASE_RANGE.0, LEASE_RANGE.1).mul_f64(LEASE_SHARE);
+        self.lease =
+            Some(Lease { length, expiry: Box::pin(tokio::time::sleep_until(link.greeted_at + length)) });
+        self.connection = Connection::Up(link);
+        self.dialer.reset_delay();
+        self.attempts.resend_all();
+        if self.drain == Drain::No { self.send_heartbeat() } else { self.announce_drain() }
+    }
+
+    fn follow(&mut self, orders: Vec<proto::Order>) {
+        for order in orders.into_iter().filter_map(|order| order.kind) {
+            match order {
+                Kind::Run(task) => self.attempts.start(task),
+                Kind::Cancel(id) | Kind::Forget(id) => self.attempts.release(&id),
+                Kind::Heartbeat(heartbeat) => self.heard(heartbeat),
+            }
+        }
+    }
+
+    fn disconnected(&mut self, error: Error) -> Result<()> {
+        if matches!(error.code, Code::Unauthenticated | Code::Forbidden | Code::InvalidRequest) {
+            return Err(error);
+        }
+        tracing::warn!(server = self.dialer.url(), %error, "not connected; trying again");
+        self.redial();
+        Ok(())
+    }
+
+    fn redial(&mut self) {
+        self.connection = Connection::Dialing(self.dialer.dial(self.attempts.ids(), self.drain != Drain::No));
+    }
+
+    fn lose_lease(&mut self) {
+        tracing::warn!("cut off for the grace period; stopping any exclusive tasks");
+        self.lease = None;
+        self.attempts.stop_exclusive();
+        // Only a new hello tells the server that those are no longer held.
+        self.redial();
+    }
+
+    fn announce_drain(&mut self) {
+        self.drain = Drain::Announced(self.clock());
+        self.send_heartbeat();
+    }
+
+    fn clock(&self) -> u64 {
+        self.epoch.elapsed().as_micros() as u64
+    }
+
+    fn send_heartbeat(&mut self) {
+        if let Connection::Up(link) = &self.connection {
+            let (heartbeat, draining) = (Some(self.clock()), self.drain != Drain::No);
+            link.send(WorkerMessage { heartbeat, draining, ..WorkerMessage::default() });
+        }
+        if let Some(lease) = &self.lease {
+            self.next_heartbeat.as_mut().reset(Instant::now() + lease.length / HEARTBEATS_PER_LEASE);
+        }
+    }
+
+    fn heard(&mut self, heartbeat: u64) {
+        let sent_at = self.epoch + Duration::from_micros(heartbeat.min(self.clock()));
+        if let Some(lease) = &mut self.lease {
+            lease.expiry.as_mut().reset(sent_at + lease.length);
+        }
+        if matches!(self.drain, Drain::Announced(announced) if heartbeat >= announced) {
+            self.drain = Drain::Confirmed;
+        }
+    }
+}
+
+async fn expiry(lease: &mut Option<Lease>) -> Option<()> {
+    lease.as_mut()?.expiry.as_mut().await;
+    Some(())
+}

@@ -1,0 +1,259 @@
+//! The worker against a scripted server.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+use tokio::{
+    net::TcpListener,
+    sync::{Semaphore, mpsc, oneshot},
+    task::JoinHandle,
+};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{
+    Request, Response, Status, Streaming,
+    transport::{Server, server::TcpIncoming},
+};
+
+use super::{Component, Context, Worker, component::tests::task};
+use crate::model::{
+    AttemptId, Code, Map, Order, Outcome, Result, RunId, Task, codes,
+    proto::{self, ServerMessage, WorkerMessage, order::Kind, workers_server},
+};
+
+const LONG: Duration = Duration::from_secs(600);
+const OUTCOME_BYTES: usize = 1000;
+
+/// Turns a hang into a failure.
+async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(60), future).await.expect("waited a minute")
+}
+
+/// The server's end of one stream.
+struct Stream {
+    up: Streaming<WorkerMessage>,
+    down: mpsc::UnboundedSender<Result<ServerMessage, Status>>,
+}
+
+impl Stream {
+    async fn message(&mut self) -> WorkerMessage {
+        soon(self.up.message()).await.unwrap().unwrap()
+    }
+
+    fn send(&self, orders: impl IntoIterator<Item = impl Into<proto::Order>>) {
+        let orders = orders.into_iter().map(Into::into).collect();
+        self.down.send(Ok(ServerMessage { welcome: None, orders })).unwrap();
+    }
+
+    fn echo(&self, heartbeat: Option<u64>) {
+        self.send([proto::Order { kind: heartbeat.map(Kind::Heartbeat) }]);
+    }
+
+    async fn reports(&mut self, count: usize) -> Vec<(AttemptId, Outcome)> {
+        let mut reports = Vec::new();
+        while reports.len() < count {
+            reports.extend(self.message().await.reports.into_iter().map(|report| {
+                (
+                    AttemptId::from_bytes(&report.attempt_id).unwrap(),
+                    report.outcome.unwrap().try_into().unwrap(),
+                )
+            }));
+        }
+        reports
+    }
+}
+
+struct Mock(mpsc::UnboundedSender<Stream>);
+
+#[tonic::async_trait]
+impl workers_server::Workers for Mock {
+    type ConnectStream = UnboundedReceiverStream<Result<ServerMessage, Status>>;
+
+    async fn connect(
+        &self,
+        request: Request<Streaming<WorkerMessage>>,
+    ) -> Result<Response<Self::ConnectStream>, Status> {
+        let (down, messages) = mpsc::unbounded_channel();
+        self.0.send(Stream { up: request.into_inner(), down }).unwrap();
+        Ok(Response::new(messages.into()))
+    }
+}
+
+/// A worker that serves `Echo`, and `Gate`, which returns when it gets a permit.
+struct Rig {
+    streams: mpsc::UnboundedReceiver<Stream>,
+    started: mpsc::UnboundedReceiver<Context>,
+    gate: Arc<Semaphore>,
+    stop: Option<oneshot::Sender<()>>,
+    worker: JoinHandle<Result<()>>,
+}
+
+impl Rig {
+    async fn start(other_servers: &[SocketAddr]) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let (connected, streams) = mpsc::unbounded_channel();
+        let server = Server::builder().add_service(workers_server::WorkersServer::new(Mock(connected)));
+        tokio::spawn(server.serve_with_incoming(TcpIncoming::from(listener)));
+
+        let ((starting, started), (stop, stopped)) = (mpsc::unbounded_channel(), oneshot::channel());
+        let gate = Arc::new(Semaphore::new(0));
+        let permits = gate.clone();
+        let worker =
+            Worker::new(other_servers.iter().chain([&address]).map(|address| format!("http://{address}")))
+                .serve(Component::new("Echo", |params: Map, _| async { Ok(params) }))
+                .serve(Component::new("Gate", move |_: Map, context| {
+                    starting.send(context).unwrap();
+                    let permits = permits.clone();
+                    async move {
+                        permits.acquire().await?.forget();
+                        Ok(())
+                    }
+                }));
+        let worker = tokio::spawn(worker.run(async { stopped.await.unwrap_or_default() }));
+        Self { streams, started, gate, stop: Some(stop), worker }
+    }
+
+    async fn accept(&mut self, grace: Duration) -> (Stream, proto::Hello) {
+        let mut stream = soon(self.streams.recv()).await.unwrap();
+        let hello = stream.message().await.hello.unwrap();
+        let welcome = Some(proto::Welcome::new(grace, OUTCOME_BYTES));
+        stream.down.send(Ok(ServerMessage { welcome, orders: Vec::new() })).unwrap();
+        (stream, hello)
+    }
+
+    async fn started(&mut self) -> Context {
+        soon(self.started.recv()).await.unwrap()
+    }
+}
+
+fn id(frame: u32) -> AttemptId {
+    AttemptId { run: RunId(uuid::Uuid::nil()), frame, attempt: 1 }
+}
+
+fn holding(mut hello: proto::Hello) -> Vec<u32> {
+    hello.holding.sort();
+    hello.holding.iter().map(|id: &Bytes| AttemptId::from_bytes(id).unwrap().frame).collect()
+}
+
+fn echo(frame: u32, params: Value) -> Order {
+    Order::Run(id(frame), task("Echo", params))
+}
+
+fn gate(frame: u32) -> Order {
+    Order::Run(id(frame), task("Gate", json!({})))
+}
+
+#[tokio::test]
+async fn a_bad_task_fails_alone() {
+    let mut rig = Rig::start(&[]).await;
+    let (mut stream, hello) = rig.accept(LONG).await;
+    assert_eq!(hello.components.iter().map(|one| &*one.name).collect::<Vec<_>>(), ["Echo", "Gate"]);
+
+    let unknown = Order::Run(id(1), task("Unknown", json!({})));
+    stream.send([unknown, echo(2, json!({"x": "y".repeat(OUTCOME_BYTES)})), echo(3, json!({"n": u64::MAX}))]);
+    let mut reports = stream.reports(3).await;
+    reports.sort_by_key(|(id, _)| *id);
+    let errors: Vec<_> =
+        reports.iter().map(|(_, outcome)| outcome.error.as_ref().map(|error| &*error.code)).collect();
+    assert_eq!(errors, [Some(codes::ERROR), Some(codes::LIMIT_EXCEEDED), None]);
+    assert_eq!(reports[2].1.output["n"], u64::MAX);
+}
+
+#[tokio::test]
+async fn work_and_outcomes_outlive_a_connection_and_nothing_runs_twice() {
+    let mut rig = Rig::start(&[]).await;
+    let (mut stream, first) = rig.accept(LONG).await;
+    stream.send([gate(1), echo(2, json!({"first": true})), echo(3, json!({}))]);
+    stream.reports(2).await;
+    stream.send([Order::Forget(id(3))]);
+    drop(stream);
+
+    let (mut stream, second) = rig.accept(LONG).await;
+    assert_eq!(second.id, first.id);
+    assert_eq!(holding(second), [1, 2]);
+    let kept = stream.reports(1).await;
+    assert_eq!(kept[0].0, id(2));
+    stream.send([gate(1), echo(2, json!({"first": false}))]);
+    assert_eq!(stream.reports(1).await, kept);
+
+    rig.gate.add_permits(2);
+    assert_eq!(stream.reports(1).await[0].0, id(1));
+    assert_eq!(rig.started.len(), 1);
+}
+
+#[tokio::test]
+async fn a_cancelled_attempt_stops_and_reports_nothing() {
+    let mut rig = Rig::start(&[]).await;
+    let (mut stream, _) = rig.accept(LONG).await;
+    stream.send([gate(1)]);
+    let context = rig.started().await;
+    stream.send([Order::Cancel(id(1))]);
+    soon(context.cancellation().cancelled()).await;
+
+    rig.gate.add_permits(1);
+    stream.send([echo(2, json!({}))]);
+    assert_eq!(stream.reports(1).await[0].0, id(2));
+    assert_eq!(rig.gate.available_permits(), 1);
+}
+
+#[tokio::test]
+async fn silence_stops_only_exclusive_tasks() {
+    let mut rig = Rig::start(&[]).await;
+    let (stream, _) = rig.accept(LONG).await;
+    stream.send([gate(1), Order::Run(id(2), Task { exclusive: true, ..task("Gate", json!({})) })]);
+    let contexts = [rig.started().await, rig.started().await];
+    drop(stream);
+
+    let (_silent, hello) = rig.accept(Duration::from_millis(300)).await;
+    assert_eq!(holding(hello), [1, 2]);
+    assert_eq!(holding(rig.accept(LONG).await.1), [1]);
+    for context in contexts {
+        assert_eq!(context.cancellation().is_cancelled(), context.task().exclusive);
+    }
+}
+
+#[tokio::test]
+async fn draining_delivers_even_a_task_that_was_on_its_way() {
+    let mut rig = Rig::start(&[]).await;
+    let (mut stream, _) = rig.accept(LONG).await;
+    assert!(!stream.message().await.draining);
+    rig.stop.take().unwrap().send(()).unwrap();
+    let notice = stream.message().await;
+    assert!(notice.draining);
+
+    stream.send([gate(1)]);
+    stream.echo(notice.heartbeat);
+    rig.started().await;
+    rig.gate.add_permits(1);
+    assert_eq!(stream.reports(1).await[0].0, id(1));
+    assert!(!rig.worker.is_finished());
+    stream.send([Order::Forget(id(1))]);
+    assert_eq!(soon(rig.worker).await.unwrap(), Ok(()));
+}
+
+#[tokio::test]
+async fn draining_gives_up_on_a_server_that_stays_away() {
+    let mut rig = Rig::start(&[]).await;
+    let (mut stream, _) = rig.accept(LONG).await;
+    stream.send([echo(1, json!({}))]);
+    stream.reports(1).await;
+    rig.stop.take().unwrap().send(()).unwrap();
+    drop(stream);
+    let _silent = rig.accept(Duration::from_millis(300)).await;
+    assert_eq!(soon(rig.worker).await.unwrap(), Ok(()));
+}
+
+#[tokio::test]
+async fn a_broken_server_is_passed_over_and_a_refusal_is_final() {
+    let broken = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut rig = Rig::start(&[broken.local_addr().unwrap()]).await;
+    tokio::spawn(async move { while broken.accept().await.is_ok() {} });
+
+    let (stream, _) = rig.accept(LONG).await;
+    stream.down.send(Err(Code::Unavailable.because("stopping").into())).unwrap();
+    let (stream, _) = rig.accept(LONG).await;
+    let refusal = Code::Forbidden.because("not a worker's token");
+    stream.down.send(Err(refusal.clone().into())).unwrap();
+    assert_eq!(soon(rig.worker).await.unwrap(), Err(refusal));
+}
