@@ -275,9 +275,13 @@ impl Machine {
     }
 }
 
-/// A name without its case and underscores.
+/// The letters of a name, without its case and underscores.
+pub(super) fn loose_letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|&letter| letter != '_').flat_map(char::to_lowercase)
+}
+
 pub(super) fn loose_name(name: &str) -> String {
-    name.chars().filter(|&letter| letter != '_').flat_map(char::to_lowercase).collect()
+    loose_letters(name).collect()
 }
 
 #[derive(Debug)]

@@ -114,11 +114,9 @@ impl<'a> Builder<'a> {
         };
         let (id, at) = (source.word()?, source.at());
         let Some(&source) = self.slots.get(id).filter(|&&source| source != ROOT) else {
-            let others = self
-                .steps
-                .iter()
-                .filter(|step| step.role == Role::Task && step.name != self.steps[slot].name);
-            self.context.unknown(at, "dependency", id, others.map(|step| &*step.name));
+            let others =
+                (0..self.steps.len()).filter(|&other| other != slot && self.steps[other].role == Role::Task);
+            self.context.unknown(at, "dependency", id, others.map(|other| &*self.steps[other].name));
             return None;
         };
         Some((Edge { source, condition, properties }, at))

@@ -12,7 +12,7 @@ use crate::{
         Body, Role, Sequence, Slot,
         context::{quoted, suggestion},
         field::{Field, Object, every},
-        plan::loose_name,
+        plan::loose_letters,
     },
     expr::{Condition, Dialect, LIBRARIES, Pattern},
     model::Name,
@@ -213,10 +213,16 @@ fn split_attributes<'a>(
     (Object::new(field, own, &keys).with_misspelt(slips), attributes)
 }
 
+/// Whether two keys differ by one letter, by two swapped ones, or only in case and underscores.
 fn is_slip(written: &str, key: &str) -> bool {
-    // The lengths spare long keys the quadratic comparison.
-    let is_close = written.len().abs_diff(key.len()) <= char::MAX.len_utf8();
-    is_close && (loose_name(written) == loose_name(key) || strsim::osa_distance(written, key) == 1)
+    // An edit distance is quadratic, so it gets only the little that lies between the common ends.
+    let same = |(a, b): &(char, char)| a == b;
+    let start: usize = written.chars().zip(key.chars()).take_while(same).map(|(a, _)| a.len_utf8()).sum();
+    let (a, b) = (&written[start..], &key[start..]);
+    let end: usize = a.chars().rev().zip(b.chars().rev()).take_while(same).map(|(a, _)| a.len_utf8()).sum();
+    let (a, b) = (&a[..a.len() - end], &b[..b.len() - end]);
+    let is_short = |rest: &str| rest.chars().nth(2).is_none();
+    (is_short(a) && is_short(b) && strsim::osa_distance(a, b) == 1) || loose_letters(a).eq(loose_letters(b))
 }
 
 fn read_guard_keys(field: Field<'_>) -> Vec<&str> {
