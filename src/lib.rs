@@ -3,6 +3,8 @@
 //! With `default-features = false` this crate is only the client and the worker SDK.
 
 #[cfg(feature = "server")]
+pub mod api;
+#[cfg(feature = "server")]
 pub mod builtins;
 #[cfg(feature = "server")]
 pub mod calls;

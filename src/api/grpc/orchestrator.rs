@@ -1,0 +1,157 @@
+//! `weir.v1.Orchestrator`.
+
+use futures_util::{StreamExt, stream::BoxStream};
+use prost::Message;
+use tonic::{Request, Response, Status};
+
+use super::admitted;
+use crate::{
+    api::SizeLimit,
+    model::{
+        Error, Result,
+        proto::{orchestrator_server::OrchestratorServer, *},
+    },
+    service::{Caller, Service},
+};
+
+type Reply<T> = Result<Response<T>, Status>;
+
+/// tonic refuses what is larger than a limit by this much, unread. Below that, the refusal names the setting.
+const HEADROOM_BYTES: usize = 4 << 20;
+
+pub fn server(service: &Service) -> OrchestratorServer<Orchestrator> {
+    let limit = SizeLimit::request(service).bytes.max(SizeLimit::definition(service).bytes);
+    OrchestratorServer::new(Orchestrator(service.clone()))
+        .max_decoding_message_size(limit.saturating_add(HEADROOM_BYTES))
+}
+
+pub struct Orchestrator(Service);
+
+impl Orchestrator {
+    fn admit<Wire: Message>(&self, request: Request<Wire>) -> Result<(Caller, Wire)> {
+        SizeLimit::request(&self.0).check(request.get_ref().encoded_len() as u64)?;
+        admitted(request)
+    }
+
+    fn arguments<Wire: Message, T: TryFrom<Wire, Error = Error>>(
+        &self,
+        request: Request<Wire>,
+    ) -> Result<(Caller, T)> {
+        let (caller, request) = self.admit(request)?;
+        Ok((caller, request.try_into()?))
+    }
+}
+
+fn reply<Wire>(value: impl Into<Wire>) -> Reply<Wire> {
+    Ok(Response::new(value.into()))
+}
+
+#[tonic::async_trait]
+impl orchestrator_server::Orchestrator for Orchestrator {
+    type WatchRunStream = BoxStream<'static, Result<Entry, Status>>;
+
+    async fn publish_pipeline(
+        &self,
+        request: Request<PublishPipelineRequest>,
+    ) -> Reply<PublishPipelineResponse> {
+        let (caller, PublishPipelineRequest { source, dry_run }) = admitted(request)?;
+        SizeLimit::definition(&self.0).check(source.len() as u64)?;
+        reply(self.0.publish(&caller, source, dry_run).await?)
+    }
+
+    async fn list_pipelines(&self, request: Request<ListPipelinesRequest>) -> Reply<ListPipelinesResponse> {
+        let (caller, request) = self.admit(request)?;
+        reply(self.0.pipelines(&caller, request.into()).await?)
+    }
+
+    async fn get_pipeline(&self, request: Request<GetPipelineRequest>) -> Reply<Pipeline> {
+        let (caller, GetPipelineRequest { name, version }) = self.admit(request)?;
+        reply(self.0.pipeline(&caller, &name, version).await?)
+    }
+
+    async fn delete_pipeline(
+        &self,
+        request: Request<DeletePipelineRequest>,
+    ) -> Reply<DeletePipelineResponse> {
+        let (caller, DeletePipelineRequest { name }) = self.admit(request)?;
+        self.0.delete_pipeline(&caller, &name).await?;
+        reply(DeletePipelineResponse {})
+    }
+
+    async fn start_run(&self, request: Request<StartRunRequest>) -> Reply<Run> {
+        let (caller, (start, options)) = self.arguments(request)?;
+        reply(self.0.start_run(&caller, start, options).await?)
+    }
+
+    async fn get_run(&self, request: Request<GetRunRequest>) -> Reply<Run> {
+        let (caller, (run, options)) = self.arguments(request)?;
+        reply(self.0.run(&caller, run, options).await?)
+    }
+
+    async fn resume_run(&self, request: Request<ResumeRunRequest>) -> Reply<Run> {
+        let (caller, (run, resume, options)) = self.arguments(request)?;
+        reply(self.0.resume(&caller, run, resume, options).await?)
+    }
+
+    async fn send_event(&self, request: Request<SendEventRequest>) -> Reply<Run> {
+        let (caller, (run, event, options)) = self.arguments(request)?;
+        reply(self.0.send_event(&caller, run, event, options).await?)
+    }
+
+    async fn cancel_run(&self, request: Request<CancelRunRequest>) -> Reply<Run> {
+        let (caller, (run, cancel, options)) = self.arguments(request)?;
+        reply(self.0.cancel(&caller, run, cancel, options).await?)
+    }
+
+    async fn retry_run(&self, request: Request<RetryRunRequest>) -> Reply<Run> {
+        let (caller, (run, retry, options)) = self.arguments(request)?;
+        reply(self.0.retry(&caller, run, retry, options).await?)
+    }
+
+    async fn resolve_task(&self, request: Request<ResolveTaskRequest>) -> Reply<Run> {
+        let (caller, (run, path, outcome, options)) = self.arguments(request)?;
+        reply(self.0.resolve(&caller, run, path, outcome, options).await?)
+    }
+
+    async fn delete_run(&self, request: Request<DeleteRunRequest>) -> Reply<DeleteRunResponse> {
+        let (caller, run) = self.arguments(request)?;
+        self.0.delete_run(&caller, run).await?;
+        reply(DeleteRunResponse {})
+    }
+
+    async fn list_runs(&self, request: Request<ListRunsRequest>) -> Reply<ListRunsResponse> {
+        let (caller, (filter, paging)) = self.arguments(request)?;
+        reply(self.0.runs(&caller, filter, paging).await?)
+    }
+
+    async fn summarize_runs(&self, request: Request<SummarizeRunsRequest>) -> Reply<SummarizeRunsResponse> {
+        let (caller, (filter, by)) = self.arguments(request)?;
+        reply(self.0.summary(&caller, filter, by).await?)
+    }
+
+    async fn bulk_runs(&self, request: Request<BulkRunsRequest>) -> Reply<BulkRunsResponse> {
+        let (caller, bulk) = self.arguments(request)?;
+        reply(self.0.bulk(&caller, bulk).await?)
+    }
+
+    async fn list_tasks(&self, request: Request<ListTasksRequest>) -> Reply<ListTasksResponse> {
+        let (caller, (run, paging)) = self.arguments(request)?;
+        reply(self.0.tasks(&caller, run, paging).await?)
+    }
+
+    async fn get_task(&self, request: Request<GetTaskRequest>) -> Reply<TaskDetail> {
+        let (caller, (run, path)) = self.arguments(request)?;
+        reply(self.0.task(&caller, run, path).await?)
+    }
+
+    async fn get_history(&self, request: Request<GetHistoryRequest>) -> Reply<GetHistoryResponse> {
+        let (caller, (run, paging)) = self.arguments(request)?;
+        reply(self.0.history(&caller, run, paging).await?)
+    }
+
+    async fn watch_run(&self, request: Request<WatchRunRequest>) -> Reply<Self::WatchRunStream> {
+        let (caller, (run, after)) = self.arguments(request)?;
+        let entries = self.0.watch(&caller, run, after).await?;
+        reply(entries.map(|entry| Ok(entry?.into())).boxed())
+    }
+}

@@ -1,0 +1,144 @@
+//! `weir.v1.Workers`.
+//!
+//! A task of its own reads each worker, so that one which is slow to take orders can still report.
+
+use std::{iter, time::Duration};
+
+use futures_util::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
+use tokio::{sync::mpsc, task::coop, time::timeout};
+use tokio_util::task::AbortOnDropHandle;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::admitted;
+use crate::{
+    model::{
+        AttemptId, Code, Order, Result,
+        proto::{
+            self, ServerMessage, WorkerMessage,
+            workers_server::{self, WorkersServer},
+        },
+    },
+    service::{Service, WorkerSession},
+};
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+/// Far above an outcome's limit: a message past this ends the stream, and not just one attempt.
+const MESSAGE_BYTES: usize = 64 << 20;
+const ORDERS_AT_ONCE: usize = 4096;
+const UNANSWERED_HEARTBEATS: usize = 64;
+
+/// From the reader to the writer: a heartbeat to return, or why the stream ends.
+type Echo = Result<u64, Status>;
+
+pub fn server(service: &Service) -> WorkersServer<Workers> {
+    let limit = MESSAGE_BYTES.max(service.settings().limits.outcome_bytes.saturating_mul(2));
+    WorkersServer::new(Workers(service.clone())).max_decoding_message_size(limit)
+}
+
+pub struct Workers(Service);
+
+#[tonic::async_trait]
+impl workers_server::Workers for Workers {
+    type ConnectStream = BoxStream<'static, Result<ServerMessage, Status>>;
+
+    async fn connect(
+        &self,
+        request: Request<Streaming<WorkerMessage>>,
+    ) -> Result<Response<Self::ConnectStream>, Status> {
+        let (caller, mut messages) = admitted(request)?;
+        let silent = |_| Code::Unavailable.because("the worker sent no hello in time");
+        let mut first =
+            timeout(HELLO_TIMEOUT, messages.message()).await.map_err(silent)??.unwrap_or_default();
+        let hello = first
+            .hello
+            .take()
+            .ok_or_else(|| Code::InvalidRequest.because("the first message needs a hello"))?;
+        let (session, orders) = self.0.connect_worker(&caller, hello.try_into()?).await?;
+
+        let settings = self.0.settings();
+        let welcome = proto::Welcome::new(settings.worker.grace.0, settings.limits.outcome_bytes);
+        let (echo, echoes) = mpsc::channel(UNANSWERED_HEARTBEATS);
+        let reader = Reader { session, echo, outcome_bytes: welcome.outcome_bytes };
+        let reader =
+            AbortOnDropHandle::new(tokio::spawn(reader.run(stream::iter([Ok(first)]).chain(messages))));
+
+        let welcome = ServerMessage { welcome: Some(welcome), orders: Vec::new() };
+        let writer = Writer { orders, echoes, _reader: reader };
+        Ok(Response::new(stream::iter([Ok(welcome)]).chain(writer.into_messages()).boxed()))
+    }
+}
+
+struct Reader {
+    session: WorkerSession,
+    echo: mpsc::Sender<Echo>,
+    outcome_bytes: u64,
+}
+
+impl Reader {
+    async fn run(self, mut messages: impl Stream<Item = Result<WorkerMessage, Status>> + Unpin) {
+        while let Some(message) = messages.next().await {
+            if let Err(status) = async { self.read(message?).await }.await {
+                self.echo.send(Err(status)).await.ok();
+                return;
+            }
+        }
+    }
+
+    async fn read(&self, message: WorkerMessage) -> Result<(), Status> {
+        if message.hello.is_some() {
+            return Err(Code::InvalidRequest.because("only the first message may have a hello").into());
+        }
+        // Before the reports, or the slots that they free would be filled again.
+        if message.draining {
+            self.session.drain();
+        }
+        for proto::Report { attempt_id, outcome } in message.reports {
+            let attempt = AttemptId::from_bytes(&attempt_id)
+                .ok_or_else(|| Code::InvalidRequest.because("a report needs the attempt_id of its task"))?;
+            self.session.report(attempt, outcome.unwrap_or_default().accept(self.outcome_bytes));
+            coop::consume_budget().await;
+        }
+        if let Some(heartbeat) = message.heartbeat {
+            self.echo.send(Ok(heartbeat)).await.ok();
+        }
+        Ok(())
+    }
+}
+
+struct Writer {
+    orders: mpsc::UnboundedReceiver<Order>,
+    echoes: mpsc::Receiver<Echo>,
+    /// The session ends with the reader, and the reader with the reply.
+    _reader: AbortOnDropHandle<()>,
+}
+
+impl Writer {
+    fn into_messages(self) -> impl Stream<Item = Result<ServerMessage, Status>> {
+        let ready = stream::unfold(self, |mut writer| async { Some((writer.ready().await?, writer)) });
+        ready.flat_map(|ready| match ready {
+            Ok((orders, heartbeat)) => {
+                let heartbeat =
+                    heartbeat.map(|beat| proto::Order { kind: Some(proto::order::Kind::Heartbeat(beat)) });
+                let batches = proto::batches(orders.into_iter().map(proto::Order::from).chain(heartbeat));
+                stream::iter(batches.map(|orders| Ok(ServerMessage { welcome: None, orders }))).left_stream()
+            }
+            Err(status) => stream::iter([Err(status)]).right_stream(),
+        })
+    }
+
+    /// The orders that are ready, and a heartbeat to return behind them.
+    async fn ready(&mut self) -> Option<Result<(Vec<Order>, Option<u64>), Status>> {
+        let mut orders = Vec::new();
+        tokio::select! {
+            biased;
+            echo = self.echoes.recv() => Some(echo?.map(|heartbeat| {
+                orders.extend(iter::from_fn(|| self.orders.try_recv().ok()));
+                (orders, Some(heartbeat))
+            })),
+            count = self.orders.recv_many(&mut orders, ORDERS_AT_ONCE) => (count > 0).then_some(Ok((orders, None))),
+        }
+    }
+}

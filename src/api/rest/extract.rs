@@ -1,0 +1,76 @@
+//! The service's arguments, from a request's path and headers.
+
+use std::collections::HashMap;
+
+use axum::{
+    extract::{self, FromRequestParts},
+    http::{HeaderMap, header::AUTHORIZATION, request::Parts},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use utoipa::IntoParams;
+
+use super::query::Query;
+use crate::{
+    api::bearer,
+    model::{Code, Error, Options, Result, RunRef, duration::Span},
+    service::{Caller, Service},
+};
+
+impl FromRequestParts<Service> for Caller {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self> {
+        service.authenticate(parts.headers.get(AUTHORIZATION).and_then(|header| bearer(header.as_bytes())))
+    }
+}
+
+/// Parameters of the path, percent-decoded.
+pub struct Segments<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Segments<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        match extract::Path::from_request_parts(parts, state).await {
+            Ok(extract::Path(segments)) => Ok(Self(segments)),
+            Err(rejection) => Err(Code::UnreadableRequest.because(rejection.body_text())),
+        }
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for RunRef {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let Segments(mut segments) =
+            Segments::<HashMap<String, String>>::from_request_parts(parts, state).await?;
+        match segments.remove("name").zip(segments.remove("key")) {
+            Some((pipeline, key)) => Ok(Self::Key { pipeline, key }),
+            None => Self::from_id(&segments.remove("id").unwrap_or_default()),
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct Wait {
+    /// Hold the reply until the run is blocked or has ended, for at most this long.
+    #[param(value_type = Option<String>, example = "10s")]
+    wait: Option<Span>,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Options {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let Query(Wait { wait }) = Query::from_request_parts(parts, state).await?;
+        let idempotency_key = header(&parts.headers, "idempotency-key")?.map(str::to_owned);
+        Ok(Self { wait: wait.map(|span| span.0), idempotency_key })
+    }
+}
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &'static str) -> Result<Option<&'a str>> {
+    let not_text = |_| Code::UnreadableRequest.because(format!("the header {name} is not UTF-8"));
+    headers.get(name).map(|value| str::from_utf8(value.as_bytes()).map_err(not_text)).transpose()
+}

@@ -1,0 +1,62 @@
+//! The REST API. Its OpenAPI document is made from the same routes.
+
+mod body;
+mod components;
+mod extract;
+mod openapi;
+mod pipelines;
+mod query;
+mod reply;
+mod run;
+mod runs;
+mod status;
+mod wording;
+
+use std::io;
+
+use axum::{
+    Router,
+    extract::OriginalUri,
+    http::{Method, header::CONTENT_TYPE},
+    routing::get,
+};
+use bytes::Bytes;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::{
+    model::{Code, Error, json::excerpt},
+    service::{Caller, Service},
+};
+
+const RUN_BY_ID: &str = "/runs/{id}";
+const RUN_BY_KEY: &str = "/pipelines/{name}/keys/{key}";
+
+pub fn router(service: &Service) -> io::Result<Router> {
+    let (router, document) = routes().split_for_parts();
+    let document = Bytes::from(serde_json::to_vec(&openapi::complete(document))?);
+    Ok(router
+        .route("/openapi.json", get(async |_: Caller| ([(CONTENT_TYPE, "application/json")], document)))
+        .fallback(unknown_route)
+        .method_not_allowed_fallback(wrong_method)
+        .with_state(service.clone()))
+}
+
+fn routes() -> OpenApiRouter<Service> {
+    OpenApiRouter::with_openapi(openapi::base())
+        .merge(pipelines::routes())
+        .merge(runs::routes())
+        .nest(RUN_BY_ID, run::routes())
+        .nest(RUN_BY_KEY, run::routes())
+        .merge(components::routes())
+        .merge(status::routes())
+}
+
+async fn unknown_route(_: Caller, OriginalUri(uri): OriginalUri) -> Error {
+    let path = excerpt(uri.path());
+    Code::NotFound
+        .because(format!("there is no route {path}: see /openapi.json, and write a / in a name as %2F"))
+}
+
+async fn wrong_method(_: Caller, method: Method, OriginalUri(uri): OriginalUri) -> Error {
+    Code::MethodNotAllowed.because(format!("{} does not take {method}", excerpt(uri.path())))
+}

@@ -1,0 +1,141 @@
+//! What the OpenAPI document says of all routes alike.
+
+use std::collections::BTreeMap;
+
+use utoipa::{
+    IntoParams, IntoResponses, OpenApi, ToSchema,
+    openapi::{
+        self, Content, ObjectBuilder, Ref, RefOr, Required, Response, ResponseBuilder, Type,
+        path::{Parameter, ParameterBuilder, ParameterIn},
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+
+use super::{
+    RUN_BY_KEY,
+    reply::{PROBLEM_JSON, Problem},
+};
+use crate::model::{GroupBy, RunView};
+
+#[derive(OpenApi)]
+#[openapi(info(title = "weir"), security(("token" = []), ()), components(schemas(Problem, GroupBy, RunView)))]
+struct Base;
+
+/// The header that makes a repeat harmless.
+pub struct IdempotencyKey;
+
+impl IntoParams for IdempotencyKey {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let description = "A repeat with the same key and body changes nothing, and returns the same run";
+        vec![text_parameter("Idempotency-Key", ParameterIn::Header).description(Some(description)).build()]
+    }
+}
+
+/// The replies to a request that may wait for a run.
+pub struct RunReplies;
+
+impl IntoResponses for RunReplies {
+    fn responses() -> BTreeMap<String, RefOr<Response>> {
+        [("200", "The run"), ("202", "The wait ran out first: the run as it stands")]
+            .map(|(status, description)| {
+                (status.to_owned(), response::<RunView>(description, "application/json"))
+            })
+            .into()
+    }
+}
+
+pub fn base() -> openapi::OpenApi {
+    Base::openapi()
+}
+
+/// Adds the parameters of each path, the problem document and the token.
+pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
+    for (path, item) in &mut document.paths.paths {
+        let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+        let parameter =
+            |name| text_parameter(name, ParameterIn::Path).required(Required::True).build().into();
+        item.parameters = Some(names.map(parameter).collect());
+        for operation in
+            [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten()
+        {
+            operation
+                .responses
+                .responses
+                .insert("default".to_owned(), response::<Problem>("A refusal", PROBLEM_JSON));
+            if let Some(id) = operation.operation_id.as_mut().filter(|_| path.starts_with(RUN_BY_KEY)) {
+                id.push_str("_by_key");
+            }
+        }
+    }
+    let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", token);
+    document
+}
+
+fn text_parameter(name: &str, place: ParameterIn) -> ParameterBuilder {
+    ParameterBuilder::new()
+        .name(name)
+        .parameter_in(place)
+        .schema(Some(ObjectBuilder::new().schema_type(Type::String)))
+}
+
+fn response<Body: ToSchema>(description: &str, content_type: &str) -> RefOr<Response> {
+    let content = Content::new(Some(Ref::from_schema_name(Body::name())));
+    ResponseBuilder::new().description(description).content(content_type, content).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use serde_json::Value;
+
+    use super::*;
+    use crate::api::rest::{RUN_BY_ID, routes};
+
+    fn document() -> Value {
+        serde_json::to_value(complete(routes().into_openapi())).unwrap()
+    }
+
+    /// Every value of a field with this name, at any depth.
+    fn texts<'a>(value: &'a Value, field: &str) -> Vec<&'a str> {
+        match value {
+            Value::Array(items) => items.iter().flat_map(|item| texts(item, field)).collect(),
+            Value::Object(map) => map
+                .values()
+                .flat_map(|inner| texts(inner, field))
+                .chain(map.get(field).and_then(Value::as_str))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    #[test]
+    fn references_resolve_and_operations_are_distinct() {
+        let document = document();
+        assert!(document["openapi"].as_str().unwrap().starts_with("3.1"));
+        for reference in texts(&document, "$ref") {
+            assert!(document.pointer(&reference[1..]).is_some(), "{reference}");
+        }
+        let operations = texts(&document, "operationId");
+        assert!(operations.contains(&"start_run"));
+        assert_eq!(operations.iter().collect::<HashSet<_>>().len(), operations.len());
+    }
+
+    #[test]
+    fn a_key_stands_for_an_id_in_every_route() {
+        let document = document();
+        let under = |prefix| -> Vec<_> {
+            document["paths"]
+                .as_object()
+                .unwrap()
+                .keys()
+                .filter_map(|path| path.strip_prefix(prefix))
+                .collect()
+        };
+        assert!(under(RUN_BY_ID).contains(&"/events"));
+        assert_eq!(under(RUN_BY_ID), under(RUN_BY_KEY));
+        let task = &document["paths"][format!("{RUN_BY_KEY}/tasks/{{path}}")];
+        assert_eq!(texts(&task["parameters"], "name"), ["name", "key", "path"]);
+    }
+}

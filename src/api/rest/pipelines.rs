@@ -1,0 +1,101 @@
+//! `/pipelines`.
+
+use axum::extract::State;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    body::Source,
+    extract::Segments,
+    query::{NoQuery, Query},
+    reply::{self, Reply},
+};
+use crate::{
+    model::{Page, Paging, Pipeline, Published},
+    service::{Caller, Service},
+};
+
+pub fn routes() -> OpenApiRouter<Service> {
+    OpenApiRouter::default()
+        .routes(routes!(publish_pipeline, list_pipelines))
+        .routes(routes!(get_pipeline, delete_pipeline))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct DryRun {
+    /// Only check the definition.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct Version {
+    /// Default: the newest.
+    version: Option<u32>,
+}
+
+/// Publish a definition
+#[utoipa::path(
+    post, path = "/pipelines", tag = "Pipelines", params(DryRun),
+    request_body(content((String = "application/yaml"), (Object = "application/json"))),
+    responses(
+        (status = 201, description = "A new version", body = Published),
+        (status = 200, description = "It equals the newest version, or this was a dry run", body = Published),
+    ),
+)]
+async fn publish_pipeline(
+    State(service): State<Service>,
+    caller: Caller,
+    Query(query): Query<DryRun>,
+    Source(source): Source,
+) -> Reply {
+    let (published, kind) = service.publish(&caller, source, query.dry_run).await?;
+    reply::of_kind(kind, published)
+}
+
+/// List pipelines
+#[utoipa::path(
+    get, path = "/pipelines", tag = "Pipelines", params(Paging),
+    responses((status = 200, description = "The newest version of each", body = Page<Pipeline>)),
+)]
+async fn list_pipelines(
+    State(service): State<Service>,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+) -> Reply {
+    reply::ok(service.pipelines(&caller, paging).await?)
+}
+
+/// Read a pipeline
+#[utoipa::path(
+    get, path = "/pipelines/{name}", tag = "Pipelines", params(Version),
+    responses((status = 200, description = "One version, with its source", body = Pipeline)),
+)]
+async fn get_pipeline(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    Query(query): Query<Version>,
+) -> Reply {
+    reply::ok(service.pipeline(&caller, &name, query.version).await?)
+}
+
+/// Delete a pipeline
+#[utoipa::path(
+    delete, path = "/pipelines/{name}", tag = "Pipelines",
+    responses((status = 204, description = "It takes no new runs. Those that exist go on")),
+)]
+async fn delete_pipeline(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    _: NoQuery,
+) -> Reply {
+    service.delete_pipeline(&caller, &name).await?;
+    reply::deleted()
+}

@@ -1,0 +1,206 @@
+//! The routes of one run, which stand under its id and under its business key.
+
+use axum::{
+    extract::State,
+    http::{HeaderMap, header::ACCEPT},
+    response::{IntoResponse, Sse, sse},
+};
+use futures_util::StreamExt;
+use serde::Deserialize;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    body::Json,
+    extract::{Segments, Wait, header},
+    openapi::{IdempotencyKey, RunReplies},
+    query::{NoQuery, Query},
+    reply::{self, Problem, Reply},
+};
+use crate::{
+    model::{
+        Cancel, Code, Entry, Event, Options, Outcome, Page, Paging, Result, Resume, Retry, RunRef,
+        TaskDetail, TaskView,
+    },
+    service::{Caller, Service},
+};
+
+pub fn routes() -> OpenApiRouter<Service> {
+    OpenApiRouter::default()
+        .routes(routes!(get_run, delete_run))
+        .routes(routes!(resume_run))
+        .routes(routes!(send_event))
+        .routes(routes!(cancel_run))
+        .routes(routes!(retry_run))
+        .routes(routes!(list_tasks))
+        .routes(routes!(get_task))
+        .routes(routes!(resolve_task))
+        .routes(routes!(get_history))
+}
+
+#[derive(Deserialize)]
+struct TaskPath {
+    path: String,
+}
+
+/// Read a run
+#[utoipa::path(get, path = "/", tag = "Runs", params(Wait), responses(RunReplies))]
+async fn get_run(State(service): State<Service>, caller: Caller, run: RunRef, options: Options) -> Reply {
+    reply::run(service.run(&caller, run, options).await?)
+}
+
+/// Erase a run that has ended
+#[utoipa::path(delete, path = "/", tag = "Runs", responses((status = 204, description = "It is gone")))]
+async fn delete_run(State(service): State<Service>, caller: Caller, run: RunRef, _: NoQuery) -> Reply {
+    service.delete_run(&caller, run).await?;
+    reply::deleted()
+}
+
+/// Run blocked tasks again, or release a Pause
+#[utoipa::path(
+    post, path = "/resume", tag = "Runs", params(Wait, IdempotencyKey), request_body = Resume,
+    responses(RunReplies),
+)]
+async fn resume_run(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    options: Options,
+    Json(resume): Json<Resume>,
+) -> Reply {
+    reply::run(service.resume(&caller, run, resume, options).await?)
+}
+
+/// Send an event
+#[utoipa::path(
+    post, path = "/events", tag = "Runs", params(Wait, IdempotencyKey), request_body = Event,
+    responses(RunReplies),
+)]
+async fn send_event(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    options: Options,
+    Json(event): Json<Event>,
+) -> Reply {
+    reply::run(service.send_event(&caller, run, event, options).await?)
+}
+
+/// Cancel a run
+#[utoipa::path(
+    post, path = "/cancel", tag = "Runs", params(Wait), request_body = Cancel,
+    responses(RunReplies),
+)]
+async fn cancel_run(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    options: Options,
+    Json(cancel): Json<Cancel>,
+) -> Reply {
+    reply::run(service.cancel(&caller, run, cancel, options).await?)
+}
+
+/// Reopen a run that failed or was cancelled
+#[utoipa::path(
+    post, path = "/retry", tag = "Runs", params(Wait), request_body = Retry,
+    responses(RunReplies),
+)]
+async fn retry_run(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    options: Options,
+    Json(retry): Json<Retry>,
+) -> Reply {
+    reply::run(service.retry(&caller, run, retry, options).await?)
+}
+
+/// List a run's tasks
+#[utoipa::path(
+    get, path = "/tasks", tag = "Runs", params(Paging),
+    responses((status = 200, description = "Tasks at every depth, as they started", body = Page<TaskView>)),
+)]
+async fn list_tasks(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    Query(paging): Query<Paging>,
+) -> Reply {
+    reply::ok(service.tasks(&caller, run, paging).await?)
+}
+
+/// Read a task
+#[utoipa::path(
+    get, path = "/tasks/{path}", tag = "Runs",
+    responses((status = 200, description = "It, with its parameters, attempts and logs", body = TaskDetail)),
+)]
+async fn get_task(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    Segments(task): Segments<TaskPath>,
+    _: NoQuery,
+) -> Reply {
+    reply::ok(service.task(&caller, run, task.path).await?)
+}
+
+/// Settle an unfinished task or undo by hand
+#[utoipa::path(
+    post, path = "/tasks/{path}/resolve", tag = "Runs", params(Wait), request_body = Outcome,
+    responses(RunReplies),
+)]
+async fn resolve_task(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    Segments(task): Segments<TaskPath>,
+    options: Options,
+    Json(outcome): Json<Outcome>,
+) -> Reply {
+    reply::run(service.resolve(&caller, run, task.path, outcome, options).await?)
+}
+
+/// Read or follow a run's history
+#[utoipa::path(
+    get, path = "/history", tag = "Runs",
+    params(Paging, ("Last-Event-ID" = Option<u64>, Header, description = "A stream starts after this `seq`")),
+    responses((
+        status = 200, description = "A page, oldest first, or a stream of entries until the run has ended",
+        content((Page<Entry> = "application/json"), (String = "text/event-stream")),
+    )),
+)]
+async fn get_history(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    Query(paging): Query<Paging>,
+    headers: HeaderMap,
+) -> Reply {
+    if !wants_stream(&headers) {
+        return reply::ok(service.history(&caller, run, paging).await?);
+    }
+    if paging != Paging::default() {
+        return Err(Code::InvalidRequest.because("a stream takes no limit or cursor; send Last-Event-ID"));
+    }
+    let events = service.watch(&caller, run, last_event_id(&headers)?).await?.map(|entry| match entry {
+        Ok(entry) => sse::Event::default().id(entry.seq.to_string()).json_data(entry),
+        Err(error) => sse::Event::default().event("error").json_data(Problem::from(error)),
+    });
+    // nginx holds a reply back unless it is told not to.
+    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(sse::KeepAlive::default()))
+        .into_response())
+}
+
+fn wants_stream(headers: &HeaderMap) -> bool {
+    let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|kinds| kinds.to_str().ok());
+    accepted.any(|kinds| kinds.to_ascii_lowercase().contains("text/event-stream"))
+}
+
+fn last_event_id(headers: &HeaderMap) -> Result<u64> {
+    match header(headers, "last-event-id")? {
+        None | Some("") => Ok(0),
+        Some(id) => {
+            id.parse().map_err(|_| Code::InvalidRequest.because("Last-Event-ID must be an entry's seq"))
+        }
+    }
+}

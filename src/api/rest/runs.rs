@@ -1,0 +1,89 @@
+//! `/runs`: starting one, and working on many.
+
+use axum::extract::State;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    body::Json,
+    extract::Wait,
+    openapi::{IdempotencyKey, RunReplies},
+    query::{Filtered, NoQuery},
+    reply::{self, Reply},
+};
+use crate::{
+    model::{
+        Bulk, BulkReply, GroupBy, Options, Page, Paging, RunFilter, RunSummary, RunView, Start, Summary,
+    },
+    service::{Caller, Service},
+};
+
+pub fn routes() -> OpenApiRouter<Service> {
+    OpenApiRouter::default()
+        .routes(routes!(start_run, list_runs))
+        .routes(routes!(summarize_runs))
+        .routes(routes!(bulk_runs))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Grouping {
+    /// Default: `status`.
+    #[serde(default)]
+    by: GroupBy,
+}
+
+/// Start a run
+#[utoipa::path(
+    post, path = "/runs", tag = "Runs", params(Wait, IdempotencyKey), request_body = Start,
+    responses((status = 201, description = "The new run", body = RunView), RunReplies),
+)]
+async fn start_run(
+    State(service): State<Service>,
+    caller: Caller,
+    options: Options,
+    Json(start): Json<Start>,
+) -> Reply {
+    reply::run(service.start_run(&caller, start, options).await?)
+}
+
+/// List runs
+#[utoipa::path(
+    get, path = "/runs", tag = "Runs", params(RunFilter, Paging),
+    responses((status = 200, description = "Runs without their data, newest first", body = Page<RunSummary>)),
+)]
+async fn list_runs(
+    State(service): State<Service>,
+    caller: Caller,
+    Filtered(filter, paging): Filtered<Paging>,
+) -> Reply {
+    reply::ok(service.runs(&caller, filter, paging).await?)
+}
+
+/// Count runs
+#[utoipa::path(
+    get, path = "/runs/summary", tag = "Runs", params(Grouping, RunFilter),
+    responses((status = 200, description = "The counts", body = Summary)),
+)]
+async fn summarize_runs(
+    State(service): State<Service>,
+    caller: Caller,
+    Filtered(filter, grouping): Filtered<Grouping>,
+) -> Reply {
+    reply::ok(service.summary(&caller, filter, grouping.by).await?)
+}
+
+/// Resume, cancel or retry up to 1,000 runs
+#[utoipa::path(
+    post, path = "/runs/bulk", tag = "Runs", request_body = Bulk,
+    responses((status = 200, description = "What became of each", body = BulkReply)),
+)]
+async fn bulk_runs(
+    State(service): State<Service>,
+    caller: Caller,
+    _: NoQuery,
+    Json(bulk): Json<Bulk>,
+) -> Reply {
+    reply::ok(service.bulk(&caller, bulk).await?)
+}
