@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use sqlx::Connection;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, timeout_at},
 };
 
 use super::{Result, StoreError};
@@ -61,17 +61,11 @@ impl<C: Connection> Pool<C> {
             let permit = slots.permits.acquire().await.map_err(|_| sqlx::Error::PoolClosed)?;
             let connection = match slots.take_idle() {
                 Some(connection) => connection,
-                None => self.connect().await.inspect_err(|_| self.close_idle())?,
+                None => connect(&self.options).await.inspect_err(|_| self.close_idle())?,
             };
             Ok(Checkout { connection, pool: self, lane, _permit: permit })
         })
         .await
-    }
-
-    pub async fn connect(&self) -> Result<C> {
-        Ok(timeout(CONNECT_TIMEOUT, C::connect_with(&self.options))
-            .await
-            .map_err(|_| StoreError::Timeout)??)
     }
 
     /// What broke one connection has probably broken the rest, and each would fail a call to show it.
@@ -113,6 +107,10 @@ impl<C: Connection> DerefMut for Checkout<'_, C> {
     fn deref_mut(&mut self) -> &mut C {
         &mut self.connection
     }
+}
+
+pub async fn connect<C: Connection>(options: &C::Options) -> Result<C> {
+    by(Instant::now() + CONNECT_TIMEOUT, async { Ok(C::connect_with(options).await?) }).await
 }
 
 pub async fn by<T>(deadline: Instant, call: impl Future<Output = Result<T>>) -> Result<T> {

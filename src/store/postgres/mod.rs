@@ -1,5 +1,6 @@
-//! The store for a cluster. Every call is one autocommit statement, with a deadline and no session
-//! state. The logic is in `migrations/postgres/0002_functions.sql`, which says why it is there.
+//! The store for a cluster. Every call is one statement, with a deadline and no session state, and
+//! commits by itself unless a pooler is in the way. The logic is in
+//! `migrations/postgres/0002_functions.sql`, which says why it is there.
 
 mod commit;
 mod open;
@@ -12,7 +13,7 @@ use sqlx::{
     FromRow, PgConnection, Postgres,
     postgres::{PgArguments, PgRow},
     query::QueryAs,
-    query_as,
+    query_as, raw_sql,
 };
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -41,6 +42,14 @@ impl<T: for<'r> FromRow<'r, PgRow> + Send + Unpin + 'static> Columns for T {}
 
 pub struct PostgresStore {
     pool: Pool<PgConnection>,
+    route: Route,
+}
+
+#[derive(Clone, Copy)]
+enum Route {
+    Direct,
+    /// Through a pooler such as PgBouncer, which may hand each transaction to another server process.
+    Pooled,
 }
 
 impl PostgresStore {
@@ -52,7 +61,10 @@ impl PostgresStore {
     ) -> Result<Vec<T>> {
         loop {
             let mut connection = self.pool.take(lane, deadline).await?;
-            let result = read_rows(&mut connection, query(), deadline).await;
+            let result = match self.route {
+                Route::Direct => read_rows(&mut connection, query(), deadline).await,
+                Route::Pooled => read_rows_pinned(&mut connection, query(), deadline).await,
+            };
             let error = match connection.finish(result) {
                 Ok(rows) => return Ok(rows),
                 Err(error) => error,
@@ -90,6 +102,21 @@ async fn read_rows<T: Columns>(
         rows.push(row);
         deadline = deadline.max(Instant::now() + QUICK);
     }
+    Ok(rows)
+}
+
+/// sqlx prepares a statement and runs it in separate round trips, and only a transaction keeps a pooler
+/// from sending the two to different processes. The server ends it if this node freezes inside.
+async fn read_rows_pinned<T: Columns>(
+    connection: &mut PgConnection,
+    query: Query<'_, T>,
+    deadline: Instant,
+) -> Result<Vec<T>> {
+    let begin = raw_sql("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'");
+    by(deadline, async { Ok(begin.execute(&mut *connection).await?) }).await?;
+    let rows = read_rows(connection, query, deadline).await?;
+    let deadline = deadline.max(Instant::now() + QUICK / 2);
+    by(deadline, async { Ok(raw_sql("COMMIT").execute(connection).await?) }).await?;
     Ok(rows)
 }
 

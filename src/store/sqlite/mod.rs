@@ -89,6 +89,7 @@ impl Store for SqliteStore {
     }
 
     async fn load(&self, run: RunId) -> Result<Option<StoredRun>> {
+        // Without its LIMIT, SQLite would be free to drop the inner ORDER BY.
         let sql = "SELECT settled, owner, NULL, NULL FROM weir_homes WHERE id = $1
                    UNION ALL
                    SELECT * FROM (SELECT false, NULL, format, facts FROM weir_log WHERE run = $1 ORDER BY position LIMIT -1)";

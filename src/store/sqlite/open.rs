@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::{PATIENCE, SqliteStore};
 use crate::store::{
     Result, StoreError,
-    pool::{Lane, Pool},
+    pool::{Lane, Pool, connect},
     schema,
 };
 
@@ -48,16 +48,19 @@ impl SqliteStore {
             .synchronous(SqliteSynchronous::Full)
             // On macOS a plain fsync leaves the data in the drive's cache.
             .pragma("fullfsync", "on");
-        let pool = Pool::new(options, READERS);
-        migrated(&pool).await?.close().await?;
-        Ok(Self { pool, read_lane: Lane::General, _anchor: Anchor::File { _lock: lock } })
+        migrated(&options).await?.close().await?;
+        Ok(Self {
+            pool: Pool::new(options, READERS),
+            read_lane: Lane::General,
+            _anchor: Anchor::File { _lock: lock },
+        })
     }
 
     pub async fn in_memory() -> Result<Self> {
-        let pool = Pool::new(options().filename(format!("/weir-{}", Uuid::now_v7())).vfs("memdb"), READERS);
-        let anchor = Anchor::Memory { _connection: migrated(&pool).await? };
+        let options = options().filename(format!("/weir-{}", Uuid::now_v7())).vfs("memdb");
+        let anchor = Anchor::Memory { _connection: migrated(&options).await? };
         // There is no WAL in memory, so a reader beside the writer could only wait for it.
-        Ok(Self { pool, read_lane: Lane::Commit, _anchor: anchor })
+        Ok(Self { pool: Pool::new(options, 0), read_lane: Lane::Commit, _anchor: anchor })
     }
 }
 
@@ -69,8 +72,8 @@ fn options() -> SqliteConnectOptions {
         .disable_statement_logging()
 }
 
-async fn migrated(pool: &Pool<SqliteConnection>) -> Result<SqliteConnection> {
-    let mut connection = pool.connect().await?;
+async fn migrated(options: &SqliteConnectOptions) -> Result<SqliteConnection> {
+    let mut connection: SqliteConnection = connect(options).await?;
     schema::migrate(sqlx::migrate!("migrations/sqlite"), &mut connection).await?;
     Ok(connection)
 }

@@ -59,7 +59,9 @@ fn server_url() -> String {
 }
 
 async fn administer(sql: String) -> sqlx::Result<()> {
-    let mut connection: PgConnection = server_url().parse::<PgConnectOptions>()?.connect().await?;
+    // PgBouncer refuses that parameter, and WEIR_TEST_POSTGRES may name one.
+    let options = server_url().parse::<PgConnectOptions>()?.extra_float_digits(None);
+    let mut connection: PgConnection = options.connect().await?;
     raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await?;
     connection.close().await
 }
