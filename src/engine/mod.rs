@@ -8,9 +8,11 @@
 //!   and keeps the counters that say which frames need attention. It evaluates nothing.
 //! - `step` looks at one such frame at a time and records what follows from it. Looking twice is
 //!   harmless, so a step may stop anywhere when its budget is spent, and a reloaded run carries on.
+//! - [`sandbox`] drives a run with scripted components and a virtual clock.
 
 mod fact;
 mod names;
+pub mod sandbox;
 mod state;
 mod step;
 mod view;
@@ -34,7 +36,23 @@ pub struct Context<'a> {
     /// The source of jitter and of `uuid()`.
     pub seed: u64,
     pub limits: &'a Limits,
+    pub budget: Budget,
     pub components: &'a dyn Components,
+}
+
+/// How much one step does before it yields.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// Frames looked at.
+    pub frames: usize,
+    /// Bytes of facts.
+    pub bytes: usize,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { frames: 2_000, bytes: 1 << 20 }
+    }
 }
 
 /// Which components can be called right now.

@@ -69,7 +69,8 @@ pub(super) fn no_such_run(id: RunId) -> Error {
 
 impl Node {
     pub(super) fn context(&self, now: Time) -> Context<'_> {
-        Context { now, seed: fastrand::u64(..), limits: &self.shared.settings.limits, components: self }
+        let limits = &self.shared.settings.limits;
+        Context { now, seed: fastrand::u64(..), limits, budget: engine::Budget::default(), components: self }
     }
 
     pub(super) fn cell(&self, id: RunId) -> Option<Arc<Cell>> {

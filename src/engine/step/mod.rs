@@ -30,10 +30,6 @@ use crate::{
     model::{AttemptId, Data, Event, Failure, Name, Registration, Result, RunId, Time, codes, json},
 };
 
-/// How much one step does before it yields: frames looked at, and bytes of facts.
-const BUDGET_FRAMES: usize = 2_000;
-const BUDGET_BYTES: usize = 1 << 20;
-
 /// A run's log may be this many times its limit on data, since it also holds what was overwritten.
 const LOG_ALLOWANCE: usize = 8;
 
@@ -115,14 +111,14 @@ struct Stepper<'a> {
 
 impl<'a> Stepper<'a> {
     fn new(run: &'a mut Run, cx: Context<'a>, out: &'a mut Output) -> Self {
-        let (now, log_budget) = (cx.now.max(run.now), run.log_bytes + BUDGET_BYTES);
+        let (now, log_budget) = (cx.now.max(run.now), run.log_bytes + cx.budget.bytes);
         Self {
             run,
             cx,
             out,
             now,
             dice: Dice::new(cx.seed),
-            budget: BUDGET_FRAMES,
+            budget: cx.budget.frames,
             log_budget,
             yielded: false,
         }

@@ -1,0 +1,191 @@
+//! A whole run with no server: scripted components, and a clock that jumps to whatever comes next.
+//!
+//! Each method of [`Sandbox`] returns once all that happens at the current instant has happened. Time
+//! passes only when it is asked to.
+
+mod rig;
+mod script;
+
+use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
+
+pub use rig::{Rig, World};
+pub use script::{Reply, Script};
+
+use super::{Action, Call, Effect, Input, LockState, Origin, Request, Run};
+use crate::{
+    definition::Program,
+    model::{AttemptId, Name, Result, Task, Time},
+};
+
+/// What a sandbox starts from, beside its program.
+#[derive(Clone, Default)]
+pub struct Setup {
+    pub origin: Origin,
+    /// The first event.
+    pub event: Option<Name>,
+    pub world: World,
+    pub script: Script,
+    /// Whether another run has the definition's lock, until [`Sandbox::set_lock_taken`] says otherwise.
+    pub lock_taken: bool,
+}
+
+/// A task that was handed to a component.
+#[derive(Clone, Debug)]
+pub struct Called {
+    pub attempt: AttemptId,
+    pub at: Time,
+    pub task: Task,
+}
+
+pub struct Sandbox {
+    pub script: Script,
+    rig: Rig,
+    lock_taken: bool,
+    calls: Vec<Called>,
+    stopped: Vec<AttemptId>,
+    /// Replies on their way, by when they arrive and then by the order of their calls.
+    replies: BTreeMap<(Time, usize), Input>,
+}
+
+impl Sandbox {
+    pub fn start(program: Arc<Program>, setup: Setup) -> Result<Self> {
+        let Setup { origin, event, world, script, lock_taken } = setup;
+        let rig = Rig::start(program, origin, event, world)?;
+        let mut sandbox = Self {
+            script,
+            rig,
+            lock_taken,
+            calls: Vec::new(),
+            stopped: Vec::new(),
+            replies: BTreeMap::new(),
+        };
+        sandbox.settle();
+        Ok(sandbox)
+    }
+
+    pub fn run(&self) -> &Run {
+        self.rig.run()
+    }
+
+    pub fn now(&self) -> Time {
+        self.rig.world.now
+    }
+
+    /// Every call so far, oldest first.
+    pub fn calls(&self) -> &[Called] {
+        &self.calls
+    }
+
+    /// The attempts whose components were told to stop.
+    pub fn stopped(&self) -> &[AttemptId] {
+        &self.stopped
+    }
+
+    /// Resumes, cancels, retries, resolves or sends an event.
+    pub fn ask(&mut self, action: Action) -> Result<()> {
+        self.feed(Input::Request(Request { action, by: "sandbox".into(), key: None, move_to: None }))
+    }
+
+    pub fn feed(&mut self, input: Input) -> Result<()> {
+        let answer = self.rig.step(input);
+        self.settle();
+        answer
+    }
+
+    pub fn set_lock_taken(&mut self, taken: bool) {
+        self.lock_taken = taken;
+        self.settle();
+    }
+
+    /// Has something serve a component that was among [`World::unserved`].
+    pub fn serve(&mut self, component: &str) {
+        self.rig.world.unserved.remove(component);
+        self.step(Input::Tick);
+        self.settle();
+    }
+
+    /// Reloads the run from its log. The calls that were out are lost, and so are repeated.
+    pub fn crash(&mut self) {
+        self.replies.clear();
+        self.rig.crash();
+        self.settle();
+    }
+
+    /// When time alone will next bring something: a timer or a reply.
+    pub fn next_moment(&mut self) -> Option<Time> {
+        let reply = self.replies.first_key_value().map(|(&(at, _), _)| at);
+        self.rig.next_wake().into_iter().chain(reply).min()
+    }
+
+    /// Lets this much time pass.
+    pub fn advance(&mut self, span: Duration) {
+        let end = self.now() + span;
+        while let Some(moment) = self.next_moment().filter(|&moment| moment <= end) {
+            self.jump_to(moment);
+        }
+        self.rig.world.now = end;
+    }
+
+    /// Lets time pass until the run is as `done` wants it. False when time alone does not get it there.
+    pub fn advance_until(&mut self, done: impl Fn(&Run) -> bool) -> bool {
+        while !done(self.run()) {
+            let Some(moment) = self.next_moment() else { return false };
+            self.jump_to(moment);
+        }
+        true
+    }
+
+    fn jump_to(&mut self, moment: Time) {
+        self.rig.world.now = moment.max(self.now());
+        self.settle();
+    }
+
+    fn step(&mut self, input: Input) {
+        self.rig.step(input).expect("only requests are refused");
+    }
+
+    fn settle(&mut self) {
+        loop {
+            let effects = mem::take(&mut self.rig.effects);
+            if !effects.is_empty() {
+                effects.into_iter().for_each(|effect| self.perform(effect));
+            } else if let Some(input) = self.due_input() {
+                self.step(input);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn due_input(&mut self) -> Option<Input> {
+        let now = self.now();
+        if let (LockState::Queued { turn, .. }, false) = (self.run().lock(), self.lock_taken) {
+            return Some(Input::LockGranted { turn });
+        }
+        match self.replies.first_entry().filter(|reply| reply.key().0 <= now) {
+            Some(reply) => Some(reply.remove()),
+            None => self.rig.next_wake().filter(|&at| at <= now).map(|_| Input::Tick),
+        }
+    }
+
+    fn perform(&mut self, effect: Effect) {
+        match effect {
+            Effect::Call(call) => self.call(call),
+            Effect::Cancel(attempt) => self.stopped.push(attempt),
+            Effect::Recover { attempt, .. } => self.step(Input::Lost(attempt)),
+            Effect::Continue => self.step(Input::Tick),
+        }
+    }
+
+    fn call(&mut self, call: Call) {
+        let (attempt, at) = (call.attempt, self.now());
+        let Some(task) = self.rig.hand_over(call) else { return };
+        let reply = match self.script.reply_to(&task) {
+            Reply::After(delay, outcome) => Some((at + delay, Input::Outcome(attempt, outcome))),
+            Reply::Lost => Some((at, Input::Lost(attempt))),
+            Reply::Silent => None,
+        };
+        self.replies.extend(reply.map(|(due, input)| ((due, self.calls.len()), input)));
+        self.calls.push(Called { attempt, at, task });
+    }
+}
