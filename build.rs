@@ -6,7 +6,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
     let mut compiler = protox::Compiler::new(["proto"])?;
     compiler.include_imports(true).include_source_info(true);
-    compiler.open_files(["weir/v1/orchestrator.proto", "weir/v1/workers.proto"])?;
+    compiler.open_files([
+        "weir/v1/orchestrator.proto",
+        "weir/v1/workers.proto",
+        "weir/internal/peers.proto",
+    ])?;
     fs::write(Path::new(&env::var("OUT_DIR")?).join("weir.v1.bin"), compiler.encode_file_descriptor_set())?;
 
     tonic_prost_build::configure()

@@ -108,6 +108,16 @@ CREATE INDEX weir_tickets_waiting ON weir_tickets (lock_name, place) WHERE state
 CREATE INDEX weir_tickets_holding ON weir_tickets (lock_name, place) WHERE state <> 'waiting';
 CREATE INDEX weir_tickets_granted ON weir_tickets (place) WHERE state = 'granted';
 
+-- Changed by compare-and-set on version. writer is the write that made this version.
+CREATE TABLE weir_records (
+    family  uuid,
+    member  bytea,
+    version bigint NOT NULL,
+    writer  uuid NOT NULL,
+    body    bytea NOT NULL,
+    PRIMARY KEY (family, member)
+) WITH (fillfactor = 50);
+
 CREATE TABLE weir_revision (
     id       boolean PRIMARY KEY DEFAULT true CHECK (id),
     revision bigint NOT NULL

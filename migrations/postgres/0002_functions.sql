@@ -139,6 +139,7 @@ CREATE FUNCTION weir_commit(
     _need_runs uuid[], _components uuid[],
     _key_runs uuid[], _idempotency uuid[], _business uuid[], _uses text[],
     _ticket_runs uuid[], _changes text[], _locks uuid[], _turns bigint[], _capacities bigint[],
+    _swap_runs uuid[], _families uuid[], _members bytea[], _versions bigint[], _bodies bytea[],
     OUT _revision bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -163,6 +164,18 @@ BEGIN
     END IF;
     IF _key_runs <> '{}' THEN
         _refused := weir_change_keys(_refused, _key_runs, _idempotency, _business, _uses);
+    END IF;
+    IF _swap_runs <> '{}' THEN
+        WITH won AS (
+            INSERT INTO weir_records AS stored
+            SELECT * FROM unnest(_families, _members, _versions, _swap_runs, _bodies) w (family, member, version, run, body)
+            WHERE run <> ALL (_refused)
+            ON CONFLICT (family, member) DO UPDATE
+            SET version = excluded.version, writer = excluded.writer, body = excluded.body
+            WHERE stored.version = excluded.version - 1
+            RETURNING writer
+        )
+        SELECT _refused || ARRAY(SELECT unnest(_swap_runs) EXCEPT SELECT writer FROM won) INTO _refused;
     END IF;
 
     -- In a select list unnest streams, where in FROM it would first copy each array.

@@ -72,6 +72,15 @@ CREATE INDEX weir_tickets_waiting ON weir_tickets (lock_name, place) WHERE state
 CREATE INDEX weir_tickets_holding ON weir_tickets (lock_name, place) WHERE state <> 'waiting';
 CREATE INDEX weir_tickets_granted ON weir_tickets (place) WHERE state = 'granted';
 
+CREATE TABLE weir_records (
+    family  BLOB NOT NULL,
+    member  BLOB NOT NULL,
+    version INTEGER NOT NULL,
+    writer  BLOB NOT NULL,
+    body    BLOB NOT NULL,
+    PRIMARY KEY (family, member)
+) STRICT;
+
 CREATE TABLE weir_revision (revision INTEGER NOT NULL) STRICT;
 INSERT INTO weir_revision VALUES (0);
 

@@ -2,7 +2,11 @@
 
 mod credentials;
 mod orchestrator;
+#[cfg(feature = "server")]
+mod peer;
 pub mod worker;
 
 pub use credentials::Credentials;
 pub use orchestrator::Client;
+#[cfg(feature = "server")]
+pub(crate) use peer::PeerClient;

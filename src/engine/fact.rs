@@ -129,7 +129,23 @@ pub struct Origin {
     pub lock: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<RequestKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tick: Option<Tick>,
     pub by: Name,
+}
+
+/// What a run that a schedule started knows of its series.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tick {
+    /// None for a run that only lists a schedule's tenants.
+    pub schedule: Option<Name>,
+    pub tenant: Option<String>,
+    /// The same for all runs of the series.
+    pub key: String,
+    /// Whether the runs of the series must never overlap.
+    pub exclusive: bool,
+    /// Picks the worker that its tasks should go to.
+    pub affinity: u64,
 }
 
 /// An idempotency key, with a digest of the request that carried it.

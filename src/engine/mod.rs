@@ -19,7 +19,7 @@ mod view;
 
 use std::sync::Arc;
 
-pub use fact::{FORMAT, LogError, Origin, RequestKey, decode, pins};
+pub use fact::{FORMAT, LogError, Origin, RequestKey, Tick, decode, pins};
 pub use state::{LockState, Run};
 pub use step::{Handed, hand_over, start, step};
 
@@ -140,6 +140,8 @@ pub struct Call {
     pub limit: Option<Name>,
     /// Taken now, since by the time it is handed out the workbench may hold what is not yet stored.
     pub vars: Option<Data>,
+    /// Picks the worker that it should go to.
+    pub affinity: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

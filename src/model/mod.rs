@@ -13,8 +13,10 @@ mod pipeline;
 pub mod proto;
 mod request;
 mod run;
+mod schedule;
 #[cfg(feature = "server")]
 pub mod settings;
+mod shared_limit;
 mod time;
 
 pub use component::*;
@@ -28,4 +30,6 @@ pub use outcome::*;
 pub use pipeline::*;
 pub use request::*;
 pub use run::*;
+pub use schedule::*;
+pub use shared_limit::*;
 pub use time::*;

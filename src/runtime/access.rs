@@ -8,19 +8,21 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use tokio::time::Instant;
 
 use super::{
     Node,
-    cell::{Cell, Turn},
+    cell::{Cell, Conditions, Turn},
     commit::{Pending, Receipt, Verdict},
     node::lost,
-    waiting::Answer,
+    peers::{Patience, Peer, Question, Reply},
+    waiting::{Answer, Goal},
 };
 use crate::{
     definition::Program,
     engine::{self, Action, Context, Input, LogError, Origin, Output, Request, RequestKey, Run},
     model::{AttemptId, Code, Error, Failure, Name, Outcome, Result, RunId, RunView, Time, codes},
-    store::{Claim, Home, Reach, Revision, UniqueKey},
+    store::{Claim, Home, Reach, Revision, Swap, UniqueKey},
 };
 
 /// Input for a run, in a form that can travel to its owner.
@@ -28,7 +30,31 @@ use crate::{
 pub enum Command {
     Request { action: Action, by: Name, key: Option<RequestKey> },
     Outcome { attempt: AttemptId, outcome: Box<Outcome> },
+    Lost { attempt: AttemptId },
     LockGranted { turn: u32 },
+}
+
+impl Command {
+    /// Gives a request an idempotency key, since one that is forwarded may have to be sent again.
+    fn make_repeatable(&mut self) {
+        if let Self::Request { key, .. } = self {
+            key.get_or_insert_with(|| RequestKey {
+                key: RunId::generate().to_string(),
+                digest: String::new(),
+            });
+        }
+    }
+}
+
+/// A run to be started.
+pub struct Launch {
+    pub id: RunId,
+    /// The run is stored only while the catalogue is at this revision, and only if `swap` succeeds.
+    pub revision: Revision,
+    pub swap: Option<Swap>,
+    pub program: Arc<Program>,
+    pub origin: Origin,
+    pub first_event: Option<Name>,
 }
 
 pub enum Started {
@@ -59,8 +85,13 @@ impl Keys {
 pub(super) enum Found {
     Here(Arc<Cell>),
     Settled,
-    /// With the URL of its owner, unless that has gone and the run is yet to be taken over.
-    Elsewhere(Option<String>),
+    /// With its owner, unless that has gone and the run is yet to be taken over.
+    Elsewhere(Option<Peer>),
+}
+
+enum Applied<T> {
+    Here(T),
+    Elsewhere(Option<Peer>),
 }
 
 pub(super) fn no_such_run(id: RunId) -> Error {
@@ -77,22 +108,15 @@ impl Node {
         self.runs.get(&id).map(|entry| entry.clone())
     }
 
-    /// Starts a run of a program that was current at `revision`.
-    pub async fn start(
-        self: &Arc<Self>,
-        (revision, program): (Revision, Arc<Program>),
-        origin: Origin,
-        first_event: Option<Name>,
-        wait: Option<Duration>,
-    ) -> Result<Started> {
+    pub async fn start(self: &Arc<Self>, launch: Launch, wait: Option<Duration>) -> Result<Started> {
+        let Launch { id, revision, swap, program, origin, first_event } = launch;
         if !self.has_room() || !self.queue.has_room() {
             let limit = self.shared.settings.limits.memory_bytes;
             return Err(Code::Overloaded.because(format!(
                 "the server is at its limit of {limit} bytes for runs in memory, or its database is behind"
             )));
         }
-        let (id, mut out) =
-            (RunId::generate(), Output { facts: Vec::with_capacity(1024), effects: Vec::new() });
+        let mut out = Output { facts: Vec::with_capacity(1024), effects: Vec::new() };
         let idempotency_key = origin.request.as_ref().map(|request| Keys::idempotency(&request.key));
         let start = || engine::start(id, program, origin, first_event, self.context(Time::now()), &mut out);
         let run = catch_unwind(AssertUnwindSafe(start)).map_err(|_| {
@@ -103,8 +127,8 @@ impl Node {
         let answer = {
             let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;
             self.runs.insert(id, cell.clone());
-            turn.begin(out, revision, idempotency_key);
-            Answer::prepare(&mut turn, wait)
+            turn.begin(out, Conditions { revision, idempotency_key, swap });
+            Answer::prepare(&mut turn, wait.map(|wait| Instant::now() + wait))
         };
         drop(cell);
         Ok(answer.collect(self, id).await?.map_or(Started::Refused, |view| Started::Run(Box::new(view))))
@@ -114,27 +138,57 @@ impl Node {
     pub async fn ask(
         self: &Arc<Self>,
         id: RunId,
-        command: Command,
+        mut command: Command,
         wait: Option<Duration>,
     ) -> Result<RunView> {
+        let (until, mut patience) = (wait.map(|wait| Instant::now() + wait), Patience::default());
         loop {
-            let prepared =
-                self.apply(id, &command, |turn| Answer::prepare(turn, wait), Answer::from_stored).await?;
-            if let Some(view) = prepared.collect(self, id).await? {
-                return Ok(view);
+            match self.apply(id, &command, |turn| Answer::prepare(turn, until), Answer::from_stored).await? {
+                Applied::Here(answer) => match answer.collect(self, id).await? {
+                    Some(view) => return Ok(view),
+                    None => self.explain_refusal(id, &command).await?,
+                },
+                Applied::Elsewhere(owner) => {
+                    command.make_repeatable();
+                    let question = Question::Ask {
+                        run: id,
+                        command: command.clone(),
+                        wait: until.map(|until| until - Instant::now()),
+                    };
+                    match (self.forward(owner, question, &mut patience).await?, until) {
+                        // An owner that stops answers early.
+                        (Some(Reply::Run(view)), Some(until)) if !view.summary.status.is_at_rest() => {
+                            return self.view_at(id, Goal::Rest, until).await;
+                        }
+                        (Some(Reply::Run(view)), _) => return Ok(*view),
+                        _ => {}
+                    }
+                }
             }
-            self.explain_refusal(id, &command).await?;
         }
     }
 
     /// Applies a command, and waits only until that is stored.
-    pub async fn tell(self: &Arc<Self>, id: RunId, command: Command) -> Result<()> {
-        while self.apply(id, &command, |turn| turn.receipt(), |_| Receipt::ready()).await?.verdict().await?
-            == Verdict::Refused
-        {
-            self.explain_refusal(id, &command).await?;
+    pub async fn tell(self: &Arc<Self>, id: RunId, mut command: Command) -> Result<()> {
+        let mut patience = Patience::default();
+        loop {
+            match self.apply(id, &command, |turn| turn.receipt(), |_| Receipt::ready()).await? {
+                Applied::Here(receipt) => match receipt.verdict().await? {
+                    Verdict::Stored => return Ok(()),
+                    Verdict::Refused => self.explain_refusal(id, &command).await?,
+                },
+                Applied::Elsewhere(owner) => {
+                    command.make_repeatable();
+                    if self
+                        .forward(owner, Question::Tell { run: id, command: command.clone() }, &mut patience)
+                        .await?
+                        .is_some()
+                    {
+                        return Ok(());
+                    }
+                }
+            }
         }
-        Ok(())
     }
 
     /// Says whether a command would be accepted, and changes nothing.
@@ -152,7 +206,7 @@ impl Node {
         command: &Command,
         then: impl FnOnce(&mut Turn) -> T,
         unchanged: impl FnOnce(&Run) -> T,
-    ) -> Result<T> {
+    ) -> Result<Applied<T>> {
         let mut reach = Reach::Unsettled;
         loop {
             match self.find(id, reach).await? {
@@ -162,7 +216,7 @@ impl Node {
                     let refusal = match Turn::take(self, &cell) {
                         None => continue,
                         Some(mut turn) => match self.step(&mut turn, input) {
-                            Ok(()) => return Ok(then(&mut turn)),
+                            Ok(()) => return Ok(Applied::Here(then(&mut turn))),
                             Err(refusal) => (refusal, turn.receipt()),
                         },
                     };
@@ -179,14 +233,11 @@ impl Node {
                     );
                     engine::step(&mut run, input, self.context(Time::now()), &mut out)?;
                     if out.facts.is_empty() {
-                        return Ok(unchanged(&run));
+                        return Ok(Applied::Here(unchanged(&run)));
                     }
                     reach = Reach::Any;
                 }
-                Found::Elsewhere(url) => {
-                    let owner = url.unwrap_or_else(|| "a node that has gone".to_owned());
-                    return Err(Code::Unavailable.because(format!("the run {id} is with {owner}")));
-                }
+                Found::Elsewhere(owner) => return Ok(Applied::Elsewhere(owner)),
             }
         }
     }
@@ -203,6 +254,7 @@ impl Node {
     async fn input_for(&self, command: &Command, pipeline: &str) -> Result<Input> {
         Ok(match command.clone() {
             Command::Outcome { attempt, outcome } => Input::Outcome(attempt, outcome),
+            Command::Lost { attempt } => Input::Lost(attempt),
             Command::LockGranted { turn } => Input::LockGranted { turn },
             Command::Request { action, by, key } => {
                 let version = match &action {
@@ -284,7 +336,7 @@ impl Node {
         }
         match self.shared.store.claim(self.lease, id, reach).await.map_err(|error| self.doubt(error))? {
             Claim::Won => {}
-            Claim::OwnedBy(_, url) => return Ok(Found::Elsewhere(url)),
+            Claim::OwnedBy(lease, url) => return Ok(Found::Elsewhere(url.map(|url| self.peer(lease, url)))),
             Claim::Settled => return Ok(Found::Settled),
             Claim::Missing => return Err(no_such_run(id)),
         }

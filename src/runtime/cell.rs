@@ -20,11 +20,12 @@ use super::{
     Node,
     commit::{After, Pending, Receipt},
     locks::lock_name,
+    waiting::{Goal, Waiter},
 };
 use crate::{
     engine::{self, Context, Effect, Input, LockState, Output, Run},
-    model::{Code, Name, Result, RunId, RunStatus, RunView, Time},
-    store::{KeyUse, Keys, Reach, Residence, Revision, Row, TicketChange, Write},
+    model::{AttemptId, Code, Name, Result, RunId, RunStatus, RunView, Time},
+    store::{KeyUse, Keys, Reach, Residence, Revision, Row, Swap, TicketChange, Write},
 };
 
 /// How stale the waits that lists show of a busy run may be.
@@ -47,6 +48,8 @@ struct Live {
     held_back: Vec<u8>,
     stored: Stored,
     waiters: Vec<Waiter>,
+    /// The places that its attempts hold under shared limits.
+    permits: Vec<(Name, AttemptId)>,
     /// It is on its way out of memory, and takes no more turns.
     leaving: bool,
     /// A step yielded, and its continuation is on its way.
@@ -68,20 +71,11 @@ struct Stored {
     lock: LockState,
 }
 
-pub enum Waiter {
-    /// For the run to be blocked or to end.
-    Rest(oneshot::Sender<RunView>),
-    /// For its history to grow past this length.
-    History(usize, oneshot::Sender<()>),
-}
-
-impl Waiter {
-    fn has_left(&self) -> bool {
-        match self {
-            Self::Rest(sender) => sender.is_closed(),
-            Self::History(_, sender) => sender.is_closed(),
-        }
-    }
+/// What must hold for a new run to be stored.
+pub struct Conditions {
+    pub revision: Revision,
+    pub idempotency_key: Option<Vec<u8>>,
+    pub swap: Option<Swap>,
 }
 
 impl Cell {
@@ -111,6 +105,7 @@ impl Cell {
             held_back: Vec::new(),
             stored,
             waiters: Vec::new(),
+            permits: Vec::new(),
             leaving: false,
             continuing: false,
             changed_at: Time::now(),
@@ -145,7 +140,7 @@ pub struct Turn<'a> {
     after: Vec<After>,
     urgency: Urgency,
     /// Only for a start.
-    condition: Option<(Revision, Option<Vec<u8>>)>,
+    conditions: Option<Conditions>,
     parking: Option<Residence>,
 }
 
@@ -170,7 +165,7 @@ impl<'a> Turn<'a> {
             out,
             after: Vec::new(),
             urgency: Urgency::Nothing,
-            condition: None,
+            conditions: None,
             parking: None,
         })
     }
@@ -179,9 +174,9 @@ impl<'a> Turn<'a> {
         &self.live.run
     }
 
-    /// Takes over what starting the run gave. It is stored only if the catalogue is still at `revision`.
-    pub fn begin(&mut self, out: Output, revision: Revision, idempotency_key: Option<Vec<u8>>) {
-        (self.out, self.urgency, self.condition) = (out, Urgency::Facts, Some((revision, idempotency_key)));
+    /// Takes over what starting the run gave.
+    pub fn begin(&mut self, out: Output, conditions: Conditions) {
+        (self.out, self.urgency, self.conditions) = (out, Urgency::Facts, Some(conditions));
     }
 
     pub fn step(&mut self, input: Input) -> Result<()> {
@@ -243,11 +238,19 @@ impl<'a> Turn<'a> {
         receipt
     }
 
-    pub fn add_waiter(&mut self, waiter: Waiter) {
+    pub fn add_waiter(&mut self, goal: Goal) -> oneshot::Receiver<Option<Box<RunView>>> {
         if self.live.waiters.len().is_power_of_two() {
-            self.live.waiters.retain(|waiter| !waiter.has_left());
+            self.live.waiters.retain(|waiter| !waiter.sender.is_closed());
         }
-        self.live.waiters.push(waiter);
+        let (sender, receiver) = oneshot::channel();
+        self.live.waiters.push(Waiter { goal, sender });
+        receiver
+    }
+
+    pub fn hold_permit(&mut self, limit: Name, attempt: AttemptId) {
+        if !self.live.permits.iter().any(|(_, holder)| *holder == attempt) {
+            self.live.permits.push((limit, attempt));
+        }
     }
 
     /// The regular look at a run: fires its timers, refreshes its row, and parks it when it is idle.
@@ -264,7 +267,7 @@ impl<'a> Turn<'a> {
         if live.stored.stale_since.is_some_and(|since| since + LIST_LAG <= self.now) {
             self.urgency = Urgency::FactsAndRow;
         }
-        live.waiters.retain(|waiter| !waiter.has_left());
+        live.waiters.retain(|waiter| !waiter.sender.is_closed());
         let wake_at = live.run.next_wake();
         let is_idle = self.out.facts.len() == held_back && self.out.effects.is_empty() && !live.continuing;
         let has_lingered = !self.node.has_room() || live.changed_at + linger(&live.run) <= self.now;
@@ -309,7 +312,7 @@ impl<'a> Turn<'a> {
             let summary = serde_json::to_vec(&run.summary()).expect("a summary has string keys");
             Row {
                 pipeline: run.origin().pins.pipeline.clone(),
-                key: run.origin().key.clone(),
+                key: run.origin().key.clone().or_else(|| Some(run.origin().tick.as_ref()?.key.clone())),
                 status,
                 summary,
                 residence,
@@ -329,7 +332,10 @@ impl<'a> Turn<'a> {
             .as_ref()
             .zip(key_use)
             .map(|(key, used)| (super::Keys::business(&origin.pins.pipeline, key), used));
-        let (revision, idempotency) = self.condition.take().unzip();
+        let (revision, idempotency, swap) = match self.conditions.take() {
+            Some(Conditions { revision, idempotency_key, swap }) => (Some(revision), idempotency_key, swap),
+            None => (None, None, None),
+        };
 
         let lock = lock_name(run).filter(|_| mem::replace(&mut stored.lock, run.lock()) != run.lock());
         let ticket = lock.map(|lock| match run.lock() {
@@ -349,24 +355,19 @@ impl<'a> Turn<'a> {
             format: engine::FORMAT,
             row,
             revision,
-            keys: Keys { idempotency: idempotency.flatten(), business },
+            keys: Keys { idempotency, business },
             ticket,
+            swap,
         })
     }
 
-    fn answer_waiters(&mut self) {
-        let live = &mut *self.live;
-        let (at_rest, entries) = (live.run.status().is_at_rest(), live.run.history_len());
-        let is_answered = |waiter: &mut Waiter| match waiter {
-            Waiter::Rest(_) => at_rest,
-            Waiter::History(seen, _) => entries > *seen,
-        };
-        for waiter in live.waiters.extract_if(.., is_answered) {
-            self.after.push(match waiter {
-                Waiter::Rest(sender) => After::Show(sender, Box::new(live.run.view())),
-                Waiter::History(_, sender) => After::Nudge(sender),
-            });
-        }
+    /// Answers the waiters, and gives up the permits, that this turn has finished with.
+    fn wind_up(&mut self) {
+        let Live { run, waiters, permits, .. } = &mut *self.live;
+        let answered = waiters.extract_if(.., |waiter| waiter.goal.is_met(run));
+        self.after.extend(answered.map(|Waiter { goal, sender }| After::Show(sender, goal.prize(run))));
+        let spent = permits.extract_if(.., |(_, attempt)| !run.has_out(*attempt));
+        self.after.extend(spent.map(|(limit, attempt)| After::Release(limit, attempt)));
     }
 
     /// Arranges the next look, unless one is due before that anyway.
@@ -401,7 +402,7 @@ impl<'a> Turn<'a> {
             footprint.wrapping_sub(mem::replace(&mut live.footprint, footprint)),
             Ordering::Relaxed,
         );
-        self.answer_waiters();
+        self.wind_up();
 
         let residence = self.residence();
         self.live.leaving = residence != Residence::Owned;

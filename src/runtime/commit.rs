@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
@@ -18,8 +18,8 @@ use super::{
 };
 use crate::{
     engine::Effect,
-    model::{Result, RunView},
-    store::{Batch, KeyUse, LockName, Write},
+    model::{AttemptId, Name, Result, RunId, RunView},
+    store::{Batch, KeyUse, LockName, Swap, Write},
 };
 
 const BATCH_ENTRIES: usize = 4096;
@@ -31,10 +31,11 @@ const BACKLOG_BYTES: usize = 128 << 20;
 pub enum After {
     Effect(Effect),
     Receipt(oneshot::Sender<Verdict>),
-    Show(oneshot::Sender<RunView>, Box<RunView>),
-    Nudge(oneshot::Sender<()>),
+    Show(oneshot::Sender<Option<Box<RunView>>>, Option<Box<RunView>>),
     Acknowledge(Acknowledgement),
     Grant(LockName),
+    /// Give up a place under a shared limit.
+    Release(Name, AttemptId),
     /// Take the run out of memory.
     Leave,
     /// Load the run again and fail it.
@@ -96,6 +97,8 @@ pub struct CommitQueue {
 #[derive(Default)]
 struct Backlog {
     entries: VecDeque<Pending>,
+    /// Changes of records, which belong to no run.
+    swaps: Vec<(Swap, oneshot::Sender<Verdict>)>,
     bytes: usize,
     closed: bool,
 }
@@ -113,6 +116,16 @@ impl CommitQueue {
         }
     }
 
+    pub fn push_swap(&self, swap: Swap) -> Receipt {
+        let (sender, receiver) = oneshot::channel();
+        let mut backlog = self.backlog.lock();
+        if !backlog.closed {
+            backlog.swaps.push((swap, sender));
+            self.filled.notify_one();
+        }
+        Receipt(Some(receiver))
+    }
+
     pub fn has_room(&self) -> bool {
         self.backlog.lock().bytes < BACKLOG_BYTES
     }
@@ -123,9 +136,10 @@ impl CommitQueue {
         drop(dropped);
     }
 
-    async fn take(&self, batch: &mut Vec<Pending>) {
-        while batch.is_empty() {
-            {
+    /// Waits for something to commit. Fills `batch`, and gives the swaps.
+    async fn take(&self, batch: &mut Vec<Pending>) -> Vec<(Swap, oneshot::Sender<Verdict>)> {
+        loop {
+            let swaps = {
                 let (mut backlog, mut bytes) = (self.backlog.lock(), 0);
                 while bytes < BATCH_BYTES
                     && batch.len() < BATCH_ENTRIES
@@ -135,10 +149,13 @@ impl CommitQueue {
                     batch.push(pending);
                 }
                 backlog.bytes -= bytes;
+                let swaps = backlog.swaps.len().min(BATCH_ENTRIES);
+                backlog.swaps.drain(..swaps).collect::<Vec<_>>()
+            };
+            if !batch.is_empty() || !swaps.is_empty() {
+                return swaps;
             }
-            if batch.is_empty() {
-                self.filled.notified().await;
-            }
+            self.filled.notified().await;
         }
     }
 }
@@ -147,32 +164,40 @@ impl Node {
     pub(super) async fn commit_forever(self: Arc<Self>) {
         let (mut batch, mut number) = (Vec::new(), 0);
         loop {
-            self.queue.take(&mut batch).await;
-            let writes = gather(&mut batch);
+            let swaps = self.queue.take(&mut batch).await;
+            let mut writes = gather(&mut batch);
+            let mut swappers = Vec::new();
+            for (swap, sender) in swaps {
+                let id = RunId::generate();
+                writes.push(Write { swap: Some(swap), ..Write::empty(id) });
+                swappers.push((id, sender));
+            }
+            let mut refused = HashSet::default();
             if !writes.is_empty() {
                 number += 1;
-                if let Err(error) = self.commit(number, &writes).await {
-                    self.doubt(error);
-                    return;
+                match self.commit(number, &writes).await {
+                    Ok(some) => refused = some,
+                    Err(error) => return drop(self.doubt(error)),
                 }
             }
             self.leased().await;
             for pending in batch.drain(..) {
                 self.release(pending);
             }
+            for (id, sender) in swappers {
+                sender.send(if refused.contains(&id) { Verdict::Refused } else { Verdict::Stored }).ok();
+            }
         }
     }
 
-    async fn commit(self: &Arc<Self>, number: i64, writes: &[Write]) -> Result<()> {
+    /// Gives the ids of the writes that were refused, whose runs are then out of memory.
+    async fn commit(self: &Arc<Self>, number: i64, writes: &[Write]) -> Result<HashSet<RunId>> {
         let committed = self.shared.store.commit(&Batch { lease: self.lease, number, writes }).await?;
         // Effects must go to the components as they are now, whichever node changed them.
         self.shared.catalogue.catch_up(committed.revision).await?;
-        if committed.refused.is_empty() {
-            return Ok(());
-        }
-        let refused: foldhash::HashSet<_> = committed.refused.into_iter().collect();
+        let refused: HashSet<_> = committed.refused.into_iter().collect();
         for write in writes.iter().filter(|write| refused.contains(&write.run)) {
-            if let Some(cell) = self.runs.get(&write.run).map(|entry| entry.clone()) {
+            if let Some(cell) = self.cell(write.run) {
                 cell.refused.store(true, Ordering::Release);
                 self.evict(&cell);
             }
@@ -181,7 +206,7 @@ impl Node {
                 self.adopt_soon(write.run, None);
             }
         }
-        Ok(())
+        Ok(refused)
     }
 
     fn evict(&self, cell: &Arc<Cell>) {
@@ -200,8 +225,8 @@ impl Node {
                 }
                 (_, Verdict::Refused) => {}
                 (After::Acknowledge(acknowledgement), _) => acknowledgement.send(),
-                (After::Show(sender, view), _) => _ = sender.send(*view),
-                (After::Nudge(sender), _) => _ = sender.send(()),
+                (After::Show(sender, view), _) => _ = sender.send(view),
+                (After::Release(limit, attempt), _) => self.release_permit(limit, attempt),
                 (After::Grant(lock), _) => self.dirty_locks.add(lock),
                 (After::Leave, _) => self.evict(&cell),
                 (After::Fail, _) => self.fail_soon(cell.id),

@@ -40,6 +40,24 @@ impl Components for Node {
 impl Node {
     pub(super) fn dispatch(self: &Arc<Self>, cell: &Arc<Cell>, call: Call) {
         let offer = Offer { cell: cell.clone(), call };
+        match offer.call.limit.clone().filter(|limit| self.shared.catalogue.limit(limit).is_some()) {
+            Some(limit) => self.await_permit(limit, offer),
+            None => self.send(offer),
+        }
+    }
+
+    /// Sends a call that has had its turn. Under a limit on `concurrency` it holds a place until it is over.
+    pub(super) fn send_with_permit(self: &Arc<Self>, concurrency: Option<Name>, offer: Offer) {
+        if let Some(limit) = concurrency {
+            match Turn::take(self, &offer.cell) {
+                Some(mut turn) => turn.hold_permit(limit, offer.call.attempt),
+                None => self.release_permit(limit, offer.call.attempt),
+            }
+        }
+        self.send(offer);
+    }
+
+    fn send(self: &Arc<Self>, offer: Offer) {
         match &offer.call.callee {
             Callee::Builtin(builtin) => self.call_builtin(*builtin, offer),
             Callee::External(name) => match self.shared.catalogue.webhook(name) {
@@ -108,7 +126,7 @@ impl Node {
     pub(super) fn recover_call(self: &Arc<Self>, cell: &Arc<Cell>, attempt: AttemptId, callee: &Callee) {
         match callee {
             Callee::External(name) if self.shared.catalogue.webhook(name).is_none() => {
-                self.orphan(vec![attempt], None)
+                self.orphan(vec![attempt])
             }
             _ => self.feed(cell, Input::Lost(attempt)),
         }

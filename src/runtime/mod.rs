@@ -9,25 +9,32 @@ mod cell;
 mod commit;
 mod dispatch;
 mod http_calls;
+mod limits;
 mod locks;
 mod node;
+mod peers;
+mod records;
 mod recovery;
+pub mod schedules;
 mod timers;
 mod waiting;
 mod workers;
 
 use std::{sync::Arc, time::Duration};
 
-pub use access::{Command, Keys, Started};
+pub use access::{Command, Keys, Launch, Started};
 use catalogue::Catalogue;
 pub use node::Node;
 use parking_lot::RwLock;
+pub use peers::{Question, Reply};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-pub use workers::WorkerSession;
+pub use waiting::Goal;
+pub use workers::{LenderLink, Listing, ToLender, WorkerSession};
 
 use crate::{
     calls::Outbound,
+    client::Credentials,
     model::{Code, Error, Result, settings::Settings},
     store::{NodeAddress, Store, StoreError},
 };
@@ -40,6 +47,7 @@ pub struct Shared {
     pub store: Arc<dyn Store>,
     pub catalogue: Catalogue,
     outbound: Outbound,
+    peer_credentials: Credentials,
 }
 
 pub struct Runtime {
@@ -54,7 +62,13 @@ impl Runtime {
         let invalid = |why: String| Code::InvalidRequest.because(why);
         let outbound = Outbound::new(&settings).map_err(invalid)?;
         let catalogue = Catalogue::open(&settings, store.clone()).await?;
-        let shared = Arc::new(Shared { settings, store, catalogue, outbound });
+        let shared = Arc::new(Shared {
+            settings,
+            store,
+            catalogue,
+            outbound,
+            peer_credentials: Credentials::default(),
+        });
         let current = Arc::new(RwLock::new(Node::join(shared.clone(), &address(&shared.settings)).await?));
         let stopping = CancellationToken::new();
         let supervisor = tokio::spawn(supervise(shared.clone(), current.clone(), stopping.clone()));

@@ -19,7 +19,9 @@ use super::{
     cell::{Cell, Turn},
     commit::CommitQueue,
     http_calls::HttpCalls,
+    limits::Limiters,
     locks::DirtyLocks,
+    peers::Peers,
     timers::Timers,
     workers::Workers,
 };
@@ -46,9 +48,13 @@ pub struct Node {
     pub(super) workers: Workers,
     pub(super) http_calls: HttpCalls,
     pub(super) dirty_locks: DirtyLocks,
+    pub(super) limiters: Limiters,
+    pub(super) peers: Peers,
     /// Asks recovery to look for parked runs now.
     pub(super) recover_now: Notify,
     draining: AtomicBool,
+    /// Cancelled when it drains or closes.
+    stopping: CancellationToken,
     closed: CancellationToken,
 }
 
@@ -62,6 +68,7 @@ impl Node {
         let (asked_at, ttl) = (Instant::now(), shared.settings.cluster.lease.0);
         let lease = shared.store.join(address, ttl).await?;
         shared.catalogue.refresh().await?;
+        let closed = CancellationToken::new();
         let node = Arc::new(Self {
             shared,
             lease,
@@ -75,9 +82,12 @@ impl Node {
             workers: Workers::default(),
             http_calls: HttpCalls::default(),
             dirty_locks: DirtyLocks::default(),
+            limiters: Limiters::default(),
+            peers: Peers::default(),
             recover_now: Notify::new(),
             draining: AtomicBool::new(false),
-            closed: CancellationToken::new(),
+            stopping: closed.child_token(),
+            closed,
         });
         node.spawn(node.clone().commit_forever());
         node.spawn(node.clone().keep_time());
@@ -86,6 +96,7 @@ impl Node {
         node.spawn(node.clone().grant_forever());
         node.spawn(node.clone().expire_forever());
         node.spawn(node.clone().follow_catalogue());
+        node.spawn(node.clone().schedule_forever());
         Ok(node)
     }
 
@@ -103,6 +114,14 @@ impl Node {
 
     pub(super) async fn closed(&self) {
         self.closed.cancelled().await;
+    }
+
+    pub(super) async fn until_closed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.closed.run_until_cancelled(work).await
+    }
+
+    pub(super) async fn until_stopping<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.stopping.run_until_cancelled(work).await
     }
 
     pub fn is_leased(&self) -> bool {
@@ -156,6 +175,7 @@ impl Node {
     pub(super) async fn hand_over(self: &Arc<Self>) {
         const POLL: Duration = Duration::from_millis(20);
         self.draining.store(true, Ordering::Relaxed);
+        self.stopping.cancel();
         self.return_offers(self.workers.disconnect_all());
         let patience = Instant::now() + self.shared.settings.drain.0;
         while !self.runs.is_empty() && !self.is_closed() && Instant::now() < patience + Duration::from_secs(5)

@@ -37,6 +37,7 @@ impl Node {
                 self.hand_out_all();
             }
 
+            self.meet(pulse.peers);
             let node = self.clone();
             self.spawn(async move {
                 node.shared.catalogue.catch_up(pulse.revision).await.ok();

@@ -10,7 +10,7 @@ use crate::{
     model::{
         Code, Component, Hello, Name, Order, Page, Paging, ReplyKind, Result, ServedBy, Webhook, Worker, json,
     },
-    runtime::catalogue::WebhookEntry,
+    runtime::{Listing, catalogue::WebhookEntry},
 };
 
 const LONGEST_NAME: usize = 256;
@@ -21,7 +21,9 @@ impl Service {
         let entry =
             |registration, served_by| Component { registration, served_by, url: None, workers: Vec::new() };
         let mut known = BTreeMap::new();
-        for (worker, registrations) in self.runtime.node().map(|node| node.workers()).unwrap_or_default() {
+        for Listing { worker, registrations } in
+            self.runtime.node().map(|node| node.workers()).unwrap_or_default()
+        {
             for registration in registrations {
                 let component = known
                     .entry(registration.name.clone())
@@ -38,9 +40,7 @@ impl Service {
 
     pub async fn components(&self, _caller: &Caller, paging: Paging) -> Result<Page<Component>> {
         self.current_catalogue().await?;
-        let from: String = paging::cursor(paging.cursor.as_deref())?.unwrap_or_default();
-        let rest = self.known_components().into_iter().filter(|(name, _)| name.as_str() >= from.as_str());
-        Ok(paging::page(rest, paging::limit(&paging)?))
+        paging::by_name(self.known_components(), &paging)
     }
 
     pub async fn put_webhook(
@@ -65,7 +65,7 @@ impl Service {
     }
 
     pub async fn workers(&self, _caller: &Caller, paging: Paging) -> Result<Page<Worker>> {
-        let workers = self.runtime.node()?.workers().into_iter().map(|(worker, _)| worker).collect();
+        let workers = self.runtime.node()?.workers().into_iter().map(|listing| listing.worker).collect();
         paging::descending(workers, &paging, |worker| format!("{}{}", worker.connected_at, worker.id))
     }
 

@@ -16,7 +16,10 @@ use crate::{
         Bulk, BulkAction, BulkReply, Cancel, Code, Count, GroupBy, Page, Paging, Refused, Result, Resume,
         Retry, RunFilter, RunId, RunSummary, Summary, Waiting,
     },
-    runtime::Command,
+    runtime::{
+        Command,
+        schedules::{Member, series_key},
+    },
     store::Scan,
 };
 
@@ -74,9 +77,13 @@ impl Service {
         let earliest = filter
             .since
             .map(|since| crate::model::Time::from_micros(since.as_micros() - slack.as_micros() as i64));
+        let series = filter.schedule.clone().zip(filter.tenant.clone());
         let mut scan = Scan {
             pipeline: filter.pipeline.clone(),
-            key: filter.key.clone(),
+            key: filter
+                .key
+                .clone()
+                .or(series.map(|(schedule, tenant)| series_key(&schedule, &Member::Tenant(tenant)))),
             status: filter.status,
             unsettled_only: filter.waiting.is_some() || filter.task.is_some() || filter.component.is_some(),
             before: before.into_iter().chain(filter.until.map(|until| RunId::floor(until + slack))).min(),

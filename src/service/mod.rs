@@ -1,13 +1,17 @@
 //! Each operation of weir, once, for every transport: authorise, validate, call the runtime.
 
 mod components;
+mod limits;
 mod lists;
 mod paging;
+mod peers;
 mod pipelines;
 mod runs;
+mod schedules;
 
 use std::sync::Arc;
 
+pub use peers::Peer;
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 
@@ -80,4 +84,15 @@ impl Service {
     fn store(&self) -> &dyn Store {
         &*self.runtime.shared.store
     }
+}
+
+/// Refuses a name that a definition or a URL could not carry plainly.
+fn check_name(what: &str, name: &str) -> Result<()> {
+    let is_plain = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | '-' | '.');
+    if (1..=128).contains(&name.chars().count()) && name.chars().all(is_plain) {
+        return Ok(());
+    }
+    let name = crate::model::json::excerpt(name);
+    Err(Code::InvalidRequest
+        .because(format!("the name of a {what} is 1 to 128 letters, digits, _, - or ., and not {name:?}")))
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use crate::model::{Code, Page, Paging, Result, json};
+use crate::model::{Code, Name, Page, Paging, Result, json};
 
 const DEFAULT_LIMIT: usize = 100;
 pub const MAX_LIMIT: usize = 1000;
@@ -37,4 +37,10 @@ pub fn descending<T>(items: Vec<T>, paging: &Paging, rank: impl Fn(&T) -> String
     ranked.retain(|(rank, _)| from.as_ref().is_none_or(|from| rank <= from));
     ranked.sort_by(|a, b| b.0.cmp(&a.0));
     Ok(page(ranked.into_iter(), limit(paging)?))
+}
+
+/// A page of a list that is in the order of its names.
+pub fn by_name<T>(items: impl IntoIterator<Item = (Name, T)>, paging: &Paging) -> Result<Page<T>> {
+    let from: String = cursor(paging.cursor.as_deref())?.unwrap_or_default();
+    Ok(page(items.into_iter().filter(|(name, _)| name.as_str() >= from.as_str()), limit(paging)?))
 }

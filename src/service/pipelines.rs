@@ -48,7 +48,11 @@ impl Service {
                 used.name
             ))
         };
-        unknown.take(MOST_WARNINGS).map(warn).collect()
+        let unset = compiled.limits.iter().filter(|used| self.catalogue().limit(&used.name).is_none());
+        let unset = unset.map(|used| {
+            used.fault(format!("the limit {} is not set yet, so it holds no task back", used.name))
+        });
+        unknown.map(warn).chain(unset).take(MOST_WARNINGS).collect()
     }
 
     pub async fn pipelines(&self, _caller: &Caller, paging: Paging) -> Result<Page<Pipeline>> {

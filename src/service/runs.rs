@@ -17,7 +17,7 @@ use crate::{
         Cancel, Code, Entry, Error, Event, Map, Options, Outcome, Page, Paging, ReplyKind, Result, Resume,
         Retry, RunId, RunRef, RunReply, RunView, Start, TaskDetail, TaskView, Value, json, json::Weight,
     },
-    runtime::{Command, Keys, Node, Started},
+    runtime::{Command, Goal, Keys, Launch, Node, Started},
     store::{Erase, Scan, UniqueKey},
 };
 
@@ -65,7 +65,14 @@ impl Service {
         for _ in 0..START_TRIES {
             let revision = self.catalogue().revision();
             let started = match self.catalogue().program(&pipeline, version).await {
-                Ok(program) => node.start(program, origin.clone(), event.clone(), wait(&options)).await,
+                Ok((revision, program)) => {
+                    let (id, origin, first_event) = (RunId::generate(), origin.clone(), event.clone());
+                    node.start(
+                        Launch { id, revision, program, origin, first_event, swap: None },
+                        wait(&options),
+                    )
+                    .await
+                }
                 Err(refusal) => Err(refusal),
             };
             let refusal = match started {
@@ -291,7 +298,7 @@ fn wait(options: &Options) -> Option<Duration> {
 }
 
 async fn show(node: &Arc<Node>, id: RunId, options: &Options) -> Result<RunReply> {
-    let run = node.at_rest(id, Instant::now() + wait(options).unwrap_or_default()).await?;
+    let run = node.view_at(id, Goal::Rest, Instant::now() + wait(options).unwrap_or_default()).await?;
     reply(node, run, options, ReplyKind::Done).await
 }
 

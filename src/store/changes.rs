@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use uuid::Uuid;
 
-use super::{Batch, KeyUse, LeaseId, Residence, Row, TicketChange, Write, columns::digest};
+use super::{Batch, KeyUse, LeaseId, Record, Residence, Row, TicketChange, Write, columns::digest};
 use crate::model::Time;
 
 #[derive(Default)]
@@ -20,6 +20,8 @@ pub struct Changes<'a> {
     pub keys: Vec<KeyRow>,
     /// In the order of their writes, which becomes their order in a queue.
     pub tickets: Vec<(Uuid, &'a TicketChange)>,
+    /// Sorted, and at most one for each record.
+    pub swaps: Vec<SwapRow<'a>>,
 }
 
 pub struct RunRow<'a> {
@@ -32,6 +34,12 @@ pub struct RunRow<'a> {
     pub owner: Option<Uuid>,
     /// When a parked run wakes, or a settled one expires.
     pub due: Option<i64>,
+}
+
+pub struct SwapRow<'a> {
+    pub run: Uuid,
+    pub family: Uuid,
+    pub record: &'a Record,
 }
 
 pub struct KeyRow {
@@ -52,6 +60,13 @@ impl<'a> Changes<'a> {
         let taken: HashSet<Uuid> = changes.keys.iter().filter_map(|row| row.business(KeyUse::Take)).collect();
         let is_beaten = |row: &&KeyRow| row.business(KeyUse::Pass).is_some_and(|key| taken.contains(&key));
         changes.refused = changes.keys.iter().filter(is_beaten).map(|row| row.run).collect();
+
+        changes.swaps.sort_by_key(|row| (row.family, &row.record.member));
+        changes.swaps.dedup_by(|later, first| {
+            let is_rival = (later.family, &later.record.member) == (first.family, &first.record.member);
+            changes.refused.extend(is_rival.then_some(later.run));
+            is_rival
+        });
         changes
     }
 
@@ -72,6 +87,11 @@ impl<'a> Changes<'a> {
             self.keys.push(KeyRow { run, idempotency, business });
         }
         self.tickets.extend(write.ticket.as_ref().map(|change| (run, change)));
+        self.swaps.extend(write.swap.as_ref().map(|swap| SwapRow {
+            run,
+            family: digest(&swap.family),
+            record: &swap.record,
+        }));
     }
 
     /// Leaves out everything that these runs asked for.
@@ -79,6 +99,7 @@ impl<'a> Changes<'a> {
         self.replaced.retain(|run| !runs.contains(run));
         self.rows.retain(|row| !runs.contains(&row.run));
         self.needs.retain(|(run, _)| !runs.contains(run));
+        self.swaps.retain(|row| !runs.contains(&row.run));
         self.keys.retain(|row| !runs.contains(&row.run));
         self.tickets.retain(|(run, _)| !runs.contains(run));
     }

@@ -4,8 +4,8 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{
-    CatalogueEntry, Claim, Committed, Grant, Home, LeaseId, LockName, Result, Revision, Source, StoredRun,
-    UniqueKey,
+    CatalogueEntry, Claim, Committed, Grant, Home, LeaseId, LockName, Record, Result, Revision, Source,
+    StoredRun, UniqueKey,
 };
 use crate::model::{RunId, Time};
 
@@ -73,6 +73,22 @@ pub fn grants(rows: Vec<(Uuid, i64)>) -> Result<Vec<Grant>> {
     let grant =
         |(run, turn): (Uuid, i64)| Ok(Grant { run: RunId(run), turn: turn.try_into().map_err(corrupt)? });
     rows.into_iter().map(grant).collect()
+}
+
+/// Members from `$2` up to and including `$3`.
+pub const RECORDS: &str =
+    "SELECT member, version, body FROM weir_records WHERE family = $1 AND member BETWEEN $2 AND $3";
+
+/// The bounds that take in one member, or all: no UTF-8 has the byte 0xff.
+pub fn members(member: Option<&str>) -> (&[u8], &[u8]) {
+    member.map_or((b"", b"\xff"), |member| (member.as_bytes(), member.as_bytes()))
+}
+
+pub fn records(rows: Vec<(Vec<u8>, i64, Vec<u8>)>) -> Result<Vec<Record>> {
+    let record = |(member, version, body)| {
+        Ok(Record { member: String::from_utf8(member).map_err(corrupt)?, version, body })
+    };
+    rows.into_iter().map(record).collect()
 }
 
 pub const CATALOGUE: &str = "

@@ -94,6 +94,9 @@ pub trait Store: Send + Sync + 'static {
     /// Up to `limit` locks that have room for a waiting ticket, or a grant not yet taken.
     async fn stalled_locks(&self, limit: usize) -> Result<Vec<LockName>>;
 
+    /// One record of a family, or all of them.
+    async fn records(&self, family: &str, member: Option<&str>) -> Result<Vec<Record>>;
+
     /// The catalogue's revision, and every entry that changed after revision `after`, from one snapshot.
     async fn catalogue(&self, after: Revision) -> Result<(Revision, Vec<CatalogueEntry>)>;
 

@@ -66,6 +66,33 @@ pub struct Write {
     pub keys: Keys,
     /// The run's lock ticket from now on.
     pub ticket: Option<TicketChange>,
+    /// Refuse the write unless this succeeds. A write with a swap has no `keys`, and may have nothing else at all.
+    pub swap: Option<Swap>,
+}
+
+impl Write {
+    /// One that changes nothing.
+    pub fn empty(run: RunId) -> Self {
+        let (facts, keys) = Default::default();
+        Self { run, position: 0, facts, format: 0, row: None, revision: None, keys, ticket: None, swap: None }
+    }
+}
+
+/// A small value that nodes share.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    /// Its name within its family, in at most 1 KiB.
+    pub member: String,
+    /// From 1.
+    pub version: i64,
+    pub body: Vec<u8>,
+}
+
+/// Stores a record if the one that it replaces has the version before, or if there is none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Swap {
+    pub family: String,
+    pub record: Record,
 }
 
 /// Unique keys. A write takes all that it asks for, or is refused.

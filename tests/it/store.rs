@@ -139,6 +139,7 @@ fn append(run: RunId, position: i64) -> Write {
         revision: None,
         keys: Keys::default(),
         ticket: None,
+        swap: None,
     }
 }
 

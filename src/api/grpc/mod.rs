@@ -2,6 +2,7 @@
 
 mod health;
 mod orchestrator;
+mod peers;
 mod workers;
 
 use std::io;
@@ -30,6 +31,7 @@ pub fn router(service: &Service) -> io::Result<Router> {
     let routes = Routes::new(HealthServer::new(health::Health(service.clone())))
         .add_service(InterceptedService::new(orchestrator::server(service), gate()))
         .add_service(InterceptedService::new(workers::server(service), gate()))
+        .add_service(peers::server(service))
         .add_service(InterceptedService::new(v1.map_err(io::Error::other)?, gate()))
         .add_service(InterceptedService::new(v1alpha.map_err(io::Error::other)?, gate()));
     Ok(routes.prepare().into_axum_router())

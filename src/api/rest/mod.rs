@@ -3,12 +3,14 @@
 mod body;
 mod components;
 mod extract;
+mod limits;
 mod openapi;
 mod pipelines;
 mod query;
 mod reply;
 mod run;
 mod runs;
+mod schedules;
 mod status;
 mod wording;
 
@@ -48,6 +50,8 @@ fn routes() -> OpenApiRouter<Service> {
         .nest(RUN_BY_ID, run::routes())
         .nest(RUN_BY_KEY, run::routes())
         .merge(components::routes())
+        .merge(schedules::routes())
+        .merge(limits::routes())
         .merge(status::routes())
 }
 

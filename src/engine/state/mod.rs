@@ -267,6 +267,11 @@ impl Run {
         self.calling(attempt).is_some()
     }
 
+    /// Whether this attempt is on its way to a component, or with one.
+    pub fn has_out(&self, attempt: AttemptId) -> bool {
+        self.calling(attempt).is_some_and(|(_, delivery)| delivery != Delivery::Shelved)
+    }
+
     /// The names of the secrets in an attempt's parameters.
     pub fn secrets_of(&self, attempt: AttemptId) -> impl Iterator<Item = &Name> {
         self.calling(attempt).into_iter().flat_map(|(id, _)| &self[id].params.secrets).map(|hole| &hole.name)

@@ -53,7 +53,14 @@ impl Stepper<'_> {
                 Service::ParamsAndVars => Some(Arc::new(self.vars(id))),
             };
             let (attempt, limit) = (self.run.attempt_id(id), self.run[id].step.limit.clone());
-            self.out.effects.push(Effect::Call(Call { attempt, callee: self.callee(id), limit, vars }));
+            let affinity = self.run.origin.tick.as_ref().map(|tick| tick.affinity);
+            self.out.effects.push(Effect::Call(Call {
+                attempt,
+                callee: self.callee(id),
+                limit,
+                vars,
+                affinity,
+            }));
         }
         self.run.unsent = unsent;
     }
@@ -120,7 +127,7 @@ impl Stepper<'_> {
             delivery: frame.deliveries,
             idempotency_key: frame.idempotency_key(),
             deadline: frame.deadline,
-            exclusive: false,
+            exclusive: self.run.origin.tick.as_ref().is_some_and(|tick| tick.exclusive),
             params,
             vars,
             env: self.run.pipeline_of(id).env.clone(),

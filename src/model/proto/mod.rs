@@ -5,6 +5,8 @@
 
 mod fields;
 mod pages;
+#[cfg(feature = "server")]
+pub mod peers;
 mod pipelines;
 mod requests;
 mod runs;

@@ -5,6 +5,7 @@
 
 mod mask;
 mod pipelines;
+mod schedules;
 mod vault;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -16,10 +17,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::sync::{Mutex, MutexGuard, watch};
 use vault::{Sealed, Vault};
 
+use super::schedules::Scheduled;
 use crate::{
     calls::Endpoint,
     model::{
-        Code, Failure, Limits, Name, Registration, Result, Time, Webhook, codes, duration::Span,
+        Code, Failure, LimitSpec, Limits, Name, Registration, Result, Time, Webhook, codes, duration::Span,
         settings::Settings,
     },
     store::{CatalogueEntry, Revision, Source, Store},
@@ -33,6 +35,8 @@ enum Kind {
     Pipeline,
     Webhook,
     Secret,
+    Schedule,
+    Limit,
 }
 
 pub struct Catalogue {
@@ -44,6 +48,7 @@ pub struct Catalogue {
     /// Changes made through this node take turns, so that they do not outrun each other's revision.
     changing: Mutex<()>,
     component_changes: watch::Sender<()>,
+    schedule_changes: watch::Sender<()>,
 }
 
 #[derive(Default)]
@@ -52,6 +57,8 @@ struct Entries {
     pipelines: BTreeMap<Name, Head>,
     webhooks: BTreeMap<Name, Arc<WebhookEntry>>,
     secrets: BTreeMap<Name, Secret>,
+    schedules: BTreeMap<Name, Arc<Scheduled>>,
+    limits: BTreeMap<Name, LimitSpec>,
 }
 
 pub struct WebhookEntry {
@@ -91,6 +98,7 @@ impl Catalogue {
             programs: Programs::default(),
             changing: Mutex::new(()),
             component_changes: watch::Sender::new(()),
+            schedule_changes: watch::Sender::new(()),
         };
         catalogue.refresh().await?;
         Ok(catalogue)
@@ -156,6 +164,12 @@ impl Catalogue {
                 let secret = read(change)?.map(open);
                 put(&mut entries.secrets, name, secret);
             }
+            Ok(Kind::Schedule) => {
+                let scheduled = read(change)?.map(|entry| Scheduled::new(name.clone(), entry)).transpose();
+                put(&mut entries.schedules, name, scheduled.map_err(serde::de::Error::custom)?.map(Arc::new));
+                self.schedule_changes.send_replace(());
+            }
+            Ok(Kind::Limit) => put(&mut entries.limits, name, read(change)?),
             // A newer node has written it.
             Err(_) => {}
         }

@@ -56,7 +56,8 @@ fn statement<'q>(
     let queued = || tickets().map(|(_, change)| queued(change));
     query_as(
         "SELECT * FROM weir_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
-                                   $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29)",
+                                   $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29,
+                                   $30, $31, $32, $33, $34)",
     )
     .bind(batch.lease.0)
     .bind(batch.number)
@@ -87,6 +88,11 @@ fn statement<'q>(
     .bind(queued().map(|ticket| ticket.map(|(lock, ..)| lock)).bind_iter())
     .bind(queued().map(|ticket| ticket.map(|(_, turn, _)| turn)).bind_iter())
     .bind(queued().map(|ticket| ticket.map(|(.., capacity)| capacity)).bind_iter())
+    .bind(changes.swaps.iter().map(|row| row.run).bind_iter())
+    .bind(changes.swaps.iter().map(|row| row.family).bind_iter())
+    .bind(changes.swaps.iter().map(|row| row.record.member.as_bytes()).bind_iter())
+    .bind(changes.swaps.iter().map(|row| row.record.version).bind_iter())
+    .bind(changes.swaps.iter().map(|row| row.record.body.as_slice()).bind_iter())
 }
 
 fn key_use(usage: KeyUse) -> &'static str {

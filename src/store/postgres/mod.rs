@@ -253,6 +253,14 @@ impl Store for PostgresStore {
         Ok(columns::lock_names(self.all(QUICK, query).await?))
     }
 
+    async fn records(&self, family: &str, member: Option<&str>) -> Result<Vec<Record>> {
+        let (first, last) = columns::members(member);
+        columns::records(
+            self.all(QUICK, || query_as(columns::RECORDS).bind(digest(family)).bind(first).bind(last))
+                .await?,
+        )
+    }
+
     async fn catalogue(&self, after: Revision) -> Result<(Revision, Vec<CatalogueEntry>)> {
         columns::catalogue(self.all(QUICK, || query_as(columns::CATALOGUE).bind(after)).await?)
     }

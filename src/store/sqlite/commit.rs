@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::bulk::Bulk;
 use crate::store::{
     Batch, Committed, KeyUse, Result, Revision, StoreError, TicketChange,
-    changes::{Changes, KeyRow, queued},
+    changes::{Changes, KeyRow, SwapRow, queued},
     columns,
 };
 
@@ -32,6 +32,7 @@ pub async fn commit(db: &mut SqliteConnection, batch: &Batch<'_>) -> Result<Comm
     refused.extend(blocked_passes(&changes.keys).fetch_ids(db).await?);
     changes.leave_out(&refused);
     refused.extend(take_keys(db, &changes.keys).await?);
+    refused.extend(swap_records(db, &changes.swaps).await?);
     changes.leave_out(&refused);
 
     appends(batch, &refused).execute(db).await?;
@@ -88,6 +89,19 @@ async fn take_keys(db: &mut SqliteConnection, keys: &[KeyRow]) -> Result<Vec<Uui
         WHERE idempotency IS NOT NULL AND run IS NOT (SELECT run FROM weir_keys WHERE idempotency = w.idempotency)
            OR business IS NOT NULL AND run IS NOT (SELECT run FROM weir_keys WHERE business = w.business)";
     over_wanted(losers).fetch_ids(db).await
+}
+
+/// Returns the runs whose swaps lost.
+async fn swap_records(db: &mut SqliteConnection, swaps: &[SwapRow<'_>]) -> Result<Vec<Uuid>> {
+    let sql = "INSERT INTO weir_records {rows} ON CONFLICT (family, member) DO UPDATE
+               SET version = excluded.version, writer = excluded.writer, body = excluded.body
+               WHERE version = excluded.version - 1 RETURNING writer";
+    let swap = Bulk::new(sql, swaps, |values, row| {
+        values.push_bind(row.family).push_bind(row.record.member.as_bytes()).push_bind(row.record.version);
+        values.push_bind(row.run).push_bind(&row.record.body);
+    });
+    let won: HashSet<Uuid> = swap.fetch_ids(db).await?.into_iter().collect();
+    Ok(swaps.iter().map(|row| row.run).filter(|run| !won.contains(run)).collect())
 }
 
 fn releases(keys: &[KeyRow]) -> [Bulk; 2] {

@@ -147,6 +147,12 @@ impl Store for SqliteStore {
         .await
     }
 
+    async fn records(&self, family: &str, member: Option<&str>) -> Result<Vec<Record>> {
+        let (first, last) = columns::members(member);
+        let query = query_as(columns::RECORDS).bind(columns::digest(family)).bind(first).bind(last);
+        self.read(async |db| columns::records(query.fetch_all(db).await?)).await
+    }
+
     async fn catalogue(&self, after: Revision) -> Result<(Revision, Vec<CatalogueEntry>)> {
         self.read(async |db| {
             columns::catalogue(query_as(columns::CATALOGUE).bind(after).fetch_all(db).await?)

@@ -1,0 +1,127 @@
+//! `/schedules`.
+
+use axum::extract::State;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    body::Json,
+    extract::Segments,
+    query::{NoQuery, Query},
+    reply::{self, Reply},
+};
+use crate::{
+    model::{Page, Paging, Schedule, ScheduleSpec},
+    service::{Caller, Service},
+};
+
+pub fn routes() -> OpenApiRouter<Service> {
+    OpenApiRouter::default()
+        .routes(routes!(list_schedules))
+        .routes(routes!(put_schedule, get_schedule, delete_schedule))
+        .routes(routes!(pause_schedule))
+        .routes(routes!(resume_schedule))
+        .routes(routes!(trigger_schedule))
+}
+
+/// List schedules
+#[utoipa::path(
+    get, path = "/schedules", tag = "Schedules", params(Paging),
+    responses((status = 200, description = "Without their series", body = Page<Schedule>)),
+)]
+async fn list_schedules(
+    State(service): State<Service>,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+) -> Reply {
+    reply::ok(service.schedules(&caller, paging).await?)
+}
+
+/// Make or change a schedule
+#[utoipa::path(
+    put, path = "/schedules/{name}", tag = "Schedules", request_body = ScheduleSpec,
+    responses(
+        (status = 201, description = "It is new", body = Schedule),
+        (status = 200, description = "It was changed, and keeps its series", body = Schedule),
+    ),
+)]
+async fn put_schedule(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    _: NoQuery,
+    Json(spec): Json<ScheduleSpec>,
+) -> Reply {
+    let (schedule, kind) = service.put_schedule(&caller, &name, spec).await?;
+    reply::of_kind(kind, schedule)
+}
+
+/// Get a schedule
+#[utoipa::path(
+    get, path = "/schedules/{name}", tag = "Schedules",
+    responses((status = 200, description = "With its next times and each series' last run", body = Schedule)),
+)]
+async fn get_schedule(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    _: NoQuery,
+) -> Reply {
+    reply::ok(service.schedule(&caller, &name).await?)
+}
+
+/// Delete a schedule
+#[utoipa::path(
+    delete, path = "/schedules/{name}", tag = "Schedules",
+    responses((status = 204, description = "It is gone. Runs that it has started go on")),
+)]
+async fn delete_schedule(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    _: NoQuery,
+) -> Reply {
+    service.delete_schedule(&caller, &name).await?;
+    reply::deleted()
+}
+
+/// Stop new ticks
+#[utoipa::path(
+    post, path = "/schedules/{name}/pause", tag = "Schedules",
+    responses((status = 200, description = "It is paused", body = Schedule)),
+)]
+async fn pause_schedule(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    _: NoQuery,
+) -> Reply {
+    reply::ok(service.pause_schedule(&caller, &name).await?)
+}
+
+/// Let ticks go on
+#[utoipa::path(
+    post, path = "/schedules/{name}/resume", tag = "Schedules",
+    responses((status = 200, description = "It is not paused", body = Schedule)),
+)]
+async fn resume_schedule(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    _: NoQuery,
+) -> Reply {
+    reply::ok(service.resume_schedule(&caller, &name).await?)
+}
+
+/// Fire each series' next tick now
+#[utoipa::path(
+    post, path = "/schedules/{name}/trigger", tag = "Schedules",
+    responses((status = 200, description = "The trigger is stored", body = Schedule)),
+)]
+async fn trigger_schedule(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    _: NoQuery,
+) -> Reply {
+    reply::ok(service.trigger_schedule(&caller, &name).await?)
+}

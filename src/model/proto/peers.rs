@@ -1,0 +1,46 @@
+//! The envelopes that nodes send each other.
+
+use futures_util::{Stream, StreamExt, stream};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::batches;
+use crate::model::{Code, Result};
+
+include!(concat!(env!("OUT_DIR"), "/weir.internal.rs"));
+
+pub const LEASE_KEY: &str = "weir-lease";
+const MESSAGES_AT_ONCE: usize = 4096;
+
+fn encode(message: &impl Serialize) -> bytes::Bytes {
+    serde_json::to_vec(message).expect("messages between nodes have string keys").into()
+}
+
+impl Envelope {
+    pub fn of(message: &impl Serialize) -> Self {
+        Self { messages: vec![encode(message)] }
+    }
+
+    pub fn open<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        let unreadable = |error| {
+            Code::Unavailable.because(format!("another node sent what this one cannot read: {error}"))
+        };
+        self.messages.iter().map(|message| serde_json::from_slice(message).map_err(unreadable)).collect()
+    }
+
+    pub fn open_one<T: DeserializeOwned>(&self) -> Result<T> {
+        self.open()?.pop().ok_or_else(|| Code::Unavailable.because("another node sent an empty envelope"))
+    }
+
+    /// Each carries all that is ready, up to the size of a batch.
+    pub fn stream<T: Serialize + Send>(messages: UnboundedReceiver<T>) -> impl Stream<Item = Self> + Send {
+        let ready = stream::unfold(messages, |mut messages| async {
+            let mut ready = Vec::new();
+            (messages.recv_many(&mut ready, MESSAGES_AT_ONCE).await > 0).then_some((ready, messages))
+        });
+        ready.flat_map(|ready| {
+            stream::iter(batches(ready.into_iter().map(|message| encode(&message))))
+                .map(|messages| Self { messages })
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! Schedules, and the series of runs that they start.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Data, Name, RunId, RunStatus, Time, Value, duration::Span, outcome::null_as_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ScheduleSpec {
+    pub pipeline: Name,
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
+    pub input: Data,
+    /// A runner: each run starts this long after the last has ended.
+    pub every: Option<Span>,
+    /// A runner's pause after a run that did not succeed. Default 30s.
+    pub error_delay: Option<Span>,
+    /// Five fields, or six with seconds first.
+    pub cron: Option<String>,
+    /// For `cron`. Default UTC.
+    pub timezone: Option<String>,
+    pub overlap: Option<Overlap>,
+    pub catch_up: Option<CatchUp>,
+    pub tenants: Option<Tenants>,
+    /// How long a series stays on one worker. Default 10m.
+    pub switch_after: Option<Span>,
+    /// Successful runs kept for each series. Default 100.
+    pub keep: Option<u32>,
+}
+
+/// What a `cron` time does while the last run is unfinished.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Overlap {
+    #[default]
+    Skip,
+    Queue,
+    Allow,
+}
+
+/// Which of the `cron` times that an outage missed still fire.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum CatchUp {
+    #[default]
+    Last,
+    None,
+    All,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(untagged)]
+pub enum Tenants {
+    List(Vec<String>),
+    Pipeline(TenantSource),
+}
+
+/// A pipeline whose result's `tenants` is the list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct TenantSource {
+    pub pipeline: Name,
+    /// Default 120s.
+    pub refresh: Option<Span>,
+}
+
+impl Tenants {
+    pub const MOST: usize = 100_000;
+    pub const LONGEST: usize = 256;
+
+    /// Reads a list of tenants, in which a number is its text.
+    pub fn list(value: &Value) -> Result<Vec<String>, String> {
+        let items = value.as_array().ok_or("`tenants` is not a list")?;
+        if items.len() > Self::MOST {
+            return Err(format!("there are {} tenants, past the limit of {}", items.len(), Self::MOST));
+        }
+        let read = |item: &Value| match item {
+            Value::String(text) if (1..=Self::LONGEST).contains(&text.len()) => Ok(text.clone()),
+            Value::Number(number) => Ok(number.to_string()),
+            _ => {
+                let seen = super::json::excerpt(&item.to_string());
+                Err(format!("a tenant is a number or a text of 1 to {} bytes, and not {seen}", Self::LONGEST))
+            }
+        };
+        items.iter().map(read).collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for Tenants {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        use serde::de::Error;
+        match Value::deserialize(deserializer)? {
+            source @ Value::Object(_) => {
+                TenantSource::deserialize(source).map(Self::Pipeline).map_err(D::Error::custom)
+            }
+            list => Self::list(&list).map(Self::List).map_err(D::Error::custom),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Schedule {
+    pub name: Name,
+    #[serde(flatten)]
+    pub spec: ScheduleSpec,
+    pub paused: bool,
+    pub created_at: Time,
+    /// The next times at which it fires, as far as they are known.
+    pub next: Vec<Time>,
+    /// The `cron` times that its series have skipped. Lists leave it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<u64>,
+    /// Why the tenants could not be refreshed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenants_error: Option<String>,
+    /// One for each tenant. Lists leave them out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub series: Option<Vec<SeriesView>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct SeriesView {
+    pub tenant: Option<String>,
+    /// That of its last run.
+    pub tick: u64,
+    pub next_at: Option<Time>,
+    pub skipped: u64,
+    pub last_run: Option<LastRun>,
+    /// Why its last tick could not start, or its last run failed.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct LastRun {
+    pub id: RunId,
+    /// `running` until it has ended.
+    pub status: RunStatus,
+    pub scheduled_at: Time,
+    pub started_at: Time,
+    pub finished_at: Option<Time>,
+}

@@ -1,0 +1,87 @@
+//! Schedules.
+
+use super::{Caller, Service, check_name, paging};
+use crate::{
+    model::{Code, Error, Page, Paging, ReplyKind, Result, Schedule, ScheduleSpec, Tenants, Time, json},
+    runtime::schedules::{ScheduleEntry, Scheduled},
+};
+
+impl Service {
+    pub async fn put_schedule(
+        &self,
+        caller: &Caller,
+        name: &str,
+        spec: ScheduleSpec,
+    ) -> Result<(Schedule, ReplyKind)> {
+        check_name("schedule", name)?;
+        self.check_depth("input", &spec.input)?;
+        Scheduled::check(&spec).map_err(|why| Code::InvalidRequest.because(why))?;
+        let catalogue = self.current_catalogue().await?;
+        catalogue.program(&spec.pipeline, None).await?;
+        if let Some(Tenants::Pipeline(source)) = &spec.tenants {
+            catalogue.program(&source.pipeline, None).await?;
+        }
+        let existed = catalogue
+            .change_schedule(name, |former| Some(ScheduleEntry::new(spec.clone(), former, Time::now())))
+            .await?;
+        Ok((self.schedule(caller, name).await?, if existed { ReplyKind::Done } else { ReplyKind::Created }))
+    }
+
+    pub async fn schedule(&self, _caller: &Caller, name: &str) -> Result<Schedule> {
+        let scheduled =
+            self.current_catalogue().await?.schedule(name).ok_or_else(|| no_such_schedule(name))?;
+        self.runtime.node()?.describe_schedule(&scheduled).await
+    }
+
+    pub async fn schedules(&self, _caller: &Caller, paging: Paging) -> Result<Page<Schedule>> {
+        let all = self.current_catalogue().await?.schedules();
+        let Page { items, next } =
+            paging::descending(all, &paging, |it| format!("{}{}", it.entry.created_at, it.name))?;
+        Ok(Page { items: items.iter().map(|scheduled| scheduled.outline()).collect(), next })
+    }
+
+    /// Its runs go on, and its series keep their ticks should it come back.
+    pub async fn delete_schedule(&self, _caller: &Caller, name: &str) -> Result<()> {
+        if self.catalogue().change_schedule(name, |_| None).await? {
+            Ok(())
+        } else {
+            Err(no_such_schedule(name))
+        }
+    }
+
+    pub async fn pause_schedule(&self, caller: &Caller, name: &str) -> Result<Schedule> {
+        self.steer_schedule(caller, name, |entry| entry.paused = true).await
+    }
+
+    pub async fn resume_schedule(&self, caller: &Caller, name: &str) -> Result<Schedule> {
+        let resume = |entry: &mut ScheduleEntry| {
+            if std::mem::take(&mut entry.paused) {
+                entry.timed_from = Time::now();
+            }
+        };
+        self.steer_schedule(caller, name, resume).await
+    }
+
+    pub async fn trigger_schedule(&self, caller: &Caller, name: &str) -> Result<Schedule> {
+        self.steer_schedule(caller, name, |entry| entry.triggered_at = Some(Time::now())).await
+    }
+
+    async fn steer_schedule(
+        &self,
+        caller: &Caller,
+        name: &str,
+        steer: impl Fn(&mut ScheduleEntry),
+    ) -> Result<Schedule> {
+        let change = |former: Option<&ScheduleEntry>| {
+            let mut entry = former?.clone();
+            steer(&mut entry);
+            Some(entry)
+        };
+        self.catalogue().change_schedule(name, change).await?;
+        self.schedule(caller, name).await
+    }
+}
+
+fn no_such_schedule(name: &str) -> Error {
+    Code::NotFound.because(format!("there is no schedule {:?}", json::excerpt(name)))
+}
