@@ -67,6 +67,8 @@ pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
             }
         }
     }
+    // utoipa copies it from Cargo.toml even when it is not there, and a nameless one is invalid.
+    document.info.license.take_if(|license| license.name.is_empty());
     let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", token);
     document
