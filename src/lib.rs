@@ -10,6 +10,8 @@ pub mod builtins;
 pub mod calls;
 pub mod client;
 #[cfg(feature = "server")]
+pub mod cli;
+#[cfg(feature = "server")]
 pub mod definition;
 #[cfg(feature = "server")]
 pub mod engine;

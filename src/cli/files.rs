@@ -1,0 +1,187 @@
+//! Definition files: reading them, and finding those that others name.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::{
+    definition::{self, Reference},
+    model::{Fault, Limits, Name},
+};
+
+/// Reads a text file of at most `limit` bytes.
+pub fn read(path: &Path, limit: usize) -> Result<String> {
+    let text = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() <= limit, "it is larger than the limit of {limit} bytes");
+        String::from_utf8(bytes).context("it is not UTF-8 text")
+    };
+    text().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A definition file, and what is known of it so far.
+pub struct Definition {
+    pub path: PathBuf,
+    pub source: String,
+    /// Absent when it does not compile.
+    pub name: Option<Name>,
+    /// The published pipelines that it nests.
+    pub nested: Vec<Reference>,
+    pub errors: Vec<Fault>,
+    pub warnings: Vec<Fault>,
+}
+
+impl Definition {
+    pub fn load(path: &Path, limits: &Limits) -> Result<Self> {
+        let source = read(path, limits.definition_bytes)?;
+        let (name, nested, errors) = match definition::compile(&source, limits) {
+            Ok(compiled) => (Some(compiled.plan.name.clone()), compiled.pipelines, Vec::new()),
+            Err(errors) => (None, Vec::new(), errors),
+        };
+        Ok(Self { path: path.to_owned(), source, name, nested, errors, warnings: Vec::new() })
+    }
+
+    /// Stands for a file that could not be read, with the reason as its one error.
+    pub fn unread(path: &Path, why: &anyhow::Error) -> Self {
+        Self {
+            path: path.to_owned(),
+            source: String::new(),
+            name: None,
+            nested: Vec::new(),
+            errors: vec![Fault { message: format!("{why:#}"), line: 1, column: 1 }],
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.errors.is_empty()
+    }
+}
+
+/// Every definition in a folder, each with a name of its own.
+pub fn folder(folder: &Path, limits: &Limits) -> Result<Vec<Definition>> {
+    let definitions: Result<Vec<_>> =
+        list(folder)?.iter().map(|path| Definition::load(path, limits)).collect();
+    with_unique_names(definitions?)
+}
+
+/// One definition, first, and the files beside it that it nests at any depth.
+pub fn with_nested(path: &Path, limits: &Limits) -> Result<Vec<Definition>> {
+    let root = Definition::load(path, limits)?;
+    let mut wanted: Vec<Name> = root.nested.iter().map(|nested| nested.name.clone()).collect();
+    if wanted.is_empty() {
+        return Ok(vec![root]);
+    }
+    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // A folder holds all kinds of YAML and JSON, and what is not needed must not get in the way.
+    let others = list(folder)?.into_iter().filter(|other| other.file_name() != path.file_name());
+    let mut beside: Vec<_> = others.filter_map(|other| Definition::load(&other, limits).ok()).collect();
+
+    let mut seen: HashSet<Name> = root.name.iter().cloned().collect();
+    let mut needed = vec![root];
+    while let Some(name) = wanted.pop() {
+        if !seen.insert(name.clone()) {
+            continue;
+        }
+        let mut found: Vec<_> = beside.extract_if(.., |other| other.name.as_ref() == Some(&name)).collect();
+        if found.is_empty() {
+            // A broken file has no name. If it mentions this one, its faults are the likely cause.
+            found.extend(beside.extract_if(.., |other| !other.is_valid() && other.source.contains(&*name)));
+        }
+        wanted.extend(found.iter().flat_map(|found| &found.nested).map(|nested| nested.name.clone()));
+        needed.extend(found);
+    }
+    with_unique_names(needed)
+}
+
+/// Hidden files are left out: editors and mounted volumes keep their own there.
+fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<_> = paths.with_context(|| format!("cannot read the folder {}", folder.display()))?;
+    paths.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_definition = [".yaml", ".yml", ".json"].iter().any(|extension| name.ends_with(extension));
+        is_definition && !name.starts_with('.') && !path.is_dir()
+    });
+    paths.sort();
+    Ok(paths)
+}
+
+fn with_unique_names(definitions: Vec<Definition>) -> Result<Vec<Definition>> {
+    let mut paths = HashMap::new();
+    for definition in &definitions {
+        if let Some(name) = &definition.name
+            && let Some(first) = paths.insert(name, &definition.path)
+        {
+            bail!("{} and {} both define {name}", first.display(), definition.path.display());
+        }
+    }
+    Ok(definitions)
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+
+    pub fn folder_of(files: &[(&str, String)]) -> TempDir {
+        let folder = TempDir::new().unwrap();
+        for (name, text) in files {
+            fs::write(folder.path().join(name), text).unwrap();
+        }
+        folder
+    }
+
+    pub fn nesting(name: &str, nested: &str) -> String {
+        format!(
+            "name: {name}\npipeline:\n  - {{task: t, name: SubPipeline, params: {{Pipeline: {nested}}}}}\n"
+        )
+    }
+
+    pub fn leaf(name: &str) -> String {
+        format!("name: {name}\npipeline: [{{task: t, name: Set}}]\n")
+    }
+
+    fn file_names(definitions: &[Definition]) -> Vec<&str> {
+        definitions.iter().map(|found| found.path.file_name().unwrap().to_str().unwrap()).collect()
+    }
+
+    #[test]
+    fn a_folder_gives_its_definitions_and_refuses_a_name_used_twice() {
+        let files = ["b.YML", "a.yaml", ".c.yaml", "d.txt"].map(|file| (file, leaf(file.trim_matches('.'))));
+        let dir = folder_of(&files);
+        assert_eq!(file_names(&folder(dir.path(), &Limits::default()).unwrap()), ["a.yaml", "b.YML"]);
+
+        let dir = folder_of(&[("a.yaml", leaf("same")), ("b.yaml", leaf("same"))]);
+        let error = folder(dir.path(), &Limits::default()).err().unwrap().to_string();
+        assert!(error.contains("a.yaml and") && error.ends_with("b.yaml both define same"), "{error}");
+    }
+
+    #[test]
+    fn only_the_needed_neighbours_are_taken() {
+        let dir = folder_of(&[
+            ("top.yaml", nesting("top", "middle")),
+            ("2.yaml", nesting("middle", "bottom")),
+            ("3.yaml", leaf("bottom") + "oops: 1"),
+            ("old.yaml", leaf("top")),
+            ("package.json", "{}".to_owned()),
+        ]);
+        let needed = with_nested(&dir.path().join("top.yaml"), &Limits::default()).unwrap();
+        assert_eq!(file_names(&needed), ["top.yaml", "2.yaml", "3.yaml"]);
+    }
+
+    #[test]
+    fn a_file_past_the_limit_is_refused() {
+        let dir = folder_of(&[("a", "1234".to_owned())]);
+        let path = dir.path().join("a");
+        assert_eq!(read(&path, 4).unwrap(), "1234");
+        assert!(format!("{:#}", read(&path, 3).unwrap_err()).ends_with("limit of 3 bytes"));
+    }
+}

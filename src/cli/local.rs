@@ -1,0 +1,18 @@
+//! A service of one's own, for the commands that need no server.
+
+use anyhow::Result;
+
+use super::settings::Sources;
+use crate::{service::Service, store};
+
+/// The settings that change what a definition does. The rest are about serving it.
+const SECTIONS: [&str; 3] = ["chat.", "http.", "limits."];
+
+/// Starts a service that opens no port and writes no file.
+pub async fn start() -> Result<Service> {
+    let wanted = |key: &str| SECTIONS.iter().any(|section| key.starts_with(section));
+    let mut settings = Sources::default().variables(wanted)?.load()?;
+    // It stores no secret, and without a key it would make a file for one.
+    settings.secret_key = Some("00".repeat(32).into());
+    Ok(Service::start(settings, store::in_memory().await?).await?)
+}

@@ -1,0 +1,115 @@
+//! Publishes a set of files, each after those that it nests.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail};
+
+use super::{files::Definition, report};
+use crate::service::{Caller, Service};
+
+/// Publishes the files that are valid, and notes in each what publishing found.
+pub async fn each(service: &Service, definitions: &mut [Definition]) -> Result<()> {
+    for index in nested_first(definitions) {
+        let definition = &mut definitions[index];
+        if !definition.is_valid() {
+            continue;
+        }
+        match service.publish(&Caller::local(), definition.source.clone(), false).await {
+            Ok((published, _)) => definition.warnings = published.warnings,
+            Err(refusal) if !refusal.errors.is_empty() => definition.errors = refusal.errors,
+            Err(error) => {
+                return Err(error).with_context(|| format!("cannot publish {}", definition.path.display()));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Publishes every file, or shows the errors and fails. If one does not compile, none is published.
+pub async fn all(service: &Service, definitions: &mut [Definition]) -> Result<()> {
+    if definitions.iter().all(Definition::is_valid) {
+        each(service, definitions).await?;
+    }
+    let invalid: Vec<_> = definitions.iter().filter(|definition| !definition.is_valid()).collect();
+    invalid.iter().for_each(|definition| report::show(definition));
+    match invalid.as_slice() {
+        [] => Ok(()),
+        [only] => bail!("{} is not a valid definition", only.path.display()),
+        many => bail!("{} definitions are not valid", many.len()),
+    }
+}
+
+/// The order to publish in. A cycle of names has none, so it becomes an error of the file that closes it.
+fn nested_first(definitions: &mut [Definition]) -> Vec<usize> {
+    let by_name: HashMap<_, _> = definitions
+        .iter()
+        .enumerate()
+        .filter_map(|(index, file)| Some((file.name.clone()?, index)))
+        .collect();
+    let mut order = Vec::new();
+    let mut seen = vec![false; definitions.len()];
+    for start in 0..definitions.len() {
+        if std::mem::replace(&mut seen[start], true) {
+            continue;
+        }
+        // The files being visited, each with how many of its nested names are done.
+        let mut trail = vec![(start, 0)];
+        while let Some((index, done)) = trail.pop() {
+            let Some(nested) = definitions[index].nested.get(done) else {
+                order.push(index);
+                continue;
+            };
+            trail.push((index, done + 1));
+            let Some(&next) = by_name.get(&nested.name) else { continue };
+            if !std::mem::replace(&mut seen[next], true) {
+                trail.push((next, 0));
+            } else if let Some(at) = trail.iter().position(|&(visited, _)| visited == next) {
+                let names = trail[at..].iter().filter_map(|&(member, _)| definitions[member].name.as_deref());
+                let cycle = names.chain([nested.name.as_str()]).collect::<Vec<_>>().join(" -> ");
+                let fault = nested.fault(format!("pipelines nest each other in a cycle: {cycle}"));
+                definitions[index].errors.push(fault);
+            }
+        }
+    }
+    order
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        cli::files::{
+            self,
+            tests::{folder_of, leaf, nesting},
+        },
+        model::Limits,
+    };
+
+    fn load(files: &[(&str, String)]) -> Vec<Definition> {
+        files::folder(folder_of(files).path(), &Limits::default()).unwrap()
+    }
+
+    #[test]
+    fn nested_files_come_first() {
+        let mut definitions = load(&[
+            ("a.yaml", nesting("a", "c")),
+            ("b.yaml", leaf("b")),
+            ("c.yaml", nesting("c", "b")),
+            ("d.yaml", nesting("d", "published-earlier")),
+        ]);
+        assert_eq!(nested_first(&mut definitions), [1, 2, 0, 3]);
+        assert!(definitions.iter().all(Definition::is_valid));
+    }
+
+    #[test]
+    fn a_cycle_is_named_in_full() {
+        let mut definitions = load(&[
+            ("a.yaml", nesting("a", "b")),
+            ("b.yaml", nesting("b", "c")),
+            ("c.yaml", nesting("c", "b")),
+        ]);
+        nested_first(&mut definitions);
+        let [fault] = definitions[2].errors.as_slice() else { panic!("{:?}", definitions[2].errors) };
+        assert_eq!((fault.line, fault.message.rsplit(": ").next()), (3, Some("b -> c -> b")));
+    }
+}

@@ -1,0 +1,63 @@
+//! Shows a definition's faults on the lines that they are about.
+
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::{files::Definition, terminal};
+use crate::model::Fault;
+
+/// Past this many, the rest of a file's faults are only counted.
+const MOST_SHOWN: usize = 100;
+
+pub fn show(definition: &Definition) {
+    let renderer = if console::colors_enabled_stderr() { Renderer::styled() } else { Renderer::plain() };
+    let path = definition.path.to_string_lossy();
+    let lines: Vec<_> = definition.source.trim_start_matches('\u{feff}').lines().collect();
+    let errors = definition.errors.iter().map(|fault| (Level::ERROR, fault));
+    let mut faults = errors.chain(definition.warnings.iter().map(|fault| (Level::WARNING, fault)));
+    for (level, fault) in faults.by_ref().take(MOST_SHOWN) {
+        terminal::note(renderer.render(&[snippet(level, fault, &path, &lines)]) + "\n");
+    }
+    if let rest @ 1.. = faults.count() {
+        terminal::note(format_args!("{path} has {rest} more"));
+    }
+}
+
+fn snippet<'a>(level: Level<'a>, fault: &'a Fault, path: &'a str, lines: &[&'a str]) -> Group<'a> {
+    let number = fault.line.max(1) as usize;
+    let line = lines.get(number - 1).copied().unwrap_or_default();
+    let mark = AnnotationKind::Primary.span(word_at(line, fault.column as usize));
+    level
+        .primary_title(&fault.message)
+        .element(Snippet::source(line).path(path).line_start(number).annotation(mark))
+}
+
+/// The bytes of the word that starts at a column, which counts characters from 1.
+fn word_at(line: &str, column: usize) -> Range<usize> {
+    let start = line.char_indices().nth(column.saturating_sub(1)).map_or(line.len(), |(start, _)| start);
+    let length = line[start..].find(|c: char| c.is_whitespace() || ":,]}".contains(c));
+    start..length.map_or(line.len(), |length| start + length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rendered(lines: &[&str], line: u32, column: u32) -> String {
+        let fault = Fault { message: "unknown key".to_owned(), line, column };
+        Renderer::plain().render(&[snippet(Level::ERROR, &fault, "a.yaml", lines)])
+    }
+
+    #[test]
+    fn marks_the_word_at_the_column() {
+        let expected = "error: unknown key\n --> a.yaml:2:8\n  |\n2 | {é: 1, nmae: x}\n  |        ^^^^";
+        assert_eq!(rendered(&["", "{é: 1, nmae: x}"], 2, 8), expected);
+    }
+
+    #[test]
+    fn a_place_past_the_end_is_still_shown() {
+        assert!(rendered(&["a: ["], 1, 99).contains("a.yaml:1:5"));
+        assert!(rendered(&[], 3, 1).contains("a.yaml:3:1"));
+    }
+}

@@ -1,0 +1,94 @@
+//! `weir run`: one run on a service that lives as long as the command.
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+
+use super::{files, local, progress::Progress, publish, summary, terminal};
+use crate::{
+    model::{Data, Options, RunStatus, RunSummary, RunView, Start, Value, WaitKind, Waiting, json},
+    service::{Caller, Service},
+};
+
+const BLOCKED: u8 = 3;
+/// How often a run that is under way is looked at, to see whether it can still get on.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 success, 1 failure or invalid, 3 blocked.")]
+pub struct Args {
+    /// A definition in YAML or JSON. The pipelines that it names are looked for beside it
+    file: PathBuf,
+    /// The run's input: a JSON object, or @ and the path of a file that holds one
+    #[arg(long, value_name = "JSON|@FILE")]
+    input: Option<String>,
+    /// Print the run as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn execute(args: Args) -> Result<ExitCode> {
+    let service = local::start().await?;
+    let limits = service.settings().limits;
+    let input = args.input.map(|input| read_input(&input, limits.request_bytes)).transpose()?;
+    let mut definitions = files::with_nested(&args.file, &limits)?;
+    publish::all(&service, &mut definitions).await?;
+
+    let pipeline = definitions.into_iter().next().and_then(|root| root.name);
+    let run =
+        follow(&service, Start { pipeline, input: input.unwrap_or_default(), ..Start::default() }).await?;
+    if args.json {
+        terminal::print_json(&run)?;
+    } else {
+        terminal::print(summary::Summary(&run))?;
+    }
+    // Lets the listeners' last calls finish.
+    service.shut_down().await;
+
+    if let Some(Waiting { task, component, .. }) = stranded(&run.summary) {
+        bail!(
+            "the task {} needs the component {}, which is not built in, and `weir run` has no workers or \
+             webhooks; publish the definition to `weir serve` and connect a worker there",
+            task.as_deref().unwrap_or_default(),
+            component.as_deref().unwrap_or_default(),
+        );
+    }
+    Ok(match run.summary.status {
+        RunStatus::Success => ExitCode::SUCCESS,
+        RunStatus::Blocked => BLOCKED.into(),
+        _ => ExitCode::FAILURE,
+    })
+}
+
+fn read_input(written: &str, limit: usize) -> Result<Data> {
+    let text = match written.strip_prefix('@') {
+        Some(path) => &files::read(Path::new(path), limit)?,
+        None => written,
+    };
+    match json::parse(text.as_bytes()).context("cannot read --input as JSON")? {
+        Value::Object(input) => Ok(input.into()),
+        _ => bail!(r#"--input must be a JSON object, such as {{"amount": 5}}"#),
+    }
+}
+
+/// Starts a run, and returns it when it has ended, is blocked or is stranded.
+async fn follow(service: &Service, start: Start) -> Result<RunView> {
+    let caller = Caller::local();
+    let options = Options { wait: Some(LOOK_EVERY), ..Options::default() };
+    let mut run = service.start_run(&caller, start, options.clone()).await?.run;
+    let _progress = Progress::show(service, &run.summary).await?;
+    while !run.summary.status.is_at_rest() && stranded(&run.summary).is_none() {
+        run = service.run(&caller, run.summary.id.into(), options.clone()).await?.run;
+    }
+    Ok(run)
+}
+
+/// A task that waits for a worker, which cannot come. Calls in flight get to finish first.
+fn stranded(run: &RunSummary) -> Option<&Waiting> {
+    let waiting_for = |kind| run.waiting.iter().find(|waiting| waiting.kind == kind);
+    waiting_for(WaitKind::Worker).filter(|_| waiting_for(WaitKind::Outcome).is_none())
+}
