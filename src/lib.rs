@@ -8,9 +8,9 @@ pub mod api;
 pub mod builtins;
 #[cfg(feature = "server")]
 pub mod calls;
-pub mod client;
 #[cfg(feature = "server")]
 pub mod cli;
+pub mod client;
 #[cfg(feature = "server")]
 pub mod definition;
 #[cfg(feature = "server")]

@@ -12,7 +12,7 @@ const SECTIONS: [&str; 3] = ["chat.", "http.", "limits."];
 pub async fn start() -> Result<Service> {
     let wanted = |key: &str| SECTIONS.iter().any(|section| key.starts_with(section));
     let mut settings = Sources::default().variables(wanted)?.load()?;
-    // It stores no secret, and without a key it would make a file for one.
+    // It stores no secret, and without a key it would look for a server's key file.
     settings.secret_key = Some("00".repeat(32).into());
     Ok(Service::start(settings, store::in_memory().await?).await?)
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail};
 
 use super::{files, local, progress::Progress, publish, summary, terminal};
 use crate::{
+    builtins,
     model::{Data, Options, RunStatus, RunSummary, RunView, Start, Value, WaitKind, Waiting, json},
     service::{Caller, Service},
 };
@@ -87,8 +88,11 @@ async fn follow(service: &Service, start: Start) -> Result<RunView> {
     Ok(run)
 }
 
-/// A task that waits for a worker, which cannot come. Calls in flight get to finish first.
+/// A call of a component outside the server, which nothing can take. Built-ins get to finish theirs first.
 fn stranded(run: &RunSummary) -> Option<&Waiting> {
-    let waiting_for = |kind| run.waiting.iter().find(|waiting| waiting.kind == kind);
-    waiting_for(WaitKind::Worker).filter(|_| waiting_for(WaitKind::Outcome).is_none())
+    let is_call =
+        |waiting: &&Waiting| matches!(waiting.kind, WaitKind::Worker | WaitKind::Limit | WaitKind::Outcome);
+    let is_builtin = |waiting: &Waiting| waiting.component.as_deref().and_then(builtins::find).is_some();
+    let mut calls = run.waiting.iter().filter(is_call);
+    if calls.clone().any(is_builtin) { None } else { calls.next() }
 }

@@ -187,10 +187,6 @@ fn check(settings: &Settings) -> Result<(), (&'static str, String)> {
             "must be one or more ASCII letters, digits or signs, with no spaces",
         )?;
     }
-    if let Some(key) = &settings.secret_key {
-        let is_key = hex::decode_to_slice(key.expose_secret(), &mut [0; 32]).is_ok();
-        require("secret_key", is_key, "must be 64 hex digits, such as `openssl rand -hex 32` prints")?;
-    }
     require("cluster.lease", !settings.cluster.lease.0.is_zero(), "must be more than zero")?;
 
     // The filter would take a misspelt level for the name of a module, and log nothing.
@@ -299,7 +295,6 @@ mod tests {
             ("WEIR_LISTEN", "8470", "127.0.0.1:8470"),
             ("WEIR_OPEN", "maybe", "boolean"),
             ("WEIR_TOKEN", "two words", "no spaces"),
-            ("WEIR_SECRET_KEY", "abc", "64 hex digits"),
             ("WEIR_CLUSTER_LEASE", "10", "10s"),
             ("WEIR_CLUSTER_LEASE", "0s", "more than zero"),
             ("WEIR_LOG_FORMAT", "xml", "xml"),
