@@ -7,6 +7,8 @@ mod json_path;
 mod pure;
 mod read;
 mod template;
+#[cfg(test)]
+mod tests;
 
 pub use catalogue::ALL;
 pub use control::{AnyParams, LoopParams, PauseParams, SubParams, wait_until};

@@ -16,7 +16,7 @@ pub const TEXT_PER_WORK: usize = 8;
 /// The bytes that any value counts for, apart from its text.
 pub const VALUE_BYTES: usize = 16;
 
-const MAX_WORK: usize = 20_000_000 * STEP;
+pub const MAX_WORK: usize = 20_000_000 * STEP;
 const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -72,6 +72,11 @@ fn spend(account: usize, amount: usize, limit: Limit) -> Result<(), Limit> {
         left[account].set(left[account].get().checked_sub(amount).ok_or_else(|| limit.reach())?);
         Ok(())
     })
+}
+
+/// Runs code that recurses without a limit of its own. A thread with less stack left gets a new segment.
+pub fn with_stack<T>(bytes: usize, run: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(bytes, bytes, run)
 }
 
 /// A copy of `value` for the result, paid for first.

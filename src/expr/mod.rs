@@ -6,7 +6,7 @@
 pub(crate) mod budget;
 mod condition;
 mod expression;
-mod number;
+pub(crate) mod number;
 mod param;
 pub(crate) mod path;
 mod pattern;
@@ -18,6 +18,8 @@ mod secret;
 mod syntax;
 #[cfg(test)]
 pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 pub(crate) mod wording;
 
 pub use condition::{Condition, Operator};

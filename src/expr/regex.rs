@@ -141,3 +141,29 @@ fn width(hir: &Hir) -> usize {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Counts matches with all but a million units of the budget spent, to keep the test short.
+    fn count(pattern: &str, text: &str) -> Result<usize, Limit> {
+        budget::reset();
+        budget::work(budget::MAX_WORK - 1_000_000)?;
+        Regex::compile(pattern).unwrap().find_all(text).try_fold(0, |count, found| found.map(|_| count + 1))
+    }
+
+    #[test]
+    fn a_search_pays_for_what_it_reads() {
+        assert_eq!(count(r"\b\d+", &("12345 ".repeat(20_000) + &" ".repeat(70_000))), Ok(20_000));
+        // Each match of one letter is known only after reading to the end.
+        assert_eq!(count(".*[^A-Z]|[A-Z]", &"A".repeat(30_000)), Err(Limit::Work));
+    }
+
+    #[test]
+    fn a_pattern_that_no_dfa_can_hold_pays_for_the_worst_case() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let text: String = (0..100_000).map(|_| if random.bool() { 'a' } else { 'b' }).collect();
+        assert_eq!(count("a[ab]{2000}c", &text), Err(Limit::Work));
+    }
+}

@@ -3,9 +3,15 @@
 use std::{error::Error as _, sync::LazyLock};
 
 use minijinja::{
-    AutoEscape, Environment, Error, ErrorKind, State, UndefinedBehavior, Value, syntax::SyntaxConfig,
-    value::ValueKind,
+    AutoEscape, Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters, functions,
+    syntax::SyntaxConfig,
+    value::{Kwargs, StringInput, ValueKind, ValueOrKwargs},
 };
+
+use crate::{expr::number::Number, model::json::DEPTH_CEILING};
+
+/// The function and the filter that give a [`plain`] copy.
+pub const PLAIN: &str = "__weir_plain";
 
 /// One unit pays for an instruction, or for 64 bytes of text or values.
 const FUEL: u64 = 3_000_000;
@@ -15,7 +21,11 @@ pub fn syntax() -> SyntaxConfig {
     SyntaxConfig::builder().keep_trailing_newline(true).build().expect("the default delimiters are valid")
 }
 
-pub fn new() -> Environment<'static> {
+pub fn has_filter(name: &str) -> bool {
+    shared().empty_state().perform_test("filter", &[name.into()]).unwrap_or(false)
+}
+
+pub fn shared() -> &'static Environment<'static> {
     static SHARED: LazyLock<Environment> = LazyLock::new(|| {
         let mut environment = Environment::new();
         environment.set_syntax(syntax());
@@ -29,27 +39,79 @@ pub fn new() -> Environment<'static> {
             let text = as_text(state, value)?;
             minijinja::escape_formatter(output, state, &text)
         });
+        environment.add_filter("string", |state: &State, value: &Value| {
+            filters::string(state, &as_text(state, value)?)
+        });
+        environment.add_filter("join", join);
+        environment.add_filter(PLAIN, plain);
+        environment.add_function(PLAIN, plain);
+        environment
+            .add_function("dict", |state: &State, base, more| plain(state, &functions::dict(base, more)?));
+        environment.add_function("namespace", namespace);
         environment.set_unknown_method_callback(map_method);
         environment
     });
-    SHARED.clone()
+    &SHARED
 }
 
 /// minijinja would write `True`, `None` and `19.0`.
-fn as_text(state: &mut State, value: &Value) -> Result<Value, Error> {
+fn as_text(state: &State, value: &Value) -> Result<Value, Error> {
     match value.kind() {
         ValueKind::None | ValueKind::Bool | ValueKind::Seq | ValueKind::Map | ValueKind::Iterable => {
-            let json = serde_json::to_string(value)
-                .map_err(|error| Error::new(ErrorKind::InvalidOperation, error.to_string()))?;
-            state.consume_fuel(json.len() as u64 / 64)?;
-            Ok(json.into())
+            let json = serde_json::to_string(&plain(state, value)?);
+            json.map(Value::from).map_err(|error| Error::new(ErrorKind::InvalidOperation, error.to_string()))
         }
         ValueKind::Number if !value.is_integer() => {
-            let float = f64::try_from(value.clone())?;
-            Ok(if float.fract() == 0.0 && float.abs() < 1e16 { (float as i64).into() } else { value.clone() })
+            let whole = Number::Float(value.clone().try_into()?).as_whole();
+            Ok(whole.map_or_else(|| value.clone(), Value::from))
         }
         _ => Ok(value.clone()),
     }
+}
+
+/// A copy made of plain lists and maps, paid for in fuel.
+fn plain(state: &State, value: &Value) -> Result<Value, Error> {
+    copy(state, value, DEPTH_CEILING)
+}
+
+fn copy(state: &State, value: &Value, levels: usize) -> Result<Value, Error> {
+    state.consume_fuel(1 + value.as_str().map_or(0, str::len) as u64 / 64)?;
+    let inner = |member: &Value| match levels.checked_sub(1) {
+        Some(levels) => copy(state, member, levels),
+        None => Err(Error::new(ErrorKind::InvalidOperation, "a value has too many levels")),
+    };
+    match value.kind() {
+        ValueKind::Seq | ValueKind::Iterable => {
+            value.try_iter()?.checked().map(|item| inner(&item?)).collect()
+        }
+        ValueKind::Map => {
+            let entries = value.try_iter()?.map(|key| Ok((inner(&key)?, inner(&value.get_item(&key)?)?)));
+            entries.collect::<Result<Vec<_>, Error>>().map(Value::from_pairs)
+        }
+        _ => Ok(value.clone()),
+    }
+}
+
+fn namespace(state: &mut State, defaults: Option<ValueOrKwargs>) -> Result<Value, Error> {
+    let defaults = defaults.map(|defaults| plain(state, &defaults.into_value())).transpose()?;
+    Value::from_function(functions::namespace).call(state, defaults.as_slice())
+}
+
+/// Has minijinja join items that are already text.
+fn join(
+    state: &mut State,
+    items: &Value,
+    separator: Option<StringInput>,
+    attribute: Option<&str>,
+    options: Kwargs,
+) -> Result<Value, Error> {
+    if attribute.is_some() || options.has("attribute") || items.as_object().is_none() {
+        return filters::join(state, items, separator, attribute, options);
+    }
+    let texts =
+        items.try_iter()?.checked().map(|item| state.consume_fuel(1).and_then(|()| as_text(state, &item?)));
+    let texts = texts.collect::<Result<Value, Error>>()?;
+    filters::join(state, &texts, separator, attribute, options)
 }
 
 /// The methods of Python's dictionaries that Jinja templates commonly call.

@@ -1,9 +1,10 @@
 //! Jinja templates.
 
 mod environment;
+mod guard;
 mod source;
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use jiff::Timestamp;
 use minijinja::{Environment, ErrorKind, value::Serde};
@@ -11,15 +12,15 @@ use minijinja::{Environment, ErrorKind, value::Serde};
 use self::source::{Binding, Source, Used};
 use crate::{
     expr::{
-        Param, Piece, Scope, find,
+        Param, Piece, Scope,
+        budget::with_stack,
+        find,
         path::{Path, Place},
     },
     model::{Failure, codes, json},
 };
 
 const NAME: &str = "template";
-/// For minijinja's recursion over a template's syntax, macros and values.
-const STACK: usize = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Template {
@@ -35,10 +36,13 @@ impl Template {
     /// A template with `${ }` in it. What those give is data to the template, never part of its source.
     pub fn interpolated(pieces: &[Piece]) -> Result<Self, String> {
         let invalid = |cause| format!("the template is not valid: {cause}");
-        let source = Source::new(pieces).map_err(invalid)?;
-        let mut environment = environment::new();
-        stacker::grow(STACK, || environment.add_template_owned(NAME, source.text.clone()))
-            .map_err(|error| invalid(describe(&error)))?;
+        let mut source = Source::new(pieces).map_err(invalid)?;
+        let mut environment = environment::shared().clone();
+        with_stack(source.stack, || {
+            source.text = guard::guarded(&source.text)?;
+            environment.add_template_owned(NAME, source.text.clone())
+        })
+        .map_err(|error| invalid(describe(&error)))?;
         Ok(Self { environment, source })
     }
 
@@ -60,7 +64,7 @@ impl Template {
     pub fn render(&self, scope: &dyn Scope) -> Result<String, Failure> {
         let context = self.context(scope)?;
         let render = || self.environment.get_template(NAME)?.render(context);
-        let rendered = if self.source.can_recurse { stacker::grow(STACK, render) } else { render() };
+        let rendered = with_stack(self.source.stack, render);
         rendered.map_err(|error| self.failure(&error, scope))
     }
 
@@ -115,7 +119,7 @@ impl Binding {
     }
 }
 
-fn whole<'a>(place: &Place<'a>) -> Result<std::borrow::Cow<'a, json::Value>, Failure> {
+fn whole<'a>(place: &Place<'a>) -> Result<Cow<'a, json::Value>, Failure> {
     place.to_json().map_err(|limit| limit.failure("the template"))
 }
 

@@ -12,9 +12,13 @@ use minijinja::machinery::{Token, tokenize};
 use regex::Regex;
 
 use super::{describe, environment};
-use crate::expr::{Param, Piece};
+use crate::{
+    expr::{Param, Piece},
+    model::json::excerpt,
+};
 
-/// minijinja recurses over a chain of operators or filters with no limit of its own.
+const MAX_TOKENS: usize = 100_000;
+/// Compiling a chain of operators takes the square of its length.
 const MAX_TOKENS_IN_A_TAG: usize = 2000;
 
 const PREFIX: &str = "__weir_";
@@ -30,8 +34,8 @@ pub struct Source {
     pub names: BTreeMap<String, Used>,
     /// The values of the variables that [`binding_name`] names.
     pub bindings: Vec<Binding>,
-    /// Whether it has macros, recursive loops or the like.
-    pub can_recurse: bool,
+    /// The stack that minijinja may need for it.
+    pub stack: usize,
 }
 
 /// How much of a name's value the template reads.
@@ -61,13 +65,9 @@ impl Source {
             })
             .collect::<Result<_, _>>()
             .map_err(|error| describe(&error))?;
-        if tokens
-            .split(|token| matches!(token, Token::VariableEnd | Token::BlockEnd))
-            .any(|tag| tag.len() > MAX_TOKENS_IN_A_TAG)
-        {
-            return Err(format!("a tag has more than {MAX_TOKENS_IN_A_TAG} parts"));
-        }
-        let mut rewriter = Rewriter { pieces, marked: &marked, copied: 0, source: Self::default() };
+        check_size(&tokens)?;
+        let source = Self { stack: stack_for(&tokens), ..Self::default() };
+        let mut rewriter = Rewriter { pieces, marked: &marked, copied: 0, source };
         let mut at = 0;
         while at < tokens.len() {
             at += rewriter.token(&tokens, &spans, at)?;
@@ -75,6 +75,32 @@ impl Source {
         rewriter.source.text.push_str(&marked[rewriter.copied..]);
         Ok(rewriter.source)
     }
+}
+
+fn check_size(tokens: &[Token]) -> Result<(), String> {
+    let mut tags = tokens.split(|token| matches!(token, Token::VariableEnd | Token::BlockEnd));
+    if tags.any(|tag| tag.len() > MAX_TOKENS_IN_A_TAG) {
+        return Err(format!("a tag has more than {MAX_TOKENS_IN_A_TAG} names, values and signs"));
+    }
+    if tokens.len() > MAX_TOKENS {
+        return Err(format!("it has more than {MAX_TOKENS} names, values and signs"));
+    }
+    Ok(())
+}
+
+/// minijinja recurses once for each link in a chain of operators, filters or `elif`s, and again for
+/// each call of a macro. Stack that is never reached costs only address space.
+fn stack_for(tokens: &[Token]) -> usize {
+    const BASE: usize = 512 << 10;
+    const PER_TOKEN: usize = 32 << 10;
+    const MOST: usize = 512 << 20;
+    let can_recurse = tokens.iter().any(|token| {
+        matches!(
+            token,
+            Token::Ident("macro" | "call" | "recursive" | "block" | "include" | "import" | "extends")
+        )
+    });
+    ((BASE + tokens.len() * PER_TOKEN) * if can_recurse { 32 } else { 1 }).min(MOST)
 }
 
 fn mark(pieces: &[Piece]) -> Result<String, String> {
@@ -104,7 +130,8 @@ impl Rewriter<'_> {
     fn token(&mut self, tokens: &[Token], spans: &[Range<usize>], at: usize) -> Result<usize, String> {
         let (span, rest) = (spans[at].clone(), &tokens[at + 1..]);
         let previous = at.checked_sub(1);
-        let is_member = previous.is_some_and(|previous| matches!(tokens[previous], Token::Dot | Token::Pipe));
+        let before = previous.map(|previous| &tokens[previous]);
+        let is_member = matches!(before, Some(Token::Dot | Token::Pipe));
         match (&tokens[at], str_argument(rest)) {
             (Token::TemplateData(text), _) if text.contains(PREFIX) => {
                 let gap = previous.map_or(0, |previous| spans[previous].end)..span.start;
@@ -116,6 +143,11 @@ impl Rewriter<'_> {
                 }
                 _ => return Err("a `${ }` cannot be part of a name".to_owned()),
             },
+            (Token::Ident(name), _)
+                if matches!(before, Some(Token::Pipe)) && !environment::has_filter(name) =>
+            {
+                return Err(format!("unknown filter `{}`", excerpt(name)));
+            }
             (Token::Ident(_), _) if is_member => {}
             (Token::Ident("str"), Some((key, taken))) => {
                 self.bind(span.start..spans[at + taken].end, Binding::Str(Param::Text(self.pieces_of(key))));
@@ -143,10 +175,6 @@ impl Rewriter<'_> {
     }
 
     fn name(&mut self, name: &str, key: Option<&str>) {
-        self.source.can_recurse |= matches!(
-            name,
-            "macro" | "call" | "recursive" | "block" | "include" | "import" | "extends" | "set"
-        );
         let used = self.source.names.entry(name.to_owned()).or_default();
         used.whole |= key.is_none();
         used.keys.extend(key.map(str::to_owned));

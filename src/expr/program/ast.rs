@@ -5,6 +5,9 @@ use cel::{
     common::ast::{CallExpr, Expr, ListExpr, LiteralValue},
 };
 
+use super::value::Shape;
+use crate::model::Value;
+
 /// The variable in which a comprehension gathers its result.
 pub const ACCUMULATOR: &str = "@result";
 
@@ -47,6 +50,18 @@ pub fn as_ident(expr: &IdedExpr) -> Option<&str> {
 pub fn as_text(expr: &IdedExpr) -> Option<&str> {
     match &expr.expr {
         Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
+        _ => None,
+    }
+}
+
+/// The value of a literal that JSON can hold.
+pub fn as_json(expr: &IdedExpr) -> Option<Value> {
+    let Expr::Literal(literal) = &expr.expr else { return None };
+    match Shape::of(&*literal.to_val()) {
+        Shape::Null => Some(Value::Null),
+        Shape::Bool(flag) => Some(flag.into()),
+        Shape::Number(number) => Some(number.to_json()).filter(Value::is_number),
+        Shape::Text(text) => Some(text.into()),
         _ => None,
     }
 }

@@ -86,6 +86,10 @@ impl<'a> Lowering<'a> {
         Ok(call(internal::KEEP, [self.lower(expr)?]))
     }
 
+    fn keep_all(&mut self, exprs: Vec<IdedExpr>) -> Result<Vec<IdedExpr>, String> {
+        exprs.into_iter().map(|expr| self.kept(expr)).collect()
+    }
+
     fn slot(&mut self, slot: Slot) -> IdedExpr {
         self.slots.push(slot);
         ast::ident(format!("@{}", self.slots.len() - 1))
@@ -127,9 +131,17 @@ impl<'a> Lowering<'a> {
         Ok(self.path(operand)?.map(|path| path.then(key)))
     }
 
+    /// `has(tasks.x)` and `tasks.?x` read no path, but they name a task, and publishing checks that.
+    fn note_task(&mut self, operand: &IdedExpr, key: &str) {
+        if self.free_name(operand) == Some("tasks") {
+            self.slots.push(Slot::Path(Path::name("tasks").then(key.to_owned())));
+        }
+    }
+
     fn select(&mut self, select: SelectExpr) -> Result<IdedExpr, String> {
-        let operand = self.lower(*select.operand)?;
         let field = self.source.word(&select.field);
+        self.note_task(&select.operand, field);
+        let operand = self.lower(*select.operand)?;
         Ok(match select.test {
             true => call(internal::HAS, [operand, ast::text(field)]),
             false => call(operators::INDEX, [operand, ast::text(field)]),
@@ -137,8 +149,10 @@ impl<'a> Lowering<'a> {
     }
 
     fn list(&mut self, list: ListExpr) -> Result<IdedExpr, String> {
-        let elements =
-            list.elements.into_iter().map(|element| self.kept(element)).collect::<Result<_, _>>()?;
+        if let Some(constant) = list.elements.iter().map(ast::as_json).collect() {
+            return Ok(self.slot(Slot::Constant(constant)));
+        }
+        let elements = self.keep_all(list.elements)?;
         Ok(node(Expr::List(ListExpr { elements, ..list })))
     }
 
@@ -195,8 +209,16 @@ impl<'a> Lowering<'a> {
             operators::EQUALS | operators::NOT_EQUALS => self.quote_type_name(&mut args),
             _ => {}
         }
-        let gathers = func_name == operators::ADD && as_ident(&args[0]) == Some(ACCUMULATOR);
-        if gathers || is_control_flow(&func_name) {
+        if let (operators::OPT_SELECT | operators::OPT_INDEX, [operand, key]) =
+            (func_name.as_str(), args.as_slice())
+            && let Some(key) = as_text(key)
+        {
+            self.note_task(operand, key);
+        }
+        if func_name == operators::ADD && as_ident(&args[0]) == Some(ACCUMULATOR) {
+            return self.gather(args);
+        }
+        if is_control_flow(&func_name) {
             return Ok(call(&func_name, self.lower_all(args)?));
         }
 
@@ -212,6 +234,15 @@ impl<'a> Lowering<'a> {
         self.function(&name, args)
     }
 
+    /// cel appends in place only while `@result + [item]` keeps that very shape.
+    fn gather(&mut self, mut args: Vec<IdedExpr>) -> Result<IdedExpr, String> {
+        if let Expr::List(list) = &mut args[1].expr {
+            list.elements = self.keep_all(std::mem::take(&mut list.elements))?;
+        }
+        Ok(call(operators::ADD, args))
+    }
+
+    /// Whether `qualified`, such as `json.encode`, is what the user meant to call, rightly or not.
     fn is_meant(&self, qualified: &str, method: &str, args: usize) -> bool {
         let takes = |name, args| functions::arity(name).is_some_and(|arity| arity.contains(&args));
         let library = qualified.split_inclusive('.').next().unwrap_or_default();
@@ -230,11 +261,12 @@ impl<'a> Lowering<'a> {
         let arity = functions::arity(name).ok_or_else(|| unknown_function(name))?;
         if !arity.contains(&args.len()) {
             let (least, most) = arity.into_inner();
-            let wanted = if least == most { least.to_string() } else { format!("{least} to {most}") };
-            return Err(format!(
-                "`{name}` takes {wanted} values, counting one before the dot, not {}",
-                args.len()
-            ));
+            let wanted = match (least, most) {
+                (1, 1) => "1 value".to_owned(),
+                _ if least == most => format!("{least} values"),
+                _ => format!("{least} to {most} values"),
+            };
+            return Err(format!("`{name}` takes {wanted}, counting any before the dot, not {}", args.len()));
         }
         let mut args = self.lower_all(args)?;
         if functions::takes_regex(name)

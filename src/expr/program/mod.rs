@@ -21,12 +21,19 @@ use cel::{
     parser::PrattParser,
 };
 
+#[cfg(test)]
+pub use self::functions::names as function_names;
 use self::{functions::RegexValue, lower::Lowering, value::Item};
-use super::{Dialect, Scope, path::Path, syntax::PlainCel};
+use super::{
+    Dialect, Scope,
+    budget::with_stack,
+    path::{Path, Place},
+    syntax::PlainCel,
+};
 use crate::model::{Value, json::excerpt};
 
 /// The stack that cel's parser takes per operator, and its interpreter per level of the tree, with
-/// room to spare in an unoptimised build. A thread that has less left gets a new segment.
+/// room to spare in an unoptimised build.
 const PARSER_FRAME: usize = 32 << 10;
 const INTERPRETER_FRAME: usize = 48 << 10;
 /// For the functions at the leaves, which recurse over values.
@@ -46,6 +53,8 @@ pub struct Program {
 #[derive(Debug)]
 enum Slot {
     Path(Path),
+    /// A list of literals, made once.
+    Constant(Value),
     Regex(RegexValue),
     Now,
     Uuid,
@@ -90,10 +99,6 @@ impl Program {
             result.map(Cow::Owned).map_err(|error| slots.explain(error))
         })
     }
-}
-
-fn with_stack<T>(bytes: usize, run: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(bytes, bytes, run)
 }
 
 fn syntax_error(errors: &ParseErrors, plain: &PlainCel) -> String {
@@ -144,6 +149,7 @@ impl VariableResolver for Slots<'_> {
         let item: Item<'b> = match self.named(identifier)? {
             Slot::Regex(regex) => return Some(CowVal::Borrowed(regex)),
             Slot::Path(path) => value::from_place(path.follow(self.scope).ok()?),
+            Slot::Constant(json) => value::from_place(Place::Value(json)),
             Slot::Now => functions::timestamp(self.scope.now()).ok()?,
             Slot::Uuid => value::text(
                 uuid::Builder::from_random_bytes(self.scope.random().to_be_bytes()).into_uuid().to_string(),
