@@ -1,0 +1,299 @@
+"""Each operation on pipelines and runs, as a request and a way to read its reply. Does no I/O."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar, Unpack
+
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from weir import models
+from weir._values import Span, write_json, write_span, write_time
+from weir.models import Entry, Pipeline, Run, RunStatus, TaskDetail, TaskState
+from weir.outcomes import write_outcome
+from weir.v1 import orchestrator_pb2 as pb
+
+T = TypeVar("T")
+
+_SERVICE = pb.DESCRIPTOR.services_by_name["Orchestrator"]
+_METHODS = {method.input_type.name: method for method in _SERVICE.methods}
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    """A request. `read` is for its reply, or for each item of a list or a stream."""
+
+    request: Any
+    read: Callable[[Message], T]
+
+    def on(self, open_method: Callable[..., Any]) -> Any:
+        """The method that takes this request. `open_method` is a channel's `unary_unary` or the like."""
+        method = _METHODS[self.request.DESCRIPTOR.name]
+        path = f"/{_SERVICE.full_name}/{method.name}"
+        return open_method(
+            path, type(self.request).SerializeToString, GetMessageClass(method.output_type).FromString
+        )
+
+    @property
+    def wait(self) -> float:
+        """The seconds for which the server may hold its reply."""
+        return self.request.wait.ToNanoseconds() / 1e9 if hasattr(self.request, "wait") else 0.0
+
+    def turn_page(self, page: Any) -> bool:
+        """Makes this the request for the page after `page`, if there is one."""
+        self.request.cursor = page.next
+        return bool(page.next)
+
+
+class Key(NamedTuple):
+    """The newest run of a pipeline with a business key."""
+
+    pipeline: str
+    key: str
+
+
+RunRef: TypeAlias = str | Run | Key
+"""A run, its id, or its business key."""
+
+
+class RunFilter(TypedDict, total=False):
+    """Which runs. A run must match every field that is given."""
+
+    pipeline: str
+    status: RunStatus
+    key: str
+    labels: Mapping[str, str]
+    version: int
+    schedule: str
+    tenant: str
+    since: datetime
+    until: datetime
+    error: str
+    waiting: str
+    task: str
+    component: str
+
+
+def _naming(run: RunRef) -> dict[str, Any]:
+    if isinstance(run, Key):
+        return {"by_key": run._asdict()}
+    return {"id": run.id if isinstance(run, Run) else run}
+
+
+def _filter(where: RunFilter) -> pb.RunFilter:
+    fields: dict[str, Any] = {**where}
+    fields["label"] = [f"{name}:{value}" for name, value in fields.pop("labels", {}).items()]
+    fields.update(since=write_time(where.get("since")), until=write_time(where.get("until")))
+    return pb.RunFilter(**fields)
+
+
+def _data(value: object, what: str = "the data") -> str | None:
+    return None if value is None else write_json(value, what)
+
+
+def _nothing(_: Message) -> None:
+    return None
+
+
+def publish(source: str, *, dry_run: bool = False) -> Call[models.Published]:
+    """Makes YAML or JSON text the newest version of its name, or with `dry_run` only checks it."""
+    return Call(pb.PublishPipelineRequest(source=source, dry_run=dry_run), models.Published.from_message)
+
+
+def pipelines(*, page_size: int | None = None) -> Call[Pipeline]:
+    """The newest version of each pipeline, without its source."""
+    return Call(pb.ListPipelinesRequest(limit=page_size), Pipeline.from_message)
+
+
+def pipeline(name: str, *, version: int | None = None) -> Call[Pipeline]:
+    """One version (by default the newest), with its source."""
+    return Call(pb.GetPipelineRequest(name=name, version=version), Pipeline.from_message)
+
+
+def delete_pipeline(name: str) -> Call[None]:
+    """Allows no new runs. Those that exist go on."""
+    return Call(pb.DeletePipelineRequest(name=name), _nothing)
+
+
+def start(
+    pipeline: str | None = None,
+    input: object = None,
+    *,
+    definition: str | None = None,
+    version: int | None = None,
+    key: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    start_at: datetime | None = None,
+    state: str | None = None,
+    event: str | None = None,
+    wait: Span | None = None,
+    idempotency_key: str | None = None,
+) -> Call[Run]:
+    """Starts a run of `pipeline`, or publishes `definition` and starts that."""
+    request = pb.StartRunRequest(
+        pipeline=pipeline,
+        input_json=_data(input, "the input"),
+        definition=definition,
+        version=version,
+        key=key,
+        labels=labels,
+        start_at=write_time(start_at),
+        state=state,
+        event=event,
+        wait=write_span(wait),
+        idempotency_key=idempotency_key,
+    )
+    return Call(request, Run.from_message)
+
+
+def get(run: RunRef, *, wait: Span | None = None) -> Call[Run]:
+    """A run, with its data and its top-level tasks."""
+    return Call(pb.GetRunRequest(**_naming(run), wait=write_span(wait)), Run.from_message)
+
+
+def resume(
+    run: RunRef,
+    data: object = None,
+    *,
+    task: str | None = None,
+    version: int | None = None,
+    wait: Span | None = None,
+    idempotency_key: str | None = None,
+) -> Call[Run]:
+    """Runs blocked tasks again with `data` on their workbench, or releases a Pause with it as the output."""
+    request = pb.ResumeRunRequest(
+        **_naming(run),
+        data_json=_data(data),
+        task=task,
+        version=version,
+        wait=write_span(wait),
+        idempotency_key=idempotency_key,
+    )
+    return Call(request, Run.from_message)
+
+
+def send(
+    run: RunRef,
+    event: str,
+    data: object = None,
+    *,
+    wait: Span | None = None,
+    idempotency_key: str | None = None,
+) -> Call[Run]:
+    """Gives an event to a Pause or a state machine. It may arrive early."""
+    request = pb.SendEventRequest(
+        **_naming(run),
+        event=event,
+        data_json=_data(data),
+        wait=write_span(wait),
+        idempotency_key=idempotency_key,
+    )
+    return Call(request, Run.from_message)
+
+
+def cancel(
+    run: RunRef, *, reason: str | None = None, force: bool = False, wait: Span | None = None
+) -> Call[Run]:
+    """Stops a run and undoes what it has done. `force` abandons the undos that are left."""
+    request = pb.CancelRunRequest(**_naming(run), reason=reason, force=force, wait=write_span(wait))
+    return Call(request, Run.from_message)
+
+
+def retry(
+    run: RunRef,
+    data: object = None,
+    *,
+    from_task: str | None = None,
+    version: int | None = None,
+    wait: Span | None = None,
+) -> Call[Run]:
+    """Reopens a run that failed or was cancelled."""
+    request = pb.RetryRunRequest(
+        **_naming(run), data_json=_data(data), from_task=from_task, version=version, wait=write_span(wait)
+    )
+    return Call(request, Run.from_message)
+
+
+def resolve(
+    run: RunRef,
+    path: str,
+    outcome: object = None,
+    *,
+    set: Mapping[str, object] | None = None,
+    unset: Sequence[str] = (),
+    wait: Span | None = None,
+) -> Call[Run]:
+    """Settles an unfinished task or undo by hand, with an output, a `Fail` or a `Block`."""
+    answer = write_outcome(outcome)
+    answer.set_json = _data(set, "`set`") or ""
+    answer.unset.extend(unset)
+    request = pb.ResolveTaskRequest(**_naming(run), path=path, outcome=answer, wait=write_span(wait))
+    return Call(request, Run.from_message)
+
+
+def delete(run: RunRef) -> Call[None]:
+    """Erases a run that has ended."""
+    return Call(pb.DeleteRunRequest(**_naming(run)), _nothing)
+
+
+def runs(*, page_size: int | None = None, **where: Unpack[RunFilter]) -> Call[Run]:
+    """Runs without their data, newest first."""
+    return Call(pb.ListRunsRequest(filter=_filter(where), limit=page_size), Run.from_message)
+
+
+def summary(
+    by: Literal["status", "pipeline", "error", "waiting", "task", "component"] = "status",
+    **where: Unpack[RunFilter],
+) -> Call[models.Summary]:
+    """Counts runs by one of their properties."""
+    return Call(pb.SummarizeRunsRequest(filter=_filter(where), by=by), models.Summary.from_message)
+
+
+def bulk(
+    action: Literal["resume", "cancel", "retry"],
+    where: RunFilter,
+    *,
+    dry_run: bool = False,
+    cursor: str | None = None,
+    data: object = None,
+    task: str | None = None,
+    version: int | None = None,
+    from_task: str | None = None,
+    reason: str | None = None,
+    force: bool | None = None,
+) -> Call[models.BulkReply]:
+    """Acts on up to 1,000 runs. From `data` on, the arguments are those of the action on one run."""
+    request = pb.BulkRunsRequest(
+        action=action,
+        filter=_filter(where),
+        dry_run=dry_run,
+        cursor=cursor,
+        data_json=_data(data),
+        task=task,
+        version=version,
+        from_task=from_task,
+        reason=reason,
+        force=force,
+    )
+    return Call(request, models.BulkReply.from_message)
+
+
+def tasks(run: RunRef, *, page_size: int | None = None) -> Call[TaskState]:
+    """A run's tasks at every depth, in the order in which they started."""
+    return Call(pb.ListTasksRequest(**_naming(run), limit=page_size), TaskState.from_message)
+
+
+def task(run: RunRef, path: str) -> Call[TaskDetail]:
+    """One task, with its parameters, attempts and logs."""
+    return Call(pb.GetTaskRequest(**_naming(run), path=path), TaskDetail.from_message)
+
+
+def history(run: RunRef, *, page_size: int | None = None) -> Call[Entry]:
+    """A run's history so far, oldest first."""
+    return Call(pb.GetHistoryRequest(**_naming(run), limit=page_size), Entry.from_message)
+
+
+def watch(run: RunRef, *, after: int = 0) -> Call[Entry]:
+    """The entries past the `seq` `after`, as they are stored, until the run has ended."""
+    return Call(pb.WatchRunRequest(**_naming(run), after=after), Entry.from_message)

@@ -1,0 +1,68 @@
+"""Python's values as the protocol carries them."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import Any, TypeAlias
+from uuid import UUID
+
+from pydantic import BaseModel
+from pydantic_core import from_json, to_jsonable_python
+
+Span: TypeAlias = timedelta | float
+"""A length of time. A number is seconds."""
+
+
+class NotJsonError(ValueError):
+    """A value that JSON cannot hold."""
+
+
+def _simplify(value: object) -> object:
+    # Only a model is left to pydantic, which would quietly give any set or iterator the form of a list.
+    if isinstance(value, BaseModel):
+        # In a field of no stated type, pydantic would write NaN as null.
+        json.dumps(value.model_dump(), allow_nan=False, skipkeys=True, default=id)
+        return value.model_dump(mode="json", by_alias=True)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, date | time | timedelta | Decimal | UUID | Enum):
+        return to_jsonable_python(value)
+    raise TypeError(f"JSON has no {type(value).__name__}")
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_simplify)
+
+
+def write_json(value: object, what: str) -> str:
+    """Raises `NotJsonError`, which calls the value `what`."""
+    try:
+        text = _ENCODER.encode(value)
+        if not text.isascii():
+            text.encode()  # Refuses half of a surrogate pair.
+    except (TypeError, ValueError, RecursionError) as error:
+        raise NotJsonError(f"{what} is not JSON: {error}") from error
+    return text
+
+
+def read_object(text: str) -> dict[str, Any]:
+    value: dict[str, Any] = from_json(text or "{}")
+    return value
+
+
+def write_text(text: object) -> str:
+    """Text for people, with what UTF-8 cannot carry escaped."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
+def write_span(span: Span | None) -> timedelta | None:
+    return span if span is None or isinstance(span, timedelta) else timedelta(seconds=span)
+
+
+def write_time(moment: datetime | None) -> datetime | None:
+    """Reads a naive time as local, like the rest of Python and unlike protobuf."""
+    return moment and moment.astimezone(UTC)

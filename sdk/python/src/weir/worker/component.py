@@ -1,0 +1,201 @@
+"""Runs one task to its outcome. Knows nothing of connections."""
+
+import asyncio
+import contextvars
+import functools
+import inspect
+import logging
+import traceback
+import uuid
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from weir._values import NotJsonError, Span, read_object, write_json, write_span
+from weir.models import Failure, Outcome
+from weir.outcomes import Block, Fail, write_outcome
+from weir.v1 import common_pb2, workers_pb2
+from weir.worker.context import INVALID_OUTCOME, Context
+from weir.worker.signature import Signature
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Hook = TypeVar("Hook", bound=Callable[[Context], object])
+SuccessHook = TypeVar("SuccessHook", bound=Callable[[Context, dict[str, Any]], object])
+FailureHook = TypeVar("FailureHook", bound=Callable[[Context, Failure], object])
+
+_log = logging.getLogger("weir.worker")
+
+
+class _Step:
+    """A user's function: awaited if it is async, and otherwise run on a thread."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._is_async = inspect.iscoroutinefunction(function)
+
+    async def __call__(self, threads: Executor | None, /, *args: object, **kwargs: object) -> object:
+        if self._is_async:
+            return await self._function(*args, **kwargs)
+        work = functools.partial(contextvars.copy_context().run, self._call, args, kwargs)
+        value = await asyncio.get_running_loop().run_in_executor(threads, work)
+        # A lambda or a plain decorator may hide an async function.
+        return await value if inspect.isawaitable(value) else value
+
+    def _call(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+        try:
+            return self._function(*args, **kwargs)
+        except StopIteration as error:
+            # A future cannot hold this one, and would never complete.
+            raise RuntimeError("the function raised StopIteration") from error
+
+
+class Component(Generic[P, R]):
+    """A function that pipelines call by name, with its registration and hooks. Made by `component`.
+
+    An attempt runs the `before` hooks, the function, the `on_success` or `on_failure` hooks, and the
+    `after` hooks, each kind in the order in which they were added. Calling it calls the bare function.
+    """
+
+    def __init__(self, function: Callable[P, R], registration: workers_pb2.Registration) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._body = _Step(function)
+        self._signature = Signature(function)
+        self._before: list[_Step] = []
+        self._on_success: list[_Step] = []
+        self._on_failure: list[_Step] = []
+        self._after: list[_Step] = []
+        self.registration = workers_pb2.Registration(
+            description=inspect.getdoc(function),
+            inputs=self._signature.inputs,
+            outputs=self._signature.outputs,
+        )
+        self.registration.MergeFrom(registration)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._function(*args, **kwargs)
+
+    def before(self, hook: Hook) -> Hook:
+        """Runs first. If it raises, that is the attempt's outcome, and the function is not called."""
+        self._before.append(_Step(hook))
+        return hook
+
+    def on_success(self, hook: SuccessHook) -> SuccessHook:
+        """Sees the output of an attempt that succeeded."""
+        self._on_success.append(_Step(hook))
+        return hook
+
+    def on_failure(self, hook: FailureHook) -> FailureHook:
+        """Sees the error of an attempt that failed."""
+        self._on_failure.append(_Step(hook))
+        return hook
+
+    def after(self, hook: Hook) -> Hook:
+        """Runs last, whether the attempt succeeded, failed or blocked."""
+        self._after.append(_Step(hook))
+        return hook
+
+    async def run(
+        self,
+        params: object = None,
+        *,
+        vars: Mapping[str, object] | None = None,
+        env: Mapping[str, object] | None = None,
+    ) -> Outcome:
+        """Makes one attempt with no server, for unit tests."""
+        task = workers_pb2.Task(
+            run_id=str(uuid.uuid4()),
+            pipeline="test",
+            task="test",
+            component=self.registration.name,
+            attempt=1,
+            delivery=1,
+            idempotency_key=str(uuid.uuid4()),
+            params_json=write_json(params or {}, "`params`"),
+            vars_json=write_json(vars or {}, "`vars`"),
+            env_json=write_json(env or {}, "`env`"),
+        )
+        return Outcome.from_message(await self._attempt(Context(task), None))
+
+    async def _attempt(self, context: Context, threads: Executor | None) -> common_pb2.Outcome:
+        try:
+            outcome = _write(await self._work(context, threads))
+        except BaseException as error:  # noqa: BLE001
+            outcome = write_outcome(Fail("error", _record(context, "the component raised", error)))
+
+        if self._on_success and outcome.status == "success":
+            await _notify(self._on_success, threads, context, read_object(outcome.output_json))
+        if self._on_failure and outcome.status == "failure":
+            await _notify(self._on_failure, threads, context, Failure.from_message(outcome.error))
+        if self._after:
+            await _notify(self._after, threads, context)
+        context._complete(outcome)
+        return outcome
+
+    async def _work(self, context: Context, threads: Executor | None) -> object:
+        """The output, or the `Fail` or `Block` that was raised."""
+        try:
+            for hook in self._before:
+                await hook(threads, context)
+                _stop_if_cancelled(context)
+            arguments = self._signature.arguments(context._message.params_json, context)
+            return await self._body(threads, **arguments)
+        except (Fail, Block) as halt:
+            return halt
+
+
+def component(
+    name: str, *, description: str | None = None, timeout: Span | None = None, vars: bool = False
+) -> Callable[[Callable[P, R]], Component[P, R]]:
+    """Makes a function, sync or async, the component `Name` or `namespace/Name`.
+
+    `description` defaults to the docstring. `timeout` is for tasks that set none. `vars` has each task
+    carry all that it can look up, for `Context.vars`.
+    """
+    if not isinstance(name, str):
+        raise TypeError('a component needs a name, as in @component("payments/Charge")')
+    registration = workers_pb2.Registration(
+        name=name, description=description, timeout=write_span(timeout), vars=vars
+    )
+    return lambda function: Component(function, registration)
+
+
+def _write(ending: object) -> common_pb2.Outcome:
+    try:
+        return write_outcome(ending)
+    except NotJsonError as error:
+        return write_outcome(Fail(INVALID_OUTCOME, str(error)))
+
+
+async def _notify(hooks: list[_Step], threads: Executor | None, context: Context, *args: object) -> None:
+    """The work is done by now, so a hook that raises is logged and changes no outcome."""
+    for hook in hooks:
+        _stop_if_cancelled(context)
+        try:
+            await hook(threads, context, *args)
+        except BaseException as error:  # noqa: BLE001
+            _record(context, "a hook raised", error)
+
+
+def _stop_if_cancelled(context: Context) -> None:
+    """Stops even an attempt whose function swallowed its cancellation."""
+    if context.cancellation.is_set():
+        raise asyncio.CancelledError
+
+
+def _record(context: Context, what: str, error: BaseException) -> str:
+    """Logs an exception from a user's code and sums it up, unless it means that the attempt must stop.
+
+    `sys.exit`, or the cancellation of something that the code awaited, fails the attempt like any other.
+    """
+    task = asyncio.current_task()
+    if isinstance(error, KeyboardInterrupt | GeneratorExit):
+        raise error
+    if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+        context.cancellation.set()
+    _stop_if_cancelled(context)
+    message = context._message
+    _log.error("%s, in task %s of run %s", what, message.task, message.run_id, exc_info=error)
+    context.log(f"{what}:\n{''.join(traceback.format_exception(error)).rstrip()}", "error")
+    return "".join(traceback.format_exception_only(error)).rstrip()
