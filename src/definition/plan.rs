@@ -312,6 +312,13 @@ pub struct Transition {
     pub on_error: Vec<(Pattern, StateIndex)>,
 }
 
+impl Transition {
+    /// The events that take it.
+    pub fn pattern(&self) -> Option<&Pattern> {
+        if let Trigger::Event(pattern) = &self.trigger { Some(pattern) } else { None }
+    }
+}
+
 #[derive(Debug)]
 pub enum Trigger {
     Event(Pattern),

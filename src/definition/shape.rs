@@ -69,11 +69,21 @@ fn difference((old, step): (&Plan, &Step), (new, counterpart): (&Plan, &Step)) -
             let state = unmatched_state(old, new).or_else(|| unmatched_state(new, old))?;
             Some(format!("differs in the state `{state}`"))
         }
+        (Body::Loop { until: old, .. }, Body::Loop { until: new, .. }) if old.is_some() != new.is_some() => {
+            Some("loops over `Items` in only one of the versions".to_owned())
+        }
+        (old, new) if discriminant(old) != discriminant(new) && (is_gate(old) || is_gate(new)) => {
+            Some("reads its dependencies differently".to_owned())
+        }
         (old, new) if discriminant(old) != discriminant(new) && (holds_steps(old) || holds_steps(new)) => {
             Some("nests differently".to_owned())
         }
         _ => None,
     }
+}
+
+fn is_gate(body: &Body) -> bool {
+    matches!(body, Body::Any | Body::Not)
 }
 
 fn holds_steps(body: &Body) -> bool {

@@ -15,6 +15,8 @@ mod names;
 pub mod sandbox;
 mod state;
 mod step;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use std::sync::Arc;

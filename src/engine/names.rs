@@ -2,6 +2,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use serde_json::json;
+use xxhash_rust::xxh3::xxh3_128;
+
 use super::{fact::FrameId, state::Run};
 use crate::{
     definition::{Body, Role},
@@ -40,7 +43,7 @@ impl Dice {
     }
 
     pub fn roll(&self) -> u128 {
-        xxhash_rust::xxh3::xxh3_128(&self.0.fetch_add(1, Ordering::Relaxed).to_be_bytes())
+        xxh3_128(&self.0.fetch_add(1, Ordering::Relaxed).to_be_bytes())
     }
 }
 
@@ -188,7 +191,7 @@ impl Scope for Names<'_> {
             let ending = run[frame.scope].ending.as_deref();
             let status = ending.map_or(TaskStatus::Running, |ending| ending.status);
             about.insert("status".into(), <&str>::from(status).into());
-            about.insert("error".into(), serde_json::json!(ending.and_then(|ending| ending.error.as_ref())));
+            about.insert("error".into(), json!(ending.and_then(|ending| ending.error.as_ref())));
         }
         about
     }

@@ -5,12 +5,12 @@ use std::{collections::HashSet, mem, sync::Arc};
 use super::{Delivery, Inner, Link, LockState, Mail, Phase, Run};
 use crate::{
     definition::{Body, Role, StateKind},
-    engine::fact::{Block, Ending, Fact, FrameId, LogError, Writes},
-    model::{Data, Name, TaskLog, TaskStatus, Time, Value, json::Weight},
+    engine::fact::{Block, Ending, Fact, FrameId, Writes},
+    model::{Data, Name, TaskLog, Time, Value, json::Weight},
 };
 
 impl Run {
-    pub(in crate::engine) fn apply(&mut self, fact: Fact) -> Result<(), LogError> {
+    pub(in crate::engine) fn apply(&mut self, fact: Fact) {
         self.note(&fact);
         match fact {
             Fact::At(micros) => self.now = Time::from_micros(micros),
@@ -18,14 +18,14 @@ impl Run {
                 (self.origin, self.created_at) = (*origin, self.now);
                 self.open_root();
             }
-            Fact::Opened(parent, place) => self.open(parent, place)?,
+            Fact::Opened(parent, place) => self.open(parent, place),
             Fact::Started(id, params) => {
                 let now = self.now;
                 let frame = &mut self[id];
                 (frame.params, frame.tries) = (params, 0);
                 frame.starts += 1;
                 frame.started_at.get_or_insert(now);
-                if frame.is_call() {
+                if !frame.nests() {
                     // Its hooks start over.
                     frame.children.clear();
                 }
@@ -62,15 +62,12 @@ impl Run {
 
             Fact::Wrote(id, writes) => self.write(id, writes),
             Fact::RolledBack(id) => {
-                if let Inner::Snapshot(workbench) = mem::take(&mut self[id].inner) {
-                    self.replace_workbench(id, workbench);
+                if let Inner::Snapshot(workbench) = &self[id].inner {
+                    self.replace_workbench(id, workbench.clone());
                 }
                 self.mark_undone(id);
             }
-            Fact::Owed(id, params) => {
-                self.debts.insert(self[id].end_order, id);
-                self.undo_params.extend(params.map(|params| (id, params)));
-            }
+            Fact::Owed(id, params) => self.owe(id, params),
             Fact::Reworded(id) => _ = self.undo_params.remove(&id),
 
             Fact::Judged { gate, source, met } => {
@@ -95,24 +92,24 @@ impl Run {
                 self.inbox.push_back(Mail { event, data });
                 self.mail_to_sort = true;
             }
-            Fact::Taken(position) | Fact::Dropped(position) => _ = self.inbox.remove(position),
+            Fact::Taken(position) | Fact::Dropped(position) => {
+                self.inbox.remove(position);
+                self.mail_to_sort = !self.inbox.is_empty();
+            }
             Fact::Forced { by } => self.forced_by = Some(by),
             Fact::Abandoned(paths) => self.abandoned.extend(paths),
-            Fact::Moved(_) => {
-                let program = self
-                    .moves
-                    .pop_front()
-                    .ok_or(LogError::Misfit("it moves to a version that is not there"))?;
-                self.relink(program);
-            }
+            Fact::Moved(_) => self.relink(),
             Fact::Ticketed => {
                 self.lock = LockState::Queued { turn: self.lock.turn() + 1, since: self.now };
                 self.stalled = false;
             }
-            Fact::Locked => self.lock = LockState::Held { turn: self.lock.turn() },
+            Fact::Locked => {
+                self.lock = LockState::Held { turn: self.lock.turn() };
+                self.shelf_to_check = true;
+            }
             Fact::Unlocked => self.lock = LockState::Free { turn: self.lock.turn() },
         }
-        Ok(())
+        self.skip_unwanted_entries();
     }
 
     fn set_timed_phase(&mut self, id: FrameId, phase: Phase, deadline: Option<Time>) {
@@ -177,47 +174,8 @@ impl Run {
             }
             (Role::Undo, _, Some(task)) => self.end_undo(task, id),
             (Role::Finally, ..) => self.forgive_debts_within(id),
-            (_, Link::Listener(listener, _), _) => {
-                if let Some(ear) = self.ears.get_mut(listener as usize) {
-                    ear.call = None;
-                }
-                self.shelf_to_check = true;
-            }
+            (_, Link::Listener(listener, _), _) => self.end_listener_call(listener, id),
             _ => {}
-        }
-    }
-
-    fn end_undo(&mut self, task: FrameId, undo: FrameId) {
-        self.forgive_debts_within(undo);
-        match self[undo].status() {
-            // It was abandoned, and is owed again should the run be retried.
-            TaskStatus::Cancelled => _ = self.debts.insert(self[task].end_order, task),
-            TaskStatus::Success => {
-                self.spent_keys.insert(self[task].key);
-                self.mark_undone(task);
-            }
-            _ => {}
-        }
-    }
-
-    /// Work done while cleaning up is not itself undone.
-    fn forgive_debts_within(&mut self, id: FrameId) {
-        let within: Vec<_> = self.debts_within(id).map(|task| self[task].end_order).collect();
-        for order in within {
-            self.debts.remove(&order);
-        }
-    }
-
-    /// The tasks below a frame that can be undone, the last to finish first.
-    pub(in crate::engine) fn debts_within(&self, id: FrameId) -> impl Iterator<Item = FrameId> {
-        let since_it_opened = self.debts.range(self[id].opened_after..).rev().map(|(_, &task)| task);
-        since_it_opened.filter(move |&task| task != id && self.is_within(task, id))
-    }
-
-    fn mark_undone(&mut self, id: FrameId) {
-        self[id].undone = true;
-        for above in self.lineage(id).collect::<Vec<_>>() {
-            self[above].tainted = true;
         }
     }
 
@@ -270,6 +228,7 @@ impl Run {
 
     fn discard(&mut self, id: FrameId, children: &[FrameId]) {
         for &child in children {
+            self.for_subtree(child, Self::keep_debt);
             self.retire(child);
         }
         let mut kept = mem::take(&mut self[id].children);
@@ -284,22 +243,16 @@ impl Run {
 
     fn reopen(&mut self, id: FrameId) {
         self.forget_output(id);
-        let arrival = match &self[id].inner {
-            Inner::Machine(position) => {
-                position.arrival.clone().filter(|(visit, _)| self[*visit].step.role == Role::FlowTask)
-            }
-            _ => None,
-        };
-        let arrival = arrival.map(|(visit, previous)| (self[visit].link, previous));
+        let repeated = self.visit_to_repeat(id).map(|visit| self[visit].link);
         let frame = &mut self[id];
         (frame.ending, frame.tainted, frame.tries) = (None, false, 0);
         match &mut frame.inner {
             Inner::Pipeline(pipeline) => self.data_bytes += pipeline.workbench_bytes,
             Inner::Machine(position) => {
-                position.visit = None;
+                (position.visit, position.lapsed) = (None, None);
                 // A flow repeats its last arrival, under the same number and so the same key.
-                if let Some((Link::Visit(number), previous)) = arrival {
-                    (position.visits, position.previous) = (number, previous);
+                if let (Some(Link::Visit(number)), Some((_, previous))) = (repeated, &position.arrival) {
+                    (position.visits, position.previous) = (number, previous.clone());
                 }
             }
             _ => {}

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, mem};
 
-use super::{Delivery, Graph, Inner, Link, Passes, Phase, Run};
+use super::{Delivery, Frame, Graph, Inner, Link, Passes, Phase, Run};
 use crate::{
     builtins::LoopParams,
     definition::{Body, Role},
@@ -29,6 +29,7 @@ impl Run {
         let has_work = matches!(new, Phase::Init | Phase::Preparing | Phase::Active | Phase::Closing);
         let only_delivery = calling == 0 && matches!(new, Phase::Calling(_));
         let offered = *new == Phase::Calling(Delivery::Offered);
+        let shelved = change(|phase| *phase == Phase::Calling(Delivery::Shelved));
 
         if let Some(at) = frame.wake_at() {
             self.timers.push(Reverse((at, id)));
@@ -36,11 +37,14 @@ impl Run {
         if offered {
             self.unsent.push(id);
         }
-        match busy + blocked {
-            1 => _ = self.waiting.insert(id),
-            -1 => _ = self.waiting.remove(&id),
-            _ => {}
+        for (set, change) in [(&mut self.waiting, busy + blocked), (&mut self.shelf, shelved)] {
+            match change {
+                1 => _ = set.insert(id),
+                -1 => _ = set.remove(&id),
+                _ => {}
+            }
         }
+        self.calls_open = self.calls_open.wrapping_add_signed(calling as isize);
         if only_delivery || self[id].is_listener() {
             return;
         }
@@ -89,6 +93,32 @@ impl Run {
     pub(in crate::engine) fn ask_review(&mut self, id: FrameId) {
         if !mem::replace(&mut self[id].under_review, true) {
             self.reviews.push(id);
+        }
+    }
+
+    /// A replay notes all the work that the run ever had. This keeps what may still be left of it.
+    pub(super) fn drop_finished_work(&mut self) {
+        self.unsent.clear();
+        for id in self.frame_ids() {
+            if let Inner::Pipeline(pipeline) = &mut self[id].inner {
+                let mut queue = mem::take(&mut pipeline.slot_queue);
+                queue.retain(|&call| self[call].phase == Phase::Queued);
+                self[id].pipeline_mut().slot_queue = queue;
+            }
+        }
+        let is_left = |frame: &Frame| !frame.has_ended() || frame.live > 0 || frame.busy > 0;
+        let (agenda, reviews) = (mem::take(&mut self.agenda), mem::take(&mut self.reviews));
+        for id in agenda {
+            self[id].on_agenda = false;
+            if is_left(&self[id]) {
+                self.wake(id);
+            }
+        }
+        for id in reviews {
+            self[id].under_review = false;
+            if is_left(&self[id]) {
+                self.ask_review(id);
+            }
         }
     }
 
@@ -201,7 +231,7 @@ impl Run {
         });
     }
 
-    fn for_subtree(&mut self, id: FrameId, mut visit: impl FnMut(&mut Self, FrameId)) {
+    pub(super) fn for_subtree(&mut self, id: FrameId, mut visit: impl FnMut(&mut Self, FrameId)) {
         let mut pending = vec![id];
         while let Some(id) = pending.pop() {
             visit(self, id);

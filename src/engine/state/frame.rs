@@ -8,9 +8,9 @@ use std::{
 
 use crate::{
     definition::{Body, Plan, Role, Slot, Step},
-    engine::fact::{Block, Ending, FrameId, Stage},
+    engine::fact::{Block, Ending, FrameId, Severity, Stage},
     expr::Rendered,
-    model::{Data, Failure, Name, TaskStatus, Time, Value},
+    model::{Data, Failure, Name, TaskStatus, Time, Value, json},
 };
 
 /// A step, with the plan that its slots refer to.
@@ -182,14 +182,14 @@ pub struct Graph {
     pub fatal: Option<FrameId>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Gate {
     pub judged: HashSet<FrameId>,
     /// The sources whose edges are met, earliest first.
     pub met: Vec<FrameId>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Passes {
     pub by_index: Vec<Option<FrameId>>,
     /// The lowest index that has no pass.
@@ -200,7 +200,7 @@ pub struct Passes {
 }
 
 /// Where a state machine or a flow stands.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Position {
     pub state: Option<Name>,
     /// The last state that was not transient.
@@ -259,7 +259,7 @@ impl Frame {
             phase: Phase::Ended,
             since: Time::default(),
             deadline: None,
-            params: Rendered { values: crate::model::json::empty(), secrets: Vec::new() },
+            params: Rendered { values: json::empty(), secrets: Vec::new() },
             starts: 0,
             attempts: 0,
             tries: 0,
@@ -364,7 +364,7 @@ impl Frame {
     pub fn aborts(&self) -> bool {
         self.ended().is_some_and(|ending| {
             ending.status == TaskStatus::Failure
-                && (self.step.abort_if_error || ending.severity == crate::engine::fact::Severity::Fatal)
+                && (self.step.abort_if_error || ending.severity == Severity::Fatal)
         })
     }
 

@@ -6,7 +6,7 @@ use crate::{
     model::{Entry, EntryDetail, EntryKind, Failure, Name, TaskStatus, Time},
 };
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Mark {
     pub at: Time,
     pub kind: EntryKind,
@@ -17,7 +17,7 @@ pub struct Mark {
 }
 
 /// A flow may have a million entries, so the common ones avoid a whole [`EntryDetail`].
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 enum Extra {
     None,
     By(Name),

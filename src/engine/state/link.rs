@@ -6,8 +6,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Ear, Frame, Inner, Link, Phase, Pipeline, Run, StepRef};
 use crate::{
-    definition::{Body, Program, Role},
-    engine::fact::{FrameId, LogError, Place, Stage},
+    definition::{Body, Role},
+    engine::fact::{FrameId, Place, Stage},
     model::{Data, Name, json::Weight},
 };
 
@@ -21,7 +21,7 @@ impl Run {
         self.set_phase(FrameId::ROOT, self.origin.start_at.map_or(Phase::Init, Phase::Sleeping));
     }
 
-    pub(super) fn open(&mut self, parent: FrameId, place: Place) -> Result<(), LogError> {
+    pub(super) fn open(&mut self, parent: FrameId, place: Place) {
         let id = FrameId(self.frames.len() as u32);
         let (link, name, input) = match place {
             Place::Step(name) => (Link::Step, name, None),
@@ -30,8 +30,7 @@ impl Run {
             Place::Hook(stage, depth) => (Link::Hook(stage, depth), Name::default(), None),
             Place::Listener(listener, seq) => (Link::Listener(listener, seq), Name::default(), None),
         };
-        let step =
-            self.step_at(parent, link, &name).ok_or(LogError::Misfit("it opens a step that is not there"))?;
+        let step = self.step_at(parent, link, &name).expect("only facts that fit are applied");
         let key = self.key_for(parent, link, &step);
         let scope = if input.is_some() { id } else { self[parent].scope };
         let holder = (step.role != Role::Listener).then_some(parent);
@@ -44,7 +43,6 @@ impl Run {
         }
         self.register(parent, id);
         self.set_phase(id, Phase::Init);
-        Ok(())
     }
 
     /// Tells whatever keeps track of such frames.
@@ -68,10 +66,7 @@ impl Run {
             Link::Listener(listener, seq) => {
                 self.ears[listener as usize] = Ear { heard: seq as usize, call: Some(id) }
             }
-            Link::Step if self[id].step.role == Role::Undo => {
-                let order = self[parent].end_order;
-                self.debts.remove(&order);
-            }
+            Link::Step if self[id].step.role == Role::Undo => self.clear_debt(parent),
             _ => {}
         }
     }
@@ -140,13 +135,8 @@ impl Run {
             workbench: input.clone(),
             workbench_bytes,
             written: in_until_loop.then(HashSet::new),
-            env: input.clone(),
             input,
-            interceptors: Vec::new(),
-            latest: Vec::new(),
-            calls_in_flight: 0,
-            slot_queue: Default::default(),
-            graph: Default::default(),
+            ..Pipeline::default()
         }));
         self.inherit(id);
         self.recount_graph(id);
@@ -173,13 +163,13 @@ impl Run {
         pipeline.latest[plan.root] = Some(id);
     }
 
-    /// Moves the run to a program of the same shape. A frame whose step is gone keeps the old one.
-    pub(super) fn relink(&mut self, program: Arc<Program>) {
-        self.program = program;
+    /// Moves the run to its next program, which has the same shape.
+    pub(super) fn relink(&mut self) {
+        self.program = self.moves.pop_front().expect("only facts that fit are applied");
         let heard = self.history.len();
         self.ears.resize_with(self.plan().listeners.len(), || Ear { heard, call: None });
 
-        let ids = (0..self.frames.len() as u32).map(FrameId);
+        let ids = self.frame_ids();
         for id in ids.clone() {
             let frame = &self[id];
             let Some(step) =

@@ -8,10 +8,10 @@ use crate::{
     engine::{
         Call, Callee, Effect, Service,
         fact::{Ending, Fact, FrameId, Severity},
-        state::{Delivery, Phase},
+        state::{Delivery, Link, Phase},
     },
     expr::{Rendered, Scope, SecretHole},
-    model::{AttemptId, Data, Failure, Outcome, Registration, Task, codes, json, json::Weight},
+    model::{AttemptId, Data, Failure, Map, Outcome, Registration, Task, codes, json, json::Weight},
 };
 
 /// How often a call whose outcome was lost is repeated.
@@ -33,7 +33,7 @@ impl Stepper<'_> {
     /// run can be parked and still know that nobody has it.
     pub(super) fn send_calls(&mut self) {
         if mem::take(&mut self.run.shelf_to_check) {
-            for id in self.calls_in(Delivery::Shelved) {
+            for id in self.run.shelf.clone() {
                 if self.service(id) != Service::Unserved {
                     self.record(Fact::Offered(id, self.run[id].deadline));
                 }
@@ -65,11 +65,9 @@ impl Stepper<'_> {
         self.run.unsent = unsent;
     }
 
-    fn vars(&self, id: FrameId) -> json::Map {
+    fn vars(&self, id: FrameId) -> Map {
         match self.run[id].link {
-            crate::engine::state::Link::Listener(_, seq) => {
-                self.names(id).under(Some(&self.entry_for(seq)), None).vars()
-            }
+            Link::Listener(_, seq) => self.names(id).under(Some(&self.entry_for(seq)), None).vars(),
             _ => self.names(id).vars(),
         }
     }
@@ -92,7 +90,7 @@ impl Stepper<'_> {
     }
 
     fn service(&self, id: FrameId) -> Service {
-        if !self.run[id].is_listener() && self.run.awaits_listener() {
+        if self.run.holds_back(id) {
             return Service::Unserved;
         }
         self.cx.components.service(&self.callee(id))
@@ -105,7 +103,7 @@ impl Stepper<'_> {
         vars: Option<Data>,
     ) -> Option<Handed> {
         let (id, Delivery::Offered) = self.run.calling(attempt)? else { return None };
-        if registration.vars && vars.is_none() {
+        if self.run.holds_back(id) || (registration.vars && vars.is_none()) {
             self.record(Fact::Offered(id, self.run[id].deadline));
             return None;
         }

@@ -2,7 +2,7 @@
 
 use super::Stepper;
 use crate::{
-    definition::{Body, Role},
+    definition::{Body, Role, Slot},
     engine::{
         fact::{Ending, Fact, FrameId},
         state::Phase,
@@ -58,12 +58,17 @@ impl Stepper<'_> {
                 self.stop_children(id);
                 self.end(id, ending);
             }
-            // Left as it is, it might retry or block.
-            (Phase::Closing, Some(ending)) if frame.nests() && ending.status == TaskStatus::Failure => {
+            // Left as it is, it might retry, block or move its flow on.
+            (Phase::Closing, Some(ending))
+                if frame.nests()
+                    && (ending.status == TaskStatus::Failure || frame.step.role == Role::FlowTask) =>
+            {
                 self.record(Fact::Concluded(id, Box::new(cancelled)));
             }
             (Phase::Closing, _) => {}
-            (Phase::Init, _) if !frame.has_begun() && frame.step.role == Role::Task => {
+            (Phase::Init, _)
+                if !frame.has_begun() && matches!(frame.step.role, Role::Task | Role::RuleTask) =>
+            {
                 self.end(id, Ending::because(TaskStatus::Omitted, reason));
             }
             _ => {
@@ -122,15 +127,14 @@ impl Stepper<'_> {
             return false;
         }
         let plan = frame.step.plan.clone();
-        let is_left = |&&slot: &&usize| {
-            matches!(self.run.status_of(id, slot), TaskStatus::Init | TaskStatus::Cancelled)
-        };
-        let left: Vec<_> = plan.finally.iter().filter(is_left).copied().collect();
+        let is_left =
+            |&slot: &Slot| matches!(self.run.status_of(id, slot), TaskStatus::Init | TaskStatus::Cancelled);
+        let mut left = plan.finally.iter().copied().filter(is_left);
         if self.run.forced_by.is_some() {
-            self.abandon(left.iter().map(|&slot| self.run.path_in(id, &plan.steps[slot].name)).collect());
+            self.abandon(left.map(|slot| self.run.path_in(id, &plan.steps[slot].name)).collect());
             return false;
         }
-        left.first().map(|&slot| self.open_step(id, slot)).is_some()
+        left.next().map(|slot| self.open_step(id, slot)).is_some()
     }
 
     fn abandon(&mut self, paths: Vec<String>) {
@@ -142,12 +146,10 @@ impl Stepper<'_> {
     /// Gives up all cleaning up, that which is under way too.
     pub(super) fn force(&mut self, by: Name) {
         self.record(Fact::Forced { by });
-        let frames = (0..self.run.frames.len() as u32).map(FrameId);
-        for id in frames
-            .filter(|&id| matches!(self.run[id].step.role, Role::Undo | Role::Finally))
-            .collect::<Vec<_>>()
-        {
-            self.stop(id, "a forced cancel abandoned it");
+        for id in self.run.frame_ids() {
+            if matches!(self.run[id].step.role, Role::Undo | Role::Finally) {
+                self.stop(id, "it was abandoned");
+            }
         }
         self.run.ask_review(FrameId::ROOT);
     }

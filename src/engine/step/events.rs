@@ -1,29 +1,25 @@
 //! Events: which are accepted, and who takes them from the inbox.
 
-use super::Stepper;
+use std::cell::LazyCell;
+
+use indexmap::IndexSet;
+
+use super::{
+    Stepper,
+    receivers::{self, Receiver},
+};
 use crate::{
-    builtins::{LoopParams, PauseParams},
-    definition::{Body, Plan, Slot, StateKind, Transition, Trigger},
+    builtins::PauseParams,
+    definition::{Body, Slot},
     engine::{
         fact::{Ending, Fact, FrameId, Writes},
-        state::Run,
+        state::Mail,
     },
-    expr::{Pattern, Schema},
-    model::{Code, Data, Error, Event, Map, Name, Result, json},
+    model::{Code, Error, Event, Map, Name, Result},
 };
 
 /// The most events that a run keeps.
 const INBOX: usize = 1000;
-
-/// Something that could take an event, now or later.
-enum Receiver<'a> {
-    /// A `Pause`. With no name, its `Event` is yet to be computed.
-    Pause { event: Option<String>, schema: Option<&'a Schema> },
-    /// A machine between events.
-    Awaiting(FrameId),
-    /// A transition of a machine that is busy or not reached yet.
-    Transition(&'a Pattern),
-}
 
 /// Why an event is not taken.
 enum Misfit {
@@ -31,115 +27,23 @@ enum Misfit {
     Data(String),
 }
 
-fn pattern(transition: &Transition) -> Option<&Pattern> {
-    if let Trigger::Event(pattern) = &transition.trigger { Some(pattern) } else { None }
-}
-
-impl Run {
-    /// The event patterns of the state that a machine waits in, each once.
-    pub(in crate::engine) fn events_awaited(&self, id: FrameId) -> Vec<String> {
-        let patterns =
-            self.transitions(id).iter().filter_map(pattern).map(|pattern| pattern.source().to_owned());
-        patterns.collect::<indexmap::IndexSet<_>>().into_iter().collect()
-    }
-
-    /// Collects the receivers at or below a step. With no frame, the step is not reached yet.
-    fn receivers<'a>(
-        &'a self,
-        plan: &'a Plan,
-        slot: Slot,
-        id: Option<FrameId>,
-        found: &mut Vec<Receiver<'a>>,
-    ) {
-        let (step, frame) = (&plan.steps[slot], id.map(|id| &self[id]));
-        if frame.is_some_and(|frame| frame.phase.is_decided()) {
-            return;
-        }
-        let current = |slot| id.and_then(|id| self.latest(id, slot));
-        match &step.body {
-            Body::Pause { schema } => {
-                let event = match frame.filter(|frame| frame.starts > 0) {
-                    Some(frame) => PauseParams::read(&frame.params.values)
-                        .ok()
-                        .and_then(|pause| pause.event)
-                        .map(|event| Some(event.into())),
-                    None => step
-                        .params
-                        .get("Event")
-                        .map(|event| event.constant().map(|name| json::as_text(&name).into())),
-                };
-                found.extend(event.map(|event| Receiver::Pause { event, schema: schema.as_ref() }));
-            }
-            Body::Graph(slots) => {
-                slots.iter().for_each(|&slot| self.receivers(plan, slot, current(slot), found))
-            }
-            Body::Sequence(node) => {
-                node.steps.iter().for_each(|&slot| self.receivers(plan, slot, current(slot), found))
-            }
-            Body::Sub(nested) | Body::Loop { pipeline: nested, .. } => {
-                let nested = self.program.resolve(nested);
-                let children = frame.map_or(&[][..], |frame| &frame.children);
-                let live = children
-                    .iter()
-                    .rev()
-                    .filter(|&&child| !self[child].has_ended())
-                    .take(frame.map_or(0, |frame| frame.live as usize));
-                live.for_each(|&child| self.receivers(nested, nested.root, Some(child), found));
-                if id.is_none_or(|id| self.will_nest_more(id)) {
-                    self.receivers(nested, nested.root, None, found);
-                }
-            }
-            Body::Machine(_) if frame.is_some_and(|frame| frame.is_awaiting()) => {
-                found.extend(id.map(Receiver::Awaiting))
-            }
-            Body::Machine(machine) => {
-                if let Some(visit) = frame.and_then(|frame| frame.position().visit) {
-                    self.receivers(plan, self[visit].step.slot, Some(visit), found);
-                }
-                for state in &machine.states {
-                    match &state.kind {
-                        StateKind::Await(transitions) => {
-                            found.extend(transitions.iter().filter_map(pattern).map(Receiver::Transition));
-                            transitions
-                                .iter()
-                                .for_each(|transition| self.receivers(plan, transition.body, None, found));
-                        }
-                        StateKind::Node(node) => self.receivers(plan, node.task, None, found),
-                        StateKind::End { .. } => {}
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// Whether a `SubPipeline` or a `Loop` has a nested pipeline still to start.
-    fn will_nest_more(&self, id: FrameId) -> bool {
-        let frame = &self[id];
-        match (&frame.step.body, LoopParams::read(&frame.params.values)) {
-            _ if frame.live == 0 => true,
-            (Body::Loop { .. }, Ok(params)) => {
-                params.items.is_none_or(|items| frame.passes().next < items.len())
-            }
-            _ => false,
-        }
-    }
-
-    fn all_receivers(&self) -> Vec<Receiver<'_>> {
-        let mut found = Vec::new();
-        self.receivers(self.plan(), self.plan().root, Some(FrameId::ROOT), &mut found);
-        found
-    }
+/// What becomes of an event in the inbox.
+enum Sorted {
+    ToPause(FrameId),
+    /// With the body of the transition that it takes.
+    ToMachine(FrameId, Slot),
+    Dropped,
 }
 
 impl Stepper<'_> {
     pub(super) fn receive(&mut self, Event { event, data }: Event, by: Name) -> Result<()> {
         self.require_unfinished()?;
-        if self.run.inbox.len() >= INBOX {
+        let mail = Mail { event, data };
+        if self.run.inbox.len() >= INBOX && !self.is_taken_at_once(&mail) {
             return Err(Code::LimitExceeded
                 .because(format!("the run already keeps {INBOX} events, which is the limit")));
         }
-        let receivers = self.run.all_receivers();
+        let (Mail { event, data }, receivers) = (mail, receivers::of(self.run));
         match self.acceptance(&receivers, &event, &data) {
             Ok(()) => {}
             Err(Misfit::Data(misfit)) => return Err(Code::InvalidInput.because(misfit)),
@@ -160,6 +64,14 @@ impl Stepper<'_> {
         Ok(())
     }
 
+    fn is_taken_at_once(&self, mail: &Mail) -> bool {
+        !self.run.mail_to_sort && self.waiters().any(|waiter| self.offer_mail(waiter, mail).is_some())
+    }
+
+    fn waiters(&self) -> impl Iterator<Item = FrameId> {
+        self.run.waiting.iter().copied().filter(|&id| self.run[id].is_pausing() || self.run[id].is_awaiting())
+    }
+
     fn acceptance(&self, receivers: &[Receiver], event: &str, data: &Map) -> Result<(), Misfit> {
         let mut misfit = Misfit::NotAwaited;
         for receiver in receivers {
@@ -167,12 +79,6 @@ impl Stepper<'_> {
                 Receiver::Pause { event: Some(awaited), .. } if awaited != event => Err(Misfit::NotAwaited),
                 Receiver::Pause { schema, .. } => {
                     schema.map_or(Ok(()), |schema| schema.check(data).map_err(Misfit::Data))
-                }
-                // Events that are already waiting will have moved it on.
-                Receiver::Awaiting(_)
-                    if self.run.mail_to_sort && !self.run.inbox.is_empty() && !self.run.stalled =>
-                {
-                    Ok(())
                 }
                 Receiver::Awaiting(machine) => self.transition_for(*machine, event, data).map(drop),
                 Receiver::Transition(pattern) => {
@@ -194,7 +100,7 @@ impl Stepper<'_> {
             Receiver::Awaiting(machine) => self.run.events_awaited(*machine),
             Receiver::Transition(pattern) => vec![pattern.source().to_owned()],
         });
-        each.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+        each.collect::<IndexSet<_>>().into_iter().collect()
     }
 
     fn transition_for(&self, machine: FrameId, event: &str, data: &Map) -> Result<Slot, Misfit> {
@@ -202,60 +108,56 @@ impl Stepper<'_> {
             .run
             .transitions(machine)
             .iter()
-            .filter(|each| pattern(each).is_some_and(|pattern| pattern.matches(event)));
+            .filter(|each| each.pattern().is_some_and(|pattern| pattern.matches(event)));
         match self.first_that_holds(machine, matching, Some(data)) {
             Ok(body) => body.ok_or(Misfit::NotAwaited),
             Err(failure) => Err(Misfit::Data(failure.message)),
         }
     }
 
-    /// Gives the oldest event that can be taken to whoever has waited longest for it. When there is
-    /// none, drops those that a machine has no use for.
+    /// Deals with one event of the inbox, if any can be dealt with.
     pub(super) fn sort_mail(&mut self) {
+        self.run.mail_to_sort = false;
+        let Some((position, sorted)) = self.next_mail() else { return };
+        let data = self.run.inbox[position].data.clone();
+        match sorted {
+            Sorted::ToPause(pause) => {
+                self.record(Fact::Taken(position));
+                self.conclude(pause, Ending::success(Some(data)));
+            }
+            Sorted::ToMachine(machine, body) => {
+                self.record(Fact::Taken(position));
+                self.merge(machine, &data);
+                self.visit(machine, body);
+            }
+            Sorted::Dropped => self.record(Fact::Dropped(position)),
+        }
+    }
+
+    /// The oldest event that can be taken, by whoever has waited longest for it, or whose turn with a
+    /// machine has come and that nothing has a use for.
+    fn next_mail(&self) -> Option<(usize, Sorted)> {
         let run = &*self.run;
-        let mut waiters: Vec<_> =
-            run.waiting.iter().copied().filter(|&id| run[id].is_pausing() || run[id].is_awaiting()).collect();
+        let mut waiters: Vec<_> = self.waiters().collect();
         waiters.sort_by_key(|&id| run[id].since);
         let machine_waits = waiters.iter().any(|&id| run[id].is_awaiting());
-
-        for position in 0..self.run.inbox.len() {
-            let (event, data) =
-                (self.run.inbox[position].event.clone(), self.run.inbox[position].data.clone());
-            if waiters.iter().any(|&waiter| self.deliver(waiter, position, &event, &data)) {
-                return;
-            }
-            self.run.mail_to_sort = false;
-            if machine_waits && self.acceptance(&self.run.all_receivers(), &event, &data).is_err() {
-                self.run.mail_to_sort = true;
-                return self.record(Fact::Dropped(position));
-            }
-        }
-        self.run.mail_to_sort = false;
+        let receivers = LazyCell::new(|| receivers::of(run));
+        run.inbox.iter().enumerate().find_map(|(position, mail)| {
+            let is_useless =
+                || machine_waits && self.acceptance(&receivers, &mail.event, &mail.data).is_err();
+            let taken = waiters.iter().find_map(|&waiter| self.offer_mail(waiter, mail));
+            Some((position, taken.or_else(|| is_useless().then_some(Sorted::Dropped))?))
+        })
     }
 
-    /// Has a waiter take the event at `position`, if it can.
-    fn deliver(&mut self, waiter: FrameId, position: usize, event: &str, data: &Data) -> bool {
+    fn offer_mail(&self, waiter: FrameId, Mail { event, data }: &Mail) -> Option<Sorted> {
         let frame = &self.run[waiter];
         if frame.is_awaiting() {
-            let Ok(body) = self.transition_for(waiter, event, data) else { return false };
-            self.take_mail(position);
-            self.merge(waiter, data);
-            self.visit(waiter, body);
-            return true;
+            return self.transition_for(waiter, event, data).ok().map(|body| Sorted::ToMachine(waiter, body));
         }
-        let awaited =
-            PauseParams::read(&frame.params.values).is_ok_and(|pause| pause.event.as_deref() == Some(event));
-        if !awaited || self.check_pause_data(waiter, data).is_err() {
-            return false;
-        }
-        self.take_mail(position);
-        self.conclude(waiter, Ending::success(Some(data.clone())));
-        true
-    }
-
-    fn take_mail(&mut self, position: usize) {
-        self.record(Fact::Taken(position));
-        self.run.mail_to_sort = !self.run.inbox.is_empty();
+        let awaited = PauseParams::read(&frame.params.values).ok()?.event?;
+        (awaited == event.as_str() && self.check_pause_data(waiter, data).is_ok())
+            .then_some(Sorted::ToPause(waiter))
     }
 
     pub(super) fn check_pause_data(&self, id: FrameId, data: &Map) -> Result<()> {

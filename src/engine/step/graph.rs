@@ -1,20 +1,14 @@
-//! How a DAG runs: edges, `@any` and `@not`, and when the graph is done.
-
-use std::sync::Arc;
-
-use serde_json::json;
+//! How a DAG runs: which edges are met, and when the graph is done.
 
 use super::{Stepper, blame};
 use crate::{
-    builtins::AnyParams,
-    definition::{Body, Edge, ResultSpec, Role},
+    definition::{Body, Edge, Role},
     engine::{
-        fact::{Ending, Fact, FrameId, Severity},
-        names::{Reach, Tasks},
+        fact::{Ending, FrameId},
+        names::Reach,
         state::Phase,
     },
-    expr::Scope,
-    model::{Failure, Map, TaskStatus, Value},
+    model::{Failure, TaskStatus},
 };
 
 impl Stepper<'_> {
@@ -45,55 +39,6 @@ impl Stepper<'_> {
         }
     }
 
-    /// Fails a scope with the error of one of its children.
-    pub(super) fn fail_through(&mut self, id: FrameId, child: FrameId) {
-        let failed = &self.run[child];
-        let mut error =
-            failed.error().cloned().unwrap_or_else(|| Failure::new(crate::model::codes::ERROR, ""));
-        if failed.step.role.is_task() {
-            error.task = Some(self.run.path(child));
-        }
-        let fatal = failed.aborts() && !self.run[id].is_pipeline();
-        self.conclude(id, Ending::failure(error, if fatal { Severity::Fatal } else { Severity::Ordinary }));
-    }
-
-    pub(super) fn succeed_pipeline(&mut self, id: FrameId) {
-        match self.result(id) {
-            Ok(result) => self.conclude(id, Ending::success(Some(result))),
-            Err(failure) => self.fail_for_good(id, failure),
-        }
-    }
-
-    fn result(&self, id: FrameId) -> Result<Arc<Map>, Failure> {
-        let (frame, names) = (&self.run[id], self.names(id).reaching(Reach::Result));
-        let result = match (&frame.step.plan.result, &frame.pipeline().written) {
-            (ResultSpec::Computed(params), _) => params.render(&names)?.values,
-            (ResultSpec::Keys(keys), None) => Arc::new(
-                keys.iter().filter_map(|key| Some((key.clone(), names.lookup(key)?.clone()))).collect(),
-            ),
-            // The workbench of a pass of an `Until` loop holds the last result, which must not be taken for this one.
-            (ResultSpec::Keys(keys), Some(written)) => {
-                let produced = |key: &String| {
-                    let among =
-                        |which| self.run.result_outputs(id, which).filter_map(|output| output.get(key));
-                    let on_workbench =
-                        || frame.pipeline().workbench.get(key).filter(|_| written.contains(key));
-                    among(Tasks::Last)
-                        .next()
-                        .or_else(on_workbench)
-                        .or_else(|| among(Tasks::Others).next_back())
-                };
-                Arc::new(
-                    keys.iter()
-                        .map(|key| (key.clone(), produced(key).cloned().unwrap_or(Value::Null)))
-                        .collect(),
-                )
-            }
-        };
-        self.check_size("the values of the result", &result, 0, false)?;
-        Ok(result)
-    }
-
     /// Why an ordinary task is omitted, if it is. Its sources have all passed, or one has not.
     pub(super) fn unmet_dependency(&self, id: FrameId) -> Result<Option<Ending>, Failure> {
         let frame = &self.run[id];
@@ -121,7 +66,7 @@ impl Stepper<'_> {
     }
 
     /// The earliest failure that keeps a task's edges from being met.
-    fn cause(&self, id: FrameId) -> Option<FrameId> {
+    pub(super) fn cause(&self, id: FrameId) -> Option<FrameId> {
         let causes = self.dead_sources(id).filter_map(|source| match self.run[source].ended()? {
             Ending { status: TaskStatus::Failure, .. } => Some(source),
             ending => ending.cause,
@@ -129,12 +74,12 @@ impl Stepper<'_> {
         causes.min_by_key(|&failure| self.run[failure].end_order)
     }
 
-    fn omission(&self, id: FrameId, reason: String) -> Ending {
+    pub(super) fn omission(&self, id: FrameId, reason: String) -> Ending {
         Ending { cause: self.cause(id), ..Ending::because(TaskStatus::Omitted, reason) }
     }
 
     /// Why the condition of an edge whose source has passed does not hold, if it does not.
-    fn unmet_condition(&self, id: FrameId, edge: &Edge) -> Result<Option<String>, Failure> {
+    pub(super) fn unmet_condition(&self, id: FrameId, edge: &Edge) -> Result<Option<String>, Failure> {
         let (Some(condition), Some(source)) = (&edge.condition, self.run.latest(id, edge.source)) else {
             return Ok(None);
         };
@@ -150,89 +95,5 @@ impl Stepper<'_> {
         Ok((!holds).then(|| {
             format!("the condition on its edge from {}: {}", source.step.name, condition.explain(&names))
         }))
-    }
-
-    fn judge_edge(&mut self, gate: FrameId, edge: &Edge) {
-        let Some(source) = self.run.latest(gate, edge.source) else { return };
-        if !self.run[source].has_ended() || self.run[gate].gate().judged.contains(&source) {
-            return;
-        }
-        let unmet = if self.run[source].passed() {
-            self.unmet_condition(gate, edge).map(|why| why.is_some())
-        } else {
-            Ok(true)
-        };
-        let decided = unmet.and_then(|unmet| {
-            self.record(Fact::Judged { gate, source, met: !unmet });
-            self.decide_gate(gate)
-        });
-        if let Err(failure) = decided {
-            self.fail_for_good(gate, failure);
-        }
-    }
-
-    fn decide_gate(&mut self, id: FrameId) -> Result<(), Failure> {
-        let frame = &self.run[id];
-        let (met, judged) = (frame.gate().met.len(), frame.gate().judged.len());
-        if matches!(frame.step.body, Body::Not) {
-            match met {
-                0 => self.admit(id),
-                _ => self.end(id, Ending::because(TaskStatus::Omitted, "its dependency was met")),
-            }
-            return Ok(());
-        }
-        let need = AnyParams::read(&frame.step.params.render(&self.names(id))?.values)?.need;
-        let possible = met + frame.step.edges.incoming.len() - judged;
-        if met >= need {
-            self.admit(id);
-        } else if possible < need {
-            self.end(
-                id,
-                self.omission(
-                    id,
-                    format!("it needs {need} of its dependencies, and at most {possible} can be met"),
-                ),
-            );
-        }
-        Ok(())
-    }
-
-    pub(super) fn pass_gate(&mut self, id: FrameId) {
-        let mut output = Map::new();
-        for met in self.run[id].gate().met.iter().filter_map(|&source| self.run[source].output()) {
-            for (name, value) in met.iter() {
-                output.entry(name).or_insert_with(|| value.clone());
-            }
-        }
-        let cause = self.cause(id).filter(|_| matches!(self.run[id].step.body, Body::Not));
-        if let Some((task, error)) = cause.and_then(|task| Some((task, self.run[task].error()?))) {
-            output
-                .insert("error".into(), json!(Failure { task: Some(self.run.path(task)), ..error.clone() }));
-        }
-        self.conclude(id, Ending::success(Some(output.into())));
-        if self.cancels_rest(id) {
-            self.cancel_rest(id);
-        }
-    }
-
-    pub(super) fn cancels_rest(&self, id: FrameId) -> bool {
-        let frame = &self.run[id];
-        matches!(frame.step.body, Body::Any)
-            && frame.status() == TaskStatus::Success
-            && AnyParams::read(&frame.params.values).is_ok_and(|params| params.cancel_rest)
-    }
-
-    fn cancel_rest(&mut self, gate: FrameId) {
-        let (step, scope) = (self.run[gate].step.clone(), self.run[gate].scope);
-        let reason = format!("{} passed without it", step.name);
-        for edge in &step.edges.incoming {
-            let source =
-                self.run.latest(scope, edge.source).unwrap_or_else(|| self.open_step(scope, edge.source));
-            if self.run[source].status() == TaskStatus::Init {
-                self.end(source, Ending::because(TaskStatus::Cancelled, &reason));
-            } else {
-                self.stop(source, &reason);
-            }
-        }
     }
 }

@@ -1,62 +1,55 @@
 //! Listeners: a call for each matching history entry, one at a time. They stand outside the run's tree,
 //! so they go on without its lock and after its end.
 
+use serde_json::json;
+
 use super::Stepper;
 use crate::{
     engine::{
         fact::{Ending, FrameId, Place, Severity},
-        state::{Delivery, Link, Phase, Run},
+        state::{Delivery, Phase},
     },
     model::Map,
 };
 
-impl Run {
-    pub(in crate::engine) fn is_sync_listener(&self, id: FrameId) -> bool {
-        let Link::Listener(listener, _) = self[id].link else { return false };
-        self.plan().listeners.get(listener as usize).is_some_and(|listener| listener.sync)
-    }
-}
-
 impl Stepper<'_> {
-    pub(super) fn tell_listeners(&mut self) {
+    /// Moves each listener on as far as it can go. False when none could.
+    pub(super) fn tell_listeners(&mut self) -> bool {
+        let before = self.run.log_bytes;
         for listener in 0..self.run.ears.len() {
             loop {
                 if let Some(call) = self.run.ears[listener].call {
                     self.advance_listener(call);
                 }
-                if self.run.ears[listener].call.is_some() || !self.open_next_call(listener) {
+                let ear = &self.run.ears[listener];
+                let seq = ear.heard + 1;
+                if ear.call.is_some() || seq > self.run.history.len() || !self.spend() {
                     break;
                 }
+                self.open(FrameId::ROOT, Place::Listener(listener as u32, seq as u32));
             }
         }
+        self.run.log_bytes > before
     }
 
     fn advance_listener(&mut self, call: FrameId) {
         self.advance(call);
         // Nobody can resume a run that has ended.
-        if let Some(error) = self.run[call]
-            .error()
-            .filter(|_| self.run[call].phase.is_blocked() && self.run.root().has_ended())
+        if let (Phase::Blocked(_), Some(error)) = (&self.run[call].phase, self.run[call].error())
+            && self.run.root().has_ended()
         {
             self.end(call, Ending::failure(error.clone(), Severity::Final));
         }
     }
 
-    fn open_next_call(&mut self, listener: usize) -> bool {
-        let (on, history) = (&self.run.plan().listeners[listener].on, &self.run.history);
-        let heard = self.run.ears[listener].heard;
-        let next = (heard..history.len()).find(|&index| on.is_empty() || on.contains(&history[index].kind));
-        self.run.ears[listener].heard = next.unwrap_or(history.len());
-        let Some(index) = next else { return false };
-        self.spend() && {
-            self.open(FrameId::ROOT, Place::Listener(listener as u32, index as u32 + 1));
-            true
-        }
-    }
-
     /// What a listener's expressions see beside the workbench.
     pub(super) fn entry_for(&self, seq: u32) -> Map {
-        Map::from_iter([("entry".to_owned(), serde_json::json!(self.run.entry(seq as usize - 1)))])
+        Map::from_iter([("entry".to_owned(), json!(self.run.entry(seq as usize - 1)))])
+    }
+
+    /// A run does not go past its last task, and so does not end, until its `sync` listeners have heard.
+    pub(super) fn waits_to_be_heard(&self, id: FrameId) -> bool {
+        id == FrameId::ROOT && self.run[id].live == 0 && self.run.awaits_listener()
     }
 
     /// Whether a `sync` listener cannot be reached, and no call is out that could still move the run.

@@ -2,7 +2,7 @@
 
 use super::Stepper;
 use crate::{
-    definition::Hold,
+    definition::{Hold, Role},
     engine::{
         fact::Fact,
         state::{LockState, Phase},
@@ -13,29 +13,25 @@ impl Stepper<'_> {
     /// Whether the run may work now. If it has work and lacks the lock, it queues for it.
     pub(super) fn may_proceed(&mut self, woken_by_timer: bool) -> bool {
         let (run, root) = (&*self.run, self.run.root());
-        if run.origin.lock.is_none() || matches!(run.lock, LockState::Held { .. }) {
-            return true;
-        }
-        let nothing_to_clean_up = !root.has_begun()
-            || run.forced_by.is_some()
-            || (run.debts.is_empty() && !run.program.has_finally());
-        if root.phase.is_decided() && nothing_to_clean_up && !self.has_cleanup_open() {
+        if run.has_lock() || root.has_ended() || (root.phase.is_decided() && !self.has_cleanup_left()) {
             return true;
         }
         let is_early = matches!(root.phase, Phase::Sleeping(start) if start > self.now);
-        let has_work = !root.has_ended() && !is_early && (!run.stalled || woken_by_timer);
+        let has_work = !is_early && (!run.stalled || woken_by_timer);
         if has_work && matches!(run.lock, LockState::Free { .. }) {
             self.record(Fact::Ticketed);
         }
         false
     }
 
-    /// Whether an undo has been started and has not ended.
-    fn has_cleanup_open(&self) -> bool {
-        self.run
-            .frames
-            .iter()
-            .any(|frame| frame.step.role == crate::definition::Role::Undo && !frame.has_ended())
+    /// Whether a run whose ending is decided may yet call an undo or a `finally` task.
+    fn has_cleanup_left(&self) -> bool {
+        let run = &*self.run;
+        let is_undoing =
+            || run.frames.iter().any(|frame| frame.step.role == Role::Undo && !frame.has_ended());
+        run.root().has_begun()
+            && run.forced_by.is_none()
+            && (!run.debts.is_empty() || run.program.has_finally() || is_undoing())
     }
 
     pub(super) fn take_lock(&mut self, granted: u32) {

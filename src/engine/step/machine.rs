@@ -4,45 +4,11 @@ use std::time::Duration;
 
 use super::Stepper;
 use crate::{
-    definition::{Body, FlowNode, Machine, RouteWhen, Slot, StateIndex, StateKind, Transition, Trigger},
-    engine::{
-        fact::{Block, Ending, Fact, FrameId, Place},
-        state::{Run, verdict},
-    },
+    definition::{Machine, Slot, StateIndex, StateKind, Transition, Trigger},
+    engine::fact::{Block, Ending, Fact, FrameId, Place},
     expr::{Scope, nearest},
     model::{Failure, Map, Time, codes, json},
 };
-
-impl Run {
-    /// The machine of a frame that is one, and the state that it is in.
-    pub(in crate::engine) fn machine(&self, id: FrameId) -> Option<(&Machine, Option<&StateKind>)> {
-        let Body::Machine(machine) = &self[id].step.body else { return None };
-        let index = self[id].position().state.as_ref().and_then(|state| machine.state(state));
-        Some((machine, index.map(|index| &machine.states[index].kind)))
-    }
-
-    /// The transitions out of the state that a machine is in.
-    pub(in crate::engine) fn transitions(&self, id: FrameId) -> &[Transition] {
-        match self.machine(id) {
-            Some((_, Some(StateKind::Await(transitions)))) => transitions,
-            _ => &[],
-        }
-    }
-
-    /// The machine that the `state` of a start request is for: the first that the run would reach.
-    pub(in crate::engine) fn first_machine(&self) -> Option<(Slot, &Machine)> {
-        let plan = self.plan();
-        let mut pending = vec![plan.root];
-        while let Some(slot) = pending.pop() {
-            match &plan.steps[slot].body {
-                Body::Machine(machine) => return Some((slot, machine)),
-                Body::Sequence(node) => pending.extend(node.steps.iter().rev()),
-                _ => {}
-            }
-        }
-        None
-    }
-}
 
 /// The state that a name from outside stands for.
 pub(super) fn find_state(machine: &Machine, name: &str) -> Result<StateIndex, String> {
@@ -187,52 +153,5 @@ impl Stepper<'_> {
             return Ok(Some(transition.body));
         }
         Ok(None)
-    }
-
-    /// The node of a flow that this frame is the task of.
-    pub(super) fn flow_node(&self, id: FrameId) -> Option<&FlowNode> {
-        match self.run.machine(self.run[id].parent?)? {
-            (_, Some(StateKind::Node(node))) => Some(node),
-            _ => None,
-        }
-    }
-
-    /// Ends a flow's task that has succeeded and moves the flow on, or interrupts it there.
-    pub(super) fn follow_route(&mut self, id: FrameId, mut ending: Ending) {
-        if let Some(writes) = ending.writes.take() {
-            self.record(Fact::Wrote(id, *writes));
-        }
-        let interruption = Block { output: ending.output.clone(), ..Block::default() };
-        match (self.route(id, &ending), self.run[id].parent) {
-            (Ok(Some(next)), Some(flow)) => {
-                self.end(id, ending);
-                self.enter(flow, next, true);
-            }
-            (Ok(_), _) => {
-                self.block(id, Block { reason: Some("the flow is interrupted".to_owned()), ..interruption })
-            }
-            (Err(error), _) => self.block(id, Block { error: Some(error), ..interruption }),
-        }
-    }
-
-    fn route(&self, id: FrameId, ending: &Ending) -> Result<Option<StateIndex>, Failure> {
-        let names = self.names(id).under(ending.output.as_deref(), None);
-        let verdict = verdict(ending.output.as_ref()).map(json::as_text);
-        for route in self.flow_node(id).into_iter().flat_map(|node| &node.routes) {
-            let applies = match &route.when {
-                RouteWhen::Always => true,
-                RouteWhen::Verdict(text) => verdict.as_deref() == Some(text),
-                RouteWhen::Holds(test) => test.test(&names)?,
-            };
-            if applies {
-                return Ok(route.to);
-            }
-        }
-        let seen = verdict
-            .map_or("no verdict".to_owned(), |verdict| format!("the verdict {}", json::excerpt(&verdict)));
-        Err(Failure::new(
-            codes::NO_ROUTE,
-            format!("no route of {} applies to {seen}", self.run[id].step.name),
-        ))
     }
 }

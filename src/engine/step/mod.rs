@@ -1,21 +1,31 @@
 //! Moves a run on: takes one input, then works through the frames that need attention.
 
+mod admission;
+mod agenda;
+mod attempt;
 mod blame;
 mod call;
 mod closing;
+mod ending;
 mod events;
+mod flow;
+mod gates;
 mod graph;
 mod hooks;
-mod life;
+mod limits;
 mod listeners;
 mod lock;
 mod machine;
 mod nesting;
+mod origin;
+mod receivers;
 mod reopen;
 mod requests;
+mod result;
+mod retries;
 mod sequence;
 
-use std::{cmp::Reverse, sync::Arc};
+use std::sync::Arc;
 
 pub use call::Handed;
 
@@ -27,11 +37,8 @@ use super::{
 };
 use crate::{
     definition::{Program, Slot},
-    model::{AttemptId, Data, Event, Failure, Name, Registration, Result, RunId, Time, codes, json},
+    model::{AttemptId, Data, Event, Failure, Name, Registration, Result, RunId, RunStatus, Time, json},
 };
-
-/// A run's log may be this many times its limit on data, since it also holds what was overwritten.
-const LOG_ALLOWANCE: usize = 8;
 
 /// Begins a run. When it is refused, `out` means nothing.
 pub fn start(
@@ -43,7 +50,7 @@ pub fn start(
     out: &mut Output,
 ) -> Result<Run> {
     let mut run = Run::new(id, program);
-    let origin = requests::complete_origin(&run, origin, cx)?;
+    let origin = origin::complete(&run, origin, cx)?;
     let by = origin.by.clone();
     let mut stepper = Stepper::new(&mut run, cx, out);
     stepper.record(Fact::Begun(Box::new(origin)));
@@ -135,7 +142,7 @@ impl<'a> Stepper<'a> {
         let before = self.out.facts.len();
         fact.encode(&mut self.out.facts);
         self.run.log_bytes += self.out.facts.len() - before;
-        self.run.apply(fact).expect("a step records only facts that fit its run");
+        self.run.apply(fact);
     }
 
     fn open(&mut self, parent: FrameId, place: Place) -> FrameId {
@@ -153,61 +160,11 @@ impl<'a> Stepper<'a> {
         Names::new(self.run, id, self.now, &self.dice)
     }
 
-    fn has_timer_due(&mut self) -> bool {
-        self.run.next_wake().is_some_and(|at| at <= self.now)
-    }
-
     /// Takes one unit of the budget, or notes that the step must yield.
     fn spend(&mut self) -> bool {
         self.yielded |= self.budget == 0 || self.run.log_bytes > self.log_budget;
         self.budget = self.budget.saturating_sub(1);
         !self.yielded
-    }
-
-    /// Works until nothing is left to do. A scope is reviewed only when all else is done, since until
-    /// then a pause between two of its tasks looks like the end.
-    fn work(&mut self) {
-        let mut woken = false;
-        while self.has_timer_due() {
-            if let Some(Reverse((_, id))) =
-                self.run.timers.pop().filter(|Reverse((_, id))| !self.run[*id].is_listener())
-            {
-                self.run.wake(id);
-                woken = true;
-            }
-        }
-        if !self.may_proceed(woken) {
-            return;
-        }
-        while (!self.run.agenda.is_empty() || self.run.mail_to_sort || !self.run.reviews.is_empty())
-            && self.spend()
-        {
-            if let Some(id) = self.run.agenda.pop_front() {
-                self.run[id].on_agenda = false;
-                self.advance(id);
-            } else if self.run.mail_to_sort {
-                self.sort_mail();
-            } else if let Some(id) = self.run.reviews.pop() {
-                self.run[id].under_review = false;
-                self.review(id);
-            }
-            self.enforce_limits();
-        }
-    }
-
-    fn enforce_limits(&mut self) {
-        let (run, limits) = (&*self.run, self.cx.limits);
-        let excess = if run.steps > limits.steps {
-            format!("the run took more than the limit of {} steps", limits.steps)
-        } else if run.log_bytes / LOG_ALLOWANCE > limits.run_bytes {
-            format!(
-                "the run stored {} bytes, over {LOG_ALLOWANCE} times the limit of {}",
-                run.log_bytes, limits.run_bytes
-            )
-        } else {
-            return;
-        };
-        self.fail_run(Failure::new(codes::LIMIT_EXCEEDED, excess));
     }
 
     fn fail_run(&mut self, failure: Failure) {
@@ -216,9 +173,18 @@ impl<'a> Stepper<'a> {
         }
     }
 
+    fn has_stalled(&self) -> bool {
+        let root = self.run.root();
+        self.run.status() == RunStatus::Running
+            && root.phase != Phase::Init
+            && ((root.busy == 0 && root.blocked > 0) || self.is_held_by_listener())
+    }
+
     /// Settles the run's status, and gives out what the step has led to.
     fn finish(&mut self) {
-        self.tell_listeners();
+        while self.tell_listeners() && self.spend() {
+            self.work();
+        }
         if !self.yielded && self.has_stalled() {
             self.record(Fact::Stalled);
             self.tell_listeners();
@@ -228,12 +194,5 @@ impl<'a> Stepper<'a> {
         if self.yielded {
             self.out.effects.push(Effect::Continue);
         }
-    }
-
-    fn has_stalled(&self) -> bool {
-        let root = self.run.root();
-        self.run.status() == crate::model::RunStatus::Running
-            && root.phase != Phase::Init
-            && ((root.busy == 0 && root.blocked > 0) || self.is_held_by_listener())
     }
 }

@@ -8,7 +8,10 @@ use super::Stepper;
 use crate::{
     builtins::{LoopParams, SubParams},
     definition::Body,
-    engine::fact::{Ending, Fact, FrameId, Place, Severity},
+    engine::{
+        fact::{Ending, Fact, FrameId, Place, Severity},
+        state::Phase,
+    },
     expr::Expression,
     model::{Data, Failure, Map, TaskStatus, Value, codes},
 };
@@ -37,15 +40,7 @@ impl Stepper<'_> {
     }
 
     fn open_nested(&mut self, id: FrameId, index: Option<usize>, input: Map) -> Result<(), Failure> {
-        let total =
-            self.run.data_bytes + self.check_size("the values of the nested input", &input, 0, false)?;
-        let limit = self.cx.limits.run_bytes;
-        if total > limit {
-            let excess = format!(
-                "the run's workbenches and outputs would take {total} bytes, past the limit of {limit}"
-            );
-            return Err(Failure::new(codes::LIMIT_EXCEEDED, excess));
-        }
+        self.check_room("the values of the nested input", &input)?;
         self.open(id, Place::Nested(index.map(|index| index as u32), Arc::new(input)));
         Ok(())
     }
@@ -58,13 +53,14 @@ impl Stepper<'_> {
         self.conclude(id, Ending::failure(error, Severity::Ordinary));
     }
 
-    /// Before another attempt: drops all nested work but a loop's passes that succeeded and still stand.
+    /// Before another attempt: drops all nested work but the passes of a failed loop that succeeded and
+    /// still stand.
     pub(super) fn start_nested_afresh(&mut self, id: FrameId) {
         let frame = &self.run[id];
-        let stands = |pass: &FrameId| {
-            matches!(frame.step.body, Body::Loop { .. })
-                && self.run[*pass].status() == TaskStatus::Success
-                && !self.run[*pass].tainted
+        let has_answered = matches!(&frame.phase, Phase::Blocked(block) if block.output.is_some());
+        let keeps_passes = matches!(frame.step.body, Body::Loop { .. }) && !has_answered;
+        let stands = |&pass: &FrameId| {
+            keeps_passes && self.run[pass].status() == TaskStatus::Success && !self.run[pass].tainted
         };
         if frame.nests() {
             let stale = frame.children.iter().copied().filter(|pass| !stands(pass)).collect();
@@ -73,11 +69,10 @@ impl Stepper<'_> {
     }
 
     /// Discards these children of a task that nests, and in an `Until` loop all that built on them.
-    pub(super) fn discard_passes(&mut self, id: FrameId, mut stale: Vec<FrameId>) {
+    fn discard_passes(&mut self, id: FrameId, mut stale: Vec<FrameId>) {
         let passes = &self.run[id].children;
-        if let (Some(_), Some(first)) =
-            (self.until(id), passes.iter().position(|pass| Some(pass) == stale.iter().min()))
-        {
+        let earliest = stale.iter().min().filter(|_| self.until(id).is_some());
+        if let Some(first) = earliest.and_then(|earliest| passes.binary_search(earliest).ok()) {
             let goes_on_from =
                 passes[..first].iter().rfind(|&&pass| self.run[pass].status() == TaskStatus::Success);
             let can_go_on = goes_on_from.is_none_or(|&pass| !self.run[pass].shed);

@@ -1,9 +1,10 @@
 //! The retry of a run: what stays, and what goes back to `init`.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{Stepper, blame};
 use crate::{
+    builtins::LoopParams,
     definition::{Body, Program, Role},
     engine::{
         fact::{Fact, FrameId},
@@ -61,7 +62,7 @@ impl Stepper<'_> {
         let fates = match self.run[id].step.body {
             Body::Graph(_) => self.graph_fates(id, how),
             Body::Sequence(_) => self.sequence_fates(id, how),
-            Body::Machine(_) => Vec::new(),
+            Body::Machine(_) => self.visit_fate(id).into_iter().collect(),
             _ => self.pass_fates(id, how),
         };
         let mut discarded = Vec::new();
@@ -81,12 +82,15 @@ impl Stepper<'_> {
             .iter()
             .filter(|&&child| matches!(self.run[child].step.role, Role::Undo | Role::Finally));
         discarded.extend(cleanup);
+        let repeated = self.run.visit_to_repeat(id);
         self.record(Fact::Discarded(id, discarded));
         self.record(Fact::Reopened(id));
         if self.run[id].is_pipeline() {
             self.merge(id, how.data);
         }
-        self.rewind_flow(id, how);
+        if self.is_flow(id) {
+            self.rewind_flow(id, repeated, how);
+        }
     }
 
     /// The fate of a frame on its own account. A failure that was `handled` stays.
@@ -162,7 +166,7 @@ impl Stepper<'_> {
 
     /// A task that lost a race stays cancelled only if the `@any` that won stays too.
     fn free_the_losers(&self, id: FrameId, fates: &mut [(FrameId, Fate)]) {
-        let kept: std::collections::HashSet<_> =
+        let kept: HashSet<_> =
             fates.iter().filter(|(_, fate)| *fate == Fate::Keep).map(|(task, _)| *task).collect();
         for (task, fate) in fates
             .iter_mut()
@@ -205,8 +209,7 @@ impl Stepper<'_> {
 
     fn pass_fates(&self, id: FrameId, how: &Reopening) -> Vec<(FrameId, Fate)> {
         let frame = &self.run[id];
-        let tolerant = crate::builtins::LoopParams::read(&frame.params.values)
-            .is_ok_and(|params| !params.break_on_error);
+        let tolerant = LoopParams::read(&frame.params.values).is_ok_and(|params| !params.break_on_error);
         let passes = frame.children.iter().filter(|&&child| matches!(self.run[child].link, Link::Nested(_)));
         let passes = passes.map(|&pass| (pass, tolerant && self.run[pass].status() == TaskStatus::Failure));
         if !matches!(frame.step.body, Body::Loop { until: Some(_), .. }) {
@@ -224,26 +227,23 @@ impl Stepper<'_> {
         fates
     }
 
-    /// Sends a flow back to the node before its end, or to the one that `from` names.
-    fn rewind_flow(&mut self, id: FrameId, how: &Reopening) {
-        let Some((machine, _)) = self.run.machine(id).filter(|(machine, _)| machine.is_flow) else { return };
+    /// A machine goes on from its state, so the visit that did not get it out of there goes back.
+    fn visit_fate(&self, id: FrameId) -> Option<(FrameId, Fate)> {
+        let visit = self.run[id].position().visit?;
+        (self.run[visit].status() != TaskStatus::Success).then_some((visit, Fate::Discard))
+    }
+
+    /// Sends a flow back to the node that `from` names, or else to that of the visit that it repeats.
+    fn rewind_flow(&mut self, id: FrameId, repeated: Option<FrameId>, how: &Reopening) {
         let asked = how
             .from
             .and_then(|from| self.run.lineage(from).find(|&visit| self.run[visit].parent == Some(id)));
-        let Some(visit) = asked.or(self.run[id].position().arrival.as_ref().map(|(visit, _)| *visit)) else {
-            return;
-        };
-        let Some(state) = machine.state(&self.run[visit].step.name) else { return };
-        if asked.is_some() {
+        let Some(visit) = asked.or(repeated) else { return };
+        if let Some(asked) = asked {
             // Whichever node it goes back to, the arrival has the number of the last one.
-            for visit in [Some(visit), self.run[id].position().arrival.as_ref().map(|(last, _)| *last)]
-                .into_iter()
-                .flatten()
-            {
-                self.record(Fact::Spent(visit));
-            }
+            repeated.into_iter().chain([asked]).for_each(|visit| self.record(Fact::Spent(visit)));
         }
-        self.enter(id, state, false);
+        self.record(Fact::Entered { machine: id, state: self.run[visit].step.name.clone(), routed: false });
     }
 
     /// After a move, a stuck undo takes its parameters from the mended definition.

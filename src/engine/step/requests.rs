@@ -2,64 +2,17 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{
-    Stepper,
-    machine::{find_state, first_state},
-};
+use super::Stepper;
 use crate::{
     builtins::PauseParams,
-    definition::Program,
+    definition::{Program, Role},
     engine::{
-        Action, Context, Request,
-        fact::{Ending, Fact, FrameId, Origin},
-        names::{Dice, Names},
-        state::{Phase, Run},
+        Action, Request,
+        fact::{Ending, Fact, FrameId},
+        state::Phase,
     },
-    model::{
-        Cancel, Code, Failure, Map, Name, Outcome, OutcomeStatus, Result, Resume, RunStatus, TaskStatus,
-        Value, json, json::Weight,
-    },
+    model::{Cancel, Code, Name, Outcome, OutcomeStatus, Result, Resume, RunStatus, TaskStatus},
 };
-
-/// Checks what a run is to start from, and adds what is evaluated once: its lock key and first state.
-pub(super) fn complete_origin(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Result<Origin> {
-    let plan = blank.plan();
-    origin.pins = blank.program.pins.clone();
-    if let Some(schema) = &plan.input {
-        schema
-            .check(&origin.input)
-            .map_err(|misfit| Code::InvalidInput.because(format!("the input: {misfit}")))?;
-    }
-    let machine = blank.first_machine().map(|(_, machine)| machine);
-    if let Some(state) = &origin.state {
-        let refuse = |why: String| Code::InvalidRequest.because(why);
-        let machine = machine.ok_or_else(|| refuse(format!("{} has no states to start in", plan.name)))?;
-        origin.state = Some(machine.states[find_state(machine, state).map_err(refuse)?].name.clone());
-    }
-    let mapped = machine.filter(|machine| machine.mapper.is_some() && origin.state.is_none());
-    if plan.lock.is_none() && mapped.is_none() {
-        return Ok(origin);
-    }
-
-    let mut sketch = Run::new(blank.id, blank.program.clone());
-    sketch.apply(Fact::Begun(Box::new(origin.clone()))).expect("every run can begin");
-    let dice = Dice::new(!cx.seed);
-    let names = Names::new(&sketch, FrameId::ROOT, cx.now, &dice);
-    let refuse =
-        |what: &str, failure: Failure| Code::InvalidInput.because(format!("{what}: {}", failure.message));
-    if let Some(machine) = mapped {
-        let state = first_state(machine, &names).map_err(|failure| refuse("the first node", failure))?;
-        origin.state = Some(machine.states[state].name.clone());
-    }
-    if let Some(lock) = &plan.lock {
-        let rendered = lock.key.render(&names).map_err(|failure| refuse("the lock's key", failure))?;
-        match rendered.values.get("key") {
-            None | Some(Value::Null) => return Err(Code::InvalidInput.because("the lock's key is null")),
-            Some(key) => origin.lock = Some(json::as_text(key).into_owned()),
-        }
-    }
-    Ok(origin)
-}
 
 impl Stepper<'_> {
     pub(super) fn request(&mut self, Request { action, by, key, move_to }: Request) -> Result<()> {
@@ -81,10 +34,12 @@ impl Stepper<'_> {
         match action {
             Action::Resume(resume) => self.resume(&resume, true, move_to, by),
             Action::ResumeInBulk(resume) => self.resume(&resume, false, move_to, by),
-            Action::Event(event) => self.check_room(&event.data).and_then(|()| self.receive(event, by)),
+            Action::Event(event) => {
+                self.check_request_data(&event.data).and_then(|()| self.receive(event, by))
+            }
             Action::Cancel(cancel) => self.cancel(cancel, by),
             Action::Retry(retry) => {
-                self.check_room(&retry.data).and_then(|()| self.reopen_run(&retry, move_to, by))
+                self.check_request_data(&retry.data).and_then(|()| self.reopen_run(&retry, move_to, by))
             }
             Action::Resolve { path, outcome } => self.resolve(&path, *outcome, by),
         }?;
@@ -103,33 +58,30 @@ impl Stepper<'_> {
         }
     }
 
-    fn check_room(&self, data: &Map) -> Result<()> {
-        let (total, limit) = (self.run.data_bytes + Weight::of_map(data).bytes, self.cx.limits.run_bytes);
-        if total > limit && !data.is_empty() {
-            let excess = format!(
-                "the run's workbench and outputs would take {total} bytes, past the limit of {limit}"
-            );
-            return Err(Code::LimitExceeded.because(excess));
-        }
-        Ok(())
-    }
-
     pub(super) fn move_to(&mut self, program: Option<Arc<Program>>) {
-        if let Some(program) = program.filter(|program| program.pins != self.run.program.pins) {
-            let pins = program.pins.clone();
-            self.run.moves.push_back(program);
-            self.record(Fact::Moved(pins));
+        let Some(program) = program.filter(|program| program.pins != self.run.program.pins) else { return };
+        let pins = program.pins.clone();
+        self.run.moves.push_back(program);
+        self.record(Fact::Moved(pins));
+        // A call that has become a built-in of the engine has nobody left to answer it.
+        for id in self.run.waiting.clone() {
+            if matches!(self.run[id].phase, Phase::Calling(_)) && !self.run[id].is_call() {
+                self.give_up_attempt(id);
+                self.release(id);
+            }
         }
     }
 
-    /// The frame of a task that has been reached, or of a hook or a listener that is waiting.
+    /// The frame of a task that has been reached, or of what waits under a path that no task has now: a
+    /// hook, a listener, or the undo of work that a retry has replaced.
     fn find_task(&self, path: &str) -> Result<Option<FrameId>> {
-        if let Some((scope, slot)) = self.run.locate(path) {
-            return Ok(self.run.latest(scope, slot));
+        let run = &*self.run;
+        let place = run.locate(path);
+        let unlisted = || run.waiting.iter().copied().find(|&id| !path.is_empty() && run.path(id) == path);
+        match place.and_then(|(scope, slot)| run.latest(scope, slot)).or_else(unlisted) {
+            None if place.is_none() => Err(Code::NotFound.because(format!("the run has no task {path:?}"))),
+            found => Ok(found),
         }
-        let unlisted =
-            self.run.waiting.iter().copied().find(|&id| !path.is_empty() && self.run.path(id) == path);
-        unlisted.map(Some).ok_or_else(|| Code::NotFound.because(format!("the run has no task {path:?}")))
     }
 
     fn resume(
@@ -140,7 +92,7 @@ impl Stepper<'_> {
         by: Name,
     ) -> Result<()> {
         self.require_unfinished()?;
-        self.check_room(&resume.data)?;
+        self.check_request_data(&resume.data)?;
         let touched = self.touched_by_resume(resume.task.as_deref(), releases_pauses)?;
         let (pauses, others): (Vec<_>, Vec<_>) = touched.iter().partition(|&&id| self.run[id].is_pausing());
         if pauses.len() > 1 {
@@ -166,8 +118,7 @@ impl Stepper<'_> {
             if moved {
                 self.mend_undo(id);
             }
-            self.start_nested_afresh(id);
-            self.record(Fact::Released(id));
+            self.release(id);
         }
         for id in pauses {
             self.conclude(id, Ending::success(Some(resume.data.clone())));
@@ -226,7 +177,7 @@ impl Stepper<'_> {
             (Phase::Ended, _) => return Err(refuse(&format!("has ended: it is {}", frame.status()))),
             (Phase::Init, _) if !frame.has_begun() => return Err(refuse("has not been reached")),
             (Phase::Closing, _) => return Err(refuse("has its outcome, and is cleaning up")),
-            _ if frame.step.role == crate::definition::Role::Scope => {
+            _ if frame.step.role == Role::Scope => {
                 return Err(refuse("waits for an event"));
             }
             (_, OutcomeStatus::Blocked) if frame.live > 0 => {

@@ -1,0 +1,99 @@
+//! Whether a stored fact can be applied, so that a damaged log gives an error and not a panic.
+
+use super::{Inner, Run};
+use crate::{
+    definition::{Body, Role},
+    engine::fact::{Fact, FrameId, Place},
+};
+
+impl Run {
+    pub(super) fn check_fit(&self, fact: &Fact) -> Result<(), &'static str> {
+        let require = |holds: bool, otherwise| holds.then_some(()).ok_or(otherwise);
+        let frame =
+            |id: &FrameId| self.frames.get(id.0 as usize).ok_or("it names a frame that was never opened");
+        match fact {
+            Fact::Begun(_) => require(self.frames.is_empty(), "it begins twice"),
+            Fact::Opened(parent, place) => {
+                frame(parent)?;
+                require(self.can_open(*parent, place), "it opens a step that is not there")
+            }
+            Fact::Concluded(id, ending) | Fact::Ended(id, ending) => {
+                ending.cause.iter().chain([id]).try_for_each(|id| frame(id).map(drop))
+            }
+            Fact::Judged { gate, source, .. } => {
+                frame(source)?;
+                require(frame(gate)?.is_gate(), "it takes a task for a gate")
+            }
+            Fact::Entered { machine, .. } | Fact::Lapsed(machine, _) => {
+                require(matches!(frame(machine)?.inner, Inner::Machine(_)), "it takes a step for a machine")
+            }
+            Fact::Discarded(id, children) => {
+                frame(id)?;
+                children.iter().try_for_each(|child| {
+                    require(frame(child)?.parent == Some(*id), "it discards the child of another frame")
+                })
+            }
+            Fact::RolledBack(id) => {
+                require(matches!(frame(id)?.step.body, Body::Sequence(_)), "it takes a step for a rule node")
+            }
+            Fact::Moved(_) => require(
+                self.moves.front().is_some_and(|program| self.program.same_shape(program).is_ok()),
+                "it moves to a version that is not there, or has another shape",
+            ),
+            Fact::Started(id, _)
+            | Fact::Queued(id)
+            | Fact::Attempted(id, _)
+            | Fact::Slept(id, _)
+            | Fact::Retrying(id, ..)
+            | Fact::Blocked(id, _)
+            | Fact::Released(id)
+            | Fact::Shelved(id)
+            | Fact::Offered(id, _)
+            | Fact::Handed(id, _)
+            | Fact::Logged(id, _)
+            | Fact::Doubted(id)
+            | Fact::Wrote(id, _)
+            | Fact::Owed(id, _)
+            | Fact::Reworded(id)
+            | Fact::Emitted(id, _)
+            | Fact::Spent(id)
+            | Fact::Reopened(id) => frame(id).map(drop),
+            Fact::At(_)
+            | Fact::Stalled
+            | Fact::Resumed { .. }
+            | Fact::Requested(_)
+            | Fact::Received { .. }
+            | Fact::Taken(_)
+            | Fact::Dropped(_)
+            | Fact::Forced { .. }
+            | Fact::Abandoned(_)
+            | Fact::Ticketed
+            | Fact::Locked
+            | Fact::Unlocked => Ok(()),
+        }
+    }
+
+    fn can_open(&self, id: FrameId, place: &Place) -> bool {
+        let (parent, plan) = (&self[id], &self[id].step.plan);
+        let holds = |name| {
+            plan.slots.get(name).is_some_and(|&slot| plan.steps[slot].parent == Some(parent.step.slot))
+        };
+        match (place, &parent.inner) {
+            (Place::Visit(name, number), Inner::Machine(position)) => {
+                holds(name) && *number <= position.visits
+            }
+            (Place::Visit(..), _) | (Place::Step(_), Inner::Machine(_)) => false,
+            (Place::Step(name), _) => holds(name),
+            (Place::Nested(Some(index), _), Inner::Loop(passes)) => *index as usize == passes.next,
+            (Place::Nested(index, _), _) => index.is_none() && matches!(parent.step.body, Body::Sub(_)),
+            (Place::Hook(stage, depth), _) => {
+                parent.step.role != Role::Hook && self.hook(id, *stage, *depth).is_some()
+            }
+            (Place::Listener(listener, seq), _) => {
+                id == FrameId::ROOT
+                    && (*listener as usize) < self.ears.len()
+                    && (1..=self.history.len()).contains(&(*seq as usize))
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What a run's owner needs to know of it.
+
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
+
+use super::{Delivery, Frame, LockState, Mark, Phase, Run};
+use crate::{
+    definition::Program,
+    engine::fact::{FrameId, Origin},
+    model::{AttemptId, Name, RunId, RunStatus, TaskStatus, Time},
+};
+
+impl Run {
+    pub fn id(&self) -> RunId {
+        self.id
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    pub fn program(&self) -> &Arc<Program> {
+        &self.program
+    }
+
+    pub fn lock(&self) -> LockState {
+        self.lock
+    }
+
+    /// The version, status and state: what a list must never show stale.
+    pub fn standing(&self) -> (u32, RunStatus, Option<Name>) {
+        let live_state = self.machines.iter().find_map(|&machine| self[machine].position().shown.clone());
+        (self.program.pins.version, self.status(), live_state.or_else(|| self.last_state.clone()))
+    }
+
+    /// When it ended, if it has.
+    pub fn finished_at(&self) -> Option<Time> {
+        self.root().has_ended().then_some(self.root().since)
+    }
+
+    /// The length of its log.
+    pub fn log_bytes(&self) -> usize {
+        self.log_bytes
+    }
+
+    /// About how much memory it takes.
+    pub fn footprint(&self) -> usize {
+        size_of::<Self>()
+            + self.frames.capacity() * size_of::<Frame>()
+            + self.history.capacity() * size_of::<Mark>()
+            + 3 * self.log_bytes
+    }
+
+    pub fn status(&self) -> RunStatus {
+        let root = self.root();
+        match root.ended().map(|ending| ending.status) {
+            Some(TaskStatus::Success) => RunStatus::Success,
+            Some(TaskStatus::Failure) => RunStatus::Failure,
+            Some(_) => RunStatus::Cancelled,
+            None if !root.has_begun() || matches!(self.lock, LockState::Queued { .. }) => RunStatus::Queued,
+            None if self.stalled => RunStatus::Blocked,
+            None => RunStatus::Running,
+        }
+    }
+
+    /// Whether it has ended and its listeners have caught up.
+    pub fn is_settled(&self) -> bool {
+        self.root().has_ended() && self.ears.iter().all(|ear| self.has_caught_up(ear))
+    }
+
+    /// When time alone will next change it.
+    pub fn next_wake(&mut self) -> Option<Time> {
+        while let Some(&Reverse((at, frame))) = self.timers.peek() {
+            if self[frame].wake_at() == Some(at) {
+                return Some(at);
+            }
+            self.timers.pop();
+        }
+        None
+    }
+
+    /// The components whose arrival would move it on, or `None` when a call of its is out and it
+    /// must stay in memory.
+    pub fn needs(&self) -> Option<Vec<Name>> {
+        let unserved = self.shelf.iter().filter(|&&call| !self.holds_back(call));
+        let names = unserved.filter_map(|&call| self[call].step.component.clone());
+        (self.calls_open == self.shelf.len()).then(|| names.collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    /// Whether one of its calls waits for something to serve it.
+    pub fn has_shelved_call(&self) -> bool {
+        !self.shelf.is_empty()
+    }
+
+    /// Whether this attempt's outcome is still wanted.
+    pub fn awaits(&self, attempt: AttemptId) -> bool {
+        self.calling(attempt).is_some()
+    }
+
+    /// Whether this attempt is on its way to a component, or with one.
+    pub fn has_out(&self, attempt: AttemptId) -> bool {
+        self.calling(attempt).is_some_and(|(_, delivery)| delivery != Delivery::Shelved)
+    }
+
+    /// The names of the secrets in an attempt's parameters.
+    pub fn secrets_of(&self, attempt: AttemptId) -> impl Iterator<Item = &Name> {
+        self.calling(attempt).into_iter().flat_map(|(id, _)| &self[id].params.secrets).map(|hole| &hole.name)
+    }
+
+    pub(in crate::engine) fn calling(&self, attempt: AttemptId) -> Option<(FrameId, Delivery)> {
+        let frame = self.frames.get(attempt.frame as usize)?;
+        match frame.phase {
+            Phase::Calling(delivery) if frame.attempts == attempt.attempt => {
+                Some((FrameId(attempt.frame), delivery))
+            }
+            _ => None,
+        }
+    }
+
+    pub(in crate::engine) fn attempt_id(&self, id: FrameId) -> AttemptId {
+        AttemptId { run: self.id, frame: id.0, attempt: self[id].attempts }
+    }
+
+    /// Whether it has its definition's lock, or needs none.
+    pub(in crate::engine) fn has_lock(&self) -> bool {
+        self.origin.lock.is_none() || matches!(self.lock, LockState::Held { .. })
+    }
+
+    /// Whether a call must wait for the lock or for a `sync` listener, whoever serves it.
+    pub(in crate::engine) fn holds_back(&self, call: FrameId) -> bool {
+        !self[call].is_listener() && (!self.has_lock() || self.awaits_listener())
+    }
+}

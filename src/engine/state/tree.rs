@@ -1,0 +1,149 @@
+//! Finding one's way around a run's frames.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::{Frame, Inner, Link, Pipeline, Run};
+use crate::{
+    definition::{Body, Machine, Plan, Role, Slot, StateKind, Transition},
+    engine::fact::FrameId,
+    model::TaskStatus,
+};
+
+impl Run {
+    pub(in crate::engine) fn plan(&self) -> &Arc<Plan> {
+        &self.program.plan
+    }
+
+    pub(in crate::engine) fn root(&self) -> &Frame {
+        &self[FrameId::ROOT]
+    }
+
+    /// The pipeline that a frame belongs to.
+    pub(in crate::engine) fn pipeline_of(&self, id: FrameId) -> &Pipeline {
+        self[self[id].scope].pipeline()
+    }
+
+    pub(in crate::engine) fn pipeline_of_mut(&mut self, id: FrameId) -> &mut Pipeline {
+        let scope = self[id].scope;
+        self[scope].pipeline_mut()
+    }
+
+    /// The current frame of a step, in the pipeline that `near` belongs to.
+    pub(in crate::engine) fn latest(&self, near: FrameId, slot: Slot) -> Option<FrameId> {
+        self.pipeline_of(near).latest[slot].filter(|&id| !self[id].retired)
+    }
+
+    /// A frame and all above it, innermost first.
+    pub(in crate::engine) fn lineage(&self, id: FrameId) -> impl Iterator<Item = FrameId> {
+        std::iter::successors(Some(id), |&id| self[id].parent)
+    }
+
+    pub(in crate::engine) fn is_within(&self, id: FrameId, ancestor: FrameId) -> bool {
+        self.lineage(id).any(|above| above == ancestor)
+    }
+
+    /// The status of a step, also when it has no frame.
+    pub(in crate::engine) fn status_of(&self, scope: FrameId, slot: Slot) -> TaskStatus {
+        if let Some(id) = self.latest(scope, slot) {
+            return self[id].status();
+        }
+        let steps = &self[scope].step.plan.steps;
+        if steps[slot].role == Role::Finally {
+            return if self[scope].has_ended() { TaskStatus::Omitted } else { TaskStatus::Init };
+        }
+        let mut holders = std::iter::successors(steps[slot].parent, |&above| steps[above].parent);
+        let holder = holders.find_map(|above| self.latest(scope, above)).unwrap_or(scope);
+        if self[holder].phase.is_decided() { TaskStatus::Omitted } else { TaskStatus::Init }
+    }
+
+    /// A frame's path, such as `each[3].check`. A scope has that of its pipeline; the root's is empty.
+    pub(in crate::engine) fn path(&self, id: FrameId) -> String {
+        let frame = &self[id];
+        match (frame.link, frame.parent) {
+            (Link::Nested(None), Some(parent)) => self.path(parent),
+            (Link::Nested(Some(index)), Some(parent)) => format!("{}[{index}]", self.path(parent)),
+            (Link::Hook(stage, _), Some(parent)) => format!("{}:{}", self.path(parent), <&str>::from(stage)),
+            (Link::Root, _) => String::new(),
+            _ if frame.step.role == Role::Scope => self.path(frame.scope),
+            _ => self.path_in(frame.scope, &frame.step.name),
+        }
+    }
+
+    pub(in crate::engine) fn path_in(&self, scope: FrameId, name: &str) -> String {
+        if scope == FrameId::ROOT { name.to_owned() } else { format!("{}.{name}", self.path(scope)) }
+    }
+
+    /// The pipeline and the step that a task's path names.
+    pub(in crate::engine) fn locate(&self, path: &str) -> Option<(FrameId, Slot)> {
+        let (mut scope, mut rest) = (FrameId::ROOT, path);
+        loop {
+            let plan = &self[scope].step.plan;
+            if let Some(&slot) = plan.slots.get(rest) {
+                return plan.steps[slot].role.is_task().then_some((scope, slot));
+            }
+            let (segment, below) = rest.split_once('.')?;
+            let (name, index) = match segment.strip_suffix(']').and_then(|segment| segment.split_once('[')) {
+                Some((name, index)) => (name, Some(index.parse::<usize>().ok()?)),
+                None => (segment, None),
+            };
+            let holder = &self[self.latest(scope, *plan.slots.get(name)?)?];
+            scope = match (&holder.inner, index) {
+                (Inner::Loop(passes), Some(index)) => (*passes.by_index.get(index)?)?,
+                (_, None) => {
+                    *holder.children.iter().find(|&&child| self[child].link == Link::Nested(None))?
+                }
+                (_, Some(_)) => return None,
+            };
+            rest = below;
+        }
+    }
+
+    /// The machine of a frame that is one, and the state that it is in.
+    pub(in crate::engine) fn machine(&self, id: FrameId) -> Option<(&Machine, Option<&StateKind>)> {
+        let Body::Machine(machine) = &self[id].step.body else { return None };
+        let index = self[id].position().state.as_ref().and_then(|state| machine.state(state));
+        Some((machine, index.map(|index| &machine.states[index].kind)))
+    }
+
+    /// The transitions out of the state that a machine is in.
+    pub(in crate::engine) fn transitions(&self, id: FrameId) -> &[Transition] {
+        match self.machine(id) {
+            Some((_, Some(StateKind::Await(transitions)))) => transitions,
+            _ => &[],
+        }
+    }
+
+    /// The machine that the `state` of a start request is for: the first that the run would reach.
+    pub(in crate::engine) fn first_machine(&self) -> Option<(Slot, &Machine)> {
+        let plan = self.plan();
+        let mut pending = vec![plan.root];
+        while let Some(slot) = pending.pop() {
+            match &plan.steps[slot].body {
+                Body::Machine(machine) => return Some((slot, machine)),
+                Body::Sequence(node) => pending.extend(node.steps.iter().rev()),
+                _ => {}
+            }
+        }
+        None
+    }
+
+    /// The event patterns of the state that a machine waits in, each once.
+    pub(in crate::engine) fn events_awaited(&self, id: FrameId) -> Vec<String> {
+        let patterns = self.transitions(id).iter().filter_map(Transition::pattern);
+        patterns.map(|pattern| pattern.source().to_owned()).collect::<IndexSet<_>>().into_iter().collect()
+    }
+
+    /// The visit that a retry of a flow repeats: the one that was stopped, or the last before its end.
+    pub(in crate::engine) fn visit_to_repeat(&self, id: FrameId) -> Option<FrameId> {
+        let (machine, state) = self.machine(id)?;
+        let position = self[id].position();
+        let repeats = position.visit.is_some() || matches!(state, Some(StateKind::End { .. }));
+        position.arrival.as_ref().map(|(visit, _)| *visit).filter(|_| machine.is_flow && repeats)
+    }
+
+    pub(in crate::engine) fn frame_ids(&self) -> impl Iterator<Item = FrameId> + Clone + use<> {
+        (0..self.frames.len() as u32).map(FrameId)
+    }
+}

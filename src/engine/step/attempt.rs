@@ -1,0 +1,127 @@
+//! An attempt: waiting for a slot, beginning, and its answer or its timeout.
+
+use std::time::Duration;
+
+use super::Stepper;
+use crate::{
+    builtins::{self, PauseParams},
+    definition::Body,
+    engine::{
+        fact::{Block, Ending, Fact, FrameId, Severity, Writes},
+        state::{Delivery, Phase},
+    },
+    model::{Failure, Name, Outcome, OutcomeStatus, codes, duration::Span},
+};
+
+impl Stepper<'_> {
+    pub(super) fn prepare(&mut self, id: FrameId) {
+        if self.run_before_hooks(id) {
+            self.request_attempt(id);
+        }
+    }
+
+    pub(super) fn request_attempt(&mut self, id: FrameId) {
+        let (frame, pipeline) = (&self.run[id], self.run.pipeline_of(id));
+        let full = pipeline.calls_in_flight >= self.run[frame.scope].step.plan.concurrency
+            || !pipeline.slot_queue.is_empty();
+        if frame.is_call() && !frame.is_listener() && full {
+            self.record(Fact::Queued(id));
+        } else {
+            self.attempt(id);
+        }
+    }
+
+    pub(super) fn fill_slots(&mut self, scope: FrameId) {
+        let concurrency = self.run[scope].step.plan.concurrency;
+        while let Some(&next) = self.run[scope].pipeline().slot_queue.front() {
+            if self.run[next].phase == Phase::Queued {
+                if self.run[scope].pipeline().calls_in_flight >= concurrency {
+                    return;
+                }
+                self.attempt(next);
+            }
+            self.run[scope].pipeline_mut().slot_queue.pop_front();
+        }
+    }
+
+    pub(super) fn attempt(&mut self, id: FrameId) {
+        let step = self.run[id].step.clone();
+        let limit = if self.run[id].is_call() { step.queue_timeout } else { step.timeout };
+        self.record(Fact::Attempted(id, limit.map(|limit| self.now + limit)));
+
+        let params = self.run[id].params.values.clone();
+        let begun = match &step.body {
+            Body::Pure(builtin) => {
+                let outcome = builtin.run(&params, &self.names(id));
+                return self.answer(id, outcome, None);
+            }
+            Body::Nothing => return self.conclude(id, Ending::success(None)),
+            Body::Any | Body::Not => return self.pass_gate(id),
+            Body::Sequence(_) => return self.begin_sequence(id),
+            Body::Wait => {
+                builtins::wait_until(&params, self.now).map(|until| self.record(Fact::Slept(id, until)))
+            }
+            Body::Pause { .. } => PauseParams::read(&params).map(|pause| {
+                self.block(id, Block { reason: pause.reason.map(String::from), ..Block::default() })
+            }),
+            Body::Loop { .. } => self.begin_loop(id),
+            Body::External | Body::Remote(_) | Body::Sub(_) | Body::Graph(_) | Body::Machine(_) => Ok(()),
+        };
+        if let Err(failure) = begun {
+            self.fail_for_good(id, failure);
+        }
+    }
+
+    /// Takes a component's answer, or one given `by` hand, which is not retried.
+    pub(super) fn answer(&mut self, id: FrameId, outcome: Outcome, by: Option<Name>) {
+        if !outcome.logs.is_empty() {
+            self.record(Fact::Logged(id, outcome.logs));
+        }
+        match outcome.status {
+            OutcomeStatus::Success if self.run[id].is_listener() => self.conclude(id, Ending::success(None)),
+            OutcomeStatus::Success => {
+                let writes = Writes { set: outcome.set, unset: outcome.unset };
+                let writes = (writes != Writes::default()).then(|| Box::new(writes));
+                self.conclude(id, Ending { writes, by, ..Ending::success(Some(outcome.output)) });
+            }
+            OutcomeStatus::Blocked if !self.run[id].is_listener() => {
+                let recheck = outcome.recheck.map(|delay| self.now + delay.0);
+                self.block(id, Block { reason: outcome.reason, recheck, ..Block::default() });
+            }
+            OutcomeStatus::Failure | OutcomeStatus::Blocked => {
+                let error = outcome
+                    .error
+                    .unwrap_or_else(|| Failure::new(codes::ERROR, outcome.reason.unwrap_or_default()));
+                let severity = match (outcome.fatal, outcome.retry) {
+                    (true, _) => Severity::Fatal,
+                    (_, Some(false)) => Severity::Final,
+                    _ => Severity::Ordinary,
+                };
+                let ending = Ending { by, ..Ending::failure(Failure { task: None, ..error }, severity) };
+                if !self.retry(id, &ending, outcome.retry_after.unwrap_or_default()) {
+                    self.conclude(id, ending);
+                }
+            }
+        }
+    }
+
+    pub(super) fn time_out(&mut self, id: FrameId) {
+        let frame = &self.run[id];
+        let after = |limit: Option<Duration>| limit.map(|limit| format!(" of {}", Span(limit)));
+        let (code, what, limit) = match frame.phase {
+            _ if frame.is_pipeline() => {
+                (codes::RUN_TIMEOUT, "the run passed its timeout", frame.step.timeout)
+            }
+            Phase::Calling(Delivery::Handed) => {
+                (codes::TIMEOUT, "the component did not answer within its timeout", frame.step.timeout)
+            }
+            Phase::Calling(_) => {
+                (codes::NO_WORKER, "nothing took the task within its queue_timeout", frame.step.queue_timeout)
+            }
+            _ => (codes::TIMEOUT, "the task passed its timeout", frame.step.timeout),
+        };
+        let failure = Failure::new(code, format!("{what}{}", after(limit).unwrap_or_default()));
+        self.give_up_attempt(id);
+        self.conclude(id, Ending::failure(failure, Severity::Ordinary));
+    }
+}

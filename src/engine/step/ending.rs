@@ -1,0 +1,79 @@
+//! How an attempt's ending becomes a retry, a block or the end of its frame.
+
+use std::time::Duration;
+
+use super::Stepper;
+use crate::{
+    definition::Role,
+    engine::fact::{Block, Ending, Fact, FrameId, Severity},
+    model::{Failure, TaskStatus, codes},
+};
+
+impl Stepper<'_> {
+    /// Decides how a frame's attempt ends. What must come before its end, comes first.
+    pub(super) fn conclude(&mut self, id: FrameId, mut ending: Ending) {
+        if let Err(failure) = self.check_produce(id, &ending) {
+            self.doubt(id);
+            ending = Ending::failure(failure, Severity::Final);
+        }
+        if self.run[id].live == 0 && self.retry(id, &ending, Duration::ZERO) {
+            return;
+        }
+        if self.needs_closing(id, &ending) {
+            self.record(Fact::Concluded(id, Box::new(ending)));
+            self.stop_children(id);
+        } else {
+            self.dispose(id, ending);
+        }
+    }
+
+    pub(super) fn fail_for_good(&mut self, id: FrameId, failure: Failure) {
+        self.conclude(id, Ending::failure(failure, Severity::Final));
+    }
+
+    /// Fails a scope with the error of one of its children.
+    pub(super) fn fail_through(&mut self, id: FrameId, child: FrameId) {
+        let failed = &self.run[child];
+        let mut error = failed.error().cloned().unwrap_or_else(|| Failure::new(codes::ERROR, ""));
+        if failed.step.role.is_task() {
+            error.task = Some(self.run.path(child));
+        }
+        let fatal = failed.aborts() && !self.run[id].is_pipeline();
+        self.conclude(id, Ending::failure(error, if fatal { Severity::Fatal } else { Severity::Ordinary }));
+    }
+
+    /// Acts on an ending once nothing stands before it: retries, blocks, follows a flow's route or ends.
+    pub(super) fn dispose(&mut self, id: FrameId, ending: Ending) {
+        if self.retry(id, &ending, Duration::ZERO) {
+            return;
+        }
+        if self.blocks_on(id, &ending) {
+            return self.block(id, Block { error: ending.error.map(|error| *error), ..Block::default() });
+        }
+        if self.run[id].step.role == Role::FlowTask && ending.status == TaskStatus::Success {
+            return self.follow_route(id, ending);
+        }
+        self.end(id, ending);
+    }
+
+    pub(super) fn block(&mut self, id: FrameId, mut block: Block) {
+        block.recheck = block.recheck.or_else(|| Some(self.now + self.flow_node(id)?.recheck?));
+        self.record(Fact::Blocked(id, Box::new(block)));
+    }
+
+    pub(super) fn end(&mut self, id: FrameId, mut ending: Ending) {
+        if let Some(writes) = ending.writes.take() {
+            self.record(Fact::Wrote(id, *writes));
+        }
+        self.end_sequence(id, &ending);
+        if id == FrameId::ROOT {
+            self.drop_all_mail();
+        }
+        let succeeded = ending.status == TaskStatus::Success;
+        self.record(Fact::Ended(id, Box::new(ending)));
+        let frame = &self.run[id];
+        if frame.step.compensate.is_some() && (succeeded || frame.doubted) {
+            self.record(Fact::Owed(id, self.render_undo(id).ok()));
+        }
+    }
+}

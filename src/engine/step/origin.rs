@@ -1,0 +1,52 @@
+//! What a run may start from.
+
+use super::machine::{find_state, first_state};
+use crate::{
+    engine::{
+        Context,
+        fact::{Fact, FrameId, Origin},
+        names::{Dice, Names},
+        state::Run,
+    },
+    model::{Code, Failure, Result, Value, json},
+};
+
+/// Checks what a run is to start from, and adds what is evaluated once: its lock key and first state.
+pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Result<Origin> {
+    let plan = blank.plan();
+    origin.pins = blank.program.pins.clone();
+    if let Some(schema) = &plan.input {
+        schema
+            .check(&origin.input)
+            .map_err(|misfit| Code::InvalidInput.because(format!("the input: {misfit}")))?;
+    }
+    let machine = blank.first_machine().map(|(_, machine)| machine);
+    if let Some(state) = &origin.state {
+        let refuse = |why: String| Code::InvalidRequest.because(why);
+        let machine = machine.ok_or_else(|| refuse(format!("{} has no states to start in", plan.name)))?;
+        origin.state = Some(machine.states[find_state(machine, state).map_err(refuse)?].name.clone());
+    }
+    let mapped = machine.filter(|machine| machine.mapper.is_some() && origin.state.is_none());
+    if plan.lock.is_none() && mapped.is_none() {
+        return Ok(origin);
+    }
+
+    let mut sketch = Run::new(blank.id, blank.program.clone());
+    sketch.apply(Fact::Begun(Box::new(origin.clone())));
+    let dice = Dice::new(!cx.seed);
+    let names = Names::new(&sketch, FrameId::ROOT, cx.now, &dice);
+    let refuse =
+        |what: &str, failure: Failure| Code::InvalidInput.because(format!("{what}: {}", failure.message));
+    if let Some(machine) = mapped {
+        let state = first_state(machine, &names).map_err(|failure| refuse("the first node", failure))?;
+        origin.state = Some(machine.states[state].name.clone());
+    }
+    if let Some(lock) = &plan.lock {
+        let rendered = lock.key.render(&names).map_err(|failure| refuse("the lock's key", failure))?;
+        match rendered.values.get("key") {
+            None | Some(Value::Null) => return Err(Code::InvalidInput.because("the lock's key is null")),
+            Some(key) => origin.lock = Some(json::as_text(key).into_owned()),
+        }
+    }
+    Ok(origin)
+}

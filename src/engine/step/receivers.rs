@@ -1,0 +1,115 @@
+//! What in a run could take an event, now or later.
+
+use std::{collections::HashSet, ptr};
+
+use crate::{
+    builtins::{LoopParams, PauseParams},
+    definition::{Body, Machine, Plan, Slot, StateKind, Step, Transition},
+    engine::{
+        fact::FrameId,
+        state::{Frame, Run},
+    },
+    expr::{Pattern, Schema},
+    model::json,
+};
+
+pub enum Receiver<'a> {
+    /// A `Pause`. With no name, its `Event` is yet to be computed.
+    Pause { event: Option<String>, schema: Option<&'a Schema> },
+    /// A machine between events.
+    Awaiting(FrameId),
+    /// A transition of a machine that is busy or not reached yet.
+    Transition(&'a Pattern),
+}
+
+pub fn of(run: &Run) -> Vec<Receiver<'_>> {
+    let mut search = Search { run, found: Vec::new(), plans_ahead: HashSet::new() };
+    search.step(run.plan(), run.plan().root, Some(FrameId::ROOT));
+    search.found
+}
+
+struct Search<'a> {
+    run: &'a Run,
+    found: Vec<Receiver<'a>>,
+    /// Nested plans that are not reached yet. Each is searched once, however many ways lead to it.
+    plans_ahead: HashSet<*const Plan>,
+}
+
+impl<'a> Search<'a> {
+    /// Collects the receivers at or below a step. With no frame, the step is not reached yet.
+    fn step(&mut self, plan: &'a Plan, slot: Slot, id: Option<FrameId>) {
+        let run = self.run;
+        let (step, frame) = (&plan.steps[slot], id.map(|id| &run[id]));
+        let slots = match &step.body {
+            _ if frame.is_some_and(|frame| frame.phase.is_decided()) => return,
+            Body::Pause { schema } => return self.pause(step, frame, schema.as_ref()),
+            Body::Sub(nested) | Body::Loop { pipeline: nested, .. } => {
+                return self.nested(run.program.resolve(nested), frame);
+            }
+            Body::Machine(machine) => return self.machine(plan, machine, id),
+            Body::Graph(slots) => slots,
+            Body::Sequence(node) => &node.steps,
+            _ => return,
+        };
+        for &slot in slots {
+            self.step(plan, slot, id.and_then(|id| run.latest(id, slot)));
+        }
+    }
+
+    fn pause(&mut self, step: &Step, frame: Option<&Frame>, schema: Option<&'a Schema>) {
+        let event = match frame.filter(|frame| frame.starts > 0) {
+            Some(frame) => {
+                let event = PauseParams::read(&frame.params.values).ok().and_then(|pause| pause.event);
+                event.map(|event| Some(event.into()))
+            }
+            None => step.params.get("Event").and_then(|event| match event.constant() {
+                Some(name) => (!name.is_null()).then(|| Some(json::as_text(&name).into())),
+                None => Some(None),
+            }),
+        };
+        self.found.extend(event.map(|event| Receiver::Pause { event, schema }));
+    }
+
+    fn nested(&mut self, plan: &'a Plan, holder: Option<&Frame>) {
+        let run = self.run;
+        if let Some(holder) = holder {
+            let live = holder.children.iter().rev().filter(|&&child| !run[child].has_ended());
+            live.take(holder.live as usize).for_each(|&child| self.step(plan, plan.root, Some(child)));
+        }
+        if holder.is_none_or(will_nest_more) && self.plans_ahead.insert(ptr::from_ref(plan)) {
+            self.step(plan, plan.root, None);
+        }
+    }
+
+    fn machine(&mut self, plan: &'a Plan, machine: &'a Machine, id: Option<FrameId>) {
+        let run = self.run;
+        // Events that are still to be sorted will have moved it on.
+        let is_about_to_move = run.mail_to_sort && !run.inbox.is_empty() && !run.stalled;
+        if let Some(id) = id.filter(|&id| run[id].is_awaiting() && !is_about_to_move) {
+            return self.found.push(Receiver::Awaiting(id));
+        }
+        if let Some(visit) = id.and_then(|id| run[id].position().visit) {
+            self.step(plan, run[visit].step.slot, Some(visit));
+        }
+        for state in &machine.states {
+            match &state.kind {
+                StateKind::Await(transitions) => {
+                    self.found
+                        .extend(transitions.iter().filter_map(Transition::pattern).map(Receiver::Transition));
+                    transitions.iter().for_each(|transition| self.step(plan, transition.body, None));
+                }
+                StateKind::Node(node) => self.step(plan, node.task, None),
+                StateKind::End { .. } => {}
+            }
+        }
+    }
+}
+
+/// Whether a `SubPipeline` or a `Loop` has a nested pipeline still to start.
+fn will_nest_more(frame: &Frame) -> bool {
+    match (&frame.step.body, LoopParams::read(&frame.params.values)) {
+        _ if frame.live == 0 => true,
+        (Body::Loop { .. }, Ok(params)) => params.items.is_none_or(|items| frame.passes().next < items.len()),
+        _ => false,
+    }
+}

@@ -1,0 +1,64 @@
+//! A task's retry policy: whether a failure is tried again, when, and whether the last one blocks.
+
+use std::time::Duration;
+
+use super::Stepper;
+use crate::{
+    definition::{Exhausted, Role},
+    engine::fact::{Ending, Fact, FrameId, Severity},
+    model::{TaskStatus, Time, codes},
+};
+
+/// Trying again cannot help with these.
+const NEVER_RETRIED: [&str; 5] = [
+    codes::EXPRESSION_ERROR,
+    codes::MISSING_VARIABLE,
+    codes::INVALID_PARAMS,
+    codes::ADDRESS_DENIED,
+    codes::LIMIT_EXCEEDED,
+];
+
+impl Stepper<'_> {
+    pub(super) fn may_retry(&self, id: FrameId, ending: &Ending) -> bool {
+        let frame = &self.run[id];
+        let (Some(error), policy) = (&ending.error, &frame.step.retry) else { return false };
+        ending.severity == Severity::Ordinary
+            && ending.by.is_none()
+            && frame.tries < policy.attempts
+            && frame.step.role != Role::Scope
+            && !NEVER_RETRIED.contains(&error.code.as_str())
+            && (policy.on.is_empty() || policy.on.contains(&error.code))
+            && !policy.except.contains(&error.code)
+    }
+
+    /// Schedules another attempt, no sooner than `least`, if the failure allows one.
+    pub(super) fn retry(&mut self, id: FrameId, ending: &Ending, least: Duration) -> bool {
+        let Some(error) = ending.error.clone().filter(|_| self.may_retry(id, ending)) else { return false };
+        self.record(Fact::Retrying(id, error, self.next_attempt_at(id, least)));
+        true
+    }
+
+    fn next_attempt_at(&self, id: FrameId, least: Duration) -> Time {
+        let (frame, policy) = (&self.run[id], &self.run[id].step.retry);
+        let grown =
+            policy.delay.as_secs_f64() * policy.backoff.powf(f64::from(frame.tries.saturating_sub(1)));
+        let jitter = 1.0 + f64::from(self.dice.roll() as u32) / f64::from(u32::MAX) / 10.0;
+        let seconds =
+            if policy.delay.is_zero() { 0.0 } else { grown.min(policy.max_delay.as_secs_f64()) * jitter };
+        self.now + Duration::try_from_secs_f64(seconds).unwrap_or(policy.max_delay).max(least)
+    }
+
+    /// Whether a failure blocks the frame instead of ending it.
+    pub(super) fn blocks_on(&self, id: FrameId, ending: &Ending) -> bool {
+        let frame = &self.run[id];
+        let wants_to = ending.status == TaskStatus::Failure && frame.step.retry.then == Exhausted::Block;
+        wants_to
+            && match frame.step.role {
+                Role::FlowTask => true,
+                Role::Listener => !self.run.root().has_ended(),
+                // Cleaning up is not given up on a component's word.
+                Role::Undo | Role::Finally => ending.by.is_none(),
+                _ => ending.by.is_none() && ending.severity != Severity::Fatal && !frame.is_gate(),
+            }
+    }
+}

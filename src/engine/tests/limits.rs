@@ -1,0 +1,165 @@
+//! Limits, and that a run costs what it does and no more.
+
+use super::case::{Case, case, outcome};
+use crate::model::{Code, Limits, Map, Value};
+
+const SPIN: &str =
+    "flow: [{node: a, type: start, next: [{when: 'false', to: z}, {to: a}]}, {node: z, type: end}]";
+
+fn limited(case: Case, limits: Limits) -> Case {
+    case.with(|setup| (setup.world.limits, setup.world.audit) = (limits, None))
+}
+
+fn steps(steps: usize) -> Limits {
+    Limits { steps, ..Limits::default() }
+}
+
+#[test]
+fn a_tight_cycle_fails_at_the_limit_on_steps_without_overflowing_the_stack() {
+    limited(case(SPIN), steps(20_000)).start().is("failure limit_exceeded @a");
+}
+
+#[test]
+fn cleaning_up_that_never_ends_is_abandoned() {
+    let endless = case(
+        "pipeline: [{task: a, name: Set}]\nfinally: [{task: z, name: SubPipeline, params: {Pipeline: spin}}]",
+    );
+    limited(endless.publish("spin", SPIN), steps(100)).start().is("success @a").noted(
+        "run_ended",
+        "abandoned",
+        "[[z]]",
+    );
+}
+
+#[test]
+fn data_past_a_limit_fails_its_task_or_refuses_its_request() {
+    let limits =
+        Limits { run_bytes: 1000, task_bytes: 100, value_depth: 4, loop_items: 2, ..Limits::default() };
+    let (long, deep) = ("x".repeat(600), "[[[[1]]]]");
+    let run = |task: &str| limited(case(&format!("pipeline: [{{task: a, retry: 2, {task}}}]")), limits);
+    for failing in [
+        run("name: A").on("A", &format!("ok {{a: {long}, b: {long}}}")),
+        run("name: A").on("A", &format!("ok {deep}")),
+        run("name: A")
+            .input(&format!("{{a: {long}}}"))
+            .on("A", &format!("{{status: success, set: {{b: {long}}}}}")),
+        run(&format!("name: A, params: {{a: {long}}}")),
+        run("name: Loop, params: {Items: [1, 2, 3], Pipeline: {component: A}}"),
+    ] {
+        failing.start().is("failure limit_exceeded a");
+    }
+    run("name: A")
+        .input(&format!("{{a: {long}}}"))
+        .on("A", &format!("{{status: success, set: {{a: {long}}}}}"))
+        .start()
+        .is("success");
+    run("name: Pause").start().refuses(&format!("resume {{data: {{a: {deep}}}}}"), Code::LimitExceeded);
+}
+
+#[test]
+fn an_outcome_too_deep_to_be_read_back_is_never_stored() {
+    let mut deep = outcome("ok");
+    deep.set.insert("a".to_owned(), (0..126).fold(Value::Null, |inner, _| [inner].into()));
+    case("interceptors: [{after: After}]\npipeline: [{task: a, name: A}]")
+        .with(|setup| setup.script.component("A", [deep.into()]))
+        .start()
+        .crash()
+        .is("failure limit_exceeded a");
+}
+
+fn fork(size: usize) -> Case {
+    let tasks: String = (0..size).map(|index| format!("{{task: t{index}, name: A}}, ")).collect();
+    let all: Vec<_> = (0..size).map(|index| format!("t{index}")).collect();
+    case(&format!("pipeline: [{tasks} {{task: join, name: A, depends: [{}]}}]", all.join(", ")))
+}
+
+fn long_loop(size: usize) -> Case {
+    case("pipeline: [{task: each, name: Loop, params: {Items: '${ items }', Concurrency: 8, Pipeline: {pipeline: [{task: a, name: A}]}}}]")
+        .with(|setup| setup.origin.input = Map::from_iter([("items".to_owned(), (0..size).collect())]).into())
+}
+
+#[test]
+fn a_step_of_a_large_run_stores_no_more_than_one_of_a_small_run() {
+    for sized in [fork, long_loop] {
+        let bytes_a_step = |size| {
+            limited(sized(size), Limits::default()).start().is("success").sandbox.run().log_bytes() / size
+        };
+        assert!(bytes_a_step(2000) < bytes_a_step(200) * 11 / 10);
+    }
+}
+
+#[test]
+fn tmp_timing() {
+    if std::env::var("TIMING").is_err() {
+        return;
+    }
+    let many = |size: usize, t: &str| {
+        let tasks: Vec<_> = (0..size)
+            .map(|i| {
+                format!(
+                    "{{task: t{i}, {}}}",
+                    t.replace("#", &i.to_string()).replace("%", &(i + 1).to_string())
+                )
+            })
+            .collect();
+        format!("pipeline: [{}, {{task: t{size}, name: Set}}]", tasks.join(", "))
+    };
+    for scale in [1, 10] {
+        let cases: Vec<(&str, usize, Case, usize)> = vec![
+            ("fork", 1500, fork(1500 * scale), 1 << 30),
+            ("loop", 5000, long_loop(5000 * scale), 1 << 30),
+            ("spin", 10_000, case(SPIN), 10_000 * scale),
+            ("waits", 1500, case(&many(1500 * scale, "name: Wait, params: {WaitingTime: %ms}")), 1 << 30),
+            ("pauses", 1500, case(&many(1500 * scale, "name: Pause, timeout: %ms")), 1 << 30),
+            (
+                "chain",
+                1500,
+                case(&many(
+                    1500 * scale,
+                    "name: A, depends: t%, compensate: U, always_pass: true, timeout: 1ms",
+                ))
+                .on("A", "ok | silent"),
+                1 << 30,
+            ),
+            (
+                "doubts",
+                1500,
+                case(&many(1500 * scale, "name: A, compensate: U, always_pass: true, timeout: 1ms")).with(
+                    |s| {
+                        s.script.component(
+                            "A",
+                            (0..15000).map(|i| {
+                                if i % 2 == 0 {
+                                    super::case::outcome("ok").into()
+                                } else {
+                                    Default::default()
+                                }
+                            }),
+                        )
+                    },
+                ),
+                1 << 30,
+            ),
+        ];
+        for (name, size, case, limit) in cases {
+            let t = std::time::Instant::now();
+            let trial = limited(case, steps(limit)).start();
+            let t1 = t.elapsed();
+            let trial = trial.after("1h");
+            let t2 = t.elapsed();
+            let trial = trial.crash();
+            let n = (size * scale) as u32;
+            let run = trial.sandbox.run();
+            println!(
+                "{name} {n}: start {:?} run {:?} reload {:?} log {} footprint {} {} frame {}",
+                t1 / n,
+                (t2 - t1) / n,
+                (t.elapsed() - t2) / n,
+                run.log_bytes() / n as usize,
+                run.footprint() / n as usize,
+                run.status(),
+                size_of::<crate::engine::state::Frame>()
+            );
+        }
+    }
+}

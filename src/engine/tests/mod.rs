@@ -1,0 +1,22 @@
+//! Tests through the sandbox, from a definition's text to what its run does.
+
+mod blocking;
+mod case;
+mod compensation;
+mod dag;
+mod dag_model;
+mod data;
+mod delivery;
+mod events;
+mod flows;
+mod limits;
+mod listeners;
+mod locks;
+mod machines;
+mod mutation;
+mod nesting;
+mod reload;
+mod repair;
+mod rules;
+mod seeds;
+mod simulator;

@@ -1,0 +1,47 @@
+//! That a run read from its log is the run in memory.
+
+use crate::engine::{
+    Run,
+    sandbox::Rig,
+    state::{Frame, Inner},
+};
+
+macro_rules! assert_fields_eq {
+    ($left:expr, $right:expr, $($($field:ident).+),+) => {
+        $(assert_eq!($left.$($field).+, $right.$($field).+, "a reload differs in {}", stringify!($($field).+));)+
+    };
+}
+
+pub fn audit(rig: &Rig) {
+    let reloaded = rig.replay(rig.log()).unwrap();
+    assert_same(rig.run(), &reloaded);
+    assert_eq!(rig.run().view(), reloaded.view());
+}
+
+/// Compares all but the lists of what may need attention, of which a reload has more.
+pub fn assert_same(run: &Run, reloaded: &Run) {
+    assert_fields_eq!(run, reloaded, program.pins, created_at, now, history, logs, debts, undo_params);
+    assert_fields_eq!(run, reloaded, discarded_debts, spent_keys, inbox, requests, ears, lock, stalled);
+    assert_fields_eq!(run, reloaded, forced_by, abandoned, machines, last_state, endings, steps, data_bytes);
+    assert_fields_eq!(run, reloaded, log_bytes, waiting, calls_open, shelf);
+    assert_eq!(run.frames.len(), reloaded.frames.len());
+    run.frames.iter().zip(&reloaded.frames).for_each(|(frame, other)| assert_same_frame(frame, other));
+}
+
+fn assert_same_frame(frame: &Frame, other: &Frame) {
+    assert_fields_eq!(frame, other, step.slot, parent, link, scope, children, key, phase, since, deadline);
+    assert_fields_eq!(frame, other, params, starts, attempts, tries, deliveries, ending, started_at);
+    assert_fields_eq!(frame, other, opened_after, end_order, doubted, undone, tainted, retired, shed);
+    assert_fields_eq!(frame, other, live, busy, blocked);
+    match (&frame.inner, &other.inner) {
+        (Inner::Pipeline(own), Inner::Pipeline(other)) => {
+            assert_fields_eq!(own, other, input, workbench, written, env, latest, calls_in_flight);
+            assert_fields_eq!(own, other, graph.passed, graph.ended, graph.failures, graph.fatal);
+        }
+        (Inner::Gate(own), Inner::Gate(other)) => assert_eq!(own, other),
+        (Inner::Loop(own), Inner::Loop(other)) => assert_eq!(own, other),
+        (Inner::Machine(own), Inner::Machine(other)) => assert_eq!(own, other),
+        (Inner::Snapshot(own), Inner::Snapshot(other)) => assert_eq!(own, other),
+        kinds => assert!(matches!(kinds, (Inner::None, Inner::None))),
+    }
+}

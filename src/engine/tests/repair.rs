@@ -1,0 +1,101 @@
+//! The retry of a run, and a move to another version.
+
+use super::case::case;
+use crate::model::Code;
+
+#[test]
+fn a_retry_keeps_what_passed_and_handled_failures() {
+    case("pipeline: [{task: a, name: A}, {task: s, name: S, skip_execution: true}, {task: h, name: H}, {task: rescue, name: '@not', depends: h},
+            {task: p, name: H, always_pass: true}, {task: b, name: B, depends: [a, s]}, {task: c, name: C, depends: b, params: {n: '${ n }'}}]")
+        .on("H", "fail x").on("B", "fail y | ok").start().is("failure y b").crash().ask("retry {data: {n: 1}}").is("success")
+        .called("A H H B B C").keys("B", "aa").sent("C", "params.n", "[1]").refuses("retry", Code::NotRetryable);
+}
+
+#[test]
+fn a_retry_restarts_the_timeout_and_is_only_for_a_run_that_has_ended() {
+    case("timeout: 1h\npipeline: [{task: gate, name: Pause}]")
+        .start()
+        .refuses("retry", Code::NotRetryable)
+        .after("2h")
+        .ask("retry")
+        .after("59m")
+        .is("blocked")
+        .after("1m")
+        .is("failure run_timeout");
+}
+
+#[test]
+fn a_retry_keeps_finished_work_at_every_depth() {
+    case("pipeline: [{task: each, name: Loop, params: {Items: [1, 2], Pipeline: {pipeline: [{task: sub, name: SubPipeline, params: {Pipeline: inner}}]}}}]")
+        .publish("inner", "pipeline: [{task: a, name: A}, {task: b, name: B, depends: a}]").on("B", "ok | silent | ok")
+        .start().ask("cancel").ask("retry").is("success").called("A B A B B").keys("B", "abb");
+}
+
+#[test]
+fn undone_work_goes_back_with_all_behind_it_and_only_it_gets_a_new_key() {
+    case("pipeline: [{task: z, name: Z}, {task: a, name: A, depends: z, compensate: Undo}, {task: b, name: B, depends: a}, {task: c, name: C, depends: b}]")
+        .on("C", "fail x | fail x | ok").start().ask("retry").ask("retry").is("success")
+        .called("Z A B C Undo A B C Undo A B C").keys("A", "abc").keys("Undo", "ab").keys("B", "aaa").keys("C", "aaa");
+}
+
+#[test]
+fn from_redoes_a_task_and_all_behind_it() {
+    case("pipeline: [{task: z, name: Z}, {task: sub, name: SubPipeline, depends: z, params: {Pipeline: inner}}, {task: c, name: C, depends: sub}, {task: d, name: D, depends: c}]")
+        .publish("inner", "pipeline: [{task: a, name: A}, {task: b, name: B, depends: a}]").on("D", "fail x | ok").start()
+        .refuses("retry {from: nothing}", Code::InvalidRequest).ask("retry {from: sub.b}").is("success")
+        .called("Z A B C D B C D").keys("B", "ab").keys("C", "ab").keys("D", "aa");
+}
+
+#[test]
+fn the_loser_of_a_race_stays_cancelled() {
+    case("pipeline: [{task: a, name: A}, {task: b, name: Pause}, {task: first, name: '@any', depends: [a, b], params: {CancelRest: true}}, {task: c, name: C, depends: first}]")
+        .on("C", "fail x | ok").start().ask("retry").is("success").tasks("b=cancelled");
+}
+
+const TYPO: &str = "pipeline: [{task: a, name: A}, {task: b, name: B, depends: a, params: {n: '${ typo }'}}]";
+
+#[test]
+fn a_retry_or_a_resume_moves_to_a_mended_version() {
+    case(TYPO)
+        .on("A", "ok {n: 2}")
+        .start()
+        .ask_moved("retry", "typo", "n")
+        .crash()
+        .is("success")
+        .has("version", "2")
+        .called("A B");
+    case(TYPO)
+        .on("A", "block | ok {n: 2}")
+        .start()
+        .ask_moved("resume", "typo", "n")
+        .is("success")
+        .sent("B", "params.n", "[2]");
+}
+
+#[test]
+fn a_move_needs_the_same_tasks_edges_and_nesting() {
+    let mut trial = case(TYPO).start();
+    for (old, new) in [
+        ("task: b", "task: c"),
+        ("depends: a,", ""),
+        ("name: B, depends: a, params: {n: '${ typo }'}", "name: '@not', depends: a"),
+    ] {
+        assert_eq!(trial.try_move("retry", old, new).unwrap_err().code, Code::InvalidRequest);
+    }
+    trial.has("version", "1");
+}
+
+#[test]
+fn a_move_mends_a_stuck_undo() {
+    case("pipeline: [{task: a, name: A, compensate: {name: Undo, params: {n: '${ typo }'}}}, {task: b, name: TestNode, depends: a}]")
+        .on("A", "ok {n: 2}").start().waits("a:undo=resume").ask_moved("resume", "typo", "n").sent("Undo", "params.n", "[2]");
+}
+
+#[test]
+fn a_move_restarts_a_call_that_has_become_a_built_in() {
+    case("pipeline: [{task: a, name: Nobody}, {task: gate, name: Pause}]")
+        .unserved("Nobody")
+        .start()
+        .ask_moved("resume", "Nobody", "Set")
+        .is("success");
+}

@@ -1,0 +1,206 @@
+//! Random definitions. Each can reach its end when components answer `OK` and machines get `next`.
+
+use fastrand::Rng;
+use serde_json::json;
+
+use crate::{engine::tests::seeds::Dice, model::Value};
+
+/// Both versions of a seed's definition have the same shape.
+pub fn definition(seed: u64, version: u32) -> String {
+    let mut author = Author { rng: Rng::with_seed(seed), version, names: 0 };
+    let mut top = author.definition(0);
+    let rng = &mut author.rng;
+    top["name"] = "p".into();
+    if rng.one_in(4) {
+        top["lock"] = json!({"key": "k", "hold": rng.pick(&["run", "active"])});
+    }
+    let listener = |_| {
+        let on = rng.pick(&[
+            &[][..],
+            &["task_ended", "state_changed"],
+            &["run_blocked", "run_ended", "task_started"],
+        ]);
+        json!({"name": "Ear", "on": on, "sync": rng.bool(), "retry": 2, "params": {"seq": "${ entry.seq }"}})
+    };
+    let listeners: Vec<_> = (0..2).map(listener).collect();
+    top["listeners"] =
+        listeners[..rng.pick(&[0, 0, 0, 0, 0, 1]) + usize::from(version > 1 && rng.one_in(4))].into();
+    top.to_string()
+}
+
+struct Author {
+    rng: Rng,
+    version: u32,
+    names: u32,
+}
+
+impl Author {
+    fn name(&mut self) -> String {
+        self.names += 1;
+        format!("t{}", self.names)
+    }
+
+    fn sometimes(
+        &mut self,
+        odds: u32,
+        object: &mut Value,
+        key: &str,
+        value: impl FnOnce(&mut Self) -> Value,
+    ) {
+        if self.rng.one_in(odds) {
+            object[key] = value(self);
+        }
+    }
+
+    fn several(&mut self, most: usize, mut item: impl FnMut(&mut Self) -> Value) -> Value {
+        (0..self.rng.usize(1..=most)).map(|_| item(self)).collect()
+    }
+
+    fn definition(&mut self, depth: u32) -> Value {
+        let mut top = match self.rng.u8(..7) {
+            0 => json!({"children": self.several(2, |author| author.node(depth))}),
+            1 => self.machine(depth),
+            2 => self.flow(depth),
+            _ => self.graph(depth),
+        };
+        top["result"] = json!(["result"]);
+        self.sometimes(3, &mut top, "concurrency", |author| author.rng.u8(1..3).into());
+        self.sometimes(8, &mut top, "timeout", |_| "20s".into());
+        self.sometimes(
+            8,
+            &mut top,
+            "interceptors",
+            |_| json!([{"before": "Hook", "after": "Hook", "error": "Hook"}]),
+        );
+        self.sometimes(4, &mut top, "finally", |author| author.several(2, |author| author.finally(depth)));
+        top
+    }
+
+    /// A component under `key`, with its parameters and the options that any call may have.
+    fn call(&mut self, key: &str, depth: u32) -> Value {
+        let (component, params) = match self.rng.u8(if depth < 2 { 0 } else { 4 }..20) {
+            0 | 1 => ("SubPipeline", json!({"Pipeline": self.definition(depth + 1)})),
+            2 | 3 => ("Loop", self.looping(depth)),
+            4 => ("Set", json!({"n": 1})),
+            5 => ("Fail", json!({"Code": "x"})),
+            6 => ("Wait", json!({"WaitingTime": self.rng.pick(&["0s", "4s"])})),
+            7 => ("Pause", json!({})),
+            8 => ("Pause", json!({"Event": "go"})),
+            9 if self.version > 1 => ("Set", json!({})),
+            10 => ("Shy", json!({})),
+            _ => ("Work", json!({})),
+        };
+        let mut call = json!({key: component, "params": params});
+        self.sometimes(6, &mut call, "timeout", |_| "3s".into());
+        self.sometimes(3, &mut call, "retry", |author| {
+            json!({"attempts": 2, "delay": author.rng.pick(&["0s", "1s"]), "then": author.rng.pick(&["fail", "fail", "block"])})
+        });
+        call
+    }
+
+    fn looping(&mut self, depth: u32) -> Value {
+        let mut params = match self.rng.u8(..3) {
+            0 => json!({"Until": "loop_index >= 1", "MaxLoop": 3}),
+            _ => json!({"Items": vec![0; self.rng.usize(..4)], "Concurrency": self.rng.u8(1..3)}),
+        };
+        params["Pipeline"] = self.definition(depth + 1);
+        self.sometimes(3, &mut params, "BreakOnError", |_| false.into());
+        self.sometimes(3, &mut params, "Keep", |_| "last".into());
+        params
+    }
+
+    fn finally(&mut self, depth: u32) -> Value {
+        let mut task =
+            if self.rng.one_in(4) { self.call("name", depth + 1) } else { json!({"name": "Work"}) };
+        (task["task"], task["retry"]) = (self.name().into(), 2.into());
+        task
+    }
+
+    fn task(&mut self, key: &str, depth: u32) -> Value {
+        let mut task = self.call(key, depth);
+        self.sometimes(8, &mut task, "always_pass", |_| true.into());
+        self.sometimes(10, &mut task, "queue_timeout", |_| "2s".into());
+        self.sometimes(
+            2,
+            &mut task,
+            "compensate",
+            |_| json!({"name": "Undo", "retry": 2, "params": {"key": "${ undo.key }"}}),
+        );
+        task
+    }
+
+    fn graph(&mut self, depth: u32) -> Value {
+        let mut names = Vec::<String>::new();
+        let tasks = self.several(if depth == 0 { 6 } else { 3 }, |author| {
+            let mut sources: Vec<_> = names.iter().filter(|_| author.rng.bool()).map(|name| json!({"task": name})).collect();
+            for edge in &mut sources {
+                author.sometimes(8, edge, "condition", |_| json!({"key": "result", "type": "==", "value": "OK"}));
+            }
+            let mut task = match (author.rng.u8(..6), sources.len()) {
+                (0, 1) => json!({"name": "@not"}),
+                (0 | 1, 2..) => json!({"name": "@any", "params": {"Need": author.rng.u8(1..3), "CancelRest": author.rng.bool()}}),
+                _ => author.task("name", depth),
+            };
+            author.sometimes(12, &mut task, "abort_if_error", |_| true.into());
+            author.sometimes(15, &mut task, "skip_execution", |_| true.into());
+            author.sometimes(15, &mut task, "when", |_| "has(vars.n)".into());
+            names.push(author.name());
+            (task["task"], task["depends"]) = (json!(names.last()), sources.into());
+            task
+        });
+        json!({"pipeline": tasks})
+    }
+
+    fn node(&mut self, depth: u32) -> Value {
+        let mut node = match self.rng.u8(..8) {
+            0 if depth < 2 => self.machine(depth + 1),
+            1 => json!({}),
+            _ => self.task("component", depth),
+        };
+        if node.get("component").is_some() {
+            node["name"] = self.name().into();
+        }
+        self.sometimes(4, &mut node, "transactional", |_| true.into());
+        self.sometimes(6, &mut node, "errorEvent", |_| "broke".into());
+        if depth < 2 {
+            self.sometimes(3, &mut node, "children", |author| {
+                author.several(2, |author| author.node(depth + 1))
+            });
+        }
+        node
+    }
+
+    fn machine(&mut self, depth: u32) -> Value {
+        let mut state = |next: &str| {
+            let mut transition = |mut trigger: Value| {
+                self.sometimes(2, &mut trigger, "children", |author| json!([author.node(depth + 1)]));
+                self.sometimes(2, &mut trigger, "error", |_| next.into());
+                trigger
+            };
+            [
+                json!({"event": "next", "end": next}),
+                json!({"event": "go", "end": "a"}),
+                json!({"after": "5s"}),
+            ]
+            .map(&mut transition)
+        };
+        json!({"begin": "a", "end": "z", "stateMachine": {"a": state("b"), "b": state("z")}})
+    }
+
+    fn flow(&mut self, depth: u32) -> Value {
+        let names: Vec<_> = (0..self.rng.usize(3..6)).map(|_| self.name()).collect();
+        let [inner @ .., done, failed] = &names[..] else { unreachable!("there are at least three") };
+        let mut nodes =
+            vec![json!({"node": done, "type": "end"}), json!({"node": failed, "type": "end", "fails": true})];
+        for (index, name) in inner.iter().enumerate() {
+            let mut node = self.call("processor", depth);
+            node["node"] = json!(name);
+            node["type"] =
+                if index == 0 { "start" } else { self.rng.pick(&["phase", "transient", "pause"]) }.into();
+            node["next"] = json!({"AGAIN": inner[0], "WAIT": null, "false": failed, "*": names[index + 1]});
+            self.sometimes(3, &mut node, "recheck", |_| "6s".into());
+            nodes.push(node);
+        }
+        json!({"flow": nodes})
+    }
+}

@@ -1,0 +1,185 @@
+//! What an outsider has seen of a run, and the promises that it holds the run to.
+
+use std::collections::{HashMap, HashSet};
+
+use uuid::Uuid;
+
+use crate::{
+    definition::Role,
+    engine::{
+        LockState, Run,
+        fact::FrameId,
+        state::{Frame, Link, Phase},
+    },
+    model::{AttemptId, RunStatus, Task, TaskStatus},
+};
+
+#[derive(Default)]
+pub struct Ledger {
+    /// The latest delivery of each attempt whose outcome has not been lost since.
+    out: HashSet<AttemptId>,
+    deliveries: HashMap<AttemptId, u32>,
+    work_of_key: HashMap<Uuid, String>,
+    key_of_work: HashMap<String, Uuid>,
+    undone_keys: HashSet<String>,
+    /// Whether a retry has named a task to redo.
+    pub redone: bool,
+    /// The last `seq` that each listener was sent.
+    heard: HashMap<u32, u32>,
+    /// How many frames have been looked at for the order of undos.
+    frames_seen: usize,
+    was_unwinding: bool,
+}
+
+/// Which piece of work a frame is, whatever retries have been.
+fn work(run: &Run, id: FrameId) -> String {
+    run.lineage(id).map(|id| format!("{}{:?}/", run[id].step.name, run[id].link)).collect()
+}
+
+fn is_cleanup(run: &Run, id: FrameId) -> bool {
+    run.lineage(id).any(|id| matches!(run[id].step.role, Role::Undo | Role::Finally))
+}
+
+/// The tasks that took effect, or may have, and whose undo has not begun.
+fn not_undone(run: &Run) -> impl Iterator<Item = &Frame> {
+    let has_undo = |task: &Frame| {
+        task.children
+            .iter()
+            .any(|&child| run[child].step.role == Role::Undo && run[child].status() != TaskStatus::Cancelled)
+    };
+    run.frame_ids().filter(|&id| !is_cleanup(run, id)).map(|id| &run[id]).filter(move |task| {
+        let took_effect = task.has_ended() && (task.doubted || task.status() == TaskStatus::Success);
+        task.step.compensate.is_some() && took_effect && !task.retired && !has_undo(task)
+    })
+}
+
+impl Ledger {
+    pub fn lost(&mut self, attempt: AttemptId) {
+        self.out.remove(&attempt);
+    }
+
+    /// `stored` is the run as its log has it.
+    pub fn called(&mut self, stored: &Run, attempt: AttemptId, task: &Task) {
+        let id = FrameId(attempt.frame);
+        assert!(stored.awaits(attempt), "a call left before it was stored");
+        for above in stored.lineage(id).filter(|_| !is_cleanup(stored, id)) {
+            let passed = |source| stored.latest(above, source).is_some_and(|source| stored[source].passed());
+            assert!(
+                stored[above].step.edges.incoming.iter().all(|edge| passed(edge.source)),
+                "a call beat its dependency"
+            );
+        }
+        assert!(self.out.insert(attempt), "a call was repeated though its outcome was not lost");
+        assert!(self.deliveries.insert(attempt, task.delivery) < Some(task.delivery) && task.delivery <= 6);
+
+        if let Link::Listener(listener, seq) = stored[id].link {
+            assert_eq!(task.params["seq"], seq);
+            self.hear(stored, listener, seq);
+        } else {
+            assert!(stored.has_lock(), "a call left without the lock");
+            self.assert_heard_all(stored, true);
+        }
+        self.check_key(stored, id, task);
+    }
+
+    fn hear(&mut self, run: &Run, listener: u32, seq: u32) {
+        if let Some(last) = self.heard.insert(listener, seq).filter(|&last| last != seq) {
+            assert!(last < seq, "a listener heard out of order");
+            self.assert_none_missed(run, listener, last, seq);
+        }
+    }
+
+    /// An entry may go unheard only when the call for it was given up or settled by hand.
+    fn assert_none_missed(&self, run: &Run, listener: u32, after: u32, before: u32) {
+        let on = &run.plan().listeners[listener as usize].on;
+        for seq in (after + 1..before)
+            .filter(|&seq| on.is_empty() || on.contains(&run.history[seq as usize - 1].kind))
+        {
+            let is_over = |frame: &Frame| frame.link == Link::Listener(listener, seq) && frame.has_ended();
+            assert!(run.frames.iter().any(is_over), "listener {listener} missed entry {seq}");
+        }
+    }
+
+    pub fn assert_heard_all(&self, run: &Run, only_sync: bool) {
+        for (&listener, &last) in &self.heard {
+            if !only_sync || run.plan().listeners[listener as usize].sync {
+                self.assert_none_missed(run, listener, last - 1, run.history.len() as u32 + 1);
+            }
+        }
+    }
+
+    fn check_key(&mut self, run: &Run, id: FrameId, task: &Task) {
+        let (key, work) = (task.idempotency_key, work(run, id));
+        assert_eq!(
+            *self.work_of_key.entry(key).or_insert_with(|| work.clone()),
+            work,
+            "two pieces of work share a key"
+        );
+        assert!(
+            !self.undone_keys.contains(&key.to_string()),
+            "work that was undone came back under its old key"
+        );
+        let is_each_time_new =
+            run.lineage(id).any(|id| matches!(run[id].step.role, Role::Hook | Role::Finally));
+        let may_change = is_each_time_new || self.redone || !self.undone_keys.is_empty();
+        let earlier = self.key_of_work.insert(work, key);
+        assert!(
+            may_change || earlier.is_none_or(|earlier| earlier == key),
+            "the key of {} changed",
+            task.task
+        );
+    }
+
+    pub fn committed(&mut self, run: &Run, has_yielded: bool) {
+        let mut in_flight = vec![0; run.frames.len()];
+        for frame in
+            run.frames.iter().filter(|frame| matches!(frame.phase, Phase::Calling(_)) && !frame.is_listener())
+        {
+            in_flight[frame.scope.0 as usize] += 1;
+            assert!(
+                in_flight[frame.scope.0 as usize] <= run[frame.scope].step.plan.concurrency,
+                "too many calls are in flight"
+            );
+        }
+        self.check_undos(run);
+        if run.status().has_ended() {
+            assert!(matches!(run.lock(), LockState::Free { .. }), "the run ended with its lock");
+            assert!(
+                run.frames.iter().all(|frame| frame.has_ended() || frame.is_listener()),
+                "the run ended with work left"
+            );
+            let is_owed =
+                |task: &Frame| run.status() != RunStatus::Success || task.status() != TaskStatus::Success;
+            assert!(
+                run.forced_by.is_some() || !not_undone(run).any(is_owed),
+                "the run ended with an undo owed"
+            );
+        } else if !has_yielded {
+            assert!(!run.summary().waiting.is_empty(), "the run cannot say what it waits for");
+        }
+    }
+
+    fn check_undos(&mut self, run: &Run) {
+        for (index, undo) in run.frames.iter().enumerate().filter(|(_, frame)| frame.step.role == Role::Undo)
+        {
+            let task = &run[undo.parent.unwrap()];
+            if undo.status() == TaskStatus::Success {
+                self.undone_keys.insert(task.idempotency_key().to_string());
+            }
+            if index >= self.frames_seen && self.was_unwinding {
+                let ended_between =
+                    |other: &Frame| (task.end_order..=undo.opened_after).contains(&other.end_order);
+                assert!(!not_undone(run).any(ended_between), "an undo went before that of a later task");
+                let overlaps = |other: &Frame| {
+                    other.step.role == Role::Undo
+                        && (!other.has_ended() || other.end_order > undo.opened_after)
+                };
+                assert!(!run.frames[..index].iter().any(overlaps), "two undos ran at once");
+            }
+        }
+        self.frames_seen = run.frames.len();
+        let is_failing =
+            run.root().ending.as_ref().is_some_and(|ending| ending.status != TaskStatus::Success);
+        self.was_unwinding = is_failing && run.root().phase == Phase::Closing;
+    }
+}

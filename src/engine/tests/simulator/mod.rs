@@ -1,0 +1,324 @@
+//! Throws crashes, duplicates, reordering and requests at random definitions, then lets each run finish.
+
+mod definitions;
+mod ledger;
+
+use std::{mem, sync::Arc, thread, time::Duration};
+
+pub use definitions::definition;
+use fastrand::Rng;
+use ledger::Ledger;
+use serde_json::json;
+
+use super::{
+    reload,
+    seeds::{self, Dice},
+};
+use crate::{
+    definition::{Program, compile},
+    engine::{
+        Action, Budget, Call, Effect, FORMAT, Input, LockState, Origin, Request, Run, decode,
+        sandbox::{Rig, World},
+    },
+    model::{
+        AttemptId, Cancel, Data, Event, Failure, Limits, Map, Outcome, Registration, Resume, Retry, WaitKind,
+        Waiting, duration::Span,
+    },
+};
+
+/// More moves than any definition needs once the faults have stopped.
+const PATIENCE: usize = 20_000;
+
+#[test]
+fn every_promise_holds_and_every_run_ends() {
+    seeds::for_each(2000, |rng| drop(simulate(rng)));
+}
+
+fn program(seed: u64, version: u32) -> Arc<Program> {
+    let source = definition(seed, version);
+    let compiled =
+        compile(&source, &Limits::default()).unwrap_or_else(|faults| panic!("{source}\n{faults:?}"));
+    Arc::new(Program::link(compiled.plan, version, &|_| None, 16).unwrap())
+}
+
+pub fn simulate(mut rng: Rng) -> Simulation {
+    let seed = rng.u64(..);
+    let budget = Budget { frames: rng.pick(&[1, 2, 5, 1000, 1000, 1000]), ..Budget::default() };
+    let mut world = World { seed, budget, ..World::default() };
+    world.registrations.insert("Shy".into(), Registration { vars: true, ..Registration::default() });
+    let origin =
+        Origin { start_at: rng.one_in(20).then(|| world.now + Duration::from_secs(2)), ..Origin::default() };
+    let rig = Rig::start(program(seed, 1), origin, None, world).unwrap();
+    let mut simulation = Simulation {
+        stored: Run::new(rig.run().id(), rig.run().program().clone()),
+        crash_odds: rng.pick(&[1, 10, 10, 30, 30, 30, 1000, 1000, 1000, 1000]),
+        rng,
+        rig,
+        ledger: Ledger::default(),
+        version: 1,
+        offers: Vec::new(),
+        handed: Vec::new(),
+        has_yielded: false,
+    };
+    simulation.check_commit();
+    for _ in 0..simulation.rng.usize(..50) {
+        simulation.make_trouble();
+    }
+    simulation.calm_down();
+    simulation
+}
+
+pub struct Simulation {
+    pub rig: Rig,
+    rng: Rng,
+    /// The run as its log alone has it.
+    stored: Run,
+    ledger: Ledger,
+    version: u32,
+    crash_odds: u32,
+    offers: Vec<Call>,
+    /// Attempts that components have, wanted or not.
+    handed: Vec<AttemptId>,
+    has_yielded: bool,
+}
+
+impl Drop for Simulation {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let source = definition(self.rig.world.seed, 1);
+            eprintln!("{source}\n{}", String::from_utf8_lossy(self.rig.log()));
+        }
+    }
+}
+
+impl Simulation {
+    fn check_commit(&mut self) {
+        let (run, appended) = (self.rig.run(), &self.rig.log()[self.stored.log_bytes..]);
+        if run.program().pins != self.stored.program().pins {
+            self.stored.moves.push_back(run.program().clone());
+        }
+        self.stored.extend(decode([(FORMAT, appended)]).unwrap()).unwrap();
+        reload::assert_same(run, &self.stored);
+        assert_eq!(run.program().pins.version, self.version, "the run changed its version unasked");
+        for effect in mem::take(&mut self.rig.effects) {
+            match effect {
+                Effect::Call(call) => self.offers.push(call),
+                Effect::Recover { attempt, .. } => self.handed.push(attempt),
+                Effect::Continue => self.has_yielded = true,
+                Effect::Cancel(_) => {}
+            }
+        }
+        self.ledger.committed(&self.stored, self.has_yielded);
+    }
+
+    fn step(&mut self, input: Input) {
+        let moves = matches!(&input, Input::Request(request) if request.move_to.is_some());
+        if self.rig.step(input).is_ok() && moves {
+            self.version = 2;
+        }
+        self.check_commit();
+    }
+
+    fn crash(&mut self) {
+        let now = self.rig.world.now;
+        let is_idle = !self.has_yielded
+            && self.rig.run().calls_open == 0
+            && self.rig.next_wake().is_none_or(|at| at > now);
+        let stored = self.rig.log().len();
+        (self.offers, self.has_yielded) = (Vec::new(), false);
+        self.rig.crash();
+        self.check_commit();
+        assert!(!is_idle || self.rig.log().len() == stored, "a reload found work that memory had missed");
+    }
+
+    /// Does one thing that a server would do next. False when there is none.
+    fn serve(&mut self) -> bool {
+        let lock = self.rig.run().lock();
+        if self.has_yielded && (self.offers.is_empty() || self.rng.bool()) {
+            self.has_yielded = false;
+            self.step(Input::Tick);
+        } else if !self.offers.is_empty() {
+            let call = self.offers.swap_remove(self.rng.usize(..self.offers.len()));
+            let attempt = call.attempt;
+            match self.rig.hand_over(call) {
+                Some(task) => {
+                    self.ledger.called(&self.stored, attempt, &task);
+                    self.handed.push(attempt);
+                }
+                None => self.check_commit(),
+            }
+        } else if let LockState::Queued { turn, .. } = lock {
+            self.step(Input::LockGranted { turn });
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn take_handed(&mut self) -> Option<AttemptId> {
+        (!self.handed.is_empty()).then(|| self.handed.swap_remove(self.rng.usize(..self.handed.len())))
+    }
+
+    fn answer(&mut self, attempt: AttemptId, outcome: Outcome) {
+        let is_stale = !self.rig.run().awaits(attempt);
+        let outcome = if is_stale { Failure::new("stale", "").into() } else { outcome };
+        let stored = self.rig.log().len();
+        self.step(Input::Outcome(attempt, Box::new(outcome)));
+        let appended = String::from_utf8_lossy(&self.rig.log()[stored..]);
+        assert!(
+            !self.rig.run().awaits(attempt) && !appended.contains("stale"),
+            "an attempt took two outcomes, or none"
+        );
+    }
+
+    fn pass_time(&mut self) {
+        let now = self.rig.world.now;
+        self.rig.world.now = self.rig.next_wake().map_or(now, |at| at.max(now));
+        self.step(Input::Tick);
+    }
+
+    fn make_trouble(&mut self) {
+        while !self.rng.one_in(5) && self.serve() {
+            self.maybe_crash();
+        }
+        let has_ended = self.rig.run().status().has_ended();
+        match (self.rng.u8(..20), self.take_handed()) {
+            (0..10, Some(attempt)) => {
+                let outcome = self.any_outcome();
+                self.answer(attempt, outcome);
+                self.handed.extend(self.rng.one_in(5).then_some(attempt));
+            }
+            (10, Some(attempt)) => {
+                self.ledger.lost(attempt);
+                self.step(Input::Lost(attempt));
+                self.handed.extend(self.rng.bool().then_some(attempt));
+            }
+            (choice, attempt) => {
+                self.handed.extend(attempt);
+                match choice {
+                    _ if has_ended => self.retry(),
+                    11 | 12 => self.pass_time(),
+                    13 => self.rig.world.now = self.rig.world.now + Duration::from_secs(3),
+                    14 => self.come_and_go(),
+                    15 => self.any_request(),
+                    _ => self.help(),
+                }
+            }
+        }
+        self.maybe_crash();
+    }
+
+    fn maybe_crash(&mut self) {
+        if self.rng.one_in(self.crash_odds) {
+            self.crash();
+        }
+    }
+
+    /// The component `Shy` loses its workers, or gets them back.
+    fn come_and_go(&mut self) {
+        if !self.rig.world.unserved.remove("Shy") {
+            self.rig.world.unserved.insert("Shy".into());
+        }
+        let returned = self.offers.pop();
+        self.step(returned.map_or(Input::Tick, |call| Input::Returned(call.attempt)));
+        self.step(Input::Tick);
+    }
+
+    fn any_outcome(&mut self) -> Outcome {
+        let failure = |code| Outcome::from(Failure::new(code, ""));
+        match self.rng.u8(..20) {
+            0..3 => failure("x"),
+            3 => failure("http_error"),
+            4 => Outcome { fatal: true, ..failure("x") },
+            5 => Outcome {
+                recheck: self.rng.bool().then_some(Span(Duration::from_secs(2))),
+                ..Outcome::blocked(None)
+            },
+            6 | 7 => Outcome::success(Outcome::output_from(self.rng.pick(&[
+                json!(false),
+                json!("AGAIN"),
+                json!("WAIT"),
+            ]))),
+            8 => Outcome { set: (*self.data()).clone(), ..ok() },
+            _ => ok(),
+        }
+    }
+
+    fn data(&mut self) -> Data {
+        Map::from_iter(self.rng.bool().then(|| ("n".to_owned(), self.rng.u8(..).into()))).into()
+    }
+
+    fn any_path(&mut self) -> Option<String> {
+        let paths: Vec<_> = self.rig.run().tasks(0).map(|(_, task)| task.path).collect();
+        self.rng.choice(paths)
+    }
+
+    fn ask(&mut self, action: Action) {
+        let may_move = matches!(action, Action::Resume(_) | Action::Retry(_)) && self.version == 1;
+        let move_to = (may_move && self.rng.one_in(8)).then(|| program(self.rig.world.seed, 2));
+        self.step(Input::Request(Request { action, by: "op".into(), key: None, move_to }));
+    }
+
+    fn retry(&mut self) {
+        let from = if self.rng.one_in(4) { self.any_path() } else { None };
+        self.ledger.redone |= from.is_some();
+        let retry = Retry { data: self.data(), from, version: None };
+        self.ask(Action::Retry(retry));
+    }
+
+    fn any_request(&mut self) {
+        let action = match (self.rng.u8(..6), self.any_path()) {
+            (0 | 1, _) => Action::Cancel(Cancel { reason: None, force: self.rng.one_in(3) }),
+            (2 | 3, Some(path)) => Action::Resolve { path, outcome: Box::new(self.any_outcome()) },
+            (4, task) => Action::Resume(Resume {
+                data: self.data(),
+                task: task.filter(|_| self.rng.bool()),
+                version: None,
+            }),
+            _ => Action::Event(Event { event: self.rng.pick(&["go", "next"]).into(), data: self.data() }),
+        };
+        self.ask(action);
+    }
+
+    /// Gives the run one of the things that it says it waits for.
+    fn help(&mut self) {
+        let waiting = self.rng.choice(self.rig.run().summary().waiting);
+        let action = match waiting {
+            Some(Waiting { kind: WaitKind::Event, events, .. }) => {
+                Action::Event(Event { event: events[0].as_str().into(), data: self.data() })
+            }
+            // Some tasks fail however often they run.
+            Some(Waiting { kind: WaitKind::Resume, task: Some(path), .. }) if self.rng.one_in(3) => {
+                Action::Resolve { path, outcome: Box::new(ok()) }
+            }
+            Some(Waiting { kind: WaitKind::Resume, task, .. }) => {
+                Action::Resume(Resume { task, ..Resume::default() })
+            }
+            _ => return self.pass_time(),
+        };
+        self.ask(action);
+    }
+
+    fn calm_down(&mut self) {
+        self.rig.world.unserved.clear();
+        self.step(Input::Tick);
+        for _ in 0..PATIENCE {
+            if self.serve() {
+                continue;
+            }
+            match self.take_handed() {
+                Some(attempt) => self.answer(attempt, ok()),
+                None if self.rig.run().is_settled() => {
+                    self.ledger.assert_heard_all(&self.stored, false);
+                    return self.crash();
+                }
+                None => self.help(),
+            }
+        }
+        panic!("the run does not end: it waits for {:?}", self.rig.run().summary().waiting);
+    }
+}
+
+fn ok() -> Outcome {
+    Outcome::success(Outcome::output_from("OK".into()))
+}
