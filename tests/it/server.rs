@@ -1,0 +1,3 @@
+//! One real server, on either store.
+
+mod crashes;

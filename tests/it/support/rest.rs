@@ -1,0 +1,173 @@
+//! REST calls that read well in a test.
+
+use reqwest::{RequestBuilder, header::HeaderMap};
+use serde_json::{Value, json};
+
+use super::{PATIENCE, until_some};
+
+#[derive(Clone)]
+pub struct Rest {
+    url: String,
+    token: Option<String>,
+    http: reqwest::Client,
+}
+
+impl Rest {
+    pub fn new(url: String) -> Self {
+        // It fails only when another test has done it.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .redirect(reqwest::redirect::Policy::none())
+            // A kept connection would be a dead one after a restart.
+            .pool_max_idle_per_host(0)
+            .timeout(PATIENCE);
+        Self { url, token: None, http: http.build().unwrap() }
+    }
+
+    pub fn with_token(&self, token: Option<&str>) -> Self {
+        Self { token: token.map(Into::into), ..self.clone() }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> Request {
+        let request = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url));
+        Request(match &self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        })
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        self.request("GET", path).send().await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Reply {
+        self.request("POST", path).body(body).send().await
+    }
+
+    pub async fn put(&self, path: &str, body: Value) -> Reply {
+        self.request("PUT", path).body(body).send().await
+    }
+
+    pub async fn delete(&self, path: &str) -> Reply {
+        self.request("DELETE", path).send().await
+    }
+
+    /// The items of every page of a list.
+    pub async fn list(&self, path: &str) -> Vec<Value> {
+        let joint = if path.contains('?') { '&' } else { '?' };
+        let (mut items, mut page) = (Vec::new(), self.get(path).await.ok());
+        loop {
+            items.append(page["items"].as_array_mut().unwrap());
+            let Some(cursor) = page["next"].as_str() else { return items };
+            page = self.get(&format!("{path}{joint}cursor={cursor}")).await.ok();
+        }
+    }
+
+    pub async fn publish(&self, definition: &str) -> Value {
+        self.request("POST", "/pipelines").body(definition).send().await.ok()
+    }
+
+    /// Starts a run, and gives its id.
+    pub async fn begin(&self, pipeline: &str, input: Value) -> String {
+        self.post("/runs", json!({"pipeline": pipeline, "input": input})).await.id()
+    }
+
+    pub async fn run(&self, id: &str) -> Value {
+        self.get(&format!("/runs/{id}")).await.ok()
+    }
+
+    /// Polls a run, through any spell of unavailability, until it is as `holds` wants it.
+    pub async fn until_run(&self, id: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        until_some(&format!("run {id}: {what}"), async || {
+            let reply = self.get(&format!("/runs/{id}")).await;
+            (reply.status != 503).then(|| reply.ok()).filter(&holds)
+        })
+        .await
+    }
+
+    /// Fails at once if the run ends in another way.
+    pub async fn until_status(&self, id: &str, status: &str) -> Value {
+        let run =
+            self.until_run(id, status, |run| run["status"] == status || !run["finished_at"].is_null()).await;
+        assert_eq!(run["status"], status, "{run:#}");
+        run
+    }
+
+    /// `kind` is the `for` of one of the run's `waiting`.
+    pub async fn until_waiting(&self, id: &str, kind: &str) -> Value {
+        let waits = |run: &Value| run["waiting"].as_array().unwrap().iter().any(|wait| wait["for"] == kind);
+        self.until_run(id, &format!("a wait for {kind}"), waits).await
+    }
+}
+
+pub struct Request(RequestBuilder);
+
+impl Request {
+    pub fn header(self, name: &str, value: &str) -> Self {
+        Self(self.0.header(name, value))
+    }
+
+    /// Text as it is, or a JSON value.
+    pub fn body(self, body: impl ToString) -> Self {
+        Self(self.0.body(body.to_string()))
+    }
+
+    pub async fn send(self) -> Reply {
+        self.try_send().await.expect("the server answers")
+    }
+
+    pub async fn try_send(self) -> reqwest::Result<Reply> {
+        let response = self.0.send().await?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let text = response.text().await?;
+        Ok(Reply { status, headers, body: serde_json::from_str(&text).unwrap_or(text.into()) })
+    }
+
+    /// For a body that is read as it comes.
+    pub async fn stream(self) -> reqwest::Response {
+        self.0.send().await.and_then(reqwest::Response::error_for_status).expect("the server answers")
+    }
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    /// A string, if it is not JSON.
+    pub body: Value,
+}
+
+impl Reply {
+    /// The body of a reply that must be 2xx.
+    #[track_caller]
+    pub fn ok(self) -> Value {
+        assert!((200..300).contains(&self.status), "{} {:#}", self.status, self.body);
+        self.body
+    }
+
+    /// The body of a reply that must have this status.
+    #[track_caller]
+    pub fn expect(self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{:#}", self.body);
+        self.body
+    }
+
+    /// The `detail` of a reply that must be this problem.
+    #[track_caller]
+    pub fn refused(self, status: u16, code: &str) -> String {
+        let problem = self.expect(status);
+        assert_eq!(problem["code"], code, "{problem:#}");
+        problem["detail"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    pub fn id(self) -> String {
+        self.ok()["id"].as_str().unwrap().to_owned()
+    }
+}
