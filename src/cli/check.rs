@@ -51,7 +51,7 @@ pub async fn execute(args: Args) -> Result<ExitCode> {
 fn verdict(definition: &Definition) -> Verdict<'_> {
     Verdict {
         file: definition.path.display().to_string(),
-        name: definition.name.as_ref(),
+        name: definition.name(),
         valid: definition.is_valid(),
         errors: &definition.errors,
         warnings: &definition.warnings,

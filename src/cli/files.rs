@@ -5,12 +5,13 @@ use std::{
     fs::{self, File},
     io::Read,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
-    definition::{self, Reference},
+    definition::{self, Plan, Reference},
     model::{Fault, Limits, Name},
 };
 
@@ -30,7 +31,7 @@ pub struct Definition {
     pub path: PathBuf,
     pub source: String,
     /// Absent when it does not compile.
-    pub name: Option<Name>,
+    pub plan: Option<Arc<Plan>>,
     /// The published pipelines that it nests.
     pub nested: Vec<Reference>,
     pub errors: Vec<Fault>,
@@ -40,11 +41,11 @@ pub struct Definition {
 impl Definition {
     pub fn load(path: &Path, limits: &Limits) -> Result<Self> {
         let source = read(path, limits.definition_bytes)?;
-        let (name, nested, errors) = match definition::compile(&source, limits) {
-            Ok(compiled) => (Some(compiled.plan.name.clone()), compiled.pipelines, Vec::new()),
+        let (plan, nested, errors) = match definition::compile(&source, limits) {
+            Ok(compiled) => (Some(compiled.plan), compiled.pipelines, Vec::new()),
             Err(errors) => (None, Vec::new(), errors),
         };
-        Ok(Self { path: path.to_owned(), source, name, nested, errors, warnings: Vec::new() })
+        Ok(Self { path: path.to_owned(), source, plan, nested, errors, warnings: Vec::new() })
     }
 
     /// Stands for a file that could not be read, with the reason as its one error.
@@ -52,11 +53,15 @@ impl Definition {
         Self {
             path: path.to_owned(),
             source: String::new(),
-            name: None,
+            plan: None,
             nested: Vec::new(),
             errors: vec![Fault { message: format!("{why:#}"), line: 1, column: 1 }],
             warnings: Vec::new(),
         }
+    }
+
+    pub fn name(&self) -> Option<&Name> {
+        Some(&self.plan.as_ref()?.name)
     }
 
     pub fn is_valid(&self) -> bool {
@@ -83,13 +88,13 @@ pub fn with_nested(path: &Path, limits: &Limits) -> Result<Vec<Definition>> {
     let others = list(folder)?.into_iter().filter(|other| other.file_name() != path.file_name());
     let mut beside: Vec<_> = others.filter_map(|other| Definition::load(&other, limits).ok()).collect();
 
-    let mut seen: HashSet<Name> = root.name.iter().cloned().collect();
+    let mut seen: HashSet<Name> = root.name().cloned().into_iter().collect();
     let mut needed = vec![root];
     while let Some(name) = wanted.pop() {
         if !seen.insert(name.clone()) {
             continue;
         }
-        let mut found: Vec<_> = beside.extract_if(.., |other| other.name.as_ref() == Some(&name)).collect();
+        let mut found: Vec<_> = beside.extract_if(.., |other| other.name() == Some(&name)).collect();
         if found.is_empty() {
             // A broken file has no name. If it mentions this one, its faults are the likely cause.
             found.extend(beside.extract_if(.., |other| !other.is_valid() && other.source.contains(&*name)));
@@ -116,7 +121,7 @@ fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 fn with_unique_names(definitions: Vec<Definition>) -> Result<Vec<Definition>> {
     let mut paths = HashMap::new();
     for definition in &definitions {
-        if let Some(name) = &definition.name
+        if let Some(name) = definition.name()
             && let Some(first) = paths.insert(name, &definition.path)
         {
             bail!("{} and {} both define {name}", first.display(), definition.path.display());

@@ -1,18 +1,47 @@
-//! A service of one's own, for the commands that need no server.
+//! What the commands that need no server have in its place.
 
-use anyhow::Result;
+use std::{collections::HashMap, path::Path};
 
-use super::settings::Sources;
-use crate::{service::Service, store};
+use anyhow::{Result, anyhow, bail};
+
+use super::{files, report, settings::Sources};
+use crate::{
+    definition::Program,
+    model::{Limits, settings::Settings},
+    service::Service,
+    store,
+};
 
 /// The settings that change what a definition does. The rest are about serving it.
 const SECTIONS: [&str; 3] = ["chat.", "http.", "limits."];
 
+pub fn settings() -> Result<Settings> {
+    let wanted = |key: &str| SECTIONS.iter().any(|section| key.starts_with(section));
+    Sources::default().variables(wanted)?.load()
+}
+
 /// Starts a service that opens no port and writes no file.
 pub async fn start() -> Result<Service> {
-    let wanted = |key: &str| SECTIONS.iter().any(|section| key.starts_with(section));
-    let mut settings = Sources::default().variables(wanted)?.load()?;
+    let mut settings = settings()?;
     // It stores no secret, and without a key it would look for a server's key file.
     settings.secret_key = Some("00".repeat(32).into());
     Ok(Service::start(settings, store::in_memory().await?).await?)
+}
+
+/// Compiles a definition and links it with those beside it, or shows the errors and fails.
+pub fn program(path: &Path, limits: &Limits) -> Result<Program> {
+    let mut definitions = files::with_nested(path, limits)?;
+    report::require_valid(&definitions)?;
+    let plans = definitions.iter().filter_map(|definition| definition.plan.clone());
+    let plans: HashMap<_, _> = plans.map(|plan| (plan.name.clone(), plan)).collect();
+    let root = &mut definitions[0];
+    let Some(plan) = root.plan.clone() else { bail!("{} is not a valid definition", path.display()) };
+    let published = |name: &str| Some((1, plans.get(name)?.clone()));
+    Program::link(plan, 1, &published, limits.pipeline_depth).map_err(|error| {
+        let through = root.nested.iter().find(|nested| Some(&nested.name) == error.through.as_ref());
+        let Some(through) = through else { return anyhow!(error) };
+        root.errors.push(through.fault(error.message));
+        report::show(root);
+        anyhow!("{} cannot be linked with the definitions beside it", path.display())
+    })
 }

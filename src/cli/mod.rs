@@ -2,6 +2,7 @@
 
 mod check;
 mod files;
+mod graph;
 mod local;
 mod progress;
 mod publish;
@@ -27,6 +28,8 @@ enum Command {
     Run(run::Args),
     /// Check definitions as publishing them would
     Check(check::Args),
+    /// Print a definition as a Mermaid flowchart
+    Graph(graph::Args),
 }
 
 pub async fn main() -> ExitCode {
@@ -34,6 +37,7 @@ pub async fn main() -> ExitCode {
         Command::Serve(args) => serve::execute(args).await,
         Command::Run(args) => run::execute(args).await,
         Command::Check(args) => check::execute(args).await,
+        Command::Graph(args) => graph::execute(args),
     };
     done.unwrap_or_else(|error| {
         terminal::note(format_args!("{}: {error:#}", style("error").for_stderr().red().bold()));

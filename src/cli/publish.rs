@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::{files::Definition, report};
 use crate::service::{Caller, Service};
@@ -30,13 +30,7 @@ pub async fn all(service: &Service, definitions: &mut [Definition]) -> Result<()
     if definitions.iter().all(Definition::is_valid) {
         each(service, definitions).await?;
     }
-    let invalid: Vec<_> = definitions.iter().filter(|definition| !definition.is_valid()).collect();
-    invalid.iter().for_each(|definition| report::show(definition));
-    match invalid.as_slice() {
-        [] => Ok(()),
-        [only] => bail!("{} is not a valid definition", only.path.display()),
-        many => bail!("{} definitions are not valid", many.len()),
-    }
+    report::require_valid(definitions)
 }
 
 /// The order to publish in. A cycle of names has none, so it becomes an error of the file that closes it.
@@ -44,7 +38,7 @@ fn nested_first(definitions: &mut [Definition]) -> Vec<usize> {
     let by_name: HashMap<_, _> = definitions
         .iter()
         .enumerate()
-        .filter_map(|(index, file)| Some((file.name.clone()?, index)))
+        .filter_map(|(index, file)| Some((file.name()?.clone(), index)))
         .collect();
     let mut order = Vec::new();
     let mut seen = vec![false; definitions.len()];
@@ -64,8 +58,9 @@ fn nested_first(definitions: &mut [Definition]) -> Vec<usize> {
             if !std::mem::replace(&mut seen[next], true) {
                 trail.push((next, 0));
             } else if let Some(at) = trail.iter().position(|&(visited, _)| visited == next) {
-                let names = trail[at..].iter().filter_map(|&(member, _)| definitions[member].name.as_deref());
-                let cycle = names.chain([nested.name.as_str()]).collect::<Vec<_>>().join(" -> ");
+                let names = trail[at..].iter().filter_map(|&(member, _)| definitions[member].name());
+                let cycle =
+                    names.chain([&nested.name]).map(|name| name.as_str()).collect::<Vec<_>>().join(" -> ");
                 let fault = nested.fault(format!("pipelines nest each other in a cycle: {cycle}"));
                 definitions[index].errors.push(fault);
             }

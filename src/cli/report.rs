@@ -3,12 +3,24 @@
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use anyhow::{Result, bail};
 
 use super::{files::Definition, terminal};
 use crate::model::Fault;
 
 /// Past this many, the rest of a file's faults are only counted.
 const MOST_SHOWN: usize = 100;
+
+/// Fails if a definition has errors, once it has shown them.
+pub fn require_valid(definitions: &[Definition]) -> Result<()> {
+    let invalid: Vec<_> = definitions.iter().filter(|definition| !definition.is_valid()).collect();
+    invalid.iter().for_each(|definition| show(definition));
+    match invalid.as_slice() {
+        [] => Ok(()),
+        [only] => bail!("{} is not a valid definition", only.path.display()),
+        many => bail!("{} definitions are not valid", many.len()),
+    }
+}
 
 pub fn show(definition: &Definition) {
     let renderer = if console::colors_enabled_stderr() { Renderer::styled() } else { Renderer::plain() };

@@ -39,7 +39,7 @@ pub async fn execute(args: Args) -> Result<ExitCode> {
     let mut definitions = files::with_nested(&args.file, &limits)?;
     publish::all(&service, &mut definitions).await?;
 
-    let pipeline = definitions.into_iter().next().and_then(|root| root.name);
+    let pipeline = definitions.first().and_then(|root| root.name().cloned());
     let run =
         follow(&service, Start { pipeline, input: input.unwrap_or_default(), ..Start::default() }).await?;
     if args.json {

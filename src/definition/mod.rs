@@ -5,6 +5,7 @@
 //! them all; a plan is handed out only when there was none.
 
 mod context;
+pub mod diagram;
 mod field;
 mod lower;
 mod plan;
