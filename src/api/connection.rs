@@ -1,15 +1,20 @@
 //! HTTP/1 and HTTP/2 connections, each request going to REST or gRPC by its content type.
 
 use std::{
+    convert::Infallible,
     future::pending,
     pin::pin,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use axum::{
     Router,
     http::{Request, Version, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
 };
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
@@ -17,14 +22,19 @@ use hyper_util::{
     server::conn::auto::Builder,
 };
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::TcpStream,
     time::{sleep, timeout},
 };
+use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tower::Service;
+use tonic::Status;
+use tower::Service as _;
 
-use super::linger::Lingering;
+use super::{gate, linger::Lingering};
+use crate::{model::Trace, service::Service};
 
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// It also ends idle HTTP/1 connections, so it is above the minute for which load balancers reuse them.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
@@ -37,15 +47,21 @@ const STREAMS_PER_CONNECTION: u32 = 4096;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Connections {
-    rest: Router,
-    grpc: Router,
-    http: Builder<TokioExecutor>,
+    routes: Arc<Routes>,
+    tls: Option<TlsAcceptor>,
     open: TaskTracker,
     closing: CancellationToken,
 }
 
+struct Routes {
+    service: Service,
+    rest: Router,
+    grpc: Router,
+    http: Builder<TokioExecutor>,
+}
+
 impl Connections {
-    pub fn new(rest: Router, grpc: Router) -> Self {
+    pub fn new(service: Service, rest: Router, grpc: Router, tls: Option<TlsAcceptor>) -> Self {
         let mut http = Builder::new(TokioExecutor::new());
         http.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
         http.http2()
@@ -57,40 +73,23 @@ impl Connections {
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
             // Callers may give up on all of their calls at once.
             .max_pending_accept_reset_streams(STREAMS_PER_CONNECTION as usize);
-        Self { rest, grpc, http, open: TaskTracker::new(), closing: CancellationToken::new() }
+        let routes = Arc::new(Routes { service, rest, grpc, http });
+        Self { routes, tls, open: TaskTracker::new(), closing: CancellationToken::new() }
     }
 
     pub fn serve(&self, stream: TcpStream) {
-        let (rest, grpc, http) = (self.rest.clone(), self.grpc.clone(), self.http.clone());
         // A token of its own, since every poll locks it.
-        let closing = self.closing.child_token();
+        let (routes, closing) = (self.routes.clone(), self.closing.child_token());
+        // It fails only on a socket that has closed already.
+        stream.set_nodelay(true).ok();
+        let Some(tls) = &self.tls else { return drop(self.open.spawn(routes.converse(stream, closing))) };
+        let handshake = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream));
         self.open.spawn(async move {
-            // It fails only on a socket that has closed already.
-            stream.set_nodelay(true).ok();
-            let used = AtomicBool::new(false);
-            let route = service_fn(|request: Request<Incoming>| {
-                used.store(true, Ordering::Relaxed);
-                let router = if is_grpc(&request) { &grpc } else { &rest };
-                router.clone().call(request.map(Lingering::new))
-            });
-            // hyper's header timeout starts only once the first bytes have shown it HTTP/1.
-            let never_used = async {
-                sleep(HEADER_TIMEOUT).await;
-                if used.load(Ordering::Relaxed) {
-                    pending().await
-                }
-            };
-            let mut connection = pin!(http.serve_connection(TokioIo::new(stream), route));
-            tokio::select! {
-                biased;
-                ended = &mut connection => {
-                    return ended.unwrap_or_else(|error| tracing::debug!(%error, "a connection broke"));
-                }
-                () = closing.cancelled() => {}
-                () = never_used => {}
+            match closing.run_until_cancelled(handshake).await {
+                Some(Ok(Ok(stream))) => routes.converse(stream, closing).await,
+                Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
+                _ => {}
             }
-            connection.as_mut().graceful_shutdown();
-            timeout(CLOSE_TIMEOUT, connection).await.ok();
         });
     }
 
@@ -101,7 +100,60 @@ impl Connections {
     }
 }
 
-fn is_grpc(request: &Request<Incoming>) -> bool {
+impl Routes {
+    async fn converse(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+        closing: CancellationToken,
+    ) {
+        let used = AtomicBool::new(false);
+        let answer = service_fn(|request: Request<Incoming>| {
+            used.store(true, Ordering::Relaxed);
+            self.clone().answer(request.map(Lingering::new))
+        });
+        // hyper's header timeout starts only once the first bytes have shown it HTTP/1.
+        let never_used = async {
+            sleep(HEADER_TIMEOUT).await;
+            if used.load(Ordering::Relaxed) {
+                pending().await
+            }
+        };
+        let mut connection = pin!(self.http.serve_connection(TokioIo::new(stream), answer));
+        tokio::select! {
+            biased;
+            ended = &mut connection => {
+                return ended.unwrap_or_else(|error| tracing::debug!(%error, "a connection broke"));
+            }
+            () = closing.cancelled() => {}
+            () = never_used => {}
+        }
+        connection.as_mut().graceful_shutdown();
+        timeout(CLOSE_TIMEOUT, connection).await.ok();
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Lingering>) -> Result<Response, Infallible> {
+        let request_id = request.headers().get(Trace::REQUEST_ID).cloned();
+        let logged = tracing::enabled!(tracing::Level::DEBUG)
+            .then(|| (request.method().clone(), request.uri().clone(), gate::trace(request.headers())));
+        let mut response = match (gate::check_site(&self.service, &request), is_grpc(&request)) {
+            (Ok(()), true) => self.grpc.clone().call(request).await?,
+            (Ok(()), false) => self.rest.clone().call(request).await?,
+            (Err(refusal), true) => Status::from(refusal).into_http(),
+            (Err(refusal), false) => refusal.into_response(),
+        };
+        if let Some((method, uri, Trace { request_id, traceparent })) = logged {
+            let (status, request_id, traceparent) =
+                (response.status().as_u16(), request_id.as_deref(), traceparent.as_deref());
+            tracing::debug!(%method, path = uri.path(), status, request_id, traceparent, "a request was answered");
+        }
+        if let Some(request_id) = request_id {
+            response.headers_mut().insert(Trace::REQUEST_ID, request_id);
+        }
+        Ok(response)
+    }
+}
+
+fn is_grpc(request: &Request<Lingering>) -> bool {
     request.version() == Version::HTTP_2
         && request
             .headers()

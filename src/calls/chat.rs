@@ -71,7 +71,14 @@ fn request(task: &Task, default_model: &str) -> Result<Request, Failure> {
     let body = json!({"model": model.as_deref().unwrap_or(default_model), "messages": messages});
 
     let body = Some(Body::json(body.to_string()));
-    Ok(Request { method: Method::POST, url, headers, body, idempotency_key: task.idempotency_key })
+    Ok(Request {
+        method: Method::POST,
+        url,
+        headers,
+        body,
+        idempotency_key: task.idempotency_key,
+        trace: task.trace.clone(),
+    })
 }
 
 #[cfg(test)]

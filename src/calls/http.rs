@@ -62,7 +62,14 @@ fn request(task: &Task) -> Result<Request, Failure> {
         None if body.is_some() => Method::POST,
         None => Method::GET,
     };
-    Ok(Request { method, url, headers, body, idempotency_key: task.idempotency_key })
+    Ok(Request {
+        method,
+        url,
+        headers,
+        body,
+        idempotency_key: task.idempotency_key,
+        trace: task.trace.clone(),
+    })
 }
 
 fn method(written: &str) -> Result<Method, Failure> {

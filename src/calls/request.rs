@@ -10,7 +10,7 @@ use reqwest::{
 use url::Url;
 use uuid::Uuid;
 
-use crate::model::json;
+use crate::model::{Trace, json};
 
 /// Far more than any server accepts, and far fewer than a `HeaderMap` can hold.
 const MAX_HEADERS: usize = 1000;
@@ -22,6 +22,7 @@ pub struct Request {
     pub headers: HeaderMap,
     pub body: Option<Body>,
     pub idempotency_key: Uuid,
+    pub trace: Trace,
 }
 
 pub struct Body {

@@ -160,6 +160,11 @@ impl<'a> Hop<'a> {
             builder = builder.header(header::CONTENT_LENGTH, 0);
         }
         if self.at_first_origin {
+            builder = self
+                .request
+                .trace
+                .headers()
+                .fold(builder, |builder, (name, value)| builder.header(name, value));
             builder = builder.headers(self.request.headers.clone());
         }
         builder.send().await

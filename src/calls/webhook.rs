@@ -69,6 +69,7 @@ impl Endpoint {
             headers,
             body: Some(Body::json(body)),
             idempotency_key: task.idempotency_key,
+            trace: task.trace.clone(),
         })
     }
 }

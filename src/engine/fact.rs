@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     definition::Pins,
     expr::Rendered,
-    model::{Data, Failure, Labels, LogLine, Map, Name, TaskStatus, Time},
+    model::{Data, Failure, Labels, LogLine, Map, Name, TaskStatus, Time, Trace},
 };
 
 /// The format version of the facts that this build writes.
@@ -131,6 +131,8 @@ pub struct Origin {
     pub request: Option<RequestKey>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tick: Option<Tick>,
+    #[serde(skip_serializing_if = "Trace::is_empty")]
+    pub trace: Trace,
     pub by: Name,
 }
 

@@ -22,7 +22,7 @@ mod view;
 use std::sync::Arc;
 
 pub use fact::{FORMAT, LogError, Origin, RequestKey, Tick, decode, pins};
-pub use state::{LockState, Run};
+pub use state::{LockState, Milestone, Run, Subject};
 pub use step::{Handed, hand_over, start, step};
 
 use crate::{

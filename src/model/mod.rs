@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares: ids, values, requests and views.
 
+mod access;
 mod component;
 pub mod duration;
 mod error;
@@ -18,7 +19,9 @@ mod schedule;
 pub mod settings;
 mod shared_limit;
 mod time;
+mod trace;
 
+pub use access::*;
 pub use component::*;
 pub use error::*;
 pub use history::*;
@@ -33,3 +36,4 @@ pub use run::*;
 pub use schedule::*;
 pub use shared_limit::*;
 pub use time::*;
+pub use trace::*;

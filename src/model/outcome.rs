@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use serde::{Deserialize, Deserializer, Serialize};
 use uuid::Uuid;
 
-use super::{Data, Map, Name, RunId, Time, Value, duration::Span, json};
+use super::{Data, Map, Name, RunId, Time, Trace, Value, duration::Span, json};
 
 /// One delivery of one attempt, as a component outside the server receives it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,9 @@ pub struct Task {
     /// All that the task can look up. Empty unless the component registered with `vars`.
     pub vars: Data,
     pub env: Data,
+    /// Of the request that started the run.
+    #[serde(flatten)]
+    pub trace: Trace,
 }
 
 /// A component's answer. Fields that do not go with its `status` are ignored.

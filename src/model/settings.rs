@@ -22,6 +22,7 @@ pub struct Settings {
     pub secret_key: Option<SecretString>,
     /// How long a stopping server waits for the calls that it has in flight.
     pub drain: Span,
+    pub tls: TlsSettings,
     pub log: LogSettings,
     pub cluster: ClusterSettings,
     pub worker: WorkerSettings,
@@ -29,6 +30,16 @@ pub struct Settings {
     pub chat: ChatSettings,
     pub retention: RetentionSettings,
     pub limits: Limits,
+}
+
+/// PEM files.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TlsSettings {
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+    /// What other nodes' certificates are checked against, in place of the system's roots.
+    pub ca_certificate: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -78,6 +89,25 @@ pub struct RetentionSettings {
     pub cancelled: Option<Span>,
 }
 
+impl Settings {
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.certificate.is_some() { "https" } else { "http" }
+    }
+
+    /// The URL at which other nodes reach this one.
+    pub fn advertised_url(&self) -> String {
+        let address = match &self.advertise {
+            Some(url) if url.contains("://") => return url.clone(),
+            Some(address) => address.clone(),
+            None if self.listen.ip().is_unspecified() => {
+                format!("{}:{}", gethostname::gethostname().display(), self.listen.port())
+            }
+            None => self.listen.to_string(),
+        };
+        format!("{}://{address}", self.scheme())
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -90,6 +120,7 @@ impl Default for Settings {
             hosts: Vec::new(),
             secret_key: None,
             drain: Span(Duration::from_secs(5)),
+            tls: TlsSettings::default(),
             log: LogSettings::default(),
             cluster: ClusterSettings::default(),
             worker: WorkerSettings::default(),

@@ -111,6 +111,7 @@ impl Node {
     pub async fn start(self: &Arc<Self>, launch: Launch, wait: Option<Duration>) -> Result<Started> {
         let Launch { id, revision, swap, program, origin, first_event } = launch;
         if !self.has_room() || !self.queue.has_room() {
+            self.shared.metrics.overloads.increment(1);
             let limit = self.shared.settings.limits.memory_bytes;
             return Err(Code::Overloaded.because(format!(
                 "the server is at its limit of {limit} bytes for runs in memory, or its database is behind"

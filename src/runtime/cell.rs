@@ -20,10 +20,11 @@ use super::{
     Node,
     commit::{After, Pending, Receipt},
     locks::lock_name,
+    obituary::Obituary,
     waiting::{Goal, Waiter},
 };
 use crate::{
-    engine::{self, Context, Effect, Input, LockState, Output, Run},
+    engine::{self, Context, Effect, Input, LockState, Output, Run, Subject},
     model::{AttemptId, Code, Name, Result, RunId, RunStatus, RunView, Time},
     store::{KeyUse, Keys, Reach, Residence, Revision, Row, Swap, TicketChange, Write},
 };
@@ -64,6 +65,8 @@ struct Live {
 /// What the store has, or has been sent.
 struct Stored {
     log_bytes: usize,
+    /// The history entries whose endings have been counted.
+    entries: usize,
     standing: Option<(u32, RunStatus, Option<Name>)>,
     /// Since when facts have been recorded that the row does not reflect.
     stale_since: Option<Time>,
@@ -84,6 +87,7 @@ impl Cell {
         let holds_key = !run.status().has_ended();
         let stored = Stored {
             log_bytes: run.log_bytes(),
+            entries: run.history_len(),
             standing: Some(run.standing()),
             stale_since: None,
             holds_key,
@@ -95,7 +99,10 @@ impl Cell {
     /// For a run that has just been started.
     pub fn fresh(run: Run) -> Arc<Self> {
         let lock = LockState::Free { turn: 0 };
-        Self::new(run, Stored { log_bytes: 0, standing: None, stale_since: None, holds_key: false, lock })
+        Self::new(
+            run,
+            Stored { log_bytes: 0, entries: 0, standing: None, stale_since: None, holds_key: false, lock },
+        )
     }
 
     fn new(run: Run, stored: Stored) -> Arc<Self> {
@@ -361,9 +368,15 @@ impl<'a> Turn<'a> {
         })
     }
 
-    /// Answers the waiters, and gives up the permits, that this turn has finished with.
+    /// Counts what this turn has ended, and lets go of the waiters and permits that it has finished with.
     fn wind_up(&mut self) {
-        let Live { run, waiters, permits, .. } = &mut *self.live;
+        let Live { run, waiters, permits, stored, .. } = &mut *self.live;
+        for milestone in run.milestones(mem::replace(&mut stored.entries, run.history_len())) {
+            if matches!(milestone.subject, Subject::Run { .. }) {
+                self.after.extend(Obituary::of(run).map(After::Log));
+            }
+            self.after.push(After::Count(milestone));
+        }
         let answered = waiters.extract_if(.., |waiter| waiter.goal.is_met(run));
         self.after.extend(answered.map(|Waiter { goal, sender }| After::Show(sender, goal.prize(run))));
         let spent = permits.extract_if(.., |(_, attempt)| !run.has_out(*attempt));

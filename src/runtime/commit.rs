@@ -4,6 +4,7 @@
 use std::{
     collections::{VecDeque, hash_map::Entry},
     sync::{Arc, atomic::Ordering},
+    time::Instant,
 };
 
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -14,10 +15,11 @@ use super::{
     Node,
     cell::{Cell, Turn},
     node::lost,
+    obituary::Obituary,
     workers::Acknowledgement,
 };
 use crate::{
-    engine::Effect,
+    engine::{Effect, Milestone},
     model::{AttemptId, Name, Result, RunId, RunView},
     store::{Batch, KeyUse, LockName, Swap, Write},
 };
@@ -36,6 +38,8 @@ pub enum After {
     Grant(LockName),
     /// Give up a place under a shared limit.
     Release(Name, AttemptId),
+    Count(Milestone),
+    Log(Box<Obituary>),
     /// Take the run out of memory.
     Leave,
     /// Load the run again and fail it.
@@ -192,7 +196,9 @@ impl Node {
 
     /// Gives the ids of the writes that were refused, whose runs are then out of memory.
     async fn commit(self: &Arc<Self>, number: i64, writes: &[Write]) -> Result<HashSet<RunId>> {
+        let (began, bytes) = (Instant::now(), writes.iter().map(|write| write.facts.len()).sum());
         let committed = self.shared.store.commit(&Batch { lease: self.lease, number, writes }).await?;
+        self.shared.metrics.committed(writes.len(), bytes, began.elapsed());
         // Effects must go to the components as they are now, whichever node changed them.
         self.shared.catalogue.catch_up(committed.revision).await?;
         let refused: HashSet<_> = committed.refused.into_iter().collect();
@@ -228,6 +234,8 @@ impl Node {
                 (After::Show(sender, view), _) => _ = sender.send(view),
                 (After::Release(limit, attempt), _) => self.release_permit(limit, attempt),
                 (After::Grant(lock), _) => self.dirty_locks.add(lock),
+                (After::Count(milestone), _) => self.shared.metrics.reached(milestone),
+                (After::Log(obituary), _) => obituary.log(),
                 (After::Leave, _) => self.evict(&cell),
                 (After::Fail, _) => self.fail_soon(cell.id),
                 (After::Effect(Effect::Call(call)), _) => self.dispatch(&cell, call),

@@ -11,7 +11,9 @@ mod dispatch;
 mod http_calls;
 mod limits;
 mod locks;
+mod metrics;
 mod node;
+mod obituary;
 mod peers;
 mod records;
 mod recovery;
@@ -22,6 +24,7 @@ mod workers;
 
 use std::{sync::Arc, time::Duration};
 
+use self::metrics::Metrics;
 pub use access::{Command, Keys, Launch, Started};
 use catalogue::Catalogue;
 pub use node::Node;
@@ -46,6 +49,7 @@ pub struct Shared {
     pub settings: Settings,
     pub store: Arc<dyn Store>,
     pub catalogue: Catalogue,
+    metrics: Metrics,
     outbound: Outbound,
     peer_credentials: Credentials,
 }
@@ -62,12 +66,18 @@ impl Runtime {
         let invalid = |why: String| Code::InvalidRequest.because(why);
         let outbound = Outbound::new(&settings).map_err(invalid)?;
         let catalogue = Catalogue::open(&settings, store.clone()).await?;
+        let mut peer_credentials = Credentials::default();
+        if let Some(path) = &settings.tls.ca_certificate {
+            let unreadable = |error| invalid(format!("tls.ca_certificate {}: {error}", path.display()));
+            peer_credentials = peer_credentials.trusting(std::fs::read(path).map_err(unreadable)?);
+        }
         let shared = Arc::new(Shared {
             settings,
             store,
             catalogue,
+            metrics: Metrics::new(),
             outbound,
-            peer_credentials: Credentials::default(),
+            peer_credentials,
         });
         let current = Arc::new(RwLock::new(Node::join(shared.clone(), &address(&shared.settings)).await?));
         let stopping = CancellationToken::new();
@@ -128,12 +138,8 @@ async fn supervise(shared: Arc<Shared>, current: Arc<RwLock<Arc<Node>>>, stoppin
 }
 
 fn address(settings: &Settings) -> NodeAddress {
-    let (host, listen) = (gethostname::gethostname().to_string_lossy().into_owned(), settings.listen);
-    let reachable =
-        if listen.ip().is_unspecified() { format!("{host}:{}", listen.port()) } else { listen.to_string() };
-    let advertise = settings.advertise.clone().unwrap_or(reachable);
-    let advertise = if advertise.contains("://") { advertise } else { format!("http://{advertise}") };
-    NodeAddress { host, listen: listen.to_string(), advertise }
+    let host = gethostname::gethostname().display().to_string();
+    NodeAddress { host, listen: settings.listen.to_string(), advertise: settings.advertised_url() }
 }
 
 impl From<StoreError> for Error {

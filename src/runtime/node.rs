@@ -68,6 +68,7 @@ impl Node {
         let (asked_at, ttl) = (Instant::now(), shared.settings.cluster.lease.0);
         let lease = shared.store.join(address, ttl).await?;
         shared.catalogue.refresh().await?;
+        shared.metrics.leases.increment(1);
         let closed = CancellationToken::new();
         let node = Arc::new(Self {
             shared,

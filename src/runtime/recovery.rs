@@ -51,6 +51,7 @@ impl Node {
                     node.recover_now.notify_one();
                 }
             });
+            self.shared.metrics.tidy();
             sleep(BEAT.min(ttl / 4)).await;
         }
     }

@@ -8,7 +8,8 @@ use super::{Caller, Service, WorkerSession, paging};
 use crate::{
     builtins,
     model::{
-        Code, Component, Hello, Name, Order, Page, Paging, ReplyKind, Result, ServedBy, Webhook, Worker, json,
+        Code, Component, Hello, Name, Order, Page, Paging, ReplyKind, Result, Role, ServedBy, Webhook,
+        Worker, json,
     },
     runtime::{Listing, catalogue::WebhookEntry},
 };
@@ -38,17 +39,19 @@ impl Service {
         known
     }
 
-    pub async fn components(&self, _caller: &Caller, paging: Paging) -> Result<Page<Component>> {
+    pub async fn components(&self, caller: &Caller, paging: Paging) -> Result<Page<Component>> {
+        caller.require(Role::Viewer)?;
         self.current_catalogue().await?;
         paging::by_name(self.known_components(), &paging)
     }
 
     pub async fn put_webhook(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         name: &str,
         webhook: Webhook,
     ) -> Result<(Component, ReplyKind)> {
+        caller.require(Role::Admin)?;
         check_name(name)?;
         if let Some(other) = webhook.name.as_ref().filter(|&other| *other != name) {
             return Err(
@@ -60,20 +63,23 @@ impl Service {
         Ok((describe(&stored), if existed { ReplyKind::Done } else { ReplyKind::Created }))
     }
 
-    pub async fn delete_webhook(&self, _caller: &Caller, name: &str) -> Result<()> {
+    pub async fn delete_webhook(&self, caller: &Caller, name: &str) -> Result<()> {
+        caller.require(Role::Admin)?;
         if self.catalogue().set_webhook(name, None).await? { Ok(()) } else { Err(no_such_webhook(name)) }
     }
 
-    pub async fn workers(&self, _caller: &Caller, paging: Paging) -> Result<Page<Worker>> {
+    pub async fn workers(&self, caller: &Caller, paging: Paging) -> Result<Page<Worker>> {
+        caller.require(Role::Viewer)?;
         let workers = self.runtime.node()?.workers().into_iter().map(|listing| listing.worker).collect();
         paging::descending(workers, &paging, |worker| format!("{}{}", worker.connected_at, worker.id))
     }
 
     pub async fn connect_worker(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         hello: Hello,
     ) -> Result<(WorkerSession, UnboundedReceiver<Order>)> {
+        caller.require(Role::Worker)?;
         if hello.id.is_empty() || hello.slots == 0 {
             return Err(Code::InvalidRequest.because("a worker needs an id and at least one slot"));
         }

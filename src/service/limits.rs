@@ -1,7 +1,7 @@
 //! Shared limits.
 
 use super::{Caller, Service, check_name, paging};
-use crate::model::{Code, Error, LimitSpec, Name, Page, Paging, ReplyKind, Result, SharedLimit, json};
+use crate::model::{Code, Error, LimitSpec, Name, Page, Paging, ReplyKind, Result, Role, SharedLimit, json};
 
 /// Every attempt in flight is written in the limit's record.
 const MOST_CONCURRENCY: u32 = 10_000;
@@ -9,10 +9,11 @@ const MOST_CONCURRENCY: u32 = 10_000;
 impl Service {
     pub async fn put_limit(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         name: &str,
         spec: LimitSpec,
     ) -> Result<(SharedLimit, ReplyKind)> {
+        caller.require(Role::Admin)?;
         check_name("limit", name)?;
         if spec == LimitSpec::default() {
             return Err(Code::InvalidRequest.because("a limit needs a `rate`, a `concurrency` or both"));
@@ -29,12 +30,14 @@ impl Service {
         ))
     }
 
-    pub async fn limit(&self, _caller: &Caller, name: &str) -> Result<SharedLimit> {
+    pub async fn limit(&self, caller: &Caller, name: &str) -> Result<SharedLimit> {
+        caller.require(Role::Viewer)?;
         let spec = self.current_catalogue().await?.limit(name).ok_or_else(|| no_such_limit(name))?;
         self.describe_limit(name.into(), spec).await
     }
 
-    pub async fn limits(&self, _caller: &Caller, paging: Paging) -> Result<Page<SharedLimit>> {
+    pub async fn limits(&self, caller: &Caller, paging: Paging) -> Result<Page<SharedLimit>> {
+        caller.require(Role::Viewer)?;
         let all = self.current_catalogue().await?.limits();
         let page =
             paging::by_name(all.into_iter().map(|(name, spec)| (name.clone(), (name, spec))), &paging)?;
@@ -45,7 +48,8 @@ impl Service {
         Ok(Page { items, next: page.next })
     }
 
-    pub async fn delete_limit(&self, _caller: &Caller, name: &str) -> Result<()> {
+    pub async fn delete_limit(&self, caller: &Caller, name: &str) -> Result<()> {
+        caller.require(Role::Admin)?;
         if self.catalogue().set_limit(name, None).await? { Ok(()) } else { Err(no_such_limit(name)) }
     }
 

@@ -14,7 +14,7 @@ use crate::{
     engine::Action,
     model::{
         Bulk, BulkAction, BulkReply, Cancel, Code, Count, GroupBy, Page, Paging, Refused, Result, Resume,
-        Retry, RunFilter, RunId, RunSummary, Summary, Waiting,
+        Retry, Role, RunFilter, RunId, RunSummary, Summary, Waiting,
     },
     runtime::{
         Command,
@@ -29,12 +29,8 @@ const ROWS_AT_ONCE: usize = 2_000;
 const BULK_AT_ONCE: usize = 16;
 
 impl Service {
-    pub async fn runs(
-        &self,
-        _caller: &Caller,
-        filter: RunFilter,
-        paging: Paging,
-    ) -> Result<Page<RunSummary>> {
+    pub async fn runs(&self, caller: &Caller, filter: RunFilter, paging: Paging) -> Result<Page<RunSummary>> {
+        caller.require(Role::Viewer)?;
         self.find_runs(&filter, paging.cursor.as_deref(), paging::limit(&paging)?).await
     }
 
@@ -109,7 +105,8 @@ impl Service {
         Ok(scan.before)
     }
 
-    pub async fn summary(&self, _caller: &Caller, filter: RunFilter, by: GroupBy) -> Result<Summary> {
+    pub async fn summary(&self, caller: &Caller, filter: RunFilter, by: GroupBy) -> Result<Summary> {
+        caller.require(Role::Viewer)?;
         let mut counts = BTreeMap::<String, u64>::new();
         let count = |run: RunSummary| {
             let waits = run.waiting.iter().filter(|wait| is_wanted(&filter, wait));
@@ -134,6 +131,7 @@ impl Service {
     }
 
     pub async fn bulk(&self, caller: &Caller, bulk: Bulk) -> Result<BulkReply> {
+        caller.require(Role::Operator)?;
         if bulk.filter == RunFilter::default() {
             return Err(
                 Code::InvalidRequest.because("a bulk action needs a `filter` with at least one field")

@@ -1,5 +1,6 @@
 //! Each operation of weir, once, for every transport: authorise, validate, call the runtime.
 
+mod access;
 mod components;
 mod limits;
 mod lists;
@@ -8,16 +9,20 @@ mod peers;
 mod pipelines;
 mod runs;
 mod schedules;
+mod secrets;
+mod sites;
+mod status;
+mod tokens;
 
 use std::sync::Arc;
 
+pub use access::Caller;
 pub use peers::Peer;
-use secrecy::ExposeSecret;
-use sha2::{Digest, Sha256};
+use sites::Sites;
 
 pub use crate::runtime::WorkerSession;
 use crate::{
-    model::{Code, Name, Result, settings::Settings},
+    model::{Code, Result, settings::Settings},
     runtime::{Runtime, catalogue::Catalogue},
     store::Store,
 };
@@ -25,45 +30,18 @@ use crate::{
 #[derive(Clone)]
 pub struct Service {
     runtime: Arc<Runtime>,
-}
-
-/// Who is asking.
-#[derive(Clone, Debug)]
-pub struct Caller {
-    name: Name,
-}
-
-impl Caller {
-    /// The program that the service runs in.
-    pub fn local() -> Self {
-        Self { name: "local".into() }
-    }
+    sites: Arc<Sites>,
 }
 
 impl Service {
     /// `settings.listen` must be the address that is really bound.
     pub async fn start(settings: Settings, store: Arc<dyn Store>) -> Result<Self> {
-        Ok(Self { runtime: Arc::new(Runtime::start(settings, store).await?) })
+        let sites = Arc::new(Sites::new(&settings));
+        Ok(Self { runtime: Arc::new(Runtime::start(settings, store).await?), sites })
     }
 
     pub fn settings(&self) -> &Settings {
         &self.runtime.shared.settings
-    }
-
-    pub fn authenticate(&self, bearer: Option<&str>) -> Result<Caller> {
-        let Some(token) = &self.settings().token else { return Ok(Caller { name: "anonymous".into() }) };
-        // Digests are compared, so that the time taken says nothing of the token.
-        match bearer.filter(|bearer| Sha256::digest(bearer) == Sha256::digest(token.expose_secret())) {
-            Some(_) => Ok(Caller { name: "admin".into() }),
-            None => {
-                Err(Code::Unauthenticated
-                    .because("this server needs `Authorization: Bearer` with a valid token"))
-            }
-        }
-    }
-
-    pub fn is_ready(&self) -> bool {
-        self.runtime.node().is_ok_and(|node| node.is_leased())
     }
 
     /// Refuses new work, answers those who wait, ends all streams and hands the runs over.

@@ -5,7 +5,7 @@ use crate::{
     builtins,
     definition::Compiled,
     expr::nearest,
-    model::{Code, Fault, Page, Paging, Pipeline, Published, ReplyKind, Result},
+    model::{Code, Fault, Page, Paging, Pipeline, Published, ReplyKind, Result, Role},
 };
 
 /// A definition may name thousands of components that are not there yet.
@@ -14,10 +14,11 @@ const MOST_WARNINGS: usize = 100;
 impl Service {
     pub async fn publish(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         source: String,
         dry_run: bool,
     ) -> Result<(Published, ReplyKind)> {
+        caller.require(Role::Admin)?;
         let limit = self.settings().limits.definition_bytes;
         if source.len() > limit {
             return Err(Code::LimitExceeded
@@ -55,16 +56,19 @@ impl Service {
         unknown.map(warn).chain(unset).take(MOST_WARNINGS).collect()
     }
 
-    pub async fn pipelines(&self, _caller: &Caller, paging: Paging) -> Result<Page<Pipeline>> {
+    pub async fn pipelines(&self, caller: &Caller, paging: Paging) -> Result<Page<Pipeline>> {
+        caller.require(Role::Viewer)?;
         let pipelines = self.current_catalogue().await?.pipelines();
         paging::descending(pipelines, &paging, |pipeline| format!("{}{}", pipeline.created_at, pipeline.name))
     }
 
-    pub async fn pipeline(&self, _caller: &Caller, name: &str, version: Option<u32>) -> Result<Pipeline> {
+    pub async fn pipeline(&self, caller: &Caller, name: &str, version: Option<u32>) -> Result<Pipeline> {
+        caller.require(Role::Viewer)?;
         self.current_catalogue().await?.pipeline(name, version).await
     }
 
-    pub async fn delete_pipeline(&self, _caller: &Caller, name: &str) -> Result<()> {
+    pub async fn delete_pipeline(&self, caller: &Caller, name: &str) -> Result<()> {
+        caller.require(Role::Admin)?;
         self.catalogue().delete_pipeline(name).await
     }
 }

@@ -15,7 +15,8 @@ use crate::{
     engine::{Action, Origin, RequestKey},
     model::{
         Cancel, Code, Entry, Error, Event, Map, Options, Outcome, Page, Paging, ReplyKind, Result, Resume,
-        Retry, RunId, RunRef, RunReply, RunView, Start, TaskDetail, TaskView, Value, json, json::Weight,
+        Retry, Role, RunId, RunRef, RunReply, RunView, Start, TaskDetail, TaskView, Value, json,
+        json::Weight,
     },
     runtime::{Command, Goal, Keys, Launch, Node, Started},
     store::{Erase, Scan, UniqueKey},
@@ -30,12 +31,14 @@ const START_TRIES: usize = 50;
 
 impl Service {
     pub async fn start_run(&self, caller: &Caller, mut start: Start, options: Options) -> Result<RunReply> {
+        caller.require(Role::Operator)?;
         self.check_start(&start)?;
         let request = request_key(&options, &start)?;
         let node = self.runtime.node()?;
         let pipeline = match (start.pipeline.take(), start.definition.take()) {
             (Some(pipeline), None) => pipeline,
             (None, Some(definition)) if start.version.is_none() => {
+                caller.require(Role::Admin)?;
                 // A repeat must not publish an old definition over a newer one.
                 if let Some(repeated) = self.repeated_start(&node, request.as_ref(), &options).await? {
                     return Ok(repeated);
@@ -60,6 +63,7 @@ impl Service {
             state,
             request,
             by: caller.name.clone(),
+            trace: caller.trace.clone(),
             ..Origin::default()
         };
         for _ in 0..START_TRIES {
@@ -164,8 +168,11 @@ impl Service {
         }
     }
 
-    pub async fn run(&self, _caller: &Caller, run: RunRef, options: Options) -> Result<RunReply> {
-        show(&self.runtime.node()?, self.run_id(run).await?, &options).await
+    pub async fn run(&self, caller: &Caller, run: RunRef, options: Options) -> Result<RunReply> {
+        caller.require(Role::Viewer)?;
+        let reply = show(&self.runtime.node()?, self.run_id(run).await?, &options).await;
+        // The wait may have outlasted the token.
+        caller.require(Role::Viewer).and(reply)
     }
 
     pub async fn resume(
@@ -226,13 +233,15 @@ impl Service {
     }
 
     async fn act(&self, caller: &Caller, run: RunRef, action: Action, options: Options) -> Result<RunReply> {
+        caller.require(Role::Operator)?;
         let (node, key) = (self.runtime.node()?, request_key(&options, &action)?);
         let command = Command::Request { action, by: caller.name.clone(), key };
         let run = node.ask(self.run_id(run).await?, command, wait(&options)).await?;
         reply(&node, run, &options, ReplyKind::Done).await
     }
 
-    pub async fn delete_run(&self, _caller: &Caller, run: RunRef) -> Result<()> {
+    pub async fn delete_run(&self, caller: &Caller, run: RunRef) -> Result<()> {
+        caller.require(Role::Admin)?;
         let id = self.run_id(run).await?;
         let why = match self.runtime.node()?.read(id, |run| run.status()).await? {
             status if !status.has_ended() => format!("the run is {status}; cancel it first"),
@@ -242,17 +251,20 @@ impl Service {
         Err(Code::RunNotEnded.because(why))
     }
 
-    pub async fn tasks(&self, _caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<TaskView>> {
+    pub async fn tasks(&self, caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<TaskView>> {
+        caller.require(Role::Viewer)?;
         let (from, limit) = (paging::cursor(paging.cursor.as_deref())?.unwrap_or(0), paging::limit(&paging)?);
         self.runtime.node()?.read(self.run_id(run).await?, |run| paging::page(run.tasks(from), limit)).await
     }
 
-    pub async fn task(&self, _caller: &Caller, run: RunRef, path: String) -> Result<TaskDetail> {
+    pub async fn task(&self, caller: &Caller, run: RunRef, path: String) -> Result<TaskDetail> {
+        caller.require(Role::Viewer)?;
         let task = self.runtime.node()?.read(self.run_id(run).await?, |run| run.task(&path)).await?;
         task.ok_or_else(|| Code::NotFound.because(format!("the run has no task {:?}", json::excerpt(&path))))
     }
 
-    pub async fn history(&self, _caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<Entry>> {
+    pub async fn history(&self, caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<Entry>> {
+        caller.require(Role::Viewer)?;
         let (after, limit) =
             (paging::cursor(paging.cursor.as_deref())?.unwrap_or(0), paging::limit(&paging)?);
         let entries = |run: &crate::engine::Run| {
@@ -264,10 +276,11 @@ impl Service {
     /// The history entries past `after`, live. The stream ends once the run has.
     pub async fn watch(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         run: RunRef,
         after: u64,
     ) -> Result<BoxStream<'static, Result<Entry>>> {
+        caller.require(Role::Viewer)?;
         let (node, id) = (self.runtime.node()?, self.run_id(run).await?);
         node.read(id, |_| ()).await?;
         let pages = stream::try_unfold(after as usize, move |seen| {
@@ -289,7 +302,7 @@ impl Service {
                 }
             }
         });
-        Ok(pages.map_ok(|entries| stream::iter(entries).map(Ok)).try_flatten().boxed())
+        Ok(caller.while_admitted(pages.map_ok(|entries| stream::iter(entries).map(Ok)).try_flatten()).boxed())
     }
 }
 

@@ -2,7 +2,9 @@
 
 use super::{Caller, Service, check_name, paging};
 use crate::{
-    model::{Code, Error, Page, Paging, ReplyKind, Result, Schedule, ScheduleSpec, Tenants, Time, json},
+    model::{
+        Code, Error, Page, Paging, ReplyKind, Result, Role, Schedule, ScheduleSpec, Tenants, Time, json,
+    },
     runtime::schedules::{ScheduleEntry, Scheduled},
 };
 
@@ -13,6 +15,7 @@ impl Service {
         name: &str,
         spec: ScheduleSpec,
     ) -> Result<(Schedule, ReplyKind)> {
+        caller.require(Role::Admin)?;
         check_name("schedule", name)?;
         self.check_depth("input", &spec.input)?;
         Scheduled::check(&spec).map_err(|why| Code::InvalidRequest.because(why))?;
@@ -27,13 +30,15 @@ impl Service {
         Ok((self.schedule(caller, name).await?, if existed { ReplyKind::Done } else { ReplyKind::Created }))
     }
 
-    pub async fn schedule(&self, _caller: &Caller, name: &str) -> Result<Schedule> {
+    pub async fn schedule(&self, caller: &Caller, name: &str) -> Result<Schedule> {
+        caller.require(Role::Viewer)?;
         let scheduled =
             self.current_catalogue().await?.schedule(name).ok_or_else(|| no_such_schedule(name))?;
         self.runtime.node()?.describe_schedule(&scheduled).await
     }
 
-    pub async fn schedules(&self, _caller: &Caller, paging: Paging) -> Result<Page<Schedule>> {
+    pub async fn schedules(&self, caller: &Caller, paging: Paging) -> Result<Page<Schedule>> {
+        caller.require(Role::Viewer)?;
         let all = self.current_catalogue().await?.schedules();
         let Page { items, next } =
             paging::descending(all, &paging, |it| format!("{}{}", it.entry.created_at, it.name))?;
@@ -41,7 +46,8 @@ impl Service {
     }
 
     /// Its runs go on, and its series keep their ticks should it come back.
-    pub async fn delete_schedule(&self, _caller: &Caller, name: &str) -> Result<()> {
+    pub async fn delete_schedule(&self, caller: &Caller, name: &str) -> Result<()> {
+        caller.require(Role::Admin)?;
         if self.catalogue().change_schedule(name, |_| None).await? {
             Ok(())
         } else {
@@ -72,6 +78,7 @@ impl Service {
         name: &str,
         steer: impl Fn(&mut ScheduleEntry),
     ) -> Result<Schedule> {
+        caller.require(Role::Admin)?;
         let change = |former: Option<&ScheduleEntry>| {
             let mut entry = former?.clone();
             steer(&mut entry);

@@ -7,14 +7,17 @@ mod workers;
 
 use std::io;
 
-use axum::Router;
-use tonic::{
-    Request, Status,
-    service::{Interceptor, Routes, interceptor::InterceptedService},
+use axum::{
+    Router,
+    extract::{self, State},
+    middleware::{self, Next},
+    response::Response,
 };
+use tonic::{Request, Status, service::Routes};
 use tonic_health::pb::health_server::HealthServer;
+pub use workers::in_process;
 
-use super::bearer;
+use super::gate;
 use crate::{
     model::{Code, Result, proto},
     service::{Caller, Service},
@@ -27,30 +30,31 @@ pub fn router(service: &Service) -> io::Result<Router> {
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let (v1, v1alpha) = (reflection().build_v1(), reflection().build_v1alpha());
-    let gate = || Gate(service.clone());
-    let routes = Routes::new(HealthServer::new(health::Health(service.clone())))
-        .add_service(InterceptedService::new(orchestrator::server(service), gate()))
-        .add_service(InterceptedService::new(workers::server(service), gate()))
-        .add_service(peers::server(service))
-        .add_service(InterceptedService::new(v1.map_err(io::Error::other)?, gate()))
-        .add_service(InterceptedService::new(v1alpha.map_err(io::Error::other)?, gate()));
+    let guarded = Routes::new(orchestrator::server(service))
+        .add_service(workers::server(service))
+        .add_service(v1.map_err(io::Error::other)?)
+        .add_service(v1alpha.map_err(io::Error::other)?)
+        .into_axum_router()
+        .layer(middleware::from_fn_with_state(service.clone(), authenticate));
+    // Health needs no token, and nodes have a proof of their own.
+    let routes = Routes::from(guarded)
+        .add_service(HealthServer::new(health::Health(service.clone())))
+        .add_service(peers::server(service));
     Ok(routes.prepare().into_axum_router())
 }
 
-/// Authenticates a call before any of its messages is read.
-#[derive(Clone)]
-struct Gate(Service);
-
-impl Interceptor for Gate {
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let token = request.metadata().get("authorization").and_then(|header| bearer(header.as_bytes()));
-        let caller = self.0.authenticate(token)?;
-        request.extensions_mut().insert(caller);
-        Ok(request)
+/// Runs before any of a call's messages is read.
+async fn authenticate(State(service): State<Service>, mut request: extract::Request, next: Next) -> Response {
+    match gate::identify(&service, request.headers()).await {
+        Ok(caller) => {
+            request.extensions_mut().insert(caller);
+            next.run(request).await
+        }
+        Err(refusal) => Status::from(refusal).into_http(),
     }
 }
 
-/// Who passed the [`Gate`], and what they sent.
+/// Who was authenticated, and what they sent.
 fn admitted<T>(request: Request<T>) -> Result<(Caller, T)> {
     let (_, mut extensions, message) = request.into_parts();
     let caller =

@@ -2,10 +2,10 @@
 //!
 //! A task of its own reads each worker, so that one which is slow to take orders can still report.
 
-use std::{iter, time::Duration};
+use std::{iter, sync::Arc, time::Duration};
 
 use futures_util::{
-    Stream, StreamExt,
+    FutureExt, Stream, StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 use tokio::{sync::mpsc, task::coop, time::timeout};
@@ -14,6 +14,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::admitted;
 use crate::{
+    client::worker::Opener,
     model::{
         AttemptId, Code, Order, Result,
         proto::{
@@ -21,7 +22,7 @@ use crate::{
             workers_server::{self, WorkersServer},
         },
     },
-    service::{Service, WorkerSession},
+    service::{Caller, Service, WorkerSession},
 };
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,27 +49,38 @@ impl workers_server::Workers for Workers {
         &self,
         request: Request<Streaming<WorkerMessage>>,
     ) -> Result<Response<Self::ConnectStream>, Status> {
-        let (caller, mut messages) = admitted(request)?;
-        let silent = |_| Code::Unavailable.because("the worker sent no hello in time");
-        let mut first =
-            timeout(HELLO_TIMEOUT, messages.message()).await.map_err(silent)??.unwrap_or_default();
-        let hello = first
-            .hello
-            .take()
-            .ok_or_else(|| Code::InvalidRequest.because("the first message needs a hello"))?;
-        let (session, orders) = self.0.connect_worker(&caller, hello.try_into()?).await?;
-
-        let settings = self.0.settings();
-        let welcome = proto::Welcome::new(settings.worker.grace.0, settings.limits.outcome_bytes);
-        let (echo, echoes) = mpsc::channel(UNANSWERED_HEARTBEATS);
-        let reader = Reader { session, echo, outcome_bytes: welcome.outcome_bytes };
-        let reader =
-            AbortOnDropHandle::new(tokio::spawn(reader.run(stream::iter([Ok(first)]).chain(messages))));
-
-        let welcome = ServerMessage { welcome: Some(welcome), orders: Vec::new() };
-        let writer = Writer { orders, echoes, _reader: reader };
-        Ok(Response::new(stream::iter([Ok(welcome)]).chain(writer.into_messages()).boxed()))
+        let (caller, messages) = admitted(request)?;
+        converse(self.0.clone(), caller, messages).await.map(Response::new)
     }
+}
+
+/// The same conversation, for a worker in the server's own process.
+pub fn in_process(service: Service) -> Opener {
+    Arc::new(move |messages| converse(service.clone(), Caller::local(), messages.map(Ok)).boxed())
+}
+
+async fn converse(
+    service: Service,
+    caller: Caller,
+    mut messages: impl Stream<Item = Result<WorkerMessage, Status>> + Send + Unpin + 'static,
+) -> Result<BoxStream<'static, Result<ServerMessage, Status>>, Status> {
+    let silent = |_| Code::Unavailable.because("the worker sent no hello in time");
+    let mut first = timeout(HELLO_TIMEOUT, messages.try_next()).await.map_err(silent)??.unwrap_or_default();
+    let hello =
+        first.hello.take().ok_or_else(|| Code::InvalidRequest.because("the first message needs a hello"))?;
+    let (session, orders) = service.connect_worker(&caller, hello.try_into()?).await?;
+
+    let settings = service.settings();
+    let welcome = proto::Welcome::new(settings.worker.grace.0, settings.limits.outcome_bytes);
+    let (echo, echoes) = mpsc::channel(UNANSWERED_HEARTBEATS);
+    let reader = Reader { session, echo, outcome_bytes: welcome.outcome_bytes };
+    // The reader watches the token, since a worker that takes no orders holds the writer up.
+    let messages = caller.while_admitted(stream::iter([Ok(first)]).chain(messages)).boxed();
+    let reader = AbortOnDropHandle::new(tokio::spawn(reader.run(messages)));
+
+    let welcome = ServerMessage { welcome: Some(welcome), orders: Vec::new() };
+    let writer = Writer { orders, echoes, _reader: reader };
+    Ok(stream::iter([Ok(welcome)]).chain(writer.into_messages()).boxed())
 }
 
 struct Reader {

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use axum::{
     extract::{self, FromRequestParts},
-    http::{HeaderMap, header::AUTHORIZATION, request::Parts},
+    http::{HeaderMap, request::Parts},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use utoipa::IntoParams;
 
 use super::query::Query;
 use crate::{
-    api::bearer,
+    api::gate,
     model::{Code, Error, Options, Result, RunRef, duration::Span},
     service::{Caller, Service},
 };
@@ -20,7 +20,7 @@ impl FromRequestParts<Service> for Caller {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self> {
-        service.authenticate(parts.headers.get(AUTHORIZATION).and_then(|header| bearer(header.as_bytes())))
+        gate::identify(service, &parts.headers).await
     }
 }
 

@@ -11,7 +11,9 @@ mod reply;
 mod run;
 mod runs;
 mod schedules;
+mod secrets;
 mod status;
+mod tokens;
 mod wording;
 
 use std::io;
@@ -52,6 +54,8 @@ fn routes() -> OpenApiRouter<Service> {
         .merge(components::routes())
         .merge(schedules::routes())
         .merge(limits::routes())
+        .merge(secrets::routes())
+        .merge(tokens::routes())
         .merge(status::routes())
 }
 

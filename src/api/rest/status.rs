@@ -1,14 +1,20 @@
-//! Health checks. They need no token.
+//! Health checks, which need no token, and metrics.
 
-use axum::extract::State;
+use axum::{extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
 use serde_json::json;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::reply::{self, Reply};
-use crate::{model::Code, service::Service};
+use crate::{
+    model::Code,
+    service::{Caller, Service},
+};
 
 pub fn routes() -> OpenApiRouter<Service> {
-    OpenApiRouter::default().routes(routes!(check_alive)).routes(routes!(check_ready))
+    OpenApiRouter::default()
+        .routes(routes!(check_alive))
+        .routes(routes!(check_ready))
+        .routes(routes!(get_metrics))
 }
 
 /// Whether the process is alive
@@ -24,4 +30,14 @@ async fn check_ready(State(service): State<Service>) -> Reply {
         return Err(Code::Unavailable.because("the server is stopping, or cannot reach its database"));
     }
     reply::ok(json!({"status": "ready"}))
+}
+
+/// Read this node's metrics
+#[utoipa::path(
+    get, path = "/metrics", tag = "Health",
+    responses((status = 200, description = "In Prometheus's text format", body = String, content_type = "text/plain")),
+)]
+async fn get_metrics(State(service): State<Service>, caller: Caller) -> Reply {
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], service.metrics(&caller).await?)
+        .into_response())
 }

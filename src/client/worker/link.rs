@@ -1,15 +1,15 @@
 //! One stream to one server, and the dialling of it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, timeout},
 };
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Status, Streaming, transport::Endpoint};
+use tonic::Status;
 
 use crate::{
     client::Credentials,
@@ -24,44 +24,61 @@ const FIRST_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(10);
 
+type Orders = BoxStream<'static, Result<ServerMessage, Status>>;
+
+/// Opens a stream to one server.
+pub type Opener = Arc<
+    dyn Fn(UnboundedReceiverStream<WorkerMessage>) -> BoxFuture<'static, Result<Orders, Status>>
+        + Send
+        + Sync,
+>;
+
+pub fn over_grpc(url: &str, credentials: Credentials) -> Result<Opener> {
+    let endpoint = credentials.endpoint(url)?;
+    Ok(Arc::new(move |messages| {
+        let (endpoint, credentials) = (endpoint.clone(), credentials.clone());
+        async move {
+            let channel = endpoint.connect().await.map_err(|error| Status::from_error(error.into()))?;
+            // The server's own limits bound what it sends.
+            let mut stub =
+                WorkersClient::with_interceptor(channel, credentials).max_decoding_message_size(usize::MAX);
+            Ok(stub.connect(messages).await?.into_inner().boxed())
+        }
+        .boxed()
+    }))
+}
+
 /// Tries each server in turn, ever more slowly.
 pub struct Dialer {
-    endpoints: Vec<Endpoint>,
+    /// Each with its name for the log.
+    servers: Vec<(String, Opener)>,
     current: usize,
     delay: Duration,
-    credentials: Credentials,
     hello: proto::Hello,
 }
 
 impl Dialer {
-    pub fn new(urls: &[String], credentials: Credentials, hello: proto::Hello) -> Result<Self> {
-        if urls.is_empty() {
+    pub fn new(servers: Vec<(String, Opener)>, hello: proto::Hello) -> Result<Self> {
+        if servers.is_empty() {
             return Err(Code::InvalidRequest.because("a worker needs the URL of a server"));
         }
-        let endpoints = urls.iter().map(|url| credentials.endpoint(url)).collect::<Result<_>>()?;
         // Workers with the same list spread over its servers.
-        Ok(Self {
-            endpoints,
-            current: fastrand::usize(..urls.len()),
-            delay: Duration::ZERO,
-            credentials,
-            hello,
-        })
+        Ok(Self { current: fastrand::usize(..servers.len()), servers, delay: Duration::ZERO, hello })
     }
 
     /// The server that was dialled last.
-    pub fn url(&self) -> String {
-        self.endpoints[self.current].uri().to_string()
+    pub fn url(&self) -> &str {
+        &self.servers[self.current].0
     }
 
     pub fn dial(&mut self, holding: Vec<Bytes>, draining: bool) -> BoxFuture<'static, Result<Link>> {
-        self.current = (self.current + 1) % self.endpoints.len();
+        self.current = (self.current + 1) % self.servers.len();
         let delay = self.delay.mul_f64(0.5 + fastrand::f64() / 2.0);
         self.delay = (self.delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
 
         let hello = proto::Hello { holding, ..self.hello.clone() };
         let greeting = WorkerMessage { hello: Some(hello), draining, ..WorkerMessage::default() };
-        let open = Link::open(self.endpoints[self.current].clone(), self.credentials.clone(), greeting);
+        let open = Link::open(self.servers[self.current].1.clone(), greeting);
         async move {
             sleep(delay).await;
             let silent = |_| Code::Unavailable.because("the server does not answer");
@@ -84,21 +101,17 @@ pub struct Link {
     /// The orders that came with the welcome.
     first_orders: Option<Vec<proto::Order>>,
     up: mpsc::UnboundedSender<WorkerMessage>,
-    down: Streaming<ServerMessage>,
+    down: Orders,
 }
 
 impl Link {
-    async fn open(endpoint: Endpoint, credentials: Credentials, greeting: WorkerMessage) -> Result<Self> {
-        let channel = endpoint.connect().await.map_err(|error| Status::from_error(error.into()))?;
-        // The server's own limits bound what it sends.
-        let mut stub =
-            WorkersClient::with_interceptor(channel, credentials).max_decoding_message_size(usize::MAX);
+    async fn open(opener: Opener, greeting: WorkerMessage) -> Result<Self> {
         let (up, outgoing) = mpsc::unbounded_channel();
         up.send(greeting).expect("the receiver is in scope");
         let greeted_at = Instant::now();
-        let mut down = stub.connect(UnboundedReceiverStream::new(outgoing)).await?.into_inner();
+        let mut down = opener(UnboundedReceiverStream::new(outgoing)).await?;
 
-        let ServerMessage { welcome, orders } = down.message().await?.ok_or_else(ended)?;
+        let ServerMessage { welcome, orders } = down.try_next().await?.ok_or_else(ended)?;
         let welcome = welcome.ok_or_else(|| Code::Internal.because("the server sent no welcome"))?;
         let (grace, outcome_bytes) = (welcome.grace()?, welcome.outcome_bytes);
         Ok(Self { greeted_at, grace, outcome_bytes, first_orders: Some(orders), up, down })
@@ -108,7 +121,7 @@ impl Link {
     pub async fn receive(&mut self) -> Result<Vec<proto::Order>> {
         match self.first_orders.take() {
             Some(orders) => Ok(orders),
-            None => Ok(self.down.message().await?.ok_or_else(ended)?.orders),
+            None => Ok(self.down.try_next().await?.ok_or_else(ended)?.orders),
         }
     }
 

@@ -42,6 +42,7 @@ use std::{collections::HashMap, env, io, sync::Arc};
 pub use component::Component;
 pub use context::Context;
 pub use halt::Halt;
+pub(crate) use link::Opener;
 use uuid::Uuid;
 
 use self::{attempts::Attempts, link::Dialer, session::Session};
@@ -72,6 +73,11 @@ impl Worker {
         }
     }
 
+    /// A worker for a server that is embedded in this program to host.
+    pub fn in_process() -> Self {
+        Self::new([""; 0])
+    }
+
     pub fn credentials(self, credentials: Credentials) -> Self {
         Self { credentials, ..self }
     }
@@ -96,6 +102,16 @@ impl Worker {
     /// A server that is away is dialled for as long as it takes. An error is what no retry can mend,
     /// such as a bad URL, token or registration. Dropping the future stops every task at once.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
+        let dial = |url: &String| Ok((url.clone(), link::over_grpc(url, self.credentials.clone())?));
+        let servers = self.urls.iter().map(dial).collect::<Result<_>>()?;
+        self.work_for(servers, shutdown).await
+    }
+
+    pub(crate) async fn work_for(
+        self,
+        servers: Vec<(String, Opener)>,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<()> {
         let hello = proto::Hello {
             id: Uuid::now_v7().to_string(),
             name: self.name,
@@ -111,7 +127,7 @@ impl Worker {
                 return Err(Code::InvalidRequest.because(format!("the component {name} is served twice")));
             }
         }
-        let dialer = Dialer::new(&self.urls, self.credentials, hello)?;
+        let dialer = Dialer::new(servers, hello)?;
         Session::new(dialer, Attempts::new(components)).run(shutdown).await
     }
 }

@@ -12,7 +12,7 @@ pub struct Mark {
     pub kind: EntryKind,
     pub frame: FrameId,
     pub attempt: u32,
-    status: Option<TaskStatus>,
+    pub status: Option<TaskStatus>,
     extra: Extra,
 }
 

@@ -8,6 +8,7 @@ mod fit;
 mod frame;
 mod history;
 mod link;
+mod milestones;
 mod standing;
 mod tree;
 
@@ -21,6 +22,8 @@ use std::{
 use ears::Ear;
 pub use frame::*;
 use history::Mark;
+
+pub use milestones::{Milestone, Subject};
 
 use super::fact::{Fact, FrameId, Log, LogError, Origin};
 use crate::{

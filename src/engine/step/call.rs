@@ -129,6 +129,7 @@ impl Stepper<'_> {
             params,
             vars,
             env: self.run.pipeline_of(id).env.clone(),
+            trace: self.run.origin.trace.clone(),
         };
         Some(Handed { task, secrets })
     }

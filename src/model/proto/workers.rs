@@ -202,6 +202,8 @@ impl From<model::Order> for Order {
                 params_json: write_data(&task.params),
                 vars_json: write_rare_data(&task.vars),
                 env_json: write_rare_data(&task.env),
+                traceparent: task.trace.traceparent.as_ref().map(write_name),
+                request_id: task.trace.request_id.as_ref().map(write_name),
             }),
             model::Order::Cancel(id) => order::Kind::Cancel(write_id(id)),
             model::Order::Forget(id) => order::Kind::Forget(write_id(id)),
@@ -227,6 +229,10 @@ impl TryFrom<Task> for model::Task {
             params: read_data("params_json", &task.params_json)?,
             vars: read_data("vars_json", &task.vars_json)?,
             env: read_data("env_json", &task.env_json)?,
+            trace: model::Trace {
+                traceparent: task.traceparent.map(Into::into),
+                request_id: task.request_id.map(Into::into),
+            },
         })
     }
 }

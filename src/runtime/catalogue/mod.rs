@@ -6,6 +6,8 @@
 mod mask;
 mod pipelines;
 mod schedules;
+mod secrets;
+mod tokens;
 mod vault;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -13,7 +15,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 pub use mask::mask;
 use parking_lot::RwLock;
 use pipelines::{Head, Programs};
+use secrets::HeldSecret;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+pub use tokens::KnownToken;
+use tokens::Tokens;
 use tokio::sync::{Mutex, MutexGuard, watch};
 use vault::{Sealed, Vault};
 
@@ -21,7 +26,7 @@ use super::schedules::Scheduled;
 use crate::{
     calls::Endpoint,
     model::{
-        Code, Failure, LimitSpec, Limits, Name, Registration, Result, Time, Webhook, codes, duration::Span,
+        Code, Failure, LimitSpec, Limits, Name, Registration, Result, Webhook, codes, duration::Span,
         settings::Settings,
     },
     store::{CatalogueEntry, Revision, Source, Store},
@@ -37,6 +42,7 @@ enum Kind {
     Secret,
     Schedule,
     Limit,
+    Token,
 }
 
 pub struct Catalogue {
@@ -47,6 +53,8 @@ pub struct Catalogue {
     programs: Programs,
     /// Changes made through this node take turns, so that they do not outrun each other's revision.
     changing: Mutex<()>,
+    /// Unknown tokens are looked up one at a time, so that strangers cannot keep the database busy.
+    looking_up: Mutex<()>,
     component_changes: watch::Sender<()>,
     schedule_changes: watch::Sender<()>,
 }
@@ -56,7 +64,8 @@ struct Entries {
     revision: Revision,
     pipelines: BTreeMap<Name, Head>,
     webhooks: BTreeMap<Name, Arc<WebhookEntry>>,
-    secrets: BTreeMap<Name, Secret>,
+    secrets: BTreeMap<Name, HeldSecret>,
+    tokens: Tokens,
     schedules: BTreeMap<Name, Arc<Scheduled>>,
     limits: BTreeMap<Name, LimitSpec>,
 }
@@ -75,19 +84,6 @@ struct StoredWebhook {
     credentials: Option<Sealed>,
 }
 
-struct Secret {
-    /// `None` when it cannot be decrypted.
-    value: Option<String>,
-    /// A call that left before the change may still repeat this.
-    former: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredSecret {
-    value: Sealed,
-    updated_at: Time,
-}
-
 impl Catalogue {
     pub(super) async fn open(settings: &Settings, store: Arc<dyn Store>) -> Result<Self> {
         let catalogue = Self {
@@ -97,6 +93,7 @@ impl Catalogue {
             entries: RwLock::default(),
             programs: Programs::default(),
             changing: Mutex::new(()),
+            looking_up: Mutex::new(()),
             component_changes: watch::Sender::new(()),
             schedule_changes: watch::Sender::new(()),
         };
@@ -156,14 +153,9 @@ impl Catalogue {
                 self.component_changes.send_replace(());
             }
             Ok(Kind::Secret) => {
-                let former = entries.secrets.get(&name).and_then(|secret| secret.value.clone());
-                let open = |stored: StoredSecret| Secret {
-                    value: self.vault.unseal(&name, &stored.value).ok(),
-                    former,
-                };
-                let secret = read(change)?.map(open);
-                put(&mut entries.secrets, name, secret);
+                entries.secrets.entry(name.clone()).or_default().update(&name, read(change)?, &self.vault)
             }
+            Ok(Kind::Token) => entries.tokens.update(&name, read(change)?),
             Ok(Kind::Schedule) => {
                 let scheduled = read(change)?.map(|entry| Scheduled::new(name.clone(), entry)).transpose();
                 put(&mut entries.schedules, name, scheduled.map_err(serde::de::Error::custom)?.map(Arc::new));
@@ -253,22 +245,6 @@ impl Catalogue {
             endpoint: endpoint
                 .map_err(|why| Failure::new(codes::INVALID_PARAMS, format!("the webhook {name}: {why}"))),
         }
-    }
-
-    pub(super) fn secret(&self, name: &str) -> Option<String> {
-        self.entries.read().secrets.get(name)?.value.clone()
-    }
-
-    /// The values that an outcome may repeat.
-    pub(super) fn secret_values(&self, name: &str) -> Vec<String> {
-        let entries = self.entries.read();
-        entries
-            .secrets
-            .get(name)
-            .into_iter()
-            .flat_map(|secret| secret.value.iter().chain(&secret.former))
-            .cloned()
-            .collect()
     }
 }
 

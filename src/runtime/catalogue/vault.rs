@@ -91,7 +91,7 @@ fn cipher(key: &str, what: &str) -> Result<XChaCha20Poly1305> {
     cipher.ok_or_else(|| Code::InvalidRequest.because(format!("{what} must be 64 hex digits")))
 }
 
-fn random<const N: usize>() -> Result<[u8; N]> {
+pub(super) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes)
         .map_err(|error| Code::Internal.because(format!("the system has no randomness: {error}")))?;

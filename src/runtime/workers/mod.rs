@@ -44,6 +44,11 @@ impl Workers {
         self.served.read().keys().cloned().collect()
     }
 
+    /// How many tasks wait here for a slot, by component.
+    pub fn queue_lengths(&self) -> Vec<(Name, usize)> {
+        self.roster.lock().pools.iter().map(|(name, pool)| (name.clone(), pool.queue_length())).collect()
+    }
+
     /// Changes which workers there are. Also gives back the offers that nobody is left to take.
     fn change<T>(&self, change: impl FnOnce(&mut Roster) -> T) -> (T, Vec<Offer>) {
         let mut roster = self.roster.lock();

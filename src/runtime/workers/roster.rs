@@ -103,6 +103,10 @@ impl Pool {
         !self.everyone.is_empty()
     }
 
+    pub fn queue_length(&self) -> usize {
+        self.queue.len()
+    }
+
     pub fn preferred(&self, affinity: u64) -> Option<&(String, Option<SessionId>)> {
         self.everyone.get(affinity.checked_rem(self.everyone.len() as u64)? as usize)
     }

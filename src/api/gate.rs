@@ -1,0 +1,45 @@
+//! What is read from the headers of every request, whichever transport it is for.
+
+use axum::http::{
+    HeaderMap, Request,
+    header::{AUTHORIZATION, AsHeaderName, HOST, ORIGIN},
+};
+
+use crate::{
+    model::{Result, Trace},
+    service::{Caller, Service},
+};
+
+pub async fn identify(service: &Service, headers: &HeaderMap) -> Result<Caller> {
+    Ok(service.authenticate(text(headers, AUTHORIZATION).and_then(bearer)).await?.traced(trace(headers)))
+}
+
+pub fn trace(headers: &HeaderMap) -> Trace {
+    Trace::from_headers(|name| text(headers, name))
+}
+
+pub fn check_site<Body>(service: &Service, request: &Request<Body>) -> Result<()> {
+    let authority = request.uri().authority().map(|authority| authority.as_str());
+    service.check_site(authority.or_else(|| text(request.headers(), HOST)), text(request.headers(), ORIGIN))
+}
+
+/// A header that is not text is there all the same, and matches nothing.
+fn text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn bearer(authorization: &str) -> Option<&str> {
+    let (scheme, token) = authorization.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_bearer_scheme_gives_a_token() {
+        assert_eq!(["Bearer abc", "bearer  abc "].map(bearer), [Some("abc"); 2]);
+        assert_eq!(["Basic abc", "abc", ""].map(bearer), [None; 3]);
+    }
+}

@@ -1,0 +1,24 @@
+//! How the server is doing.
+
+use super::{Caller, Service};
+use crate::model::{GroupBy, Result, Role, RunFilter, WaitKind};
+
+impl Service {
+    /// Whether it holds its lease, and so can store what it is asked to do.
+    pub fn is_ready(&self) -> bool {
+        self.runtime.node().is_ok_and(|node| node.is_leased())
+    }
+
+    /// In Prometheus's text format. What needs the database is left out while that is away.
+    pub async fn metrics(&self, caller: &Caller) -> Result<String> {
+        caller.require(Role::Viewer)?;
+        let mut waiting = Vec::new();
+        if self.is_ready() {
+            let filter = RunFilter { waiting: Some(WaitKind::Worker), ..RunFilter::default() };
+            waiting.extend(
+                self.summary(caller, filter, GroupBy::Component).await.into_iter().flat_map(|it| it.items),
+            );
+        }
+        Ok(self.runtime.metrics(&waiting))
+    }
+}
