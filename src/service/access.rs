@@ -50,7 +50,7 @@ impl Caller {
         self.role.includes(needed)
     }
 
-    pub(super) fn require(&self, needed: Role) -> Result<()> {
+    pub fn require(&self, needed: Role) -> Result<()> {
         if self.revoked.as_ref().is_some_and(CancellationToken::is_cancelled) {
             return Err(revoked());
         }

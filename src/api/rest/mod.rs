@@ -28,7 +28,7 @@ use bytes::Bytes;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::{
-    model::{Code, Error, json::excerpt},
+    model::{Code, Error, Role, json::excerpt},
     service::{Caller, Service},
 };
 
@@ -38,8 +38,11 @@ const RUN_BY_KEY: &str = "/pipelines/{name}/keys/{key}";
 pub fn router(service: &Service) -> io::Result<Router> {
     let (router, document) = routes().split_for_parts();
     let document = Bytes::from(serde_json::to_vec(&openapi::complete(document))?);
+    let describe = async |caller: Caller| {
+        caller.require(Role::Viewer).map(|()| ([(CONTENT_TYPE, "application/json")], document))
+    };
     Ok(router
-        .route("/openapi.json", get(async |_: Caller| ([(CONTENT_TYPE, "application/json")], document)))
+        .route("/openapi.json", get(describe))
         .fallback(unknown_route)
         .method_not_allowed_fallback(wrong_method)
         .with_state(service.clone()))

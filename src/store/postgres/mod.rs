@@ -130,7 +130,11 @@ fn sql_state(error: &StoreError) -> Option<Cow<'_, str>> {
 #[async_trait]
 impl Store for PostgresStore {
     async fn join(&self, node: &NodeAddress, ttl: Duration) -> Result<LeaseId> {
-        let lease = Uuid::now_v7();
+        // Wholly random, since other nodes show it as their proof of belonging.
+        let mut random = [0; 16];
+        getrandom::fill(&mut random)
+            .map_err(|error| StoreError::Open(format!("the system has no randomness: {error}")))?;
+        let lease = Uuid::from_bytes(random);
         let query = || {
             query_as("SELECT weir_join($1, $2, $3, $4, $5)")
                 .bind(lease)
