@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import pickle
 from datetime import UTC, datetime, timedelta
 
@@ -96,6 +97,14 @@ def test_a_refusal_has_its_code_and_details(client, name):
     assert refusal(lambda: list(client.watch(weir.Key(name, "none")))).code == "not_found"
     with pytest.raises(ValueError, match="the input is not JSON"):
         client.start(name, {"n": float("nan")})
+
+
+def test_a_long_refusal_arrives(client, name):
+    tasks = [{"task": f"t{n}", "name": "Set", "depends": "é" * 100} for n in range(500)]
+    # Past 8 KiB of trailers, gRPC by default drops some replies and not others.
+    for _ in range(10):
+        error = refusal(client.publish, json.dumps({"name": name, "pipeline": tasks}))
+        assert (error.code, error.errors[0].line) == ("invalid_definition", 1)
 
 
 def test_a_reply_may_be_larger_than_grpc_allows_by_default(client, name):

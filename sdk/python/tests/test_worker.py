@@ -53,6 +53,22 @@ def test_values_and_the_workbench_pass_unchanged(server, client, name):
     assert (run.tasks["t"].output, run.data) == (values, {"copied": values})
 
 
+def test_a_trace_goes_from_the_caller_to_the_component(server, client, name):
+    trace = {"traceparent": f"00-{'1a' * 16}-{'2b' * 8}-01", "request_id": "checkout-17"}
+
+    @weir.component(name)
+    def report(context: weir.Context):
+        return {"traceparent": context.traceparent, "request_id": context.request_id}
+
+    with serving(server.url, report):
+        assert (
+            client.start(definition=one_task(name, name), wait=PATIENCE, **trace).tasks["t"].output == trace
+        )
+        assert client.start(name, wait=PATIENCE).tasks["t"].output["traceparent"] is None
+    with pytest.raises(ValueError, match="x-request-id can carry only printable ASCII"):
+        client.start(name, request_id="two\nlines")
+
+
 def test_an_outcome_that_cannot_travel_fails_only_its_attempt(server, client, name):
     outputs = {"nan": float("nan"), "set": {1}, "wide": 2**64, "huge": "x" * (70 << 20), "fine": 1}
 
@@ -186,8 +202,8 @@ def test_sigterm_finishes_what_has_started_and_takes_no_more(server, client, nam
 
 
 def test_a_registration_that_the_server_refuses_ends_the_worker(server):
-    worker = weir.Worker([weir.component("not a name")(lambda: None)], server.url)
-    with pytest.raises(weir.WeirError, match=r"invalid_request.*not a name"):
+    worker = weir.Worker([weir.component("Pause")(lambda: None)], server.url)
+    with pytest.raises(weir.WeirError, match=r"invalid_request.*Pause.*built-in"):
         asyncio.run(asyncio.wait_for(worker.serve(), PATIENCE))
 
 

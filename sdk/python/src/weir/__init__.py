@@ -3,7 +3,7 @@
 from weir._operations import Key, RunFilter, RunRef
 from weir.client import AsyncClient, Client
 from weir.errors import WeirError
-from weir.models import Entry, Failure, Outcome, Pipeline, Run, TaskDetail, TaskState
+from weir.models import Entry, Failure, Outcome, Pipeline, Run, Task, TaskDetail, TaskState
 from weir.outcomes import Block, Fail
 from weir.worker import Worker
 from weir.worker.component import Component, component
@@ -24,6 +24,7 @@ __all__ = [
     "Run",
     "RunFilter",
     "RunRef",
+    "Task",
     "TaskDetail",
     "TaskState",
     "WeirError",

@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 import grpc
 
+from weir._values import write_headers
+
 FilePath: TypeAlias = str | os.PathLike[str]
 
 _DEFAULT_URL = "http://127.0.0.1:8470"
@@ -48,9 +50,7 @@ class Endpoint:
             self._tls = grpc.ssl_channel_credentials(Path(ca_file).read_bytes() if ca_file else None)
 
         token = (os.environ.get("WEIR_TOKEN", "") if token is None else token).strip()
-        if not (token.isascii() and token.isprintable()):
-            raise ValueError("the token has a character that no header can carry")
-        self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self.metadata = write_headers({"authorization": token and f"Bearer {token}"})
 
     def channel(self) -> grpc.Channel:
         if self._tls:

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from weir import models
-from weir._values import Span, write_json, write_span, write_time
+from weir._values import Headers, Span, write_headers, write_json, write_span, write_time
 from weir.models import Entry, Pipeline, Run, RunStatus, TaskDetail, TaskState
 from weir.outcomes import write_outcome
 from weir.v1 import orchestrator_pb2 as pb
@@ -26,6 +26,7 @@ class Call(Generic[T]):
 
     request: Any
     read: Callable[[Message], T]
+    headers: Headers = ()
 
     def on(self, open_method: Callable[..., Any]) -> Any:
         """The method that takes this request. `open_method` is a channel's `unary_unary` or the like."""
@@ -129,8 +130,13 @@ def start(
     event: str | None = None,
     wait: Span | None = None,
     idempotency_key: str | None = None,
+    traceparent: str | None = None,
+    request_id: str | None = None,
 ) -> Call[Run]:
-    """Starts a run of `pipeline`, or publishes `definition` and starts that."""
+    """Starts a run of `pipeline`, or publishes `definition` and starts that.
+
+    `traceparent` and `request_id` reach each of its tasks, and the server's log.
+    """
     request = pb.StartRunRequest(
         pipeline=pipeline,
         input_json=_data(input, "the input"),
@@ -144,7 +150,8 @@ def start(
         wait=write_span(wait),
         idempotency_key=idempotency_key,
     )
-    return Call(request, Run.from_message)
+    headers = write_headers({"traceparent": traceparent, "x-request-id": request_id})
+    return Call(request, Run.from_message, headers)
 
 
 def get(run: RunRef, *, wait: Span | None = None) -> Call[Run]:

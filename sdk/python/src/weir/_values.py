@@ -14,6 +14,7 @@ from pydantic_core import from_json, to_jsonable_python
 
 Span: TypeAlias = timedelta | float
 """A length of time. A number is seconds."""
+Headers: TypeAlias = tuple[tuple[str, str], ...]
 
 
 class NotJsonError(ValueError):
@@ -57,6 +58,14 @@ def read_object(text: str) -> dict[str, Any]:
 def write_text(text: object) -> str:
     """Text for people, with what UTF-8 cannot carry escaped."""
     return str(text).encode(errors="backslashreplace").decode()
+
+
+def write_headers(headers: Mapping[str, str | None]) -> Headers:
+    """Leaves out those with no value."""
+    for name, value in headers.items():
+        if value and not (value.isascii() and value.isprintable()):
+            raise ValueError(f"the header {name} can carry only printable ASCII")
+    return tuple((name, value) for name, value in headers.items() if value)
 
 
 def write_span(span: Span | None) -> timedelta | None:

@@ -127,7 +127,8 @@ class _Connection:
 
     def _send(self, channel: grpc.Channel | grpc.aio.Channel, call: Call[Any]) -> Any:
         method = call.on(channel.unary_unary)
-        return method(call.request, metadata=self._endpoint.metadata, timeout=self._timeout + call.wait)
+        headers = self._endpoint.metadata + call.headers
+        return method(call.request, metadata=headers, timeout=self._timeout + call.wait)
 
 
 class Client(_Connection):

@@ -234,6 +234,8 @@ class Task(Model):
     params: dict[str, Any] = {}
     vars: dict[str, Any] = {}
     env: dict[str, Any] = {}
+    traceparent: str | None = None
+    request_id: str | None = None
 
 
 class Outcome(Model):

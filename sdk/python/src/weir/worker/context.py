@@ -41,6 +41,16 @@ class Context:
         """The definition's `env`."""
         return self.task.env
 
+    @property
+    def traceparent(self) -> str | None:
+        """The W3C trace context of the request that started the run."""
+        return self.task.traceparent
+
+    @property
+    def request_id(self) -> str | None:
+        """The `x-request-id` of the request that started the run."""
+        return self.task.request_id
+
     def set(self, name: str, value: object) -> None:
         """Writes to the workbench, if the attempt succeeds."""
         try:
