@@ -1,0 +1,76 @@
+"""The callers: they place orders on any node, and repeat a request until it is acknowledged."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from random import Random
+from typing import TypeVar
+
+import weir
+from chaos.cluster import Cluster
+from chaos.ledger import Ledger, Reply, new_mark
+from chaos.orders import BURST, account_of, kind_of
+
+T = TypeVar("T")
+
+_ORDERS_AT_ONCE = 1000
+_LONGEST_PAUSE = 0.5
+_WAITS = (None, None, 0.5)
+_PASSING = {"unavailable", "overloaded"}
+
+
+class Callers:
+    def __init__(self, cluster: Cluster, ledger: Ledger, random: Random) -> None:
+        self._cluster, self._ledger, self._random = cluster, ledger, random
+        self._room = asyncio.Semaphore(_ORDERS_AT_ONCE)
+        self.refusals: dict[int, str] = {}
+        """The orders that got an error which no fault excuses, or no answer for too long."""
+
+    async def ask(self, request: Callable[[weir.AsyncClient], Awaitable[T]]) -> T:
+        """Tries one node after another, for as long as the cluster's patience lasts."""
+        deadline = time.monotonic() + self._cluster.patience
+        while True:
+            try:
+                return await request(self._random.choice(self._cluster.nodes).client)
+            except weir.WeirError as error:
+                if error.code not in _PASSING or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(self._random.uniform(0, _LONGEST_PAUSE))
+
+    async def place(self, orders: range, seconds: float) -> None:
+        """Spreads the orders over `seconds`, and returns when all are acknowledged."""
+        began = time.monotonic()
+        async with asyncio.TaskGroup() as group:
+            for index, order in enumerate(orders):
+                if order % BURST == 0:
+                    await asyncio.sleep(began + seconds * index / len(orders) - time.monotonic())
+                await self._room.acquire()
+                if self.refusals:
+                    self._room.release()
+                    return
+                group.create_task(self._place(order))
+
+    async def _place(self, order: int) -> None:
+        kind, key, wait = kind_of(order), str(order), self._random.choice(_WAITS)
+        try:
+            input = {"order": order, "account": account_of(order), "mark": (mark := new_mark())}
+            run = await self.ask(
+                lambda node: node.start(kind.pipeline, input, idempotency_key=key, wait=wait)
+            )
+            self._note(order, mark, run)
+            if event := kind.event:
+                await asyncio.sleep(self._random.uniform(0, _LONGEST_PAUSE))
+                data = {"mark": (mark := new_mark())}
+                reply = await self.ask(lambda node: node.send(run, event, data, idempotency_key=f"{key}!"))
+                self._note(order, mark, reply)
+        except weir.WeirError as error:
+            self.refusals[order] = str(error)
+        finally:
+            self._room.release()
+
+    def _note(self, order: int, mark: str, run: weir.Run) -> None:
+        self._ledger.write(Reply(time.time(), order, run.id, [mark, *output_marks(run).values()]))
+
+
+def output_marks(run: weir.Run) -> dict[str, str]:
+    return {path: task.output["mark"] for path, task in run.tasks.items() if "mark" in task.output}

@@ -1,0 +1,33 @@
+"""The work that a chaos run asks for, and what must come of it."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+PIPELINES = Path(__file__).with_name("pipelines")
+BURST = 12
+"""Orders are placed this many at a time, and those of one burst compete for one lock."""
+
+
+class Kind(NamedTuple):
+    pipeline: str
+    ending: str
+    calls: tuple[str, ...]
+    """The tasks that a worker must answer, the last one last."""
+    event: str | None = None
+    locks: bool = False
+
+
+_KINDS = (
+    Kind("diamond", "success", ("top", "left", "right", "bottom")),
+    Kind("locked", "success", ("enter", "leave"), locks=True),
+    Kind("approval", "success", ("ask", "act"), event="approved"),
+    Kind("saga", "failure refused", ("book", "book:undo")),
+)
+
+
+def kind_of(order: int) -> Kind:
+    return _KINDS[order % len(_KINDS)]
+
+
+def account_of(order: int) -> int:
+    return order // BURST
