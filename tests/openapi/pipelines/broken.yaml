@@ -1,0 +1,3 @@
+name: broken
+pipeline:
+  - {task: fail, name: Fail, params: {Code: broken}}
