@@ -47,3 +47,10 @@ impl Outbound {
         endpoint.call(&self.transport, task).await.unwrap_or_else(Outcome::from)
     }
 }
+
+/// Must come before the process builds an HTTP client.
+pub fn install_cryptography() {
+    // This fails only when the process has a provider already, which serves as well.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but tonic and sqlx use it too")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

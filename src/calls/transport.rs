@@ -58,9 +58,7 @@ impl From<CallError> for Outcome {
 
 impl Transport {
     pub fn new(settings: &Settings) -> Result<Self, String> {
-        // This fails only when the process has a provider already, which serves as well.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but tonic and sqlx use it too")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        super::install_cryptography();
         let guard = Arc::new(Guard::new(settings));
         // A proxy, or redirects that the client followed by itself, would get around the guard.
         let builder = || {

@@ -5,14 +5,17 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{files::Definition, local, publish, report, terminal};
+use super::{
+    files::{self, Definition},
+    local, publish, report, terminal,
+};
 use crate::model::{Fault, Name};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Definitions in YAML or JSON. They may nest each other by name
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
+    /// Definitions in YAML or JSON, or folders of them. They may nest each other by name
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
     /// Print each file's errors and warnings as JSON
     #[arg(long)]
     json: bool,
@@ -33,7 +36,7 @@ pub async fn execute(args: Args) -> Result<ExitCode> {
         Definition::load(path, &service.settings().limits)
             .unwrap_or_else(|error| Definition::unread(path, &error))
     };
-    let mut definitions: Vec<_> = args.files.iter().map(load).collect();
+    let mut definitions: Vec<_> = files::expand(&args.paths)?.iter().map(load).collect();
     publish::each(&service, &mut definitions).await?;
 
     if args.json {

@@ -3,12 +3,13 @@
 use std::{
     collections::{HashMap, HashSet},
     fs::{self, File},
-    io::Read,
+    io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use indexmap::IndexSet;
 
 use crate::{
     definition::{self, Plan, Reference},
@@ -17,13 +18,19 @@ use crate::{
 
 /// Reads a text file of at most `limit` bytes.
 pub fn read(path: &Path, limit: usize) -> Result<String> {
-    let text = || {
-        let mut bytes = Vec::new();
-        File::open(path)?.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() <= limit, "it is larger than the limit of {limit} bytes");
-        String::from_utf8(bytes).context("it is not UTF-8 text")
-    };
-    text().with_context(|| format!("cannot read {}", path.display()))
+    let text = File::open(path).map_err(Into::into).and_then(|file| read_text(file, limit));
+    text.with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn read_stdin(limit: usize) -> Result<String> {
+    read_text(io::stdin(), limit).context("cannot read stdin")
+}
+
+fn read_text(source: impl Read, limit: usize) -> Result<String> {
+    let mut bytes = Vec::new();
+    source.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= limit, "it is larger than the limit of {limit} bytes");
+    String::from_utf8(bytes).map_err(|_| anyhow!("it is not UTF-8 text"))
 }
 
 /// A definition file, and what is known of it so far.
@@ -71,9 +78,41 @@ impl Definition {
 
 /// Every definition in a folder, each with a name of its own.
 pub fn folder(folder: &Path, limits: &Limits) -> Result<Vec<Definition>> {
-    let definitions: Result<Vec<_>> =
-        list(folder)?.iter().map(|path| Definition::load(path, limits)).collect();
-    with_unique_names(definitions?)
+    load(&list(folder)?, limits)
+}
+
+/// The definitions in these files and folders, each with a name of its own.
+pub fn all(paths: &[PathBuf], limits: &Limits) -> Result<Vec<Definition>> {
+    load(&expand(paths)?, limits)
+}
+
+fn load(paths: &[PathBuf], limits: &Limits) -> Result<Vec<Definition>> {
+    with_unique_names(paths.iter().map(|path| Definition::load(path, limits)).collect::<Result<_>>()?)
+}
+
+/// Puts a folder's definitions in its place, and leaves out the test files that `*.yaml` brings along.
+pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = IndexSet::new();
+    for path in paths.iter().filter(|path| !is_test(path)) {
+        let found = if path.is_dir() { list(path)? } else { vec![path.clone()] };
+        ensure!(!found.is_empty(), "{} holds no *.yaml, *.yml or *.json definition", path.display());
+        files.extend(found);
+    }
+    ensure!(!files.is_empty(), "a file named *.test.yaml holds tests; run it with `weir test`");
+    Ok(files.into_iter().collect())
+}
+
+/// The test files in a folder and all below it. Links to folders are not followed.
+pub fn tests_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut tests = Vec::new();
+    for path in entries(folder)? {
+        if path.is_dir() && !path.is_symlink() {
+            tests.extend(tests_under(&path)?);
+        } else if is_test(&path) {
+            tests.push(path);
+        }
+    }
+    Ok(tests)
 }
 
 /// One definition, first, and the files beside it that it nests at any depth.
@@ -105,17 +144,31 @@ pub fn with_nested(path: &Path, limits: &Limits) -> Result<Vec<Definition>> {
     with_unique_names(needed)
 }
 
-/// Hidden files are left out: editors and mounted volumes keep their own there.
 fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = entries(folder)?;
+    paths.retain(|path| is_document(path) && !is_test(path));
+    Ok(paths)
+}
+
+/// Hidden files are left out: editors and mounted volumes keep their own there.
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<_> = paths.with_context(|| format!("cannot read the folder {}", folder.display()))?;
-    paths.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_definition = [".yaml", ".yml", ".json"].iter().any(|extension| name.ends_with(extension));
-        is_definition && !name.starts_with('.') && !path.is_dir()
-    });
+    paths.retain(|path| !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"."));
     paths.sort();
     Ok(paths)
+}
+
+fn is_document(path: &Path) -> bool {
+    ["yaml", "yml", "json"].iter().any(|extension| has_extension(path, extension)) && !path.is_dir()
+}
+
+fn is_test(path: &Path) -> bool {
+    is_document(path) && has_extension(&path.with_extension(""), "test")
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|its| its.eq_ignore_ascii_case(extension))
 }
 
 fn with_unique_names(definitions: Vec<Definition>) -> Result<Vec<Definition>> {
@@ -160,7 +213,8 @@ pub(super) mod tests {
 
     #[test]
     fn a_folder_gives_its_definitions_and_refuses_a_name_used_twice() {
-        let files = ["b.YML", "a.yaml", ".c.yaml", "d.txt"].map(|file| (file, leaf(file.trim_matches('.'))));
+        let files = ["b.YML", "a.yaml", ".c.yaml", "d.txt", "a.test.yaml"]
+            .map(|file| (file, leaf(file.trim_matches('.'))));
         let dir = folder_of(&files);
         assert_eq!(file_names(&folder(dir.path(), &Limits::default()).unwrap()), ["a.yaml", "b.YML"]);
 

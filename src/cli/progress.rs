@@ -3,60 +3,58 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use futures_util::{StreamExt, stream::BoxStream};
 use indexmap::IndexSet;
 use indicatif::{ProgressBar, ProgressStyle};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::terminal;
-use crate::{
-    model::{self, Entry, EntryKind, RunSummary},
-    service::{Caller, Service},
-};
+use crate::model::{Entry, EntryKind};
 
 const TASKS_NAMED: usize = 8;
 
-/// The line goes when this is dropped.
+/// The line goes when this is dropped. It is never there when stderr is not a terminal.
 pub struct Progress {
     line: ProgressBar,
-    _updates: AbortOnDropHandle<()>,
+    running: IndexSet<String>,
 }
 
 impl Progress {
-    /// Shows nothing when stderr is not a terminal, or when the run is over already.
-    pub async fn show(service: &Service, run: &RunSummary) -> Result<Option<Self>> {
+    pub fn new(pipeline: &str) -> Result<Self> {
         let style =
             ProgressStyle::with_template("{spinner} {prefix:.bold} {elapsed}, {pos} done  {wide_msg}")?;
-        let line = ProgressBar::new_spinner().with_style(style).with_prefix(run.pipeline.to_string());
-        if line.is_hidden() || run.status.is_at_rest() {
-            return Ok(None);
+        let line = ProgressBar::new_spinner().with_style(style).with_prefix(terminal::plain(pipeline));
+        if !line.is_hidden() {
+            line.enable_steady_tick(Duration::from_millis(100));
         }
-        let entries = service.watch(&Caller::local(), run.id.into(), 0).await?;
-        line.enable_steady_tick(Duration::from_millis(100));
-        let updates = AbortOnDropHandle::new(tokio::spawn(update(line.clone(), entries)));
-        Ok(Some(Self { line, _updates: updates }))
+        Ok(Self { line, running: IndexSet::new() })
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        self.line.is_hidden()
+    }
+
+    /// Keeps the line out of the way of other output.
+    pub fn suspend<T>(&self, write: impl FnOnce() -> T) -> T {
+        self.line.suspend(write)
+    }
+
+    pub fn note(&mut self, entry: Entry) {
+        match (entry.kind, entry.task) {
+            (EntryKind::RunBlocked, _) => return self.line.set_message("blocked"),
+            (EntryKind::TaskStarted, Some(task)) => _ = self.running.insert(task),
+            (EntryKind::TaskBlocked, Some(task)) => _ = self.running.swap_remove(&task),
+            (EntryKind::TaskEnded, Some(task)) => {
+                self.line.inc(1);
+                self.running.swap_remove(&task);
+            }
+            _ => return,
+        }
+        let named: Vec<_> = self.running.iter().take(TASKS_NAMED).map(|task| terminal::plain(task)).collect();
+        self.line.set_message(named.join(", "));
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
         self.line.finish_and_clear();
-    }
-}
-
-async fn update(line: ProgressBar, mut entries: BoxStream<'static, model::Result<Entry>>) {
-    let mut running = IndexSet::new();
-    while let Some(Ok(entry)) = entries.next().await {
-        match (entry.kind, entry.task) {
-            (EntryKind::TaskStarted, Some(task)) => running.insert(task),
-            (EntryKind::TaskBlocked, Some(task)) => running.swap_remove(&task),
-            (EntryKind::TaskEnded, Some(task)) => {
-                line.inc(1);
-                running.swap_remove(&task)
-            }
-            _ => continue,
-        };
-        let named: Vec<_> = running.iter().take(TASKS_NAMED).map(|task| terminal::plain(task)).collect();
-        line.set_message(named.join(", "));
     }
 }

@@ -5,21 +5,35 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 
 use super::{files::Definition, report};
-use crate::service::{Caller, Service};
+use crate::{
+    model::{self, Published},
+    service::{Caller, Service},
+};
 
 /// Publishes the files that are valid, and notes in each what publishing found.
 pub async fn each(service: &Service, definitions: &mut [Definition]) -> Result<()> {
+    each_with(async |source| Ok(service.publish(&Caller::local(), source, false).await?.0), definitions).await
+}
+
+/// As [`each`], with any way to publish a source.
+pub async fn each_with(
+    mut publish: impl AsyncFnMut(String) -> Result<Published>,
+    definitions: &mut [Definition],
+) -> Result<()> {
     for index in nested_first(definitions) {
         let definition = &mut definitions[index];
         if !definition.is_valid() {
             continue;
         }
-        match service.publish(&Caller::local(), definition.source.clone(), false).await {
-            Ok((published, _)) => definition.warnings = published.warnings,
-            Err(refusal) if !refusal.errors.is_empty() => definition.errors = refusal.errors,
-            Err(error) => {
-                return Err(error).with_context(|| format!("cannot publish {}", definition.path.display()));
-            }
+        match publish(definition.source.clone()).await {
+            Ok(published) => definition.warnings = published.warnings,
+            Err(error) => match error.downcast_ref::<model::Error>() {
+                Some(refusal) if !refusal.errors.is_empty() => definition.errors = refusal.errors.clone(),
+                _ => {
+                    return Err(error)
+                        .with_context(|| format!("cannot publish {}", definition.path.display()));
+                }
+            },
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Shows a definition's faults on the lines that they are about.
 
-use std::ops::Range;
+use std::{ops::Range, path::Path};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anyhow::{Result, bail};
@@ -23,11 +23,19 @@ pub fn require_valid(definitions: &[Definition]) -> Result<()> {
 }
 
 pub fn show(definition: &Definition) {
-    let renderer = if console::colors_enabled_stderr() { Renderer::styled() } else { Renderer::plain() };
-    let path = definition.path.to_string_lossy();
-    let lines: Vec<_> = definition.source.trim_start_matches('\u{feff}').lines().collect();
     let errors = definition.errors.iter().map(|fault| (Level::ERROR, fault));
-    let mut faults = errors.chain(definition.warnings.iter().map(|fault| (Level::WARNING, fault)));
+    let warnings = definition.warnings.iter().map(|fault| (Level::WARNING, fault));
+    show_faults(&definition.path, &definition.source, errors.chain(warnings));
+}
+
+pub fn show_errors(path: &Path, source: &str, errors: &[Fault]) {
+    show_faults(path, source, errors.iter().map(|fault| (Level::ERROR, fault)));
+}
+
+fn show_faults<'a>(path: &Path, source: &str, mut faults: impl Iterator<Item = (Level<'a>, &'a Fault)>) {
+    let renderer = if console::colors_enabled_stderr() { Renderer::styled() } else { Renderer::plain() };
+    let path = path.to_string_lossy();
+    let lines: Vec<_> = source.trim_start_matches('\u{feff}').lines().collect();
     for (level, fault) in faults.by_ref().take(MOST_SHOWN) {
         terminal::note(renderer.render(&[snippet(level, fault, &path, &lines)]) + "\n");
     }

@@ -1,21 +1,17 @@
 //! `weir run`: one run on a service that lives as long as the command.
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
+use futures_util::StreamExt;
 
-use super::{files, local, progress::Progress, publish, summary, terminal};
+use super::{files, local, progress::Progress, publish, summary, terminal, values};
 use crate::{
     builtins,
-    model::{Data, Options, RunStatus, RunSummary, RunView, Start, Value, WaitKind, Waiting, json},
+    model::{Options, RunSummary, RunView, Start, WaitKind, Waiting},
     service::{Caller, Service},
 };
 
-const BLOCKED: u8 = 3;
 /// How often a run that is under way is looked at, to see whether it can still get on.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
@@ -24,7 +20,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 pub struct Args {
     /// A definition in YAML or JSON. The pipelines that it names are looked for beside it
     file: PathBuf,
-    /// The run's input: a JSON object, or @ and the path of a file that holds one
+    /// The run's input: a JSON object, @FILE, or @- for stdin
     #[arg(long, value_name = "JSON|@FILE")]
     input: Option<String>,
     /// Print the run as JSON
@@ -35,13 +31,12 @@ pub struct Args {
 pub async fn execute(args: Args) -> Result<ExitCode> {
     let service = local::start().await?;
     let limits = service.settings().limits;
-    let input = args.input.map(|input| read_input(&input, limits.request_bytes)).transpose()?;
+    let input = values::object("--input", args.input.as_deref())?;
     let mut definitions = files::with_nested(&args.file, &limits)?;
     publish::all(&service, &mut definitions).await?;
 
     let pipeline = definitions.first().and_then(|root| root.name().cloned());
-    let run =
-        follow(&service, Start { pipeline, input: input.unwrap_or_default(), ..Start::default() }).await?;
+    let run = follow(&service, Start { pipeline, input, ..Start::default() }).await?;
     if args.json {
         terminal::print_json(&run)?;
     } else {
@@ -58,22 +53,7 @@ pub async fn execute(args: Args) -> Result<ExitCode> {
             component.as_deref().unwrap_or_default(),
         );
     }
-    Ok(match run.summary.status {
-        RunStatus::Success => ExitCode::SUCCESS,
-        RunStatus::Blocked => BLOCKED.into(),
-        _ => ExitCode::FAILURE,
-    })
-}
-
-fn read_input(written: &str, limit: usize) -> Result<Data> {
-    let text = match written.strip_prefix('@') {
-        Some(path) => &files::read(Path::new(path), limit)?,
-        None => written,
-    };
-    match json::parse(text.as_bytes()).context("cannot read --input as JSON")? {
-        Value::Object(input) => Ok(input.into()),
-        _ => bail!(r#"--input must be a JSON object, such as {{"amount": 5}}"#),
-    }
+    Ok(summary::exit_code(run.summary.status))
 }
 
 /// Starts a run, and returns it when it has ended, is blocked or is stranded.
@@ -81,11 +61,25 @@ async fn follow(service: &Service, start: Start) -> Result<RunView> {
     let caller = Caller::local();
     let options = Options { wait: Some(LOOK_EVERY), ..Options::default() };
     let mut run = service.start_run(&caller, start, options.clone()).await?.run;
-    let _progress = Progress::show(service, &run.summary).await?;
-    while !run.summary.status.is_at_rest() && stranded(&run.summary).is_none() {
-        run = service.run(&caller, run.summary.id.into(), options.clone()).await?.run;
+    let mut progress = Progress::new(&run.summary.pipeline)?;
+    let entries = service.watch(&caller, run.summary.id.into(), 0).await?;
+    let mut entries = entries.take(if progress.is_hidden() { 0 } else { usize::MAX });
+    let updates = async {
+        while let Some(Ok(entry)) = entries.next().await {
+            progress.note(entry);
+        }
+        std::future::pending().await
+    };
+    let rest = async {
+        while !run.summary.status.is_at_rest() && stranded(&run.summary).is_none() {
+            run = service.run(&caller, run.summary.id.into(), options.clone()).await?.run;
+        }
+        Ok(run)
+    };
+    tokio::select! {
+        run = rest => run,
+        never = updates => never,
     }
-    Ok(run)
 }
 
 /// A call of a component outside the server, which nothing can take. Built-ins get to finish theirs first.

@@ -1,25 +1,52 @@
 //! A run as people read it: a table of its tasks, and how it came out.
 
-use std::{fmt, time::Duration};
+use std::{fmt, process::ExitCode, time::Duration};
 
-use console::{Alignment, Style, measure_text_width, pad_str, style};
+use console::Style;
 
-use super::terminal::plain;
-use crate::model::{RunStatus, RunView, TaskState, TaskStatus, Time, Waiting, duration::Span, json};
+use super::{
+    table::Table,
+    terminal::{self, plain},
+};
+use crate::model::{
+    RunStatus, RunSummary, RunView, TaskState, TaskStatus, Time, WaitKind, Waiting, duration::Span, json,
+};
+
+/// How a command that waited for a run exits.
+pub fn exit_code(status: RunStatus) -> ExitCode {
+    ExitCode::from(match status {
+        RunStatus::Success => 0,
+        RunStatus::Failure | RunStatus::Cancelled => 1,
+        RunStatus::Blocked => 3,
+        RunStatus::Queued | RunStatus::Running => 4,
+    })
+}
+
+/// One line that starts with the run's id.
+pub struct Headline<'a>(pub &'a RunSummary);
+
+impl fmt::Display for Headline<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let run = self.0;
+        let key = run.key.as_ref().map(|key| format!("/{}", plain(key))).unwrap_or_default();
+        write!(
+            f,
+            "{}  {}{key}  version {}  {}",
+            run.id,
+            plain(&run.pipeline),
+            run.version,
+            run_status(run.status)
+        )
+    }
+}
 
 pub struct Summary<'a>(pub &'a RunView);
 
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let RunView { summary: run, tasks, result, .. } = self.0;
-        let mut rows = vec![["TASK", "STATUS", "TIME", "DETAIL"].map(|title| style(title).dim().to_string())];
-        rows.extend(tasks.iter().map(|(name, task)| {
-            let status = task_style(task.status).apply_to(task.status).to_string();
-            [plain(name), status, took(task.started_at, task.finished_at).unwrap_or_default(), detail(task)]
-        }));
-        write_table(f, &rows)?;
-
-        write!(f, "\n{}: {}", run.pipeline, run_style(run.status).bold().apply_to(run.status))?;
+        let RunView { summary: run, result, .. } = self.0;
+        writeln!(f, "{}", tasks(self.0.tasks.iter().map(|(name, task)| (name.as_str(), task))))?;
+        write!(f, "\n{}: {}", plain(&run.pipeline), run_status(run.status))?;
         if let Some(time) = took(Some(run.created_at), run.finished_at) {
             write!(f, " in {time}")?;
         }
@@ -27,28 +54,25 @@ impl fmt::Display for Summary<'_> {
             write!(f, "\nstate: {}", plain(state))?;
         }
         for waiting in &run.waiting {
-            write!(f, "\nwaiting: {}", plain(&describe(waiting)))?;
+            write!(f, "\nwaiting: {}", plain(&wait(waiting)))?;
         }
         if let Some(error) = &run.error {
             let place = error.task.as_ref().map(|task| format!(" in {task}")).unwrap_or_default();
             write!(f, "\n{}", plain(&format!("error{place}: {error}")))?;
         }
         match result.as_ref().filter(|result| !result.is_empty()) {
-            Some(result) => write!(f, "\nresult: {:#}", serde_json::json!(result)),
+            Some(result) => write!(f, "\nresult: {}", terminal::pretty(&serde_json::json!(result))),
             None => Ok(()),
         }
     }
 }
 
-fn write_table<const N: usize>(f: &mut fmt::Formatter<'_>, rows: &[[String; N]]) -> fmt::Result {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0)
+pub fn tasks<'a>(tasks: impl Iterator<Item = (&'a str, &'a TaskState)>) -> Table<4> {
+    let rows = tasks.map(|(path, task)| {
+        let took = took(task.started_at, task.finished_at).unwrap_or_default();
+        [plain(path), task_status(task.status), took, detail(task)]
     });
-    for row in rows {
-        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-        writeln!(f, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
-    }
-    Ok(())
+    Table::new(["TASK", "STATUS", "TIME", "DETAIL"], rows)
 }
 
 /// The one thing most worth knowing about a task.
@@ -64,10 +88,16 @@ fn detail(task: &TaskState) -> String {
     attempts + &plain(&json::excerpt(&text))
 }
 
-fn describe(waiting: &Waiting) -> String {
+pub fn wait(waiting: &Waiting) -> String {
     let mut text = format!("{} for {}", waiting.task.as_deref().unwrap_or("the run"), waiting.kind);
     if !waiting.events.is_empty() {
         text += &format!(" {}", waiting.events.join(" or "));
+    }
+    if let Some(component) = waiting.component.as_ref().filter(|_| waiting.kind == WaitKind::Worker) {
+        text += &format!(" {component}");
+    }
+    if let Some(until) = waiting.until {
+        text += &format!(" until {}", terminal::time(until));
     }
     if let Some(reason) = &waiting.reason {
         text += &format!(" ({reason})");
@@ -75,7 +105,7 @@ fn describe(waiting: &Waiting) -> String {
     text
 }
 
-fn took(start: Option<Time>, end: Option<Time>) -> Option<String> {
+pub fn took(start: Option<Time>, end: Option<Time>) -> Option<String> {
     let time = end?.since(start?);
     Some(match time.as_secs() {
         0 => format!("{}ms", time.as_millis()),
@@ -84,23 +114,25 @@ fn took(start: Option<Time>, end: Option<Time>) -> Option<String> {
     })
 }
 
-fn task_style(status: TaskStatus) -> Style {
-    match status {
+pub fn task_status(status: TaskStatus) -> String {
+    let style = match status {
         TaskStatus::Success => Style::new().green(),
         TaskStatus::Failure => Style::new().red(),
         TaskStatus::Running | TaskStatus::Blocked => Style::new().yellow(),
         TaskStatus::Init | TaskStatus::Skipped | TaskStatus::Omitted | TaskStatus::Cancelled => {
             Style::new().dim()
         }
-    }
+    };
+    style.apply_to(status).to_string()
 }
 
-fn run_style(status: RunStatus) -> Style {
-    match status {
+pub fn run_status(status: RunStatus) -> String {
+    let style = match status {
         RunStatus::Success => Style::new().green(),
         RunStatus::Failure | RunStatus::Cancelled => Style::new().red(),
         RunStatus::Queued | RunStatus::Running | RunStatus::Blocked => Style::new().yellow(),
-    }
+    };
+    style.bold().apply_to(status).to_string()
 }
 
 #[cfg(test)]

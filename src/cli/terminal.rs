@@ -9,7 +9,10 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use tracing_subscriber::EnvFilter;
 
-use crate::model::settings::{LogFormat, LogSettings};
+use crate::model::{
+    Time, Value,
+    settings::{LogFormat, LogSettings},
+};
 
 /// Writes a command's answer to stdout. A reader that has had enough, such as `head`, is no error.
 pub fn print(text: impl Display) -> Result<()> {
@@ -31,6 +34,26 @@ pub fn note(text: impl Display) {
 /// Users' text on one line, with nothing in it that a terminal would obey.
 pub fn plain(text: &str) -> String {
     text.replace(char::is_control, " ")
+}
+
+/// As [`plain`], for text that may have several lines.
+pub fn inert(text: &str) -> String {
+    text.replace(|letter: char| letter.is_control() && letter != '\n', " ")
+}
+
+/// A value that may be absent, as a cell of a table.
+pub fn optional(value: Option<impl Display>) -> String {
+    value.map(|value| plain(&value.to_string())).unwrap_or_default()
+}
+
+/// JSON escapes only some of the characters that a terminal obeys.
+pub fn pretty(value: &Value) -> String {
+    inert(&format!("{value:#}"))
+}
+
+/// To the second, in a form that flags take back.
+pub fn time(time: Time) -> String {
+    format!("{:.0}", jiff::Timestamp::from(time))
 }
 
 /// Sends logs to stderr.

@@ -21,6 +21,8 @@ const NEAR_MATCH_BUDGET: usize = 20_000_000;
 const PARTS_PER_TASK: usize = 5;
 
 pub struct Context {
+    /// What messages call the file.
+    pub subject: &'static str,
     pub limits: Limits,
     pub tasks: Quota,
     pub parts: Quota,
@@ -35,6 +37,7 @@ pub struct Context {
 impl Context {
     pub fn new(limits: Limits) -> Self {
         Self {
+            subject: "definition",
             limits,
             tasks: Quota::new("tasks", limits.tasks),
             parts: Quota::new(
@@ -88,12 +91,17 @@ impl Context {
         expr::nearest(word, affordable)
     }
 
+    /// In file order.
+    pub fn take_faults(&self) -> Vec<Fault> {
+        self.faults.take().into_iter().map(|(at, message)| at.fault(message)).collect()
+    }
+
     pub fn finish(self, plan: Option<Plan>) -> Result<Compiled, Vec<Fault>> {
         // Past a quota parts went unread, so other faults may be false.
         if let Some(fault) = self.tasks.fault().or_else(|| self.parts.fault()) {
             return Err(vec![fault]);
         }
-        let faults = self.faults.into_inner();
+        let faults = self.take_faults();
         match plan {
             Some(plan) if faults.is_empty() => Ok(Compiled {
                 plan: Arc::new(plan),
@@ -101,7 +109,7 @@ impl Context {
                 pipelines: self.pipelines.in_file_order(),
                 limits: self.shared_limits.in_file_order(),
             }),
-            _ => Err(faults.into_iter().map(|(at, message)| at.fault(message)).collect()),
+            _ => Err(faults),
         }
     }
 }

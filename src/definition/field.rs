@@ -47,7 +47,7 @@ impl<'a> Field<'a> {
     /// Reports what is wrong with the value, as a sentence about its key.
     pub fn refuse<T>(self, predicate: &str) -> Option<T> {
         self.fault(match self.place {
-            Place::Root => format!("a definition {predicate}"),
+            Place::Root => format!("a {} {predicate}", self.context.subject),
             Place::Member => format!("{} {predicate}", quoted(self.key)),
             Place::Item => format!("an item of {} {predicate}", quoted(self.key)),
         });
@@ -205,7 +205,7 @@ pub fn every<T, U>(items: Vec<T>, read: impl FnMut(T) -> Option<U>) -> Option<Ve
 }
 
 /// StarRiver's JSON files write these two with a capital.
-const SPELLINGS: &[(&str, &str)] = &[("Config", "config"), ("Properties", "properties")];
+pub const SPELLINGS: &[(&str, &str)] = &[("Config", "config"), ("Properties", "properties")];
 
 /// A map whose keys have been checked.
 pub struct Object<'a> {

@@ -6,6 +6,7 @@
 
 mod context;
 pub mod diagram;
+pub mod document;
 mod field;
 mod lower;
 mod plan;
@@ -17,6 +18,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub use lower::json_schema;
 pub use plan::*;
 pub use program::{LinkError, Pins, Program};
 

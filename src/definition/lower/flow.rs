@@ -19,14 +19,16 @@ use crate::{
     model::Name,
 };
 
-const NODE_KEYS: &[&str] = &["node", "type", "processor", "next", "recheck", "fails"];
+pub const NODE_KEYS: &[&str] = &["node", "type", "processor", "next", "recheck", "fails"];
 
 /// The keys that are about a node's processor.
-const OPTION_KEYS: &[&str] = &["params", "timeout", "queue_timeout", "retry", "limit"];
+pub const OPTION_KEYS: &[&str] = &["params", "timeout", "queue_timeout", "retry", "limit"];
+
+pub const ROUTE_KEYS: &[&str] = &["when", "to"];
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
-enum Type {
+pub enum Type {
     Start,
     Phase,
     Transient,
@@ -123,7 +125,7 @@ impl<'a> Builder<'a> {
     }
 
     fn tested_route(&mut self, item: Field, nodes: &Nodes) -> Option<Route> {
-        let object = item.object(&[&["when", "to"]])?;
+        let object = item.object(&[ROUTE_KEYS])?;
         let when = object.get("when").and_then(|when| self.expression(when, Dialect::Cel, Sight::EveryTask));
         nodes.route(when.map_or(RouteWhen::Always, RouteWhen::Holds), object.require_nullable("to")?)
     }

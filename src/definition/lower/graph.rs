@@ -22,10 +22,10 @@ use crate::{
     model::json,
 };
 
-const TASK_KEYS: &[&str] = &["task", "name", "namespace", "depends", "config"];
+pub const TASK_KEYS: &[&str] = &["task", "name", "namespace", "depends", "config"];
 
 /// The keys that may also stand under `config`.
-const OPTION_KEYS: &[&str] = &[
+pub const OPTION_KEYS: &[&str] = &[
     "when",
     "params",
     "timeout",
@@ -37,6 +37,10 @@ const OPTION_KEYS: &[&str] = &[
     "abort_if_error",
     "compensate",
 ];
+
+pub const EDGE_KEYS: &[&str] = &["task", "condition", "properties"];
+
+pub const COMPARISON_KEYS: &[&str] = &["key", "type", "operator", "value"];
 
 /// Where each edge is written, by its task and its source.
 type EdgePlaces = HashMap<(Slot, Slot), Position>;
@@ -104,7 +108,7 @@ impl<'a> Builder<'a> {
 
     fn edge(&mut self, slot: Slot, item: Field) -> Option<(Edge, Position)> {
         let (source, condition, properties) = if item.is_map() {
-            let object = item.object(&[&["task", "condition", "properties"]])?;
+            let object = item.object(&[EDGE_KEYS])?;
             let condition =
                 object.get("condition").and_then(|field| self.condition(field, Sight::AncestorsOf(slot)));
             let properties = params::plain_data(object.get("properties"));
@@ -126,7 +130,7 @@ impl<'a> Builder<'a> {
         if !field.is_map() {
             return self.test(field, Dialect::Cel, sight);
         }
-        let object = field.object(&[&["key", "type", "operator", "value"]])?;
+        let object = field.object(&[COMPARISON_KEYS])?;
         let key = object.require("key").and_then(Field::word);
         let operator = match object.either("type", "operator") {
             Some(operator) => operator.choice("operator"),

@@ -31,6 +31,12 @@ pub const KEYS: &[&str] = &[
     "retention",
 ];
 
+pub const LOCK_KEYS: &[&str] = &["key", "limit", "hold"];
+pub const FINALLY_KEYS: &[&str] = &["task", "when"];
+pub const LISTENER_KEYS: &[&str] = &["on", "sync"];
+pub const HOOKS: [&str; 3] = ["before", "after", "error"];
+pub const ENDS: [&str; 3] = ["success", "failure", "cancelled"];
+
 const DEFAULT_CONCURRENCY: usize = 10;
 
 impl<'a> Builder<'a> {
@@ -93,7 +99,7 @@ impl<'a> Builder<'a> {
 
     fn lock(&mut self, field: Field) -> Option<Lock> {
         let (key, limit, hold) = if field.is_map() {
-            let object = field.object(&[&["key", "limit", "hold"]])?;
+            let object = field.object(&[LOCK_KEYS])?;
             let limit = object.get("limit").and_then(Field::count);
             let hold = object.get("hold").and_then(|hold| hold.choice("`hold`"));
             (object.require("key")?, limit, hold)
@@ -114,7 +120,7 @@ impl<'a> Builder<'a> {
 
     fn finally(&mut self, item: Field<'a>) -> Option<Slot> {
         self.context.tasks.take(1, item.at())?;
-        let object = item.object(&[CALL_KEYS, &["task", "when"]])?;
+        let object = item.object(&[CALL_KEYS, FINALLY_KEYS])?;
         let slot = self.add(Role::Finally, Some(ROOT));
         self.name_task(slot, object.require("task"));
         self.task(slot, names::named_component(&object), &object, Vec::new());
@@ -123,7 +129,7 @@ impl<'a> Builder<'a> {
 
     fn listener(&mut self, index: usize, item: Field<'a>) -> Option<Listener> {
         self.context.parts.take(1, item.at())?;
-        let object = item.object(&[CALL_KEYS, &["on", "sync"]])?;
+        let object = item.object(&[CALL_KEYS, LISTENER_KEYS])?;
         let step = self.add(Role::Listener, None);
         self.name(step, format!("listeners[{index}]").into(), item.at());
         self.task(step, names::named_component(&object), &object, Vec::new());
@@ -138,7 +144,6 @@ impl<'a> Builder<'a> {
     }
 
     fn interceptor(&mut self, index: usize, item: Field<'a>) -> Option<Interceptor> {
-        const HOOKS: [&str; 3] = ["before", "after", "error"];
         self.context.parts.take(1, item.at())?;
         let object = item.object(&[&HOOKS])?;
         if !HOOKS.iter().any(|hook| object.get(hook).is_some() || object.is_misspelt(hook)) {
@@ -156,7 +161,6 @@ impl<'a> Builder<'a> {
 }
 
 fn retention(field: Field) -> Option<Retention> {
-    const ENDS: [&str; 3] = ["success", "failure", "cancelled"];
     let object = field.object(&[&ENDS])?;
     let [success, failure, cancelled] = ENDS.map(|end| object.get(end).and_then(Field::duration));
     Some(Retention { success, failure, cancelled })

@@ -11,7 +11,10 @@ mod machine;
 mod names;
 mod params;
 mod rule;
+mod schema;
 mod task;
+
+pub use schema::json_schema;
 
 use self::builder::{Builder, ROOT};
 use super::{

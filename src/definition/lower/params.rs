@@ -13,7 +13,8 @@ use crate::{
     model::{Data, Value, json},
 };
 
-const LONG_FORM_KEYS: &[&str] = &["name", "type", "required", "literal", "variable", "complex", "mapping"];
+pub const LONG_FORM_KEYS: &[&str] =
+    &["name", "type", "required", "literal", "variable", "complex", "mapping"];
 
 const MISPLACED_SECRET: &str =
     "secrets are allowed only in the parameters of Http, ChatGPT and components outside the server";
@@ -34,7 +35,7 @@ pub struct Written<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
-enum Type {
+pub enum Type {
     Literal,
     Variable,
     Complex,

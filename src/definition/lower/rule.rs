@@ -22,7 +22,7 @@ const MAX_DEPTH: usize = 128;
 
 const MAX_GUARD_KEYS: usize = 64;
 
-const NODE_KEYS: &[&str] = &[
+pub const NODE_KEYS: &[&str] = &[
     "name",
     "component",
     "children",
@@ -36,12 +36,14 @@ const NODE_KEYS: &[&str] = &[
 ];
 
 /// The keys that are about a node's component.
-const OPTION_KEYS: &[&str] =
+pub const OPTION_KEYS: &[&str] =
     &["params", "timeout", "queue_timeout", "retry", "limit", "always_pass", "compensate"];
 
 pub const MACHINE_KEYS: &[&str] = &["begin", "end", "error"];
 
-const TRANSITION_KEYS: &[&str] = &["action", "after", "end", "error"];
+pub const TRANSITION_KEYS: &[&str] = &["action", "after", "end", "error"];
+
+pub const DEFAULT_GUARD_KEYS: &[&str] = &["code", "type"];
 
 /// Where in the tree a node stands.
 #[derive(Clone, Copy)]
@@ -69,7 +71,7 @@ pub struct Node<'a> {
 impl<'a> Builder<'a> {
     /// `members` are the root's keys, without those that are the definition's.
     pub fn rule(&mut self, root: Field<'a>, members: Vec<Field<'a>>, guard_keys: Option<Field<'a>>) {
-        let guard_keys = guard_keys.map_or_else(|| vec!["code", "type"], read_guard_keys);
+        let guard_keys = guard_keys.map_or_else(|| DEFAULT_GUARD_KEYS.to_vec(), read_guard_keys);
         let branch = Branch { parent: ROOT, depth: 0, guard_keys: &guard_keys };
         let node = self.node(root, members, NodeKind::Root, "root", branch);
         let steps = node.map(|node| self.guarded(node)).into_iter().collect();

@@ -20,7 +20,7 @@ use crate::{
 /// The keys of an undo, a `finally` task and a listener.
 pub const CALL_KEYS: &[&str] = &["name", "namespace", "params", "timeout", "retry"];
 
-const RETRY_KEYS: &[&str] = &["attempts", "delay", "backoff", "max_delay", "on", "except", "then"];
+pub const RETRY_KEYS: &[&str] = &["attempts", "delay", "backoff", "max_delay", "on", "except", "then"];
 
 pub fn default_retry(role: Role) -> Retry {
     let (attempts, then) = match role {

@@ -62,5 +62,5 @@ pub fn parse(source: &str, context: &Context) -> Result<Node, Fault> {
         Some(document) => document.read(&mut tree)?,
         None => yaml::read(source, &mut tree)?,
     }
-    tree.into_root().ok_or_else(|| Position::START.fault("the definition is empty"))
+    tree.into_root().ok_or_else(|| Position::START.fault(format!("the {} is empty", context.subject)))
 }

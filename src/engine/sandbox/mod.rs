@@ -14,7 +14,7 @@ pub use script::{Reply, Script};
 use super::{Action, Call, Effect, Input, LockState, Origin, Request, Run};
 use crate::{
     definition::Program,
-    model::{AttemptId, Name, Result, Task, Time},
+    model::{AttemptId, Name, Outcome, Result, Task, Time},
 };
 
 /// What a sandbox starts from, beside its program.
@@ -35,6 +35,8 @@ pub struct Called {
     pub attempt: AttemptId,
     pub at: Time,
     pub task: Task,
+    /// False when it got [`Script::otherwise`].
+    pub was_scripted: bool,
 }
 
 pub struct Sandbox {
@@ -180,12 +182,15 @@ impl Sandbox {
     fn call(&mut self, call: Call) {
         let (attempt, at) = (call.attempt, self.now());
         let Some(task) = self.rig.hand_over(call) else { return };
-        let reply = match self.script.reply_to(&task) {
+        let scripted = self.script.reply_to(&task);
+        let was_scripted = scripted.is_some();
+        let reply = match scripted.unwrap_or_else(|| self.script.otherwise.clone()) {
+            Reply::Echo => Some((at, Input::Outcome(attempt, Outcome::success(task.params.clone()).into()))),
             Reply::After(delay, outcome) => Some((at + delay, Input::Outcome(attempt, outcome))),
             Reply::Lost => Some((at, Input::Lost(attempt))),
             Reply::Silent => None,
         };
         self.replies.extend(reply.map(|(due, input)| ((due, self.calls.len()), input)));
-        self.calls.push(Called { attempt, at, task });
+        self.calls.push(Called { attempt, at, task, was_scripted });
     }
 }

@@ -12,6 +12,8 @@ use crate::model::{Outcome, Task};
 pub enum Reply {
     /// The outcome comes after this long.
     After(Duration, Box<Outcome>),
+    /// It succeeds at once, with its parameters as its output.
+    Echo,
     /// The component keeps the task and says nothing.
     #[default]
     Silent,
@@ -35,7 +37,7 @@ pub struct Script {
 }
 
 impl Script {
-    /// For the task with this path. These outrank its component's.
+    /// For the task with this path, in which `[*]` is any pass of a loop. These outrank its component's.
     pub fn task(&mut self, path: &str, replies: impl IntoIterator<Item = Reply>) {
         self.tasks.insert(path.to_owned(), replies.into_iter().collect());
     }
@@ -44,12 +46,16 @@ impl Script {
         self.components.insert(name.to_owned(), replies.into_iter().collect());
     }
 
-    pub(super) fn reply_to(&mut self, task: &Task) -> Reply {
-        let replies = self.tasks.get_mut(&task.task).or_else(|| self.components.get_mut(&*task.component));
-        let next = |replies: &mut VecDeque<Reply>| match replies.len() {
-            1 => replies.front().cloned(),
-            _ => replies.pop_front(),
-        };
-        replies.and_then(next).unwrap_or_else(|| self.otherwise.clone())
+    /// Nothing when no list is for this task.
+    pub(super) fn reply_to(&mut self, task: &Task) -> Option<Reply> {
+        let path = if self.tasks.contains_key(&task.task) { task.task.clone() } else { any_pass(&task.task) };
+        let replies = self.tasks.get_mut(&path).or_else(|| self.components.get_mut(&*task.component))?;
+        if replies.len() == 1 { replies.front().cloned() } else { replies.pop_front() }
     }
+}
+
+/// `each[*].bill` for `each[2].bill`.
+fn any_pass(path: &str) -> String {
+    let outside = path.split('[').map(|part| part.split_once(']').map_or(part, |(_, rest)| rest));
+    outside.collect::<Vec<_>>().join("[*]")
 }

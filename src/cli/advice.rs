@@ -1,0 +1,26 @@
+//! What to do about a refusal.
+
+use crate::model::{Code, Error};
+
+pub fn after(refusal: &Error) -> Option<String> {
+    let advice = match refusal.code {
+        Code::Unauthenticated => "put the server's token, or one from `weir token create`, in WEIR_TOKEN",
+        Code::Forbidden => "check the role of the token in WEIR_TOKEN, and the host in --url",
+        Code::RunEnded => "`weir retry` reopens a run that failed or was cancelled",
+        Code::NotBlocked | Code::NotResolvable => "`weir show` says what the run waits for",
+        Code::AmbiguousResume => "name one of them with --task",
+        Code::IdempotencyConflict => "repeat the first request exactly, or use another --idempotency-key",
+        Code::Overloaded => "try again in a moment",
+        Code::Unavailable => "the request may have taken effect, so look before you repeat it",
+        Code::Internal => "the server's log has more",
+        Code::KeyInUse => {
+            return Some(format!("see it with `weir show {}`, or use another --key", refusal.run?));
+        }
+        Code::EventNotAllowed => match refusal.allowed.as_deref()? {
+            [] => "the run takes no event now; `weir show` says what it waits for",
+            allowed => return Some(format!("the run takes: {}", allowed.join("; "))),
+        },
+        _ => return None,
+    };
+    Some(advice.to_owned())
+}

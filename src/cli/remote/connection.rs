@@ -1,0 +1,195 @@
+//! Requests to a server, and what to tell the user when one fails.
+
+use std::{env, fmt::Display, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::{Certificate, Client, Method, RequestBuilder, Response, Url, header, redirect};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    cli::{files, table::Table, terminal, values::LARGEST_FILE},
+    model::{self, Page},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Above the longest `wait` that is asked for, and above the gaps in a stream's keep-alive.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+const LARGEST_PAGE: usize = 1000;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server and output")]
+pub struct Options {
+    /// The server. If it needs a token, put that in WEIR_TOKEN
+    #[arg(
+        long,
+        global = true,
+        env = "WEIR_URL",
+        hide_env_values = true,
+        default_value = "http://127.0.0.1:8470"
+    )]
+    url: String,
+    /// PEM certificates to trust in place of the system's
+    #[arg(long, global = true, env = "WEIR_CA_CERTIFICATE", value_name = "FILE")]
+    ca_certificate: Option<PathBuf>,
+    /// Print JSON, as the API gives it
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+pub struct Connection {
+    http: Client,
+    url: Url,
+    pub wants_json: bool,
+}
+
+impl Connection {
+    pub fn new(options: Options) -> Result<Self> {
+        let url = Url::parse(options.url.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let url =
+            url.with_context(|| format!("{:?} is not a URL such as http://127.0.0.1:8470", options.url))?;
+        crate::calls::install_cryptography();
+        let mut http = Client::builder()
+            .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
+            .default_headers(authorization()?)
+            // A redirect would turn a POST into a GET, and so report success for nothing done.
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(READ_TIMEOUT);
+        if let Some(path) = &options.ca_certificate {
+            let certificates = Certificate::from_pem_bundle(files::read(path, LARGEST_FILE)?.as_bytes());
+            let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
+            http = http.tls_certs_only(
+                certificates.with_context(|| format!("{} holds no PEM certificate", path.display()))?,
+            );
+        } else if url.scheme() == "http" {
+            // Reading the system's roots takes time, and a small system has none.
+            http = http.tls_certs_only([]);
+        }
+        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            http = http.no_proxy();
+        }
+        Ok(Self { http: http.build().context("cannot set up TLS")?, url, wants_json: options.json })
+    }
+
+    pub fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
+        if let Some(name) = path.iter().find(|name| ["", ".", ".."].contains(name)) {
+            bail!("{name:?} cannot be used as a name in a URL");
+        }
+        let mut url = self.url.clone();
+        url.path_segments_mut().map_err(|()| anyhow!("the URL has no host"))?.pop_if_empty().extend(path);
+        Ok(self.http.request(method, url))
+    }
+
+    pub fn get(&self, path: &[&str]) -> Result<RequestBuilder> {
+        self.request(Method::GET, path)
+    }
+
+    pub fn post(&self, path: &[&str], body: &impl Serialize) -> Result<RequestBuilder> {
+        self.with_body(Method::POST, path, body)
+    }
+
+    pub fn put(&self, path: &[&str], body: &impl Serialize) -> Result<RequestBuilder> {
+        self.with_body(Method::PUT, path, body)
+    }
+
+    fn with_body(&self, method: Method, path: &[&str], body: &impl Serialize) -> Result<RequestBuilder> {
+        let request = self.request(method, path)?.header(header::CONTENT_TYPE, "application/json");
+        Ok(request.body(serde_json::to_vec(body)?))
+    }
+
+    /// A refusal is a [`model::Error`].
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request.send().await.map_err(|error| self.unanswered(error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        match serde_json::from_slice::<model::Error>(&response.bytes().await.unwrap_or_default()) {
+            Ok(refusal) => Err(refusal.into()),
+            Err(_) => bail!("{} answered {status}, and not as weir does; check --url", self.origin()),
+        }
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        self.read(self.send(request).await?).await
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
+        let body = response.bytes().await.map_err(|error| self.unanswered(error))?;
+        serde_json::from_slice(&body).with_context(|| {
+            format!("cannot read the reply of {}; check that it is weir, and of this version", self.origin())
+        })
+    }
+
+    /// Follows a list's pages until it has `most` items. `next` says whether more may be left.
+    pub async fn list<T: DeserializeOwned>(&self, request: RequestBuilder, most: usize) -> Result<Page<T>> {
+        let mut all = Page { items: Vec::new(), next: None };
+        loop {
+            let limit = (most - all.items.len()).min(LARGEST_PAGE);
+            let request = request.try_clone().context("cannot repeat the request")?;
+            let page: Page<T> =
+                self.ask(request.query(&[("limit", limit)]).query(&[("cursor", all.next)])).await?;
+            all.items.extend(page.items);
+            all.next = page.next;
+            if all.next.is_none() || all.items.len() >= most {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Prints a whole collection.
+    pub async fn print_all<T: Serialize + DeserializeOwned, const N: usize>(
+        &self,
+        collection: &str,
+        titles: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> Result<ExitCode> {
+        let all = self.list::<T>(self.get(&[collection])?, usize::MAX).await?;
+        if all.items.is_empty() {
+            return self.print(&all, format_args!("There are no {collection}."));
+        }
+        self.print(&all, Table::new(titles, all.items.iter().map(row)))
+    }
+
+    pub async fn delete(&self, collection: &str, name: &str) -> Result<ExitCode> {
+        self.send(self.request(Method::DELETE, &[collection, name])?).await?;
+        self.print(&serde_json::json!({"deleted": name}), format_args!("deleted {}", terminal::plain(name)))
+    }
+
+    /// Prints an answer in the form that was asked for.
+    pub fn print(&self, value: &impl Serialize, for_people: impl Display) -> Result<ExitCode> {
+        if self.wants_json { terminal::print_json(value) } else { terminal::print(for_people) }?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Without the password that a URL may hold.
+    fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    fn unanswered(&self, error: reqwest::Error) -> anyhow::Error {
+        let (origin, was_sent) = (self.origin(), !error.is_connect());
+        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        if was_sent {
+            anyhow!("{origin} did not answer ({cause}); the request may have taken effect")
+        } else if cause.contains("certificate") {
+            anyhow!("cannot trust {origin} ({cause}); give its authority's certificate with --ca-certificate")
+        } else {
+            anyhow!(
+                "cannot reach {origin} ({cause}); start a server with `weir serve`, or set --url or WEIR_URL"
+            )
+        }
+    }
+}
+
+fn authorization() -> Result<header::HeaderMap> {
+    let token = env::var_os("WEIR_TOKEN").unwrap_or_default();
+    let token = token.to_string_lossy();
+    if token.trim().is_empty() {
+        return Ok(header::HeaderMap::new());
+    }
+    ensure!(!token.trim().contains(char::is_control), "WEIR_TOKEN has a character that no header can carry");
+    let mut value = header::HeaderValue::try_from(format!("Bearer {}", token.trim()))?;
+    value.set_sensitive(true);
+    Ok(header::HeaderMap::from_iter([(header::AUTHORIZATION, value)]))
+}

@@ -1,0 +1,98 @@
+//! The commands that ask a server, over REST.
+
+mod actions;
+mod bulk;
+mod connection;
+mod limit;
+mod pipelines;
+mod runs;
+mod schedule;
+mod secret;
+mod selection;
+mod show;
+mod token;
+mod waiting;
+mod watch;
+mod workers;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use self::connection::Connection;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Publish definitions to a server
+    Publish(Remote<pipelines::Publish>),
+    /// List the published definitions
+    Pipelines(Remote<pipelines::List>),
+    /// Start a run
+    Start(Remote<actions::StartArgs>),
+    /// List or count runs
+    Runs(Remote<runs::Args>),
+    /// Show a run, or one of its tasks
+    Show(Remote<show::Args>),
+    /// Follow a run's history until it ends
+    Watch(Remote<watch::Args>),
+    /// Run blocked tasks again, or release a Pause
+    Resume(Remote<actions::ResumeArgs>),
+    /// Send an event to a run
+    Send(Remote<actions::SendArgs>),
+    /// Stop a run and undo its work
+    Cancel(Remote<actions::CancelArgs>),
+    /// Reopen a run that failed or was cancelled
+    Retry(Remote<actions::RetryArgs>),
+    /// Settle an unfinished task or undo by hand
+    Resolve(Remote<actions::ResolveArgs>),
+    /// Manage schedules
+    Schedule(Remote<schedule::Args>),
+    /// Manage shared limits on rate and concurrency
+    Limit(Remote<limit::Args>),
+    /// Manage secrets
+    Secret(Remote<secret::Args>),
+    /// Manage access tokens
+    Token(Remote<token::Args>),
+    /// List the connected workers
+    Workers(Remote<workers::Args>),
+}
+
+impl Command {
+    pub async fn execute(self) -> Result<ExitCode> {
+        match self {
+            Self::Publish(remote) => remote.execute(pipelines::publish).await,
+            Self::Pipelines(remote) => remote.execute(pipelines::list).await,
+            Self::Start(remote) => remote.execute(actions::start).await,
+            Self::Runs(remote) => remote.execute(runs::execute).await,
+            Self::Show(remote) => remote.execute(show::execute).await,
+            Self::Watch(remote) => remote.execute(watch::execute).await,
+            Self::Resume(remote) => remote.execute(actions::resume).await,
+            Self::Send(remote) => remote.execute(actions::send).await,
+            Self::Cancel(remote) => remote.execute(actions::cancel).await,
+            Self::Retry(remote) => remote.execute(actions::retry).await,
+            Self::Resolve(remote) => remote.execute(actions::resolve).await,
+            Self::Schedule(remote) => remote.execute(schedule::execute).await,
+            Self::Limit(remote) => remote.execute(limit::execute).await,
+            Self::Secret(remote) => remote.execute(secret::execute).await,
+            Self::Token(remote) => remote.execute(token::execute).await,
+            Self::Workers(remote) => remote.execute(workers::execute).await,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Remote<T: clap::Args> {
+    #[command(flatten)]
+    args: T,
+    #[command(flatten)]
+    options: connection::Options,
+}
+
+impl<T: clap::Args> Remote<T> {
+    async fn execute(
+        self,
+        command: impl AsyncFnOnce(&Connection, T) -> Result<ExitCode>,
+    ) -> Result<ExitCode> {
+        command(&Connection::new(self.options)?, self.args).await
+    }
+}

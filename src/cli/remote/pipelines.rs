@@ -1,0 +1,69 @@
+//! `weir publish` and `weir pipelines`.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use reqwest::{Method, StatusCode};
+
+use super::connection::Connection;
+use crate::{
+    cli::{
+        files, local, publish, report,
+        terminal::{self, optional, plain},
+    },
+    model::{Pipeline, Published},
+};
+
+#[derive(clap::Args)]
+pub struct Publish {
+    /// Definitions, or folders of them. Nested ones are published before those that name them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Have the server check them, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn publish(server: &Connection, args: Publish) -> Result<ExitCode> {
+    let mut definitions = files::all(&args.paths, &local::settings()?.limits)?;
+    report::require_valid(&definitions)?;
+    let mut replies = Vec::new();
+    let send = async |source| {
+        let request = server.request(Method::POST, &["pipelines"])?.query(&[("dry_run", args.dry_run)]);
+        let response = server.send(request.body::<String>(source)).await?;
+        let verdict = match response.status() {
+            _ if args.dry_run => "is valid",
+            StatusCode::CREATED => "is published",
+            _ => "is unchanged",
+        };
+        let published: Published = server.read(response).await?;
+        if !server.wants_json {
+            terminal::print(format_args!(
+                "{} version {} {verdict}",
+                plain(&published.name),
+                published.version
+            ))?;
+        }
+        replies.push(published.clone());
+        Ok(published)
+    };
+    publish::each_with(send, &mut definitions).await?;
+    if server.wants_json {
+        terminal::print_json(&replies)?;
+    } else {
+        definitions.iter().filter(|definition| definition.is_valid()).for_each(report::show);
+    }
+    report::require_valid(&definitions)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(clap::Args)]
+pub struct List {}
+
+pub async fn list(server: &Connection, _: List) -> Result<ExitCode> {
+    let row = |pipeline: &Pipeline| {
+        let Pipeline { name, version, created_at, description, .. } = pipeline;
+        [plain(name), version.to_string(), terminal::time(*created_at), optional(description.as_ref())]
+    };
+    server.print_all("pipelines", ["NAME", "VERSION", "PUBLISHED", "DESCRIPTION"], row).await
+}

@@ -1,0 +1,89 @@
+//! `weir runs`.
+
+use std::{num::NonZeroUsize, process::ExitCode};
+
+use anyhow::Result;
+use reqwest::RequestBuilder;
+use serde_json::json;
+
+use super::{connection::Connection, selection::Filter};
+use crate::{
+    cli::{
+        summary,
+        table::Table,
+        terminal::{self, plain},
+        values,
+    },
+    model::{GroupBy, Page, RunFilter, RunSummary, Summary, Value, json},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The most runs to list, newest first
+    #[arg(long, value_name = "N", default_value = "50")]
+    limit: NonZeroUsize,
+    /// Count the runs by their pipeline, status, error, waiting, task or component
+    #[arg(long, value_name = "FIELD", value_parser = values::word::<GroupBy>, conflicts_with = "limit")]
+    by: Option<GroupBy>,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
+    let filter = RunFilter::from(args.filter);
+    if let Some(by) = args.by {
+        return count(server, filtered(server.get(&["runs", "summary"])?, &filter), by).await;
+    }
+    let runs: Page<RunSummary> =
+        server.list(filtered(server.get(&["runs"])?, &filter), args.limit.get()).await?;
+    if runs.items.is_empty() {
+        return server.print(&runs, "No run matches.");
+    }
+    let titles = ["ID", "PIPELINE", "KEY", "STATUS", "CREATED", "DETAIL"];
+    server.print(&runs, Table::new(titles, runs.items.iter().map(row)))?;
+    if runs.next.is_some() && !server.wants_json {
+        terminal::note("There may be more; raise --limit or add a filter.");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn filtered(request: RequestBuilder, filter: &RunFilter) -> RequestBuilder {
+    let filter = json!(filter);
+    let pairs = filter.as_object().into_iter().flatten().flat_map(|(name, value)| {
+        let values = match value {
+            Value::Null => &[],
+            Value::Array(values) => values.as_slice(),
+            value => std::slice::from_ref(value),
+        };
+        values.iter().map(move |value| (name, json::as_text(value)))
+    });
+    request.query(&pairs.collect::<Vec<_>>())
+}
+
+fn row(run: &RunSummary) -> [String; 6] {
+    let detail = match (run.waiting.as_slice(), &run.error) {
+        ([only], _) => summary::wait(only),
+        ([first, rest @ ..], _) => format!("{}, and {} more", summary::wait(first), rest.len()),
+        ([], Some(error)) => error.to_string(),
+        ([], None) => String::new(),
+    };
+    let state = run.state.as_ref().map(|state| format!("[{state}] ")).unwrap_or_default();
+    [
+        run.id.to_string(),
+        plain(&run.pipeline),
+        terminal::optional(run.key.as_ref()),
+        summary::run_status(run.status),
+        terminal::time(run.created_at),
+        plain(&json::excerpt(&(state + &detail))),
+    ]
+}
+
+async fn count(server: &Connection, request: RequestBuilder, by: GroupBy) -> Result<ExitCode> {
+    let counts: Summary = server.ask(request.query(&[("by", by)])).await?;
+    let rows = counts.items.iter().map(|count| [plain(&count.value), count.count.to_string()]);
+    server.print(&counts, Table::new([&by.to_string().to_uppercase(), "RUNS"], rows))?;
+    if counts.partial && !server.wants_json {
+        terminal::note("Only the newest runs were counted; add a filter to reach older ones.");
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,119 @@
+//! How a command names one run, or many.
+
+use std::str::FromStr;
+
+use crate::{
+    cli::values,
+    model::{RunFilter, RunId, RunStatus, Time, WaitKind},
+};
+
+pub const RUN_HELP: &str = "A run's id, or PIPELINE/KEY for the newest run with that key";
+
+/// The segments of a run's URL.
+#[derive(Clone)]
+pub struct RunPath(Vec<String>);
+
+impl RunPath {
+    pub fn join<'a>(&'a self, rest: &[&'a str]) -> Vec<&'a str> {
+        self.0.iter().map(String::as_str).chain(rest.iter().copied()).collect()
+    }
+}
+
+impl From<RunId> for RunPath {
+    fn from(id: RunId) -> Self {
+        Self(vec!["runs".to_owned(), id.to_string()])
+    }
+}
+
+impl FromStr for RunPath {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('/') {
+            Some((pipeline, key)) => Ok(Self(["pipelines", pipeline, "keys", key].map(String::from).into())),
+            None => text.trim().parse::<RunId>().map(Self::from).map_err(
+                |_| "write a run's whole id, or PIPELINE/KEY such as checkout/A-17; `weir runs` lists both",
+            ),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+#[group(id = "filter")]
+pub struct Filter {
+    /// Runs of this pipeline
+    #[arg(long, value_name = "NAME")]
+    pipeline: Option<String>,
+    /// Runs of this version
+    #[arg(long, value_name = "N")]
+    version: Option<u32>,
+    /// queued, running, blocked, success, failure or cancelled
+    #[arg(long, value_parser = values::word::<RunStatus>)]
+    status: Option<RunStatus>,
+    /// Runs with this business key
+    #[arg(long)]
+    key: Option<String>,
+    /// Runs with this label. May be repeated
+    #[arg(long, value_name = "NAME:VALUE", value_parser = values::label)]
+    label: Vec<(String, String)>,
+    /// Runs that this schedule started
+    #[arg(long, value_name = "NAME")]
+    schedule: Option<String>,
+    /// Runs for this tenant of a schedule
+    #[arg(long)]
+    tenant: Option<String>,
+    /// Created at or after this time, or in the last such as 2h
+    #[arg(long, value_name = "TIME", value_parser = values::past_time)]
+    since: Option<Time>,
+    /// Created before this time, or longer ago than such as 2h
+    #[arg(long, value_name = "TIME", value_parser = values::past_time)]
+    until: Option<Time>,
+    /// Runs with this error code
+    #[arg(long, value_name = "CODE")]
+    error: Option<String>,
+    /// Runs that wait for a resume, event, timer, worker, outcome, slot, limit or lock
+    #[arg(long, value_name = "KIND", value_parser = values::word::<WaitKind>)]
+    waiting: Option<WaitKind>,
+    /// Runs that wait at this task
+    #[arg(long, value_name = "PATH")]
+    at_task: Option<String>,
+    /// Runs that wait for this component
+    #[arg(long, value_name = "NAME")]
+    component: Option<String>,
+}
+
+impl From<Filter> for RunFilter {
+    fn from(filter: Filter) -> Self {
+        Self {
+            pipeline: filter.pipeline,
+            version: filter.version,
+            status: filter.status,
+            key: filter.key,
+            label: filter.label.into_iter().map(|(name, value)| format!("{name}:{value}")).collect(),
+            schedule: filter.schedule,
+            tenant: filter.tenant,
+            since: filter.since,
+            until: filter.until,
+            error: filter.error,
+            waiting: filter.waiting,
+            task: filter.at_task,
+            component: filter.component,
+        }
+    }
+}
+
+// One run, or all that match the filters. A doc comment here would become the commands' help.
+#[derive(clap::Args)]
+pub struct Selection {
+    #[arg(help = RUN_HELP, required_unless_present = "all", conflicts_with_all = ["all", "filter", "dry_run"])]
+    pub run: Option<RunPath>,
+    /// Act on every run that matches the filters, of which there must be one
+    #[arg(long, requires = "filter", conflicts_with = "wait")]
+    all: bool,
+    /// With --all: only say what would happen
+    #[arg(long, requires = "all")]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub filter: Filter,
+}

@@ -1,0 +1,53 @@
+//! One case of a test file.
+
+use std::time::Duration;
+
+use crate::{
+    definition::document::Position,
+    engine::{Action, Origin, sandbox::Script},
+    model::{Code, Name, Time, Value},
+};
+
+pub struct Case {
+    pub name: String,
+    pub at: Position,
+    pub origin: Origin,
+    /// The first event.
+    pub event: Option<Name>,
+    pub now: Time,
+    pub script: Script,
+    /// The refusal that the start should meet.
+    pub refused: Option<Code>,
+    pub steps: Vec<Step>,
+}
+
+pub struct Step {
+    pub at: Position,
+    pub kind: StepKind,
+}
+
+pub enum StepKind {
+    Ask {
+        action: Action,
+        refused: Option<Code>,
+    },
+    Advance(Duration),
+    /// Lets time pass until the run is blocked or has ended.
+    Rest,
+    Expect(Vec<Expectation>),
+}
+
+pub struct Expectation {
+    pub at: Position,
+    pub subject: Subject,
+    pub value: Value,
+}
+
+pub enum Subject {
+    /// A field of the run, as the API shows it.
+    Run(String),
+    /// The task with this path.
+    Task(String),
+    Calls,
+    Elapsed,
+}

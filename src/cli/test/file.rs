@@ -1,0 +1,210 @@
+//! Reads a test file, and the definition that it is about.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::{
+    case::{Case, Expectation, Step, StepKind, Subject},
+    mocks::{self, Callees},
+};
+use crate::{
+    cli::{files, local, report},
+    definition::{
+        Program,
+        document::{self, Field, Object, every},
+    },
+    engine::{Action, Origin, sandbox::Script},
+    model::{Code, Data, Limits, Map, Name, RunStatus, TaskStatus, Time, Value, duration::Span},
+};
+
+const FILE_KEYS: &[&str] = &["definition", "mocks", "cases"];
+const CASE_KEYS: &[&str] =
+    &["name", "input", "key", "state", "event", "now", "mocks", "steps", "expect", "refused"];
+const STEP_KEYS: &[&str] = &["resume", "send", "cancel", "retry", "resolve", "advance", "expect"];
+const EXPECT_KEYS: &[&str] =
+    &["status", "state", "result", "error", "data", "waiting", "tasks", "calls", "elapsed"];
+const ERROR_KEYS: &[&str] = &["code", "message", "task"];
+const TASK_KEYS: &[&str] = &["status", "attempts", "params", "output", "error", "reason"];
+const CALL_KEYS: &[&str] = &["task", "component", "params", "attempt"];
+const WAIT_KEYS: &[&str] = &["task", "for", "reason", "events", "until"];
+
+/// 2030-01-01T00:00:00Z.
+const DEFAULT_NOW_MICROS: i64 = 1_893_456_000_000_000;
+
+/// Shows the faults of the file or of its definition, if there are any, and fails.
+pub fn load(path: &Path, limits: &Limits) -> Result<(Arc<Program>, Vec<Case>)> {
+    let source = files::read(path, limits.definition_bytes)?;
+    let refuse = |faults: Vec<_>| {
+        report::show_errors(path, &source, &faults);
+        anyhow!("it is not a valid test file: {}", crate::model::Error::from(faults))
+    };
+    let named = document::read("test file", &source, limits, |root| {
+        let file = root.object(&[FILE_KEYS])?;
+        Some(file.get("definition").and_then(Field::word).map(PathBuf::from))
+    });
+    let definition = match named.map_err(refuse)? {
+        Some(named) => path.with_file_name(named),
+        None => beside(path)?,
+    };
+    let program = Arc::new(local::program(&definition, limits)?);
+    let cases = document::read("test file", &source, limits, |root| cases(root, &Callees::of(&program)));
+    Ok((program, cases.map_err(refuse)?))
+}
+
+/// `order.yaml` for `order.test.yaml`.
+fn beside(test: &Path) -> Result<PathBuf> {
+    let name = test.file_name().unwrap_or_default().to_string_lossy();
+    let definition = test.with_file_name(name.replacen(".test.", ".", 1));
+    ensure!(
+        definition != test && definition.exists(),
+        "it needs `definition: FILE`, unless it is NAME.test.yaml and NAME.yaml is beside it"
+    );
+    Ok(definition)
+}
+
+fn cases(root: Field, callees: &Callees) -> Option<Vec<Case>> {
+    let file = root.object(&[FILE_KEYS])?;
+    let mut shared = Script::default();
+    mocks::read(&file, callees, &mut shared);
+    let list = file.require("cases")?;
+    let cases = every(list.items()?, |item| case(item, callees, shared.clone()))?;
+    if cases.is_empty() { list.refuse("needs at least one case") } else { Some(cases) }
+}
+
+fn case(field: Field, callees: &Callees, mut script: Script) -> Option<Case> {
+    let case = field.object(&[CASE_KEYS])?;
+    let name = |key| case.get(key).and_then(Field::word).map(Name::from);
+    mocks::read(&case, callees, &mut script);
+    let mut steps: Vec<_> = case.list("steps").into_iter().filter_map(step).collect();
+    let refused = refusal(&case);
+    if case.get("refused").is_some() {
+        case.forbid(&["steps", "expect"], "cannot go with `refused`, which says that no run starts");
+    } else if let Some(expect) = case.require("expect") {
+        steps.push(Step { at: expect.key_at, kind: StepKind::Rest });
+        steps.extend(expectations(expect).map(|kind| Step { at: expect.key_at, kind }));
+    }
+    let now = case.get("now").and_then(|now| now.accept(now.text()?.parse()));
+    let origin = Origin {
+        input: case.get("input").and_then(Field::typed::<Data>).unwrap_or_default(),
+        key: name("key").map(|key| key.to_string()),
+        state: name("state"),
+        by: "test".into(),
+        ..Origin::default()
+    };
+    Some(Case {
+        event: name("event"),
+        name: name("name").map(|name| name.to_string()).or_else(|| case.lacks("name"))?,
+        at: field.at(),
+        origin,
+        now: now.unwrap_or(Time::from_micros(DEFAULT_NOW_MICROS)),
+        script,
+        refused,
+        steps,
+    })
+}
+
+fn refusal(object: &Object) -> Option<Code> {
+    object.get("refused")?.typed()
+}
+
+fn step(field: Field) -> Option<Step> {
+    let step = field.object(&[STEP_KEYS, &["refused"]])?;
+    let given: Vec<_> =
+        field.members()?.into_iter().filter(|member| STEP_KEYS.contains(&member.key)).collect();
+    let [body] = given[..] else {
+        if STEP_KEYS.iter().any(|key| step.is_misspelt(key)) {
+            return None;
+        }
+        return field.refuse(&format!("needs exactly one of: {}", STEP_KEYS.join(", ")));
+    };
+    let kind = match body.key {
+        "advance" => StepKind::Advance(body.duration()?),
+        "expect" => expectations(body)?,
+        _ => StepKind::Ask { action: action(body)?, refused: refusal(&step) },
+    };
+    if !matches!(kind, StepKind::Ask { .. }) {
+        step.forbid(&["refused"], "goes only with a request");
+    }
+    Some(Step { at: body.key_at, kind })
+}
+
+/// Each request has the body that it has in the API.
+fn action(field: Field) -> Option<Action> {
+    let body = |keys: &[&'static str]| {
+        if field.is_null() { Some(Map::new()) } else { field.object(&[keys])?.values() }
+    };
+    Some(match field.key {
+        "resume" => Action::Resume(field.convert(body(&["task", "data"])?.into())?),
+        "cancel" => Action::Cancel(field.convert(body(&["reason", "force"])?.into())?),
+        "retry" => Action::Retry(field.convert(body(&["from", "data"])?.into())?),
+        "send" => Action::Event(field.convert(shorthand(field, "event", &["event", "data"])?)?),
+        _ => {
+            let resolve = field.object(&[&["task"], mocks::OUTCOME_KEYS])?;
+            let outcome = mocks::outcome(&resolve)?.into();
+            Action::Resolve { path: resolve.require("task")?.word()?.to_owned(), outcome }
+        }
+    })
+}
+
+/// A map with some of these keys, for which the value of `main` alone may stand.
+fn shorthand(field: Field, main: &str, keys: &[&'static str]) -> Option<Value> {
+    let mut map = Map::new();
+    if !field.is_map() {
+        map.insert(main.to_owned(), field.word()?.into());
+        return Some(map.into());
+    }
+    let object = field.object(&[keys])?;
+    for member in field.members()? {
+        let value = match member.key {
+            _ if member.is_null() => Value::Null,
+            "error" => shorthand(member, "code", ERROR_KEYS)?,
+            "code" | "task" | "event" => member.text()?.into(),
+            _ => member.data()?,
+        };
+        map.insert(member.key.to_owned(), value);
+    }
+    if map.is_empty() { object.lacks(main) } else { Some(map.into()) }
+}
+
+fn expectations(field: Field) -> Option<StepKind> {
+    field.object(&[EXPECT_KEYS])?;
+    let mut all = Vec::new();
+    for member in field.members()?.into_iter().filter(|member| EXPECT_KEYS.contains(&member.key)) {
+        if member.key == "tasks" {
+            all.extend(member.members().into_iter().flatten().filter_map(task_expectation));
+        } else {
+            all.extend(run_expectation(member));
+        }
+    }
+    let is_blank = |field: Field| field.is_map() && field.members().is_some_and(|members| members.is_empty());
+    if is_blank(field) || (all.is_empty() && field.members()?.into_iter().all(is_blank)) {
+        return field.refuse("checks nothing");
+    }
+    Some(StepKind::Expect(all))
+}
+
+fn task_expectation(field: Field) -> Option<Expectation> {
+    let value = shorthand(field, "status", TASK_KEYS)?;
+    field.convert::<Option<TaskStatus>>(value["status"].clone())?;
+    Some(Expectation { at: field.key_at, subject: Subject::Task(field.key.to_owned()), value })
+}
+
+fn run_expectation(field: Field) -> Option<Expectation> {
+    let list = |keys| every(field.items()?, |item| shorthand(item, "task", keys)).map(Value::Array);
+    let of_run = Subject::Run(field.key.to_owned());
+    let (subject, value) = match field.key {
+        "calls" => (Subject::Calls, list(CALL_KEYS)?),
+        "elapsed" => (Subject::Elapsed, Span(field.duration()?).to_string().into()),
+        "waiting" => (of_run, list(WAIT_KEYS)?),
+        "status" => (of_run, field.typed::<RunStatus>()?.to_string().into()),
+        _ if field.is_null() => (of_run, Value::Null),
+        "state" => (of_run, field.text()?.into()),
+        "error" => (of_run, shorthand(field, "code", ERROR_KEYS)?),
+        _ => (of_run, field.typed::<Map>()?.into()),
+    };
+    Some(Expectation { at: field.key_at, subject, value })
+}

@@ -1,0 +1,98 @@
+//! Plays one case in a sandbox.
+
+use std::{path::Path, sync::Arc};
+
+use super::{
+    case::{Case, StepKind},
+    expect,
+};
+use crate::{
+    cli::{summary::Summary, terminal::plain},
+    definition::{Program, document::Position},
+    engine::sandbox::{Sandbox, Setup, World},
+    model::{self, Code, Fault, Limits, RunView, Time},
+};
+
+/// Timers and replies in one step. A definition that polls without end must not hang its test.
+const MOST_MOMENTS: usize = 100_000;
+
+/// Why a case failed, and the run at that point.
+pub struct Failure {
+    faults: Vec<Fault>,
+    run: Option<Box<RunView>>,
+}
+
+impl Failure {
+    pub fn describe(&self, file: &Path) -> String {
+        let place =
+            |fault: &Fault| format!("{}:{}:{}: {}", file.display(), fault.line, fault.column, fault.message);
+        let run = self.run.as_deref().map(|run| format!("\n{}", Summary(run)));
+        self.faults.iter().map(place).chain(run).collect::<Vec<_>>().join("\n")
+    }
+}
+
+pub fn play(program: Arc<Program>, case: Case, limits: Limits) -> Result<(), Failure> {
+    let Case { at, origin, event, now, script, refused, steps, .. } = case;
+    let world = World { now, limits, ..World::default() };
+    let started = Sandbox::start(program, Setup { origin, event, world, script, lock_taken: false });
+    let mut sandbox = match check_answer("the start", started, refused) {
+        Ok(Some(sandbox)) => sandbox,
+        Ok(None) => return Ok(()),
+        Err(message) => return Err(Failure { faults: vec![at.fault(message)], run: None }),
+    };
+    for step in steps {
+        let faults = take_step(&mut sandbox, step.kind, step.at, now);
+        // Whatever else went wrong follows from a call that nothing answered.
+        let faults = unmocked(&sandbox).map_or(faults, |message| vec![at.fault(message)]);
+        if !faults.is_empty() {
+            return Err(Failure { faults, run: Some(sandbox.run().view().into()) });
+        }
+    }
+    Ok(())
+}
+
+fn take_step(sandbox: &mut Sandbox, step: StepKind, at: Position, began: Time) -> Vec<Fault> {
+    let done = match step {
+        StepKind::Expect(all) => {
+            return all.iter().filter_map(|one| expect::check(one, sandbox, began)).collect();
+        }
+        StepKind::Ask { action, refused } => {
+            check_answer("the request", sandbox.ask(action), refused).map(drop)
+        }
+        StepKind::Rest => pass_time(sandbox, |sandbox, _| !sandbox.run().status().is_at_rest()),
+        StepKind::Advance(span) => {
+            let end = sandbox.now() + span;
+            pass_time(sandbox, |_, moment| moment <= end).map(|()| sandbox.advance(end.since(sandbox.now())))
+        }
+    };
+    done.err().map(|message| at.fault(message)).into_iter().collect()
+}
+
+/// Goes from one moment to the next while `goes_on_to` lets it.
+fn pass_time(sandbox: &mut Sandbox, goes_on_to: impl Fn(&Sandbox, Time) -> bool) -> Result<(), String> {
+    for _ in 0..MOST_MOMENTS {
+        match sandbox.next_moment() {
+            Some(moment) if goes_on_to(sandbox, moment) => sandbox.advance(moment.since(sandbox.now())),
+            _ => return Ok(()),
+        }
+    }
+    Err(format!("the run is still busy after {MOST_MOMENTS} timers and replies"))
+}
+
+/// Gives nothing for a request that was refused as it should be.
+fn check_answer<T>(what: &str, answer: model::Result<T>, refused: Option<Code>) -> Result<Option<T>, String> {
+    match (answer, refused) {
+        (Ok(value), None) => Ok(Some(value)),
+        (Ok(_), Some(code)) => Err(format!("{what} should be refused with {code}, and was accepted")),
+        (Err(error), Some(code)) if error.code == code => Ok(None),
+        (Err(error), _) => Err(format!("{what} was refused with {}: {}", error.code, plain(&error.detail))),
+    }
+}
+
+fn unmocked(sandbox: &Sandbox) -> Option<String> {
+    let task = &sandbox.calls().iter().find(|called| !called.was_scripted)?.task;
+    Some(plain(&format!(
+        "the task {} calls {}, and `mocks` has neither; add, for one, `{}: {{output: {{}}}}`",
+        task.task, task.component, task.component
+    )))
+}
