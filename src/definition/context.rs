@@ -116,7 +116,7 @@ impl Context {
 
 /// A user's word, as messages show it.
 pub fn quoted(word: &str) -> String {
-    format!("`{}`", excerpt(word))
+    format!("`{}`", excerpt(word).replace('\n', "\\n"))
 }
 
 pub fn suggestion(meant: Option<&str>) -> String {

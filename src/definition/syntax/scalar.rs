@@ -4,6 +4,14 @@ use serde_json::Number;
 
 use crate::{definition::context::quoted, model::Value};
 
+pub const FALSE_SPACE: &str = "a no-break or wide space, which YAML takes for a letter; type a plain one";
+
+/// Whether such a space, as text pasted from a page has, stands where YAML needs a plain one.
+pub fn has_false_space(line: &str) -> bool {
+    let is_false = |space: char| space.is_whitespace() && !space.is_ascii();
+    line.trim_start_matches([' ', '-']).split(':').any(|part| part.starts_with(is_false))
+}
+
 pub fn is_null(text: &str) -> bool {
     matches!(text, "" | "~" | "null" | "Null" | "NULL")
 }

@@ -2,7 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Kind, Member, Node, Position, is_null};
+use super::{
+    Kind, Member, Node, Position, is_null,
+    scalar::{FALSE_SPACE, has_false_space},
+};
 use crate::{
     definition::context::{Context, quoted},
     model::{Fault, Name},
@@ -132,6 +135,9 @@ impl<'a> Tree<'a> {
         while let (Some(Node { at, kind, .. }), Some(value)) = (items.next(), items.next()) {
             match kind {
                 Kind::Bare(key) if key == "<<" => merge(&value, &mut merged)?,
+                Kind::Bare(key) if has_false_space(&key) => {
+                    return Err(at.fault(format!("the key {} has {FALSE_SPACE}", quoted(&key))));
+                }
                 Kind::Bare(key) | Kind::Quoted(key) if keys.insert(key.clone()) => {
                     members.push(Member { key, at, value });
                 }

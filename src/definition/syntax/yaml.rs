@@ -6,6 +6,7 @@ use serde_saphyr::granit_parser::{
 
 use super::{
     Kind, Position,
+    scalar::{FALSE_SPACE, has_false_space},
     tree::{Collection, MAX_NESTING, Tree},
 };
 use crate::{definition::context::quoted, model::Fault};
@@ -52,8 +53,12 @@ fn core_type<'a>(tag: &'a Tag, span: &Span) -> Result<&'a str, Fault> {
 }
 
 fn syntax_fault(source: &str, error: &ScanError) -> Fault {
-    let line = source.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
+    let lines = || source.lines().take(error.marker().line());
+    let line = lines().last().unwrap_or_default();
+    let pasted =
+        lines().position(has_false_space).map(|index| format!("; line {} has {FALSE_SPACE}", index + 1));
     let advice = match error.kind() {
+        _ if line.starts_with("```") => "; remove the ``` lines around the definition",
         ErrorKind::UnexpectedCharacter { .. }
         | ErrorKind::MissingAnchorOrAliasName
         | ErrorKind::InvalidBlockScalarHeader => "; put a value that starts with a symbol in quotes",
@@ -67,6 +72,7 @@ fn syntax_fault(source: &str, error: &ScanError) -> Fault {
         }
         _ => "",
     };
+    let advice = pasted.as_deref().unwrap_or(advice);
     position(error.marker()).fault(format!("invalid YAML: {}{advice}", error.info()))
 }
 

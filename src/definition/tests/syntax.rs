@@ -102,6 +102,19 @@ fn unreadable_documents_are_refused_at_their_place() {
     }
 }
 
+#[test]
+fn text_pasted_from_a_page_is_refused_with_the_cause() {
+    for (source, words) in [
+        ("name:\u{a0}p\ntimeout§: 1h", "line 1 has a no-break or wide space"),
+        ("name: p\nenv: {§a:\u{a0}1}", "has a no-break or wide space"),
+        ("name: p\nenv:\n§\u{3000}a: 1", "has a no-break or wide space"),
+        ("§```yaml\nname: p\n```", "remove the ``` lines"),
+    ] {
+        assert_fault(source, words);
+    }
+    assert_eq!(env(&with_env("{'a:\u{a0}b': c:\u{a0}d}")), json!({"a:\u{a0}b": "c:\u{a0}d"}));
+}
+
 const SAMPLES: [&str; 3] = [
     "name: p\nenv: &e {a: 1}\npipeline:\n- {task: a, name: Loop, params: {Until: x, Pipeline: q}, compensate: U}\n\
      - {task: b, name: '@any', depends: [{task: a, properties: *e}], when: tasks.a.output}\n",
