@@ -142,9 +142,16 @@ proptest! {
 
 #[test]
 fn the_examples_in_the_reference_compile() {
-    let pages =
-        [include_str!("../../../docs/definitions.md"), include_str!("../../../docs/rules-and-flows.md")];
+    let pages = [
+        include_str!("../../../docs/definitions.md"),
+        include_str!("../../../docs/rules-and-flows.md"),
+        include_str!("../../../docs/expressions.md"),
+        include_str!("../../../docs/migrating.md"),
+    ];
     let blocks = pages.iter().flat_map(|page| page.split("```yaml").skip(1));
     let names: Vec<_> = blocks.map(|block| plan(block.split_once("```").unwrap().0).name.clone()).collect();
-    assert_eq!(names, ["checkout", "invoices", "audited", "pricing", "parcel", "payout"]);
+    assert_eq!(
+        names,
+        ["checkout", "invoices", "audited", "pricing", "parcel", "payout", "quote", "withdrawal", "restock"]
+    );
 }
