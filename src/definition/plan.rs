@@ -146,6 +146,11 @@ pub enum Role {
 }
 
 impl Role {
+    /// Whether a step of this role runs once the ending of what holds it is decided.
+    pub fn is_cleanup(self) -> bool {
+        matches!(self, Self::Undo | Self::Finally)
+    }
+
     /// Whether users see a step of this role as a task.
     pub fn is_task(self) -> bool {
         matches!(self, Self::Task | Self::RuleTask | Self::FlowTask | Self::Undo | Self::Finally)

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{fact::FrameId, state::Run};
 use crate::{
     definition::{Body, Role},
-    expr::{Scope, TaskFacts},
+    expr::{Condition, Scope, TaskFacts},
     model::{Map, Name, TaskStatus, Time, Value},
 };
 
@@ -28,6 +28,8 @@ pub enum Reach {
     /// The overlays, then all that the frame's role gives it.
     Role,
     Overlays,
+    /// The overlays, then the workbench.
+    Workbench,
     /// As a pipeline's `result` looks.
     Result,
     /// As `Role`, with null for what is not found.
@@ -60,10 +62,16 @@ impl<'a> Names<'a> {
         Self { reach, ..self }
     }
 
+    /// A rule's pattern is for the workbench, though the output above may well have a `code` of its own.
+    pub fn for_guard(self, guard: &Condition) -> Self {
+        if matches!(guard, Condition::Match { .. }) { self.reaching(Reach::Workbench) } else { self }
+    }
+
     /// Offers each map of names in order of precedence, until `visit` gives an answer.
     fn search<T>(&self, mut visit: impl FnMut(&'a Map) -> Option<T>) -> Option<T> {
         self.overlays.iter().flatten().find_map(|map| visit(map)).or_else(|| match self.reach {
             Reach::Overlays => None,
+            Reach::Workbench => visit(&self.run.pipeline_of(self.frame).workbench),
             Reach::Result => self.search_results(&mut visit),
             Reach::Role | Reach::Lenient => self.search_from(self.frame, &mut visit),
         })

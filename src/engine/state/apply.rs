@@ -6,7 +6,7 @@ use super::{Delivery, Inner, Link, LockState, Mail, Phase, Run};
 use crate::{
     definition::{Body, Role, StateKind},
     engine::fact::{Block, Ending, Fact, FrameId, Writes},
-    model::{Data, Name, TaskLog, Time, Value, json::Weight},
+    model::{Data, Name, TaskLog, TaskStatus, Time, Value, json::Weight},
 };
 
 impl Run {
@@ -41,6 +41,9 @@ impl Run {
             Fact::Blocked(id, block) => self.block(id, block),
             Fact::Released(id) => self.set_timed_phase(id, Phase::Init, None),
             Fact::Concluded(id, ending) => {
+                if id == FrameId::ROOT && ending.status == TaskStatus::Success {
+                    self.keep_only_doubtful_debts();
+                }
                 self[id].ending = Some(ending);
                 self.set_timed_phase(id, Phase::Closing, None);
             }
@@ -243,6 +246,7 @@ impl Run {
 
     fn reopen(&mut self, id: FrameId) {
         self.forget_output(id);
+        self.defer_debt(id);
         let repeated = self.visit_to_repeat(id).map(|visit| self[visit].link);
         let frame = &mut self[id];
         (frame.ending, frame.tainted, frame.tries) = (None, false, 0);

@@ -23,12 +23,24 @@ impl Run {
 
     /// A debt outlives its task's being discarded.
     pub(super) fn keep_debt(&mut self, task: FrameId) {
-        if self.debts.get(&self[task].end_order) == Some(&task)
+        if self.is_owed(task)
             && let Some(earlier) = self.discarded_debts.insert(self[task].key, task)
             && self[earlier].status() != TaskStatus::Success
         {
             self.clear_debt(earlier);
         }
+    }
+
+    /// A task that is reopened with its undo still owed owes it anew when it ends, however it ends.
+    pub(super) fn defer_debt(&mut self, task: FrameId) {
+        if self.is_owed(task) {
+            self.clear_debt(task);
+            self[task].doubted = true;
+        }
+    }
+
+    fn is_owed(&self, task: FrameId) -> bool {
+        self.debts.get(&self[task].end_order) == Some(&task)
     }
 
     pub(super) fn end_undo(&mut self, task: FrameId, undo: FrameId) {
@@ -42,6 +54,11 @@ impl Run {
             }
             _ => {}
         }
+    }
+
+    /// The successes of a run that has succeeded stand for good.
+    pub(super) fn keep_only_doubtful_debts(&mut self) {
+        self.debts.retain(|_, task| self.frames[task.0 as usize].status() != TaskStatus::Success);
     }
 
     /// Work done while cleaning up is not itself undone.

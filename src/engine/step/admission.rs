@@ -45,6 +45,7 @@ impl Stepper<'_> {
         }
         let names = self.names(id);
         for guard in &frame.step.guards {
+            let names = names.for_guard(guard);
             if !guard.holds(&names)? {
                 return Ok(Some(Ending::because(TaskStatus::Omitted, guard.explain(&names))));
             }

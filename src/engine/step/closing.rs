@@ -93,12 +93,8 @@ impl Stepper<'_> {
 
     /// The tasks that must be undone before this frame ends, the last to finish first.
     fn debts_due(&self, id: FrameId) -> impl Iterator<Item = FrameId> {
-        let all = self.unwinds(id);
-        let considered = (all || id == FrameId::ROOT).then(|| self.run.debts_within(id));
-        considered.into_iter().flatten().filter(move |&task| {
-            let task = &self.run[task];
-            task.step.compensate.is_some() && (all || task.status() != TaskStatus::Success)
-        })
+        let due = (self.unwinds(id) || id == FrameId::ROOT).then(|| self.run.debts_within(id));
+        due.into_iter().flatten().filter(|&task| self.run[task].step.compensate.is_some())
     }
 
     /// Starts the next undo, or leaves it to a scope further out that is undoing too, so that all go in
@@ -113,7 +109,9 @@ impl Stepper<'_> {
             return false;
         }
         let Some(task) = self.debts_due(id).next() else { return false };
-        let deferred = self.run.lineage(id).skip(1).any(|above| self.unwinds(above));
+        // What an undo or a `finally` task does is no business of the scopes around it.
+        let outwards = self.run.lineage(id).take_while(|&frame| !self.run[frame].step.role.is_cleanup());
+        let deferred = outwards.filter_map(|frame| self.run[frame].parent).any(|above| self.unwinds(above));
         if let Some(undo) = self.run[task].step.compensate.filter(|_| !deferred) {
             self.open_step(task, undo);
         }
@@ -147,10 +145,13 @@ impl Stepper<'_> {
     pub(super) fn force(&mut self, by: Name) {
         self.record(Fact::Forced { by });
         for id in self.run.frame_ids() {
-            if matches!(self.run[id].step.role, Role::Undo | Role::Finally) {
+            if self.run[id].step.role.is_cleanup() {
                 self.stop(id, "it was abandoned");
             }
+            // It may be waiting for its turn to undo.
+            if self.run[id].phase == Phase::Closing && !self.run[id].is_call() {
+                self.run.ask_review(id);
+            }
         }
-        self.run.ask_review(FrameId::ROOT);
     }
 }

@@ -146,7 +146,7 @@ impl Stepper<'_> {
         let names = self.names(id).under(data, None);
         'transitions: for transition in transitions {
             for guard in &transition.guards {
-                if !guard.holds(&names)? {
+                if !guard.holds(&names.for_guard(guard))? {
                     continue 'transitions;
                 }
             }

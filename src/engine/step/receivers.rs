@@ -1,10 +1,13 @@
 //! What in a run could take an event, now or later.
 
-use std::{collections::HashSet, ptr};
+use std::{
+    collections::{BTreeSet, HashSet},
+    ptr,
+};
 
 use crate::{
     builtins::{LoopParams, PauseParams},
-    definition::{Body, Machine, Plan, Slot, StateKind, Step, Transition},
+    definition::{Body, Machine, Plan, Role, Slot, StateKind, Step, Transition},
     engine::{
         fact::FrameId,
         state::{Frame, Run},
@@ -24,7 +27,8 @@ pub enum Receiver<'a> {
 
 pub fn of(run: &Run) -> Vec<Receiver<'_>> {
     let mut search = Search { run, found: Vec::new(), plans_ahead: HashSet::new() };
-    search.step(run.plan(), run.plan().root, Some(FrameId::ROOT));
+    search.pipeline(run.plan(), Some(FrameId::ROOT));
+    search.cleanup();
     search.found
 }
 
@@ -36,23 +40,47 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
+    fn pipeline(&mut self, plan: &'a Plan, id: Option<FrameId>) {
+        if id.is_none_or(|id| !self.run[id].phase.is_decided()) {
+            self.step(plan, plan.root, id);
+            self.steps(plan, &plan.finally, id);
+        }
+    }
+
+    /// What is ending takes no more events, but an undo or a `finally` task under way may wait for one.
+    fn cleanup(&mut self) {
+        let run = self.run;
+        let waiting = run.waiting.iter().flat_map(|&id| run.lineage(id));
+        for id in waiting.filter(|&id| run[id].step.role.is_cleanup()).collect::<BTreeSet<_>>() {
+            let step = &run[id].step;
+            match step.role {
+                Role::Finally => self.steps(&step.plan, &step.plan.finally, Some(id)),
+                _ => self.step(&step.plan, step.slot, Some(id)),
+            }
+        }
+    }
+
+    /// Searches steps of the pipeline that `near` belongs to.
+    fn steps(&mut self, plan: &'a Plan, slots: &[Slot], near: Option<FrameId>) {
+        for &slot in slots {
+            self.step(plan, slot, near.and_then(|near| self.run.latest(near, slot)));
+        }
+    }
+
     /// Collects the receivers at or below a step. With no frame, the step is not reached yet.
     fn step(&mut self, plan: &'a Plan, slot: Slot, id: Option<FrameId>) {
         let run = self.run;
         let (step, frame) = (&plan.steps[slot], id.map(|id| &run[id]));
-        let slots = match &step.body {
-            _ if frame.is_some_and(|frame| frame.phase.is_decided()) => return,
-            Body::Pause { schema } => return self.pause(step, frame, schema.as_ref()),
+        match &step.body {
+            _ if frame.is_some_and(|frame| frame.phase.is_decided()) => {}
+            Body::Pause { schema } => self.pause(step, frame, schema.as_ref()),
             Body::Sub(nested) | Body::Loop { pipeline: nested, .. } => {
-                return self.nested(run.program.resolve(nested), frame);
+                self.nested(run.program.resolve(nested), frame);
             }
-            Body::Machine(machine) => return self.machine(plan, machine, id),
-            Body::Graph(slots) => slots,
-            Body::Sequence(node) => &node.steps,
-            _ => return,
-        };
-        for &slot in slots {
-            self.step(plan, slot, id.and_then(|id| run.latest(id, slot)));
+            Body::Machine(machine) => self.machine(plan, machine, id),
+            Body::Graph(slots) => self.steps(plan, slots, id),
+            Body::Sequence(node) => self.steps(plan, &node.steps, id),
+            _ => {}
         }
     }
 
@@ -74,10 +102,10 @@ impl<'a> Search<'a> {
         let run = self.run;
         if let Some(holder) = holder {
             let live = holder.children.iter().rev().filter(|&&child| !run[child].has_ended());
-            live.take(holder.live as usize).for_each(|&child| self.step(plan, plan.root, Some(child)));
+            live.take(holder.live as usize).for_each(|&child| self.pipeline(plan, Some(child)));
         }
         if holder.is_none_or(will_nest_more) && self.plans_ahead.insert(ptr::from_ref(plan)) {
-            self.step(plan, plan.root, None);
+            self.pipeline(plan, None);
         }
     }
 

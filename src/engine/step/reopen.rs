@@ -47,10 +47,7 @@ impl Stepper<'_> {
                 Code::InvalidRequest.because(format!("`from` names {path:?}, and the run has no such task"))
             };
             let (scope, slot) = self.run.locate(path).ok_or_else(unknown)?;
-            from = self
-                .run
-                .latest(scope, slot)
-                .filter(|&task| !matches!(self.run[task].step.role, Role::Undo | Role::Finally));
+            from = self.run.latest(scope, slot).filter(|&task| !self.run[task].step.role.is_cleanup());
         }
         self.move_to(move_to);
         self.record(Fact::Resumed { by: Some(by) });
@@ -77,10 +74,7 @@ impl Stepper<'_> {
                 }
             }
         }
-        let cleanup = self.run[id]
-            .children
-            .iter()
-            .filter(|&&child| matches!(self.run[child].step.role, Role::Undo | Role::Finally));
+        let cleanup = self.run[id].children.iter().filter(|&&child| self.run[child].step.role.is_cleanup());
         discarded.extend(cleanup);
         let repeated = self.run.visit_to_repeat(id);
         self.record(Fact::Discarded(id, discarded));

@@ -69,12 +69,30 @@ fn a_recheck_runs_the_task_again_by_itself() {
 
 #[test]
 fn a_resume_never_releases_two_pauses_nor_one_that_awaits_an_event() {
-    case("pipeline: [{task: a, name: Pause}, {task: b, name: Pause, params: {Reason: why}}, {task: c, name: Pause, params: {Event: paid}}, {task: d, name: D}]")
-        .on("D", "block | ok").start().waits("a=resume b=resume c=event d=resume").has("tasks.b.reason", "why")
-        .refuses("resume", Code::AmbiguousResume).ask("resume {task: a, data: {n: 1}}").waits("b=resume c=event d=resume")
-        .has("tasks.a.output", "{n: 1}").has("data", "{}").refuses("resume {task: a}", Code::NotBlocked)
-        .refuses("resume {task: z}", Code::NotFound).ask("resume").waits("c=event").refuses("resume", Code::NotBlocked)
-        .ask("resume {task: c}").is("success");
+    case(
+        "
+        pipeline:
+          - {task: a, name: Pause}
+          - {task: b, name: Pause, params: {Reason: why}}
+          - {task: c, name: Pause, params: {Event: paid}}
+          - {task: d, name: D}",
+    )
+    .on("D", "block | ok")
+    .start()
+    .waits("a=resume b=resume c=event d=resume")
+    .has("tasks.b.reason", "why")
+    .refuses("resume", Code::AmbiguousResume)
+    .ask("resume {task: a, data: {n: 1}}")
+    .waits("b=resume c=event d=resume")
+    .has("tasks.a.output", "{n: 1}")
+    .has("data", "{}")
+    .refuses("resume {task: a}", Code::NotBlocked)
+    .refuses("resume {task: z}", Code::NotFound)
+    .ask("resume")
+    .waits("c=event")
+    .refuses("resume", Code::NotBlocked)
+    .ask("resume {task: c}")
+    .is("success");
 }
 
 #[test]
@@ -125,15 +143,20 @@ fn a_repeat_with_the_same_key_is_harmless() {
 
 #[test]
 fn a_task_is_settled_by_hand() {
-    case("pipeline: [{task: a, name: A}, {task: b, name: B, depends: a, retry: {attempts: 3, then: block}}]")
-        .on("A", "silent")
-        .unserved("B")
-        .start()
-        .refuses("resolve b ok", Code::NotResolvable)
-        .ask("resolve a ok {n: 1}")
-        .stopped("a")
-        .has("tasks.a.output", "{n: 1}")
-        .refuses("resolve a ok", Code::NotResolvable)
-        .ask("resolve b fail x")
-        .is("failure x b");
+    case(
+        "
+        pipeline:
+          - {task: a, name: A}
+          - {task: b, name: B, depends: a, retry: {attempts: 3, then: block}}",
+    )
+    .on("A", "silent")
+    .unserved("B")
+    .start()
+    .refuses("resolve b ok", Code::NotResolvable)
+    .ask("resolve a ok {n: 1}")
+    .stopped("a")
+    .has("tasks.a.output", "{n: 1}")
+    .refuses("resolve a ok", Code::NotResolvable)
+    .ask("resolve b fail x")
+    .is("failure x b");
 }

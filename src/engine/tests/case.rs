@@ -11,7 +11,7 @@ use crate::{
     definition::{Plan, Program, compile},
     engine::{
         Action, Input, Request,
-        sandbox::{Called, Reply, Sandbox, Setup},
+        sandbox::{Called, Reply, Rig, Sandbox, Setup},
     },
     model::{Code, Entry, Error, Failure, Limits, Outcome, Registration, Result, Value, duration::Span},
 };
@@ -124,13 +124,18 @@ impl Case {
         self.try_start().unwrap()
     }
 
+    /// The run after its first step, with the effects of that still undone.
+    pub fn rig(self) -> Rig {
+        Rig::start(self.program(&self.source, 1), self.setup.origin, None, self.setup.world).unwrap()
+    }
+
     #[track_caller]
     pub fn is_refused(self, code: Code) {
         assert_eq!(self.try_start().err().map(|refusal| refusal.code), Some(code));
     }
 }
 
-/// `resume {..}`, `bulk-resume {..}`, `event NAME {..}`, `cancel {..}`, `retry {..}` or `resolve PATH OUTCOME`.
+/// `resume`, `bulk-resume`, `event NAME`, `cancel` or `retry` with any fields, or `resolve PATH OUTCOME`.
 pub fn action(text: &str) -> Action {
     let (verb, rest) = text.split_once(' ').unwrap_or((text, "{}"));
     let (name, body) = rest.split_once(' ').unwrap_or((rest, "{}"));

@@ -2,10 +2,16 @@
 
 use super::case::{Case, case};
 
-const SAGA: &str = "pipeline: [{task: a, name: A, compensate: {name: UndoA, params: {seen: '${ [hold, n] }'}}},
-    {task: b, name: B, depends: a, compensate: UndoB},
-    {task: c, name: C, depends: b, timeout: 5s, compensate: {name: UndoC, params: {how: '${ [undo.outcome, receipt] }'}}}]
-finally: [{task: z, name: Z, params: {how: '${ run.status }'}}]";
+const SAGA: &str = "
+    pipeline:
+      - {task: a, name: A, compensate: {name: UndoA, params: {seen: '${ [hold, n] }'}}}
+      - {task: b, name: B, depends: a, compensate: UndoB}
+      - task: c
+        name: C
+        depends: b
+        timeout: 5s
+        compensate: {name: UndoC, params: {how: '${ [undo.outcome, receipt] }'}}
+    finally: [{task: z, name: Z, params: {how: '${ run.status }'}}]";
 
 fn saga() -> Case {
     case(SAGA).input("{hold: 0, n: 1}").on("A", "ok {hold: 7}").on("B", "{status: success, set: {n: 2}}")
@@ -26,9 +32,23 @@ fn what_succeeded_is_undone_backwards_with_what_it_saw() {
 
 #[test]
 fn the_last_to_finish_is_undone_first_and_one_at_a_time() {
-    case("pipeline: [{task: a, name: A, compensate: UndoA}, {task: b, name: B, compensate: UndoB}, {task: gate, name: Pause}]")
-        .on("A", "in 1s: ok").on("UndoA", "in 1s: ok").start().after("1s").ask("cancel").is("running").waits("a:undo=outcome")
-        .after("1s").is("cancelled").called("A B UndoA UndoB");
+    case(
+        "
+        pipeline:
+          - {task: a, name: A, compensate: UndoA}
+          - {task: b, name: B, compensate: UndoB}
+          - {task: gate, name: Pause}",
+    )
+    .on("A", "in 1s: ok")
+    .on("UndoA", "in 1s: ok")
+    .start()
+    .after("1s")
+    .ask("cancel")
+    .is("running")
+    .waits("a:undo=outcome")
+    .after("1s")
+    .is("cancelled")
+    .called("A B UndoA UndoB");
 }
 
 #[test]
@@ -48,8 +68,16 @@ fn an_unknown_outcome_is_undone_with_null_for_what_is_missing() {
 #[test]
 fn an_unknown_outcome_is_undone_even_when_the_run_succeeds() {
     let doubtful = |replies| {
-        case("pipeline: [{task: a, name: A, timeout: 1s, retry: 2, always_pass: true, compensate: Undo}, {task: b, name: B, compensate: Never}]")
-            .on("A", replies).start().after("1m").is("success")
+        case(
+            "
+            pipeline:
+              - {task: a, name: A, timeout: 1s, retry: 2, always_pass: true, compensate: Undo}
+              - {task: b, name: B, compensate: Never}",
+        )
+        .on("A", replies)
+        .start()
+        .after("1m")
+        .is("success")
     };
     doubtful("silent | fail x").called("A B A Undo");
     doubtful("silent | ok").called("A B A");
@@ -58,8 +86,14 @@ fn an_unknown_outcome_is_undone_even_when_the_run_succeeds() {
 
 #[test]
 fn an_undo_knows_its_tasks_key_and_has_another() {
-    let trial = case("pipeline: [{task: a, name: A, compensate: {name: A, params: {key: '${ undo.key }'}}}, {task: b, name: TestNode, depends: a}]")
-        .start().keys("A", "ab");
+    let trial = case(
+        "
+        pipeline:
+          - {task: a, name: A, compensate: {name: A, params: {key: '${ undo.key }'}}}
+          - {task: b, name: TestNode, depends: a}",
+    )
+    .start()
+    .keys("A", "ab");
     let key = trial.sandbox.calls()[0].task.idempotency_key;
     trial.sent("A", "params.key", &format!("[null, '{key}']"));
 }
@@ -118,35 +152,79 @@ fn an_abandoned_undo_does_not_take_back_work_that_a_retry_finished() {
         .keys("C", "aa");
 }
 
-const INNER: &str = "pipeline: [{task: a, name: A, compensate: {name: Undo, params: {n: '${ n }'}}}, {task: b, name: B, depends: a}]";
+const INNER: &str = "
+    pipeline:
+      - {task: a, name: A, compensate: {name: Undo, params: {n: '${ n }'}}}
+      - {task: b, name: B, depends: a}";
 
 #[test]
 fn a_nested_pipeline_undoes_its_own_tasks_before_the_outer_task_fails() {
-    case("pipeline: [{task: sub, name: SubPipeline, params: {Pipeline: inner, InputData: {n: 1}}}, {task: rescue, name: '@not', depends: sub}]")
-        .publish("inner", INNER).on("B", "fail x").on("Undo", "in 1s: ok").start().tasks("sub=running").waits("sub.a:undo=outcome")
-        .after("1s").is("success");
+    case(
+        "
+        pipeline:
+          - {task: sub, name: SubPipeline, params: {Pipeline: inner, InputData: {n: 1}}}
+          - {task: rescue, name: '@not', depends: sub}",
+    )
+    .publish("inner", INNER)
+    .on("B", "fail x")
+    .on("Undo", "in 1s: ok")
+    .start()
+    .tasks("sub=running")
+    .waits("sub.a:undo=outcome")
+    .after("1s")
+    .is("success");
 }
 
 #[test]
 fn a_loop_undoes_its_passes_only_when_it_fails_for_good() {
-    case("pipeline: [{task: each, name: Loop, retry: 2, always_pass: true, params: {Items: [1, 2, 3], ItemKey: n, Pipeline: inner}}]")
-        .publish("inner", INNER).on("B", "ok | ok | fail x").start().sent("Undo", "params.n", "[3]")
-        .after("2s").is("success").sent("Undo", "params.n", "[3, 3, 2, 1]").keys("A", "abcd");
+    case(
+        "
+        pipeline:
+          - task: each
+            name: Loop
+            retry: 2
+            always_pass: true
+            params: {Items: [1, 2, 3], ItemKey: n, Pipeline: inner}",
+    )
+    .publish("inner", INNER)
+    .on("B", "ok | ok | fail x")
+    .start()
+    .sent("Undo", "params.n", "[3]")
+    .after("2s")
+    .is("success")
+    .sent("Undo", "params.n", "[3, 3, 2, 1]")
+    .keys("A", "abcd");
 }
 
 #[test]
 fn nested_work_that_succeeded_is_undone_with_the_outer_run() {
-    case("pipeline: [{task: a, name: A, compensate: {name: Undo, params: {n: 0}}}, {task: z, name: TestNode, depends: each},
-            {task: each, name: Loop, depends: a, params: {Items: [1, 2], ItemKey: n, Keep: last, Pipeline: inner}}]")
-        .publish("inner", INNER).start().is("failure test_failure z").sent("Undo", "params.n", "[2, 1, 0]");
+    case(
+        "
+        pipeline:
+          - {task: a, name: A, compensate: {name: Undo, params: {n: 0}}}
+          - {task: z, name: TestNode, depends: each}
+          - task: each
+            name: Loop
+            depends: a
+            params: {Items: [1, 2], ItemKey: n, Keep: last, Pipeline: inner}",
+    )
+    .publish("inner", INNER)
+    .start()
+    .is("failure test_failure z")
+    .sent("Undo", "params.n", "[2, 1, 0]");
 }
 
 #[test]
 fn finally_runs_in_order_looks_as_result_does_and_blocks_like_an_undo() {
     case(
-        "pipeline: [{task: a, name: A}, {task: b, name: B, depends: a}]
-finally: [{task: x, name: X, retry: 1, params: {seen: '${ [n, run.error.code, tasks.b.status] }'}},
-    {task: y, name: Y, when: run.status == 'success'}, {task: z, name: Z}]",
+        "
+        pipeline:
+          - {task: a, name: A}
+          - {task: b, name: B, depends: a}
+        finally:
+          - {task: x, name: X, retry: 1, params: {seen: '${ [n, run.error.code, tasks.b.status] }'}}
+          - {task: y, name: Y, when: run.status == 'success'}
+          - {task: z, name: Z}",
     )
     .on("A", "ok {n: 1}")
     .on("B", "fail no")
@@ -175,4 +253,75 @@ fn finally_is_for_a_run_that_started_and_runs_at_each_end() {
         .ask("retry")
         .sent("Z", "params.how", "[failure, success]")
         .keys("Z", "ab");
+}
+
+#[test]
+fn a_nesting_task_whose_undo_was_abandoned_is_undone_once_after_a_retry() {
+    case(
+        "
+        pipeline:
+          - {task: sub, name: SubPipeline, compensate: Undo, params: {Pipeline: {component: A}}}
+          - {task: b, name: TestNode, depends: sub}",
+    )
+    .on("A", "silent | ok")
+    .start()
+    .ask("cancel {force: true}")
+    .ask("retry")
+    .is("failure test_failure b")
+    .called("A A Undo");
+}
+
+#[test]
+fn an_undo_may_have_its_own_timeout_and_attempts() {
+    case(
+        "
+        pipeline:
+          - {task: a, name: A, compensate: {name: Undo, timeout: 1s, retry: 2}}
+          - {task: b, name: TestNode, depends: a}",
+    )
+    .on("Undo", "silent")
+    .start()
+    .after("1m")
+    .is("blocked test_failure b")
+    .called("A Undo Undo")
+    .stopped("a:undo a:undo");
+}
+
+#[test]
+fn a_pass_that_fails_within_an_undo_does_not_undo_the_passes_that_succeeded() {
+    case(
+        "
+        pipeline:
+          - task: a
+            name: Set
+            compensate:
+              name: Loop
+              params: {Items: [1, 2], ItemKey: n, Concurrency: 2, BreakOnError: false, Pipeline: inner}
+          - {task: b, name: TestNode, depends: a}",
+    )
+    .publish("inner", INNER)
+    .on("B", "fail x | ok")
+    .start()
+    .is("failure test_failure b")
+    .sent("Undo", "params.n", "[1]");
+}
+
+#[test]
+fn a_forced_cancel_ends_a_nested_pipeline_that_waits_for_its_turn_to_undo() {
+    case(
+        "
+        pipeline:
+          - {task: sub, name: SubPipeline, params: {Pipeline: inner, InputData: {n: 1}}}
+          - {task: late, name: Late, compensate: Stuck}",
+    )
+    .publish("inner", INNER)
+    .on("B", "silent")
+    .on("Late", "in 1s: ok")
+    .on("Stuck", "silent")
+    .start()
+    .after("1s")
+    .ask("cancel")
+    .ask("cancel {force: true}")
+    .is("cancelled")
+    .noted("run_ended", "abandoned", "[['late:undo', 'sub.a:undo']]");
 }

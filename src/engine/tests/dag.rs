@@ -18,8 +18,14 @@ fn a_task_starts_when_all_its_edges_are_met() {
 #[test]
 fn a_task_is_omitted_as_soon_as_one_edge_cannot_be_met() {
     case(
-        "pipeline: [{task: a, name: A}, {task: b, name: B}, {task: c, name: C, depends: [a, b]},
-            {task: d, name: D, depends: c}, {task: e, name: E, depends: a}, {task: gate, name: Pause}]",
+        "
+        pipeline:
+          - {task: a, name: A}
+          - {task: b, name: B}
+          - {task: c, name: C, depends: [a, b]}
+          - {task: d, name: D, depends: c}
+          - {task: e, name: E, depends: a}
+          - {task: gate, name: Pause}",
     )
     .on("A", "in 1s: ok")
     .on("B", "fail declined")
@@ -44,11 +50,23 @@ fn the_error_is_that_of_the_first_unhandled_failure() {
 
 #[test]
 fn skipping_passes_and_a_false_when_does_not() {
-    case("pipeline: [{task: a, name: A, always_pass: true}, {task: b, name: B, depends: a, skip_execution: true},
-            {task: c, name: C, depends: b, skip_execution: n > 1}, {task: d, name: D, depends: c},
-            {task: e, name: E, when: n < 1}, {task: f, name: F, depends: e}]")
-        .input("{n: 2}").on("A", "fail x").start().is("success").called("A D").has("tasks.a.error.code", "x")
-        .tasks("a=failure b=skipped c=skipped d=success e=omitted f=omitted");
+    case(
+        "
+        pipeline:
+          - {task: a, name: A, always_pass: true}
+          - {task: b, name: B, depends: a, skip_execution: true}
+          - {task: c, name: C, depends: b, skip_execution: n > 1}
+          - {task: d, name: D, depends: c}
+          - {task: e, name: E, when: n < 1}
+          - {task: f, name: F, depends: e}",
+    )
+    .input("{n: 2}")
+    .on("A", "fail x")
+    .start()
+    .is("success")
+    .called("A D")
+    .has("tasks.a.error.code", "x")
+    .tasks("a=failure b=skipped c=skipped d=success e=omitted f=omitted");
 }
 
 #[test]
@@ -57,15 +75,35 @@ fn an_abort_stops_everything_and_outranks_always_pass() {
         ("abort_if_error: true", "in 1s: fail x"),
         ("retry: 3", "in 1s: {status: failure, error: {code: x}, fatal: true}"),
     ] {
-        case(&format!("concurrency: 2\npipeline: [{{task: a, name: A, always_pass: true, {options}}}, {{task: b, name: B}},
-            {{task: c, name: C}}, {{task: d, name: D, depends: b}}, {{task: rescue, name: '@not', depends: a}}]"))
-            .on("A", reply).on("B", "silent").start().after("1s").is("failure x a").called("A B").stopped("b")
-            .tasks("b=cancelled c=cancelled d=omitted rescue=omitted").has("tasks.c.attempts", "0");
+        case(&format!(
+            "
+            concurrency: 2
+            pipeline:
+              - {{task: a, name: A, always_pass: true, {options}}}
+              - {{task: b, name: B}}
+              - {{task: c, name: C}}
+              - {{task: d, name: D, depends: b}}
+              - {{task: rescue, name: '@not', depends: a}}"
+        ))
+        .on("A", reply)
+        .on("B", "silent")
+        .start()
+        .after("1s")
+        .is("failure x a")
+        .called("A B")
+        .stopped("b")
+        .tasks("b=cancelled c=cancelled d=omitted rescue=omitted")
+        .has("tasks.c.attempts", "0");
     }
 }
 
-const RACE: &str = "pipeline: [{task: a, name: A}, {task: b, name: B}, {task: c, name: C},
-    {task: two, name: '@ANY', depends: [a, b, c], params: {Need: 2}}, {task: d, name: D, depends: two}]";
+const RACE: &str = "
+    pipeline:
+      - {task: a, name: A}
+      - {task: b, name: B}
+      - {task: c, name: C}
+      - {task: two, name: '@ANY', depends: [a, b, c], params: {Need: 2}}
+      - {task: d, name: D, depends: two}";
 
 #[test]
 fn any_passes_once_enough_edges_are_met_and_the_earliest_wins_a_clash() {
@@ -102,18 +140,35 @@ fn an_undecided_any_keeps_a_failure_from_ending_the_run() {
 
 #[test]
 fn cancel_rest_cancels_only_the_undecided_direct_dependencies() {
-    case("pipeline: [{task: up, name: Up}, {task: late, name: Late, depends: up}, {task: slow, name: Slow}, {task: fast, name: Fast},
-            {task: first, name: '@any', depends: [late, slow, fast], params: {CancelRest: true}}, {task: next, name: Next, depends: slow}]")
-        .on("Up", "in 1s: ok").on("Slow", "silent").start().stopped("slow")
-        .tasks("up=running late=cancelled slow=cancelled first=success next=omitted").after("1s").is("success");
+    case(
+        "
+        pipeline:
+          - {task: up, name: Up}
+          - {task: late, name: Late, depends: up}
+          - {task: slow, name: Slow}
+          - {task: fast, name: Fast}
+          - {task: first, name: '@any', depends: [late, slow, fast], params: {CancelRest: true}}
+          - {task: next, name: Next, depends: slow}",
+    )
+    .on("Up", "in 1s: ok")
+    .on("Slow", "silent")
+    .start()
+    .stopped("slow")
+    .tasks("up=running late=cancelled slow=cancelled first=success next=omitted")
+    .after("1s")
+    .is("success");
 }
 
 #[test]
 fn a_join_does_not_wait_for_a_branch_that_was_not_taken() {
     case(
-        "pipeline: [{task: a, name: A}, {task: big, name: Big, depends: [{task: a, condition: n > 9}]},
-            {task: small, name: Small, depends: [{task: a, condition: n <= 9}]},
-            {task: join, name: '@any', depends: [big, small]}, {task: z, name: Z, depends: join}]",
+        "
+        pipeline:
+          - {task: a, name: A}
+          - {task: big, name: Big, depends: [{task: a, condition: n > 9}]}
+          - {task: small, name: Small, depends: [{task: a, condition: n <= 9}]}
+          - {task: join, name: '@any', depends: [big, small]}
+          - {task: z, name: Z, depends: join}",
     )
     .on("A", "ok {n: 1}")
     .start()
@@ -124,7 +179,14 @@ fn a_join_does_not_wait_for_a_branch_that_was_not_taken() {
 #[test]
 fn not_passes_when_its_edge_cannot_be_met() {
     let not = |reply| {
-        case("pipeline: [{task: a, name: A}, {task: not, name: '@Not', depends: [{task: a, condition: fine}]}]").on("A", reply).start()
+        case(
+            "
+            pipeline:
+              - {task: a, name: A}
+              - {task: not, name: '@Not', depends: [{task: a, condition: fine}]}",
+        )
+        .on("A", reply)
+        .start()
     };
     not("ok {fine: true}").is("success").tasks("not=omitted");
     not("ok {fine: false}").is("success").has("tasks.not.output", "{}");
@@ -135,8 +197,13 @@ fn not_passes_when_its_edge_cannot_be_met() {
 #[test]
 fn a_failure_is_handled_through_omitted_tasks_whenever_it_happens() {
     case(
-        "pipeline: [{task: a, name: A}, {task: b, name: B}, {task: both, name: Set, depends: [a, b]},
-            {task: more, name: Set, depends: both}, {task: rescue, name: '@not', depends: more}]",
+        "
+        pipeline:
+          - {task: a, name: A}
+          - {task: b, name: B}
+          - {task: both, name: Set, depends: [a, b]}
+          - {task: more, name: Set, depends: both}
+          - {task: rescue, name: '@not', depends: more}",
     )
     .on("A", "in 1s: fail late")
     .on("B", "fail early")
@@ -148,11 +215,22 @@ fn a_failure_is_handled_through_omitted_tasks_whenever_it_happens() {
 
 #[test]
 fn concurrency_counts_calls_and_not_waits() {
-    case("concurrency: 1\npipeline: [{task: nap, name: Wait, params: {WaitingTime: 1h}}, {task: gate, name: Pause},
-            {task: a, name: A, retry: {attempts: 2, delay: 1m}}, {task: b, name: B}, {task: c, name: C},
-            {task: sub, name: SubPipeline, params: {Pipeline: {pipeline: [{task: d, name: D}]}}}]")
-        .on("A", "fail x").on("B", "silent").on("D", "silent").start()
-        .waits("nap=timer gate=resume a=timer b=outcome c=slot sub.d=outcome");
+    case(
+        "
+        concurrency: 1
+        pipeline:
+          - {task: nap, name: Wait, params: {WaitingTime: 1h}}
+          - {task: gate, name: Pause}
+          - {task: a, name: A, retry: {attempts: 2, delay: 1m}}
+          - {task: b, name: B}
+          - {task: c, name: C}
+          - {task: sub, name: SubPipeline, params: {Pipeline: {pipeline: [{task: d, name: D}]}}}",
+    )
+    .on("A", "fail x")
+    .on("B", "silent")
+    .on("D", "silent")
+    .start()
+    .waits("nap=timer gate=resume a=timer b=outcome c=slot sub.d=outcome");
 }
 
 #[test]
@@ -197,6 +275,17 @@ fn a_cancel_stops_calls_and_is_harmless_twice() {
 
 #[test]
 fn a_wait_is_a_durable_timer_and_one_that_is_over_does_not_wait() {
-    case("pipeline: [{task: a, name: Wait, params: {waiting_time: 10s}}, {task: b, name: Wait, params: {Until: '1970-01-01T00:00:00Z'}}]")
-        .start().tasks("a=running b=success").after("9s").crash().is("running").after("1s").is("success");
+    case(
+        "
+        pipeline:
+          - {task: a, name: Wait, params: {waiting_time: 10s}}
+          - {task: b, name: Wait, params: {Until: '1970-01-01T00:00:00Z'}}",
+    )
+    .start()
+    .tasks("a=running b=success")
+    .after("9s")
+    .crash()
+    .is("running")
+    .after("1s")
+    .is("success");
 }

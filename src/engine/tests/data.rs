@@ -6,9 +6,16 @@ use crate::model::{Code, Registration};
 #[test]
 fn names_come_from_edges_then_outputs_then_the_workbench() {
     case(
-        "env: {app: shop}\npipeline: [{task: a, name: A}, {task: b, name: B}, {task: d, name: D, depends: c},
-            {task: c, name: C, params: {seen: '${ [w, x, y, z, input.z, env.app, run.pipeline] }'},
-             depends: [{task: a, properties: {w: first}}, {task: b, properties: {w: later}}]}]",
+        "
+        env: {app: shop}
+        pipeline:
+          - {task: a, name: A}
+          - {task: b, name: B}
+          - {task: d, name: D, depends: c}
+          - task: c
+            name: C
+            params: {seen: '${ [w, x, y, z, input.z, env.app, run.pipeline] }'}
+            depends: [{task: a, properties: {w: first}}, {task: b, properties: {w: later}}]",
     )
     .input("{w: 0, x: 0, y: 0, z: 0}")
     .on("A", "ok {w: a, x: a}")
@@ -24,22 +31,37 @@ fn names_come_from_edges_then_outputs_then_the_workbench() {
 #[test]
 fn a_failed_or_blocked_attempt_writes_nothing() {
     case("pipeline: [{task: a, name: A, retry: 2}]")
-        .on("A", "{status: failure, set: {a: 1}} | {status: blocked, set: {b: 1}} | {status: success, set: {c: 1}}")
-        .start().after("2s").ask("resume").has("data", "{c: 1}");
+        .on("A", "{status: failure, set: {a: 1}} | {status: blocked, set: {b: 1}} | ok")
+        .start()
+        .after("2s")
+        .ask("resume")
+        .is("success")
+        .has("data", "{}");
 }
 
 #[test]
 fn variables_follow_paths_and_data_is_never_evaluated() {
-    case("pipeline: [{task: a, name: A, params: [{name: City, type: variable, variable: user.homes.0},
-            {name: Whole, type: variable, variable: a.b}, {name: Gone, type: variable, variable: gone},
-            {name: List, type: complex, complex: [{type: variable, variable: gone}]}, {name: Text, type: literal, literal: '${ a }'}]}]")
-        .input("{user: {homes: ['${ 1 }']}, a.b: whole, a: {b: path}}").start()
-        .sent("A", "params", "[{City: '${ 1 }', Whole: whole, List: [null], Text: '${ a }'}]");
+    case(
+        "
+        pipeline:
+          - task: a
+            name: A
+            params:
+              - {name: City, type: variable, variable: user.homes.0}
+              - {name: Whole, type: variable, variable: a.b}
+              - {name: Gone, type: variable, variable: gone}
+              - {name: List, type: complex, complex: [{type: variable, variable: gone}]}
+              - {name: Text, type: literal, literal: '${ a }'}",
+    )
+    .input("{user: {homes: ['${ 1 }']}, a.b: whole, a: {b: path}}")
+    .start()
+    .sent("A", "params", "[{City: '${ 1 }', Whole: whole, List: [null], Text: '${ a }'}]");
 }
 
 #[test]
 fn values_survive_a_reload_exactly() {
-    let values = r#"{big: 18446744073709551615, low: -9223372036854775808, float: 0.30000000000000004, text: "a\0\n😀"}"#;
+    let values = r#"{big: 18446744073709551615, low: -9223372036854775808,
+        float: 0.30000000000000004, text: "a\0\n😀"}"#;
     case("pipeline: [{task: a, name: Set, params: {copy: '${ input }'}}]")
         .input(values)
         .start()
@@ -70,30 +92,66 @@ fn bad_data_fails_the_task_without_a_retry() {
 
 #[test]
 fn parameters_are_evaluated_at_the_start_and_on_a_resume() {
-    case("pipeline: [{task: a, name: A, retry: {attempts: 2, then: block}, params: {n: '${ n }'}}, {task: b, name: B}]")
-        .input("{n: 1}").on("A", "lost | fail x").on("B", "{status: success, set: {n: 2}}").start().after("2s")
-        .ask("resume").sent("A", "params.n", "[1, 1, 1, 2]");
+    case(
+        "
+        pipeline:
+          - {task: a, name: A, retry: {attempts: 2, then: block}, params: {n: '${ n }'}}
+          - {task: b, name: B}",
+    )
+    .input("{n: 1}")
+    .on("A", "lost | fail x")
+    .on("B", "{status: success, set: {n: 2}}")
+    .start()
+    .after("2s")
+    .ask("resume")
+    .sent("A", "params.n", "[1, 1, 1, 2]");
 }
 
 #[test]
 fn a_condition_sees_its_own_edge_and_source_first_and_waits_for_all_sources() {
-    case("pipeline: [{task: a, name: A}, {task: b, name: B}, {task: c, name: C, depends: [
-            {task: a, properties: {p: a}, condition: 'p == \"a\" && late'}, {task: b, properties: {p: b}, condition: o == 2}]}]")
-        .on("A", "ok {o: 1}").on("B", "in 1s: ok {o: 2, late: true}").start().after("1s").tasks("c=success");
+    case(
+        "
+        pipeline:
+          - {task: a, name: A}
+          - {task: b, name: B}
+          - task: c
+            name: C
+            depends:
+              - {task: a, properties: {p: a}, condition: 'p == \"a\" && late'}
+              - {task: b, properties: {p: b}, condition: o == 2}",
+    )
+    .on("A", "ok {o: 1}")
+    .on("B", "in 1s: ok {o: 2, late: true}")
+    .start()
+    .after("1s")
+    .tasks("c=success");
 }
 
 #[test]
 fn an_omitted_task_says_which_value_was_seen() {
-    let trial = case("pipeline: [{task: a, name: A}, {task: b, name: B, depends: [{task: a, condition: {key: age, type: '>', value: 18}}]}]")
-        .on("A", "ok {age: 17}").start().tasks("b=omitted");
+    let trial = case(
+        "
+        pipeline:
+          - {task: a, name: A}
+          - {task: b, name: B, depends: [{task: a, condition: {key: age, type: '>', value: 18}}]}",
+    )
+    .on("A", "ok {age: 17}")
+    .start()
+    .tasks("b=omitted");
     assert!(trial.sandbox.run().view().tasks["b"].reason.as_ref().unwrap().contains("17"));
 }
 
 #[test]
 fn the_input_cannot_stand_in_for_an_approval() {
     let approval = |condition: &str| {
-        case(&format!("pipeline: [{{task: gate, name: Pause}}, {{task: pay, name: Pay, depends: [{{task: gate, condition: {condition}}}]}}]"))
-            .input("{approved: true}").start()
+        case(&format!(
+            "
+            pipeline:
+              - {{task: gate, name: Pause}}
+              - {{task: pay, name: Pay, depends: [{{task: gate, condition: {condition}}}]}}"
+        ))
+        .input("{approved: true}")
+        .start()
     };
     approval("{key: approved, type: '==', value: true}").ask("resume").is("success").tasks("pay=omitted");
     approval("approved").ask("resume").is("failure expression_error pay");
@@ -112,10 +170,24 @@ fn a_result_reads_last_tasks_then_the_workbench_then_other_tasks() {
             "{all: [c, input, b], a: [a, {}, omitted]}",
         ),
     ] {
-        case(&format!("result: {result}\npipeline: [{{task: a, name: A}}, {{task: b, name: B}}, {{task: c, name: C, depends: [a, b]}},
-                {{task: d, name: D}}, {{task: e, name: E, when: false}}]"))
-            .input("{w: input, x: input}").on("A", "in 1s: ok {x: a, y: a}").on("B", "ok {y: b}").on("C", "ok {w: c}").on("D", "ok {w: d}")
-            .start().after("1s").has("result", expected);
+        case(&format!(
+            "
+            result: {result}
+            pipeline:
+              - {{task: a, name: A}}
+              - {{task: b, name: B}}
+              - {{task: c, name: C, depends: [a, b]}}
+              - {{task: d, name: D}}
+              - {{task: e, name: E, when: false}}"
+        ))
+        .input("{w: input, x: input}")
+        .on("A", "in 1s: ok {x: a, y: a}")
+        .on("B", "ok {y: b}")
+        .on("C", "ok {w: c}")
+        .on("D", "ok {w: d}")
+        .start()
+        .after("1s")
+        .has("result", expected);
     }
 }
 
@@ -138,8 +210,38 @@ fn declared_inputs_get_defaults_and_are_required() {
 
 #[test]
 fn pure_components_run_inside_the_step() {
-    case("result: [Result, text]\npipeline: [{task: a, name: Set, params: {n: 2}}, {task: b, name: Expression, depends: a, params: {Expr: n * 9.5}},
-            {task: c, name: Template, depends: a, params: {Template: 'n={{ n }}', OutputKey: text, Shared: true}},
-            {task: d, name: ReShareDataNode, depends: a, params: {Data: {n: m}}}]")
-        .start().has("result", "{Result: 19, text: n=2}").has("data", "{n: 2, text: n=2, m: 2}");
+    case(
+        "
+        result: [Result, text]
+        pipeline:
+          - {task: a, name: Set, params: {n: 2}}
+          - {task: b, name: Expression, depends: a, params: {Expr: n * 9.5}}
+          - task: c
+            name: Template
+            depends: a
+            params: {Template: 'n={{ n }}', OutputKey: text, Shared: true}
+          - {task: d, name: ReShareDataNode, depends: a, params: {Data: {n: m}}}",
+    )
+    .start()
+    .has("result", "{Result: 19, text: n=2}")
+    .has("data", "{n: 2, text: n=2, m: 2}");
+}
+
+#[test]
+fn an_expression_sees_the_run_and_the_errors_of_its_ancestors() {
+    let trial = case(
+        "
+        pipeline:
+          - {task: a, name: A, always_pass: true}
+          - task: b
+            name: Set
+            depends: a
+            params: {id: '${ run.id }', seen: '${ [run.key, tasks.a.error.code] }'}",
+    )
+    .with(|setup| setup.origin.key = Some("A-17".to_owned()))
+    .on("A", "fail x")
+    .start()
+    .has("data.seen", "[A-17, x]");
+    let id = trial.sandbox.run().id().to_string();
+    trial.has("data.id", &id);
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::case::{case, outcome};
 use crate::{
-    engine::{Input, sandbox::Sandbox},
-    model::{Registration, Time, duration::Span},
+    engine::{Effect, Input, sandbox::Sandbox},
+    model::{Registration, Time, WaitKind, duration::Span},
 };
 
 #[test]
@@ -153,13 +153,28 @@ fn keys_differ_between_runs_and_tasks() {
 
 #[test]
 fn history_and_a_task_tell_each_attempt() {
-    let trial = case("pipeline: [{task: a, name: A, retry: 2}]").on("A", "fail x | block | {status: success, logs: [{message: hello}]}")
-        .start().after("2s").ask("resume").noted("task_retrying", "error.code", "[x]").noted("task_started", "attempt", "[1, 2, 3]")
-        .history("run_started task_started task_retrying task_started task_blocked run_blocked run_resumed task_started task_ended run_ended");
+    let trial = case("pipeline: [{task: a, name: A, retry: 2}]")
+        .on("A", "fail x | block | {status: success, logs: [{message: hello}]}")
+        .start()
+        .after("2s")
+        .ask("resume")
+        .noted("task_retrying", "error.code", "[x]")
+        .noted("task_started", "attempt", "[1, 2, 3]")
+        .history(
+            "run_started task_started task_retrying task_started task_blocked \
+             run_blocked run_resumed task_started task_ended run_ended",
+        );
     let task = trial.sandbox.run().task("a").unwrap();
     assert_eq!(
         task.attempt_history.iter().map(|attempt| attempt.error.is_some()).collect::<Vec<_>>(),
         [true, false, false]
     );
     assert_eq!((task.logs[0].attempt, &*task.logs[0].line.message), (3, "hello"));
+}
+
+#[test]
+fn a_call_under_a_shared_limit_names_it_and_says_that_it_waits_for_it() {
+    let rig = case("pipeline: [{task: a, name: A, limit: partner}]").rig();
+    assert!(matches!(&rig.effects[..], [Effect::Call(call)] if call.limit.as_deref() == Some("partner")));
+    assert_eq!(rig.run().summary().waiting[0].kind, WaitKind::Limit);
 }

@@ -6,7 +6,11 @@ use crate::model::Code;
 fn transfer(top: &str) -> Case {
     let flow = "flow:
   - {node: debit, type: start, processor: Debit, next: {OK: credit, NO: refused, PENDING: null}}
-  - {node: credit, processor: Credit, params: {seen: '${ [n, m] }'}, next: {OK: tell, NO: giveBack, PENDING: null}, recheck: 30s}
+  - node: credit
+    processor: Credit
+    params: {seen: '${ [n, m] }'}
+    next: {OK: tell, NO: giveBack, PENDING: null}
+    recheck: 30s
   - {node: giveBack, processor: Restore, next: {OK: refused, '*': operator}}
   - {node: operator, type: pause, processor: Check, params: {n: '${ n }'}, next: giveBack}
   - {node: tell, type: transient, processor: Mail, next: done}
@@ -86,8 +90,17 @@ fn a_run_begins_where_the_request_or_the_mapper_says() {
 
 #[test]
 fn a_list_of_routes_sees_the_output_and_takes_the_first_match() {
-    case("flow: [{node: a, type: start, processor: A, next: [{when: n > 2, to: z}, {when: n > 0, to: a}]}, {node: z, type: end}]")
-        .on("A", "ok {n: 1} | ok {n: 3}").start().is("success @z").noted("node_decided", "node", "[a, z]").noted("state_changed", "to", "[a, z]");
+    case(
+        "
+        flow:
+          - {node: a, type: start, processor: A, next: [{when: n > 2, to: z}, {when: n > 0, to: a}]}
+          - {node: z, type: end}",
+    )
+    .on("A", "ok {n: 1} | ok {n: 3}")
+    .start()
+    .is("success @z")
+    .noted("node_decided", "node", "[a, z]")
+    .noted("state_changed", "to", "[a, z]");
 }
 
 #[test]
@@ -142,8 +155,13 @@ fn a_sync_listener_saves_each_state_before_its_processor_and_before_the_end() {
 #[test]
 fn a_processor_that_nests_runs_again_in_full() {
     let nesting = |processor: &str, next: &str| {
-        case(&format!("flow: [{{node: a, type: start, processor: {processor}, recheck: 1s, next: {next}}}, {{node: z, type: end}}]"))
-            .publish("inner", "result: [n]\npipeline: [{task: a, name: A}]")
+        case(&format!(
+            "
+            flow:
+              - {{node: a, type: start, processor: {processor}, recheck: 1s, next: {next}}}
+              - {{node: z, type: end}}"
+        ))
+        .publish("inner", "result: [n]\npipeline: [{task: a, name: A}]")
     };
     nesting("SubPipeline, params: {Pipeline: inner}", "z")
         .on("A", "fail x | ok")
@@ -159,4 +177,34 @@ fn a_processor_that_nests_runs_again_in_full() {
     .after("1s")
     .is("success @z")
     .keys("A", "aa");
+}
+
+#[test]
+fn a_processor_spends_its_retries_before_it_interrupts() {
+    case("flow: [{node: a, type: start, processor: A, retry: 2, next: z}, {node: z, type: end}]")
+        .on("A", "fail x")
+        .start()
+        .is("running @a")
+        .after("1m")
+        .is("blocked @a")
+        .keys("A", "aa");
+}
+
+#[test]
+fn a_pause_goes_on_by_itself_after_its_recheck_and_passes_the_last_output_on() {
+    case(
+        "
+        flow:
+          - {node: a, type: start, processor: A, next: b}
+          - {node: b, type: pause, recheck: 1m, next: c}
+          - {node: c, processor: C, params: {n: '${ n }'}, next: z}
+          - {node: z, type: end}",
+    )
+    .on("A", "ok {n: 1}")
+    .start()
+    .after("59s")
+    .is("blocked @b")
+    .after("1s")
+    .is("success @z")
+    .sent("C", "params.n", "[1]");
 }

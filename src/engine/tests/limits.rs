@@ -1,7 +1,10 @@
 //! Limits, and that a run costs what it does and no more.
 
 use super::case::{Case, case, outcome};
-use crate::model::{Code, Limits, Map, Value};
+use crate::{
+    engine::Effect,
+    model::{Code, Limits, Map, RunStatus, Value},
+};
 
 const SPIN: &str =
     "flow: [{node: a, type: start, next: [{when: 'false', to: z}, {to: a}]}, {node: z, type: end}]";
@@ -20,9 +23,33 @@ fn a_tight_cycle_fails_at_the_limit_on_steps_without_overflowing_the_stack() {
 }
 
 #[test]
+fn a_tight_cycle_gives_way_to_other_runs() {
+    let rig = limited(case(SPIN), Limits::default()).rig();
+    assert_eq!(rig.run().status(), RunStatus::Running);
+    assert!(matches!(rig.effects[..], [Effect::Continue]));
+}
+
+#[test]
+fn a_tight_loop_does_not_overflow_the_stack() {
+    let tight = case(
+        "
+        pipeline:
+          - task: each
+            name: Loop
+            params:
+              Items: '${ lists.range(5000) }'
+              Keep: last
+              Pipeline: {result: loop_item, component: Set}",
+    );
+    limited(tight, Limits::default()).start().has("tasks.each.output.Results", "[{loop_item: 4999}]");
+}
+
+#[test]
 fn cleaning_up_that_never_ends_is_abandoned() {
     let endless = case(
-        "pipeline: [{task: a, name: Set}]\nfinally: [{task: z, name: SubPipeline, params: {Pipeline: spin}}]",
+        "
+        pipeline: [{task: a, name: Set}]
+        finally: [{task: z, name: SubPipeline, params: {Pipeline: spin}}]",
     );
     limited(endless.publish("spin", SPIN), steps(100)).start().is("success @a").noted(
         "run_ended",
@@ -74,8 +101,14 @@ fn fork(size: usize) -> Case {
 }
 
 fn long_loop(size: usize) -> Case {
-    case("pipeline: [{task: each, name: Loop, params: {Items: '${ items }', Concurrency: 8, Pipeline: {pipeline: [{task: a, name: A}]}}}]")
-        .with(|setup| setup.origin.input = Map::from_iter([("items".to_owned(), (0..size).collect())]).into())
+    case(
+        "
+        pipeline:
+          - task: each
+            name: Loop
+            params: {Items: '${ items }', Concurrency: 8, Pipeline: {pipeline: [{task: a, name: A}]}}",
+    )
+    .with(|setup| setup.origin.input = Map::from_iter([("items".to_owned(), (0..size).collect())]).into())
 }
 
 #[test]
@@ -85,81 +118,5 @@ fn a_step_of_a_large_run_stores_no_more_than_one_of_a_small_run() {
             limited(sized(size), Limits::default()).start().is("success").sandbox.run().log_bytes() / size
         };
         assert!(bytes_a_step(2000) < bytes_a_step(200) * 11 / 10);
-    }
-}
-
-#[test]
-fn tmp_timing() {
-    if std::env::var("TIMING").is_err() {
-        return;
-    }
-    let many = |size: usize, t: &str| {
-        let tasks: Vec<_> = (0..size)
-            .map(|i| {
-                format!(
-                    "{{task: t{i}, {}}}",
-                    t.replace("#", &i.to_string()).replace("%", &(i + 1).to_string())
-                )
-            })
-            .collect();
-        format!("pipeline: [{}, {{task: t{size}, name: Set}}]", tasks.join(", "))
-    };
-    for scale in [1, 10] {
-        let cases: Vec<(&str, usize, Case, usize)> = vec![
-            ("fork", 1500, fork(1500 * scale), 1 << 30),
-            ("loop", 5000, long_loop(5000 * scale), 1 << 30),
-            ("spin", 10_000, case(SPIN), 10_000 * scale),
-            ("waits", 1500, case(&many(1500 * scale, "name: Wait, params: {WaitingTime: %ms}")), 1 << 30),
-            ("pauses", 1500, case(&many(1500 * scale, "name: Pause, timeout: %ms")), 1 << 30),
-            (
-                "chain",
-                1500,
-                case(&many(
-                    1500 * scale,
-                    "name: A, depends: t%, compensate: U, always_pass: true, timeout: 1ms",
-                ))
-                .on("A", "ok | silent"),
-                1 << 30,
-            ),
-            (
-                "doubts",
-                1500,
-                case(&many(1500 * scale, "name: A, compensate: U, always_pass: true, timeout: 1ms")).with(
-                    |s| {
-                        s.script.component(
-                            "A",
-                            (0..15000).map(|i| {
-                                if i % 2 == 0 {
-                                    super::case::outcome("ok").into()
-                                } else {
-                                    Default::default()
-                                }
-                            }),
-                        )
-                    },
-                ),
-                1 << 30,
-            ),
-        ];
-        for (name, size, case, limit) in cases {
-            let t = std::time::Instant::now();
-            let trial = limited(case, steps(limit)).start();
-            let t1 = t.elapsed();
-            let trial = trial.after("1h");
-            let t2 = t.elapsed();
-            let trial = trial.crash();
-            let n = (size * scale) as u32;
-            let run = trial.sandbox.run();
-            println!(
-                "{name} {n}: start {:?} run {:?} reload {:?} log {} footprint {} {} frame {}",
-                t1 / n,
-                (t2 - t1) / n,
-                (t.elapsed() - t2) / n,
-                run.log_bytes() / n as usize,
-                run.footprint() / n as usize,
-                run.status(),
-                size_of::<crate::engine::state::Frame>()
-            );
-        }
     }
 }

@@ -17,8 +17,16 @@ fn a_listener_hears_each_entry_in_order_also_across_a_crash_and_after_the_end() 
         .is("success")
         .after("2s");
     assert!(!trial.sandbox.run().is_settled());
-    let trial = trial.crash().keys("Ear", "aaabcdef").has("data", "{}")
-        .sent("Ear", "params.type", "[run_started, run_started, run_started, task_started, task_ended, task_started, task_ended, run_ended]")
+    let trial = trial
+        .crash()
+        .keys("Ear", "aaabcdef")
+        .has("data", "{}")
+        .sent(
+            "Ear",
+            "params.type",
+            "[run_started, run_started, run_started, \
+              task_started, task_ended, task_started, task_ended, run_ended]",
+        )
         .history("run_started task_started task_ended task_started task_ended run_ended");
     assert!(trial.sandbox.run().is_settled());
 }
@@ -123,7 +131,44 @@ fn a_false_before_omits_skips_or_interrupts() {
 
 #[test]
 fn the_parents_interceptors_wrap_a_nested_pipelines_and_listeners_are_not_intercepted() {
-    case("interceptors: [{before: Outer, after: Outer}]\nlisteners: [{on: run_ended, name: Ear}]
-pipeline: [{task: sub, name: SubPipeline, params: {Pipeline: {interceptors: [{before: Inner, after: Inner}], pipeline: [{task: a, name: A}]}}}]")
-        .start().called("Outer Inner A Inner Outer Ear").keys("Outer", "ab");
+    case(
+        "
+        interceptors: [{before: Outer, after: Outer}]
+        listeners: [{on: run_ended, name: Ear}]
+        pipeline:
+          - task: sub
+            name: SubPipeline
+            params:
+              Pipeline: {interceptors: [{before: Inner, after: Inner}], pipeline: [{task: a, name: A}]}",
+    )
+    .start()
+    .called("Outer Inner A Inner Outer Ear")
+    .keys("Outer", "ab");
+}
+
+#[test]
+fn every_entry_about_a_failure_carries_its_error() {
+    case("pipeline: [{task: a, name: A, retry: {attempts: 2, then: block}}]")
+        .on("A", "fail x | fail y")
+        .start()
+        .after("2s")
+        .ask("resolve a fail z")
+        .noted("task_retrying", "error.code", "[x]")
+        .noted("task_blocked", "error.code", "[y]")
+        .noted("task_ended", "error.code", "[z]")
+        .noted("run_ended", "error.code", "[z]");
+}
+
+#[test]
+fn undos_and_finally_tasks_are_intercepted_and_http_is_not() {
+    case(
+        "
+        interceptors: [{before: Auth}]
+        pipeline:
+          - {task: a, name: Http, params: {Url: 'http://shop.test'}, compensate: Undo}
+          - {task: b, name: TestNode, depends: a}
+        finally: [{task: z, name: Z}]",
+    )
+    .start()
+    .called("Http Auth Undo Auth Z");
 }

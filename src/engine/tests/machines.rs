@@ -4,15 +4,18 @@ use super::case::{Case, case};
 use crate::model::Code;
 
 fn ticket() -> Case {
-    case("
+    case(
+        "
         begin: new
         end: closed, lost
         error: lost
         stateMachine:
-          new: [{event: take, condition: level > 1, end: senior}, {event: take, end: open, component: Assign}, {after: 48h, end: lost}]
+          new: [{event: take, condition: level > 1, end: senior},
+                {event: take, end: open, component: Assign}, {after: 48h, end: lost}]
           senior: [{event: '*', end: closed}]
           open: [{event: 'note,ping', component: Note}, {after: 1h, component: Remind},
-                 {action: solve, end: closed, error: '1001=new, 1002=senior', component: Solve}]")
+                 {action: solve, end: closed, error: '1001=new, 1002=senior', component: Solve}]",
+    )
 }
 
 #[test]
@@ -62,7 +65,10 @@ fn an_error_code_picks_the_state() {
 #[test]
 fn with_no_error_state_the_run_fails_and_a_retry_goes_on_from_its_state() {
     case(
-        "begin: a\nend: c\nstateMachine: {a: [{event: go, end: b}], b: [{event: go, end: c, component: A}]}",
+        "
+        begin: a
+        end: c
+        stateMachine: {a: [{event: go, end: b}], b: [{event: go, end: c, component: A}]}",
     )
     .on("A", "fail x | ok")
     .start()
@@ -120,6 +126,17 @@ fn an_event_during_a_transition_waits_its_turn_or_is_dropped() {
 
 #[test]
 fn the_run_shows_the_state_of_the_outermost_machine() {
-    case("begin: a\nend: b\nstateMachine: {a: [{event: go, end: b, children: [{begin: x, end: y, stateMachine: {x: [{event: on, end: y}]}}]}]}")
-        .start().ask("event go").is("blocked @a").ask("event on").is("success @b");
+    case(
+        "
+        begin: a
+        end: b
+        stateMachine:
+          a:
+            - {event: go, end: b, children: [{begin: x, end: y, stateMachine: {x: [{event: on, end: y}]}}]}",
+    )
+    .start()
+    .ask("event go")
+    .is("blocked @a")
+    .ask("event on")
+    .is("success @b");
 }

@@ -28,7 +28,10 @@ pipeline:
   - <<: *first
     task: b
     depends: [{task: a, properties: *shared, condition: {key: list.0, type: in, value: [1]}}]
-  - {task: c, name: RegExp, retry: {attempts: 2, delay: 1.5s}, params: {Expr: '(\w+)[é-ü]?', Content: "${ text }"}}
+  - task: c
+    name: RegExp
+    retry: {attempts: 2, delay: 1.5s}
+    params: {Expr: '(\w+)[é-ü]?', Content: "${ text }"}
   - task: d
     name: JsonPath
     config:

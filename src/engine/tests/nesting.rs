@@ -3,14 +3,25 @@
 use super::case::{Case, case};
 
 fn sub(options: &str, inner: &str) -> Case {
-    case(&format!("env: {{a: outer, b: outer}}\npipeline: [{{task: sub, name: SubPipeline, {options} params: {{Pipeline: inner, InputData: {{given: '${{ n }}'}}}}}}]"))
-        .input("{n: 1}").publish("inner", inner)
+    case(&format!(
+        "
+        env: {{a: outer, b: outer}}
+        pipeline:
+          - {{task: sub, name: SubPipeline, {options}
+             params: {{Pipeline: inner, InputData: {{given: '${{ n }}'}}}}}}"
+    ))
+    .input("{n: 1}")
+    .publish("inner", inner)
 }
 
 /// A loop whose pass calls `Work` with its input.
 fn looping(options: &str, params: &str) -> Case {
-    case(&format!("result: [Results, Errors]\npipeline: [{{task: each, name: Loop, {options} params: {{{params}, Pipeline: pass}}}}]"))
-        .publish("pass", "result: [n]\npipeline: [{task: work, name: Work, params: {input: '${ input }'}}]")
+    case(&format!(
+        "
+        result: [Results, Errors]
+        pipeline: [{{task: each, name: Loop, {options} params: {{{params}, Pipeline: pass}}}}]"
+    ))
+    .publish("pass", "result: [n]\npipeline: [{task: work, name: Work, params: {input: '${ input }'}}]")
 }
 
 #[test]
@@ -103,9 +114,19 @@ fn an_empty_loop_ends() {
 
 #[test]
 fn results_are_in_item_order_and_each_pass_has_its_own_key() {
-    looping("", "Items: [a, b, c], Concurrency: 2, ItemKey: item, InputData: {k: 0}").on("Work", "in 3s: ok {n: 1} | in 1s: ok {n: 2} | ok {n: 3}")
-        .start().waits("each[0].work=outcome each[1].work=outcome").after("3s").has("result.Results", "[{n: 1}, {n: 2}, {n: 3}]")
-        .keys("Work", "abc").sent("Work", "params.input", "[{k: 0, item: a, loop_index: 0}, {k: 0, item: b, loop_index: 1}, {k: 0, item: c, loop_index: 2}]");
+    looping("", "Items: [a, b, c], Concurrency: 2, ItemKey: item, InputData: {k: 0}")
+        .on("Work", "in 3s: ok {n: 1} | in 1s: ok {n: 2} | ok {n: 3}")
+        .start()
+        .waits("each[0].work=outcome each[1].work=outcome")
+        .after("3s")
+        .has("result.Results", "[{n: 1}, {n: 2}, {n: 3}]")
+        .keys("Work", "abc")
+        .sent(
+            "Work",
+            "params.input",
+            "[{k: 0, item: a, loop_index: 0}, {k: 0, item: b, loop_index: 1},
+              {k: 0, item: c, loop_index: 2}]",
+        );
 }
 
 #[test]
@@ -194,10 +215,31 @@ fn max_loop_bounds_items_and_passes() {
 
 #[test]
 fn nested_loops_keep_their_passes_apart() {
-    case("result: [Results]\npipeline: [{task: rows, name: Loop, params: {Items: [[1, 2], [3]], Concurrency: 2, Pipeline: {result: [Results], pipeline: [
-            {task: cells, name: Loop, params: {Items: '${ loop_item }', Concurrency: 2, Pipeline: {result: [loop_item], pipeline: [{task: a, name: A}]}}}]}}}]")
-        .on_task("rows[0].cells[0].a", "in 1s: ok").start().waits("rows[0].cells[0].a=outcome").after("1s").keys("A", "abc")
-        .has("result.Results", "[{Results: [{loop_item: 1}, {loop_item: 2}]}, {Results: [{loop_item: 3}]}]");
+    case(
+        "
+        result: [Results]
+        pipeline:
+          - task: rows
+            name: Loop
+            params:
+              Items: [[1, 2], [3]]
+              Concurrency: 2
+              Pipeline:
+                result: [Results]
+                pipeline:
+                  - task: cells
+                    name: Loop
+                    params:
+                      Items: '${ loop_item }'
+                      Concurrency: 2
+                      Pipeline: {result: [loop_item], pipeline: [{task: a, name: A}]}",
+    )
+    .on_task("rows[0].cells[0].a", "in 1s: ok")
+    .start()
+    .waits("rows[0].cells[0].a=outcome")
+    .after("1s")
+    .keys("A", "abc")
+    .has("result.Results", "[{Results: [{loop_item: 1}, {loop_item: 2}]}, {Results: [{loop_item: 3}]}]");
 }
 
 #[test]
@@ -206,4 +248,39 @@ fn rules_and_flows_nest() {
     sub("", "flow: [{node: a, type: start, next: z}, {node: z, type: end, fails: true}]")
         .start()
         .is("failure z sub @z");
+}
+
+#[test]
+fn a_nested_pipeline_keeps_to_its_own_concurrency() {
+    sub("", "concurrency: 1\npipeline: [{task: a, name: A}, {task: b, name: B}]")
+        .on("A", "silent")
+        .start()
+        .waits("sub.a=outcome sub.b=slot");
+}
+
+#[test]
+fn a_resume_with_a_path_touches_one_pass_or_all_below_a_task() {
+    looping("", "Items: [a, b, c], Concurrency: 3, IndexKey: i")
+        .on("Work", "block | block | block | ok")
+        .start()
+        .ask("resume {task: 'each[1].work'}")
+        .waits("each[0].work=resume each[2].work=resume")
+        .ask("resume {task: each}")
+        .is("success")
+        .sent("Work", "params.input.i", "[0, 1, 2, 1, 0, 2]");
+}
+
+#[test]
+fn each_pass_may_be_a_state_machine() {
+    case("pipeline: [{task: each, name: Loop, params: {Items: [1, 2], Pipeline: door}}]")
+        .publish(
+            "door",
+            "begin: shut\nend: open\nstateMachine: {shut: [{event: push, end: open, component: A}]}",
+        )
+        .start()
+        .ask("event push")
+        .is("blocked @shut")
+        .ask("event push")
+        .is("success @open")
+        .sent("A", "task", "['each[0].A', 'each[1].A']");
 }

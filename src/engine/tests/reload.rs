@@ -8,7 +8,7 @@ use crate::engine::{
 
 macro_rules! assert_fields_eq {
     ($left:expr, $right:expr, $($($field:ident).+),+) => {
-        $(assert_eq!($left.$($field).+, $right.$($field).+, "a reload differs in {}", stringify!($($field).+));)+
+        $(assert_eq!($left.$($field).+, $right.$($field).+, "reloaded {}", stringify!($($field).+));)+
     };
 }
 

@@ -5,10 +5,28 @@ use crate::model::Code;
 
 #[test]
 fn a_retry_keeps_what_passed_and_handled_failures() {
-    case("pipeline: [{task: a, name: A}, {task: s, name: S, skip_execution: true}, {task: h, name: H}, {task: rescue, name: '@not', depends: h},
-            {task: p, name: H, always_pass: true}, {task: b, name: B, depends: [a, s]}, {task: c, name: C, depends: b, params: {n: '${ n }'}}]")
-        .on("H", "fail x").on("B", "fail y | ok").start().is("failure y b").crash().ask("retry {data: {n: 1}}").is("success")
-        .called("A H H B B C").keys("B", "aa").sent("C", "params.n", "[1]").refuses("retry", Code::NotRetryable);
+    case(
+        "
+        pipeline:
+          - {task: a, name: A}
+          - {task: s, name: S, skip_execution: true}
+          - {task: h, name: H}
+          - {task: rescue, name: '@not', depends: h}
+          - {task: p, name: H, always_pass: true}
+          - {task: b, name: B, depends: [a, s]}
+          - {task: c, name: C, depends: b, params: {n: '${ n }'}}",
+    )
+    .on("H", "fail x")
+    .on("B", "fail y | ok")
+    .start()
+    .is("failure y b")
+    .crash()
+    .ask("retry {data: {n: 1}}")
+    .is("success")
+    .called("A H H B B C")
+    .keys("B", "aa")
+    .sent("C", "params.n", "[1]")
+    .refuses("retry", Code::NotRetryable);
 }
 
 #[test]
@@ -26,30 +44,84 @@ fn a_retry_restarts_the_timeout_and_is_only_for_a_run_that_has_ended() {
 
 #[test]
 fn a_retry_keeps_finished_work_at_every_depth() {
-    case("pipeline: [{task: each, name: Loop, params: {Items: [1, 2], Pipeline: {pipeline: [{task: sub, name: SubPipeline, params: {Pipeline: inner}}]}}}]")
-        .publish("inner", "pipeline: [{task: a, name: A}, {task: b, name: B, depends: a}]").on("B", "ok | silent | ok")
-        .start().ask("cancel").ask("retry").is("success").called("A B A B B").keys("B", "abb");
+    case(
+        "
+        pipeline:
+          - task: each
+            name: Loop
+            params:
+              Items: [1, 2]
+              Pipeline: {pipeline: [{task: sub, name: SubPipeline, params: {Pipeline: inner}}]}",
+    )
+    .publish("inner", "pipeline: [{task: a, name: A}, {task: b, name: B, depends: a}]")
+    .on("B", "ok | silent | ok")
+    .start()
+    .ask("cancel")
+    .ask("retry")
+    .is("success")
+    .called("A B A B B")
+    .keys("B", "abb");
 }
 
 #[test]
 fn undone_work_goes_back_with_all_behind_it_and_only_it_gets_a_new_key() {
-    case("pipeline: [{task: z, name: Z}, {task: a, name: A, depends: z, compensate: Undo}, {task: b, name: B, depends: a}, {task: c, name: C, depends: b}]")
-        .on("C", "fail x | fail x | ok").start().ask("retry").ask("retry").is("success")
-        .called("Z A B C Undo A B C Undo A B C").keys("A", "abc").keys("Undo", "ab").keys("B", "aaa").keys("C", "aaa");
+    case(
+        "
+        pipeline:
+          - {task: z, name: Z}
+          - {task: a, name: A, depends: z, compensate: Undo}
+          - {task: b, name: B, depends: a}
+          - {task: c, name: C, depends: b}",
+    )
+    .on("C", "fail x | fail x | ok")
+    .start()
+    .ask("retry")
+    .ask("retry")
+    .is("success")
+    .called("Z A B C Undo A B C Undo A B C")
+    .keys("A", "abc")
+    .keys("Undo", "ab")
+    .keys("B", "aaa")
+    .keys("C", "aaa");
 }
 
 #[test]
 fn from_redoes_a_task_and_all_behind_it() {
-    case("pipeline: [{task: z, name: Z}, {task: sub, name: SubPipeline, depends: z, params: {Pipeline: inner}}, {task: c, name: C, depends: sub}, {task: d, name: D, depends: c}]")
-        .publish("inner", "pipeline: [{task: a, name: A}, {task: b, name: B, depends: a}]").on("D", "fail x | ok").start()
-        .refuses("retry {from: nothing}", Code::InvalidRequest).ask("retry {from: sub.b}").is("success")
-        .called("Z A B C D B C D").keys("B", "ab").keys("C", "ab").keys("D", "aa");
+    case(
+        "
+        pipeline:
+          - {task: z, name: Z}
+          - {task: sub, name: SubPipeline, depends: z, params: {Pipeline: inner}}
+          - {task: c, name: C, depends: sub}
+          - {task: d, name: D, depends: c}",
+    )
+    .publish("inner", "pipeline: [{task: a, name: A}, {task: b, name: B, depends: a}]")
+    .on("D", "fail x | ok")
+    .start()
+    .refuses("retry {from: nothing}", Code::InvalidRequest)
+    .ask("retry {from: sub.b}")
+    .is("success")
+    .called("Z A B C D B C D")
+    .keys("B", "ab")
+    .keys("C", "ab")
+    .keys("D", "aa");
 }
 
 #[test]
 fn the_loser_of_a_race_stays_cancelled() {
-    case("pipeline: [{task: a, name: A}, {task: b, name: Pause}, {task: first, name: '@any', depends: [a, b], params: {CancelRest: true}}, {task: c, name: C, depends: first}]")
-        .on("C", "fail x | ok").start().ask("retry").is("success").tasks("b=cancelled");
+    case(
+        "
+        pipeline:
+          - {task: a, name: A}
+          - {task: b, name: Pause}
+          - {task: first, name: '@any', depends: [a, b], params: {CancelRest: true}}
+          - {task: c, name: C, depends: first}",
+    )
+    .on("C", "fail x | ok")
+    .start()
+    .ask("retry")
+    .is("success")
+    .tasks("b=cancelled");
 }
 
 const TYPO: &str = "pipeline: [{task: a, name: A}, {task: b, name: B, depends: a, params: {n: '${ typo }'}}]";
@@ -87,8 +159,17 @@ fn a_move_needs_the_same_tasks_edges_and_nesting() {
 
 #[test]
 fn a_move_mends_a_stuck_undo() {
-    case("pipeline: [{task: a, name: A, compensate: {name: Undo, params: {n: '${ typo }'}}}, {task: b, name: TestNode, depends: a}]")
-        .on("A", "ok {n: 2}").start().waits("a:undo=resume").ask_moved("resume", "typo", "n").sent("Undo", "params.n", "[2]");
+    case(
+        "
+        pipeline:
+          - {task: a, name: A, compensate: {name: Undo, params: {n: '${ typo }'}}}
+          - {task: b, name: TestNode, depends: a}",
+    )
+    .on("A", "ok {n: 2}")
+    .start()
+    .waits("a:undo=resume")
+    .ask_moved("resume", "typo", "n")
+    .sent("Undo", "params.n", "[2]");
 }
 
 #[test]

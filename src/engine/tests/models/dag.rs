@@ -1,19 +1,19 @@
-//! Random DAGs, with outcomes in any order, against a model that works everything out afresh each time.
+//! Random DAGs, with outcomes in any order. The model works everything out afresh after each.
 
 use std::sync::Arc;
 
 use fastrand::Rng;
 use serde_json::json;
 
-use super::{
-    case::{action, outcome},
-    seeds::{self, Dice},
-};
 use crate::{
     definition::{Program, compile},
     engine::{
         Input,
         sandbox::{Sandbox, Setup},
+        tests::{
+            case::{action, outcome},
+            seeds::{self, Dice},
+        },
     },
     model::{Limits, RunStatus, TaskStatus, TaskStatus::*, Value},
 };

@@ -93,7 +93,8 @@ impl Author {
         let mut call = json!({key: component, "params": params});
         self.sometimes(6, &mut call, "timeout", |_| "3s".into());
         self.sometimes(3, &mut call, "retry", |author| {
-            json!({"attempts": 2, "delay": author.rng.pick(&["0s", "1s"]), "then": author.rng.pick(&["fail", "fail", "block"])})
+            let (delay, then) = (author.rng.pick(&["0s", "1s"]), author.rng.pick(&["fail", "fail", "block"]));
+            json!({"attempts": 2, "delay": delay, "then": then})
         });
         call
     }
@@ -109,10 +110,16 @@ impl Author {
         params
     }
 
+    /// An undo, or the call of a `finally` task.
+    fn cleanup(&mut self, usual: &str, depth: u32) -> Value {
+        let mut call = if self.rng.one_in(5) { self.call("name", depth + 1) } else { json!({"name": usual}) };
+        call["retry"] = 2.into();
+        call
+    }
+
     fn finally(&mut self, depth: u32) -> Value {
-        let mut task =
-            if self.rng.one_in(4) { self.call("name", depth + 1) } else { json!({"name": "Work"}) };
-        (task["task"], task["retry"]) = (self.name().into(), 2.into());
+        let mut task = self.cleanup("Work", depth);
+        task["task"] = self.name().into();
         task
     }
 
@@ -120,25 +127,29 @@ impl Author {
         let mut task = self.call(key, depth);
         self.sometimes(8, &mut task, "always_pass", |_| true.into());
         self.sometimes(10, &mut task, "queue_timeout", |_| "2s".into());
-        self.sometimes(
-            2,
-            &mut task,
-            "compensate",
-            |_| json!({"name": "Undo", "retry": 2, "params": {"key": "${ undo.key }"}}),
-        );
+        self.sometimes(2, &mut task, "compensate", |author| author.cleanup("Undo", depth));
         task
     }
 
     fn graph(&mut self, depth: u32) -> Value {
         let mut names = Vec::<String>::new();
         let tasks = self.several(if depth == 0 { 6 } else { 3 }, |author| {
-            let mut sources: Vec<_> = names.iter().filter(|_| author.rng.bool()).map(|name| json!({"task": name})).collect();
+            let mut sources: Vec<_> =
+                names.iter().filter(|_| author.rng.bool()).map(|name| json!({"task": name})).collect();
             for edge in &mut sources {
-                author.sometimes(8, edge, "condition", |_| json!({"key": "result", "type": "==", "value": "OK"}));
+                author.sometimes(
+                    8,
+                    edge,
+                    "condition",
+                    |_| json!({"key": "result", "type": "==", "value": "OK"}),
+                );
             }
             let mut task = match (author.rng.u8(..6), sources.len()) {
                 (0, 1) => json!({"name": "@not"}),
-                (0 | 1, 2..) => json!({"name": "@any", "params": {"Need": author.rng.u8(1..3), "CancelRest": author.rng.bool()}}),
+                (0 | 1, 2..) => {
+                    let params = json!({"Need": author.rng.u8(1..3), "CancelRest": author.rng.bool()});
+                    json!({"name": "@any", "params": params})
+                }
                 _ => author.task("name", depth),
             };
             author.sometimes(12, &mut task, "abort_if_error", |_| true.into());
@@ -162,6 +173,7 @@ impl Author {
         }
         self.sometimes(4, &mut node, "transactional", |_| true.into());
         self.sometimes(6, &mut node, "errorEvent", |_| "broke".into());
+        self.sometimes(10, &mut node, "condition", |_| "#n == null".into());
         if depth < 2 {
             self.sometimes(3, &mut node, "children", |author| {
                 author.several(2, |author| author.node(depth + 1))

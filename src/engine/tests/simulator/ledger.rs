@@ -11,7 +11,7 @@ use crate::{
         fact::FrameId,
         state::{Frame, Link, Phase},
     },
-    model::{AttemptId, RunStatus, Task, TaskStatus},
+    model::{AttemptId, Outcome, OutcomeStatus, RunStatus, Task, TaskStatus, codes},
 };
 
 #[derive(Default)]
@@ -21,7 +21,11 @@ pub struct Ledger {
     deliveries: HashMap<AttemptId, u32>,
     work_of_key: HashMap<Uuid, String>,
     key_of_work: HashMap<String, Uuid>,
-    undone_keys: HashSet<String>,
+    /// The calls with an undo that did their work, or may have, as their components know it.
+    effects: HashMap<AttemptId, Uuid>,
+    /// The keys of the tasks whose undo has come to an end, if only by hand or at an interceptor.
+    settled_keys: HashSet<Uuid>,
+    undone_keys: HashSet<Uuid>,
     /// Whether a retry has named a task to redo.
     pub redone: bool,
     /// The last `seq` that each listener was sent.
@@ -37,7 +41,12 @@ fn work(run: &Run, id: FrameId) -> String {
 }
 
 fn is_cleanup(run: &Run, id: FrameId) -> bool {
-    run.lineage(id).any(|id| matches!(run[id].step.role, Role::Undo | Role::Finally))
+    run.lineage(id).any(|id| run[id].step.role.is_cleanup())
+}
+
+/// Whether it is an undo, and not one within the work of another undo or of a `finally` task.
+fn is_outer_undo(run: &Run, frame: &Frame) -> bool {
+    frame.step.role == Role::Undo && !is_cleanup(run, frame.parent.unwrap())
 }
 
 /// The tasks that took effect, or may have, and whose undo has not begun.
@@ -56,6 +65,13 @@ fn not_undone(run: &Run) -> impl Iterator<Item = &Frame> {
 impl Ledger {
     pub fn lost(&mut self, attempt: AttemptId) {
         self.out.remove(&attempt);
+    }
+
+    pub fn answered(&mut self, attempt: AttemptId, outcome: &Outcome) {
+        let is_unknown = outcome.error.as_ref().is_some_and(|error| error.code == codes::HTTP_ERROR);
+        if outcome.status != OutcomeStatus::Success && !is_unknown {
+            self.effects.remove(&attempt);
+        }
     }
 
     /// `stored` is the run as its log has it.
@@ -78,6 +94,9 @@ impl Ledger {
         } else {
             assert!(stored.has_lock(), "a call left without the lock");
             self.assert_heard_all(stored, true);
+        }
+        if stored[id].step.compensate.is_some() && !is_cleanup(stored, id) {
+            self.effects.insert(attempt, task.idempotency_key);
         }
         self.check_key(stored, id, task);
     }
@@ -115,10 +134,7 @@ impl Ledger {
             work,
             "two pieces of work share a key"
         );
-        assert!(
-            !self.undone_keys.contains(&key.to_string()),
-            "work that was undone came back under its old key"
-        );
+        assert!(!self.undone_keys.contains(&key), "work that was undone came back under its old key");
         let is_each_time_new =
             run.lineage(id).any(|id| matches!(run[id].step.role, Role::Hook | Role::Finally));
         let may_change = is_each_time_new || self.redone || !self.undone_keys.is_empty();
@@ -154,6 +170,11 @@ impl Ledger {
                 run.forced_by.is_some() || !not_undone(run).any(is_owed),
                 "the run ended with an undo owed"
             );
+            if run.status() != RunStatus::Success && run.forced_by.is_none() {
+                let is_settled = |key| self.settled_keys.contains(key);
+                assert!(self.effects.values().all(is_settled), "a component's work was left standing");
+            }
+            assert!(run.inbox.is_empty(), "an event was neither taken nor dropped");
         } else if !has_yielded {
             assert!(!run.summary().waiting.is_empty(), "the run cannot say what it waits for");
         }
@@ -164,15 +185,18 @@ impl Ledger {
         {
             let task = &run[undo.parent.unwrap()];
             if undo.status() == TaskStatus::Success {
-                self.undone_keys.insert(task.idempotency_key().to_string());
+                self.undone_keys.insert(task.idempotency_key());
             }
-            if index >= self.frames_seen && self.was_unwinding {
+            if undo.has_ended() && undo.status() != TaskStatus::Cancelled {
+                self.settled_keys.insert(task.idempotency_key());
+            }
+            assert!(undo.has_ended() || !task.undone, "a task was undone twice");
+            if index >= self.frames_seen && self.was_unwinding && is_outer_undo(run, undo) {
                 let ended_between =
                     |other: &Frame| (task.end_order..=undo.opened_after).contains(&other.end_order);
                 assert!(!not_undone(run).any(ended_between), "an undo went before that of a later task");
                 let overlaps = |other: &Frame| {
-                    other.step.role == Role::Undo
-                        && (!other.has_ended() || other.end_order > undo.opened_after)
+                    is_outer_undo(run, other) && (!other.has_ended() || other.end_order > undo.opened_after)
                 };
                 assert!(!run.frames[..index].iter().any(overlaps), "two undos ran at once");
             }

@@ -17,7 +17,8 @@ use super::{
 use crate::{
     definition::{Program, compile},
     engine::{
-        Action, Budget, Call, Effect, FORMAT, Input, LockState, Origin, Request, Run, decode,
+        Action, Budget, Call, Effect, FORMAT, Input, LockState, Origin, Request, RequestKey, Run, decode,
+        fact::FrameId,
         sandbox::{Rig, World},
     },
     model::{
@@ -27,7 +28,7 @@ use crate::{
 };
 
 /// More moves than any definition needs once the faults have stopped.
-const PATIENCE: usize = 20_000;
+const PATIENCE: usize = 4000;
 
 #[test]
 fn every_promise_holds_and_every_run_ends() {
@@ -58,6 +59,7 @@ pub fn simulate(mut rng: Rng) -> Simulation {
         version: 1,
         offers: Vec::new(),
         handed: Vec::new(),
+        orphans: Vec::new(),
         has_yielded: false,
     };
     simulation.check_commit();
@@ -79,6 +81,8 @@ pub struct Simulation {
     offers: Vec<Call>,
     /// Attempts that components have, wanted or not.
     handed: Vec<AttemptId>,
+    /// Attempts that a new owner takes for delivered, and that nobody has.
+    orphans: Vec<AttemptId>,
     has_yielded: bool,
 }
 
@@ -103,29 +107,41 @@ impl Simulation {
         for effect in mem::take(&mut self.rig.effects) {
             match effect {
                 Effect::Call(call) => self.offers.push(call),
-                Effect::Recover { attempt, .. } => self.handed.push(attempt),
+                Effect::Recover { attempt, .. } if !self.handed.contains(&attempt) => {
+                    self.orphans.push(attempt)
+                }
                 Effect::Continue => self.has_yielded = true,
-                Effect::Cancel(_) => {}
+                Effect::Recover { .. } | Effect::Cancel(_) => {}
             }
         }
         self.ledger.committed(&self.stored, self.has_yielded);
     }
 
-    fn step(&mut self, input: Input) {
+    /// False for a request that is refused.
+    fn step(&mut self, input: Input) -> bool {
         let moves = matches!(&input, Input::Request(request) if request.move_to.is_some());
-        if self.rig.step(input).is_ok() && moves {
+        let is_accepted = self.rig.step(input).is_ok();
+        if is_accepted && moves {
             self.version = 2;
         }
         self.check_commit();
+        is_accepted
     }
 
-    fn crash(&mut self) {
+    /// Whether the next step will do nothing but what its input leads to.
+    fn is_at_rest(&mut self) -> bool {
         let now = self.rig.world.now;
-        let is_idle = !self.has_yielded
-            && self.rig.run().calls_open == 0
-            && self.rig.next_wake().is_none_or(|at| at > now);
+        !self.has_yielded && self.rig.next_wake().is_none_or(|at| at > now)
+    }
+
+    /// Some of the calls that were ready get out just before it.
+    fn crash(&mut self) {
+        while !self.offers.is_empty() && !self.rng.one_in(4) {
+            self.hand_over();
+        }
+        let is_idle = self.is_at_rest() && self.rig.run().calls_open == 0;
         let stored = self.rig.log().len();
-        (self.offers, self.has_yielded) = (Vec::new(), false);
+        (self.offers, self.orphans, self.has_yielded) = (Vec::new(), Vec::new(), false);
         self.rig.crash();
         self.check_commit();
         assert!(!is_idle || self.rig.log().len() == stored, "a reload found work that memory had missed");
@@ -133,26 +149,40 @@ impl Simulation {
 
     /// Does one thing that a server would do next. False when there is none.
     fn serve(&mut self) -> bool {
-        let lock = self.rig.run().lock();
         if self.has_yielded && (self.offers.is_empty() || self.rng.bool()) {
             self.has_yielded = false;
             self.step(Input::Tick);
         } else if !self.offers.is_empty() {
-            let call = self.offers.swap_remove(self.rng.usize(..self.offers.len()));
-            let attempt = call.attempt;
-            match self.rig.hand_over(call) {
-                Some(task) => {
-                    self.ledger.called(&self.stored, attempt, &task);
-                    self.handed.push(attempt);
-                }
-                None => self.check_commit(),
-            }
-        } else if let LockState::Queued { turn, .. } = lock {
+            self.hand_over();
+        } else if let Some(attempt) = self.orphans.pop() {
+            self.lose(attempt);
+        } else if let LockState::Queued { turn, .. } = self.rig.run().lock() {
             self.step(Input::LockGranted { turn });
         } else {
             return false;
         }
         true
+    }
+
+    fn hand_over(&mut self) {
+        let call = self.offers.swap_remove(self.rng.usize(..self.offers.len()));
+        let attempt = call.attempt;
+        match self.rig.hand_over(call) {
+            Some(task) => {
+                self.ledger.called(&self.stored, attempt, &task);
+                self.handed.push(attempt);
+            }
+            None => self.check_commit(),
+        }
+    }
+
+    fn lose(&mut self, attempt: AttemptId) {
+        let run = self.rig.run();
+        let has_repeats_left = run.awaits(attempt) && run[FrameId(attempt.frame)].deliveries <= 5;
+        let must_repeat = has_repeats_left && self.is_at_rest();
+        self.ledger.lost(attempt);
+        self.step(Input::Lost(attempt));
+        assert!(!must_repeat || self.rig.run().awaits(attempt), "a lost call spent its attempt");
     }
 
     fn take_handed(&mut self) -> Option<AttemptId> {
@@ -162,6 +192,9 @@ impl Simulation {
     fn answer(&mut self, attempt: AttemptId, outcome: Outcome) {
         let is_stale = !self.rig.run().awaits(attempt);
         let outcome = if is_stale { Failure::new("stale", "").into() } else { outcome };
+        if !is_stale {
+            self.ledger.answered(attempt, &outcome);
+        }
         let stored = self.rig.log().len();
         self.step(Input::Outcome(attempt, Box::new(outcome)));
         let appended = String::from_utf8_lossy(&self.rig.log()[stored..]);
@@ -189,8 +222,7 @@ impl Simulation {
                 self.handed.extend(self.rng.one_in(5).then_some(attempt));
             }
             (10, Some(attempt)) => {
-                self.ledger.lost(attempt);
-                self.step(Input::Lost(attempt));
+                self.lose(attempt);
                 self.handed.extend(self.rng.bool().then_some(attempt));
             }
             (choice, attempt) => {
@@ -256,7 +288,22 @@ impl Simulation {
     fn ask(&mut self, action: Action) {
         let may_move = matches!(action, Action::Resume(_) | Action::Retry(_)) && self.version == 1;
         let move_to = (may_move && self.rng.one_in(8)).then(|| program(self.rig.world.seed, 2));
-        self.step(Input::Request(Request { action, by: "op".into(), key: None, move_to }));
+        let may_repeat = matches!(action, Action::Resume(_) | Action::Event(_)) && self.rng.one_in(4);
+        let key = may_repeat.then(|| RequestKey { key: self.rng.u64(..).to_string(), digest: String::new() });
+        let request =
+            |move_to| Request { action: action.clone(), by: "op".into(), key: key.clone(), move_to };
+        if self.send(request(move_to), false) && may_repeat {
+            assert!(self.send(request(None), true), "a repeated request was refused");
+        }
+    }
+
+    fn send(&mut self, request: Request, is_repeat: bool) -> bool {
+        let (was_at_rest, before) = (self.is_at_rest(), self.rig.run().log_bytes());
+        let is_accepted = self.step(Input::Request(request));
+        if was_at_rest && (is_repeat || !is_accepted) {
+            assert_eq!(self.rig.run().log_bytes(), before, "a refused or repeated request changed the run");
+        }
+        is_accepted
     }
 
     fn retry(&mut self) {
