@@ -112,4 +112,7 @@ def main() -> int:
     return 0
 
 
-sys.exit(main())
+try:
+    sys.exit(main())
+except KeyboardInterrupt:
+    sys.exit(128 + signal.SIGINT)

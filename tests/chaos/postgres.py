@@ -3,6 +3,7 @@
 import asyncio
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -56,7 +57,7 @@ class Postgres:
 
     async def query(self, sql: str) -> list[list[str]]:
         options = ["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--set=ON_ERROR_STOP=1"]
-        output = await self._run("psql", *options, self._url, input=sql.encode())
+        output = await self._run("psql", *options, self._url, input=sql)
         return [row.split("|") for row in output.splitlines()]
 
     async def count_unsettled(self) -> int:
@@ -89,10 +90,8 @@ class Postgres:
         await self._run("pg_ctl", *arguments, "--silent", "--wait", "--timeout=600", "--pgdata=.", **user)
 
     async def _run(self, program: str, *arguments: str, **options: Any) -> str:
-        command = [self._programs / program, *arguments]
-        done = await asyncio.to_thread(
-            lambda: subprocess.run(command, cwd=self._data, capture_output=True, check=False, **options)
-        )
+        run = partial(subprocess.run, cwd=self._data, capture_output=True, text=True, **options)
+        done = await asyncio.to_thread(run, [str(self._programs / program), *arguments])
         if done.returncode:
-            raise RuntimeError(f"{program} failed: {done.stderr.decode()}")
-        return str(done.stdout, "utf-8")
+            raise RuntimeError(f"{program} failed: {done.stderr}")
+        return str(done.stdout)
