@@ -16,6 +16,9 @@ use crate::{
     model::{Fault, Limits, Name},
 };
 
+/// They are large, and their tests are not the user's.
+const BUILD_FOLDERS: [&str; 2] = ["node_modules", "target"];
+
 /// Reads a text file of at most `limit` bytes.
 pub fn read(path: &Path, limit: usize) -> Result<String> {
     let text = File::open(path).map_err(Into::into).and_then(|file| read_text(file, limit));
@@ -106,7 +109,7 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 pub fn tests_under(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut tests = Vec::new();
     for path in entries(folder)? {
-        if path.is_dir() && !path.is_symlink() {
+        if path.is_dir() && !path.is_symlink() && !BUILD_FOLDERS.iter().any(|name| path.ends_with(name)) {
             tests.extend(tests_under(&path)?);
         } else if is_test(&path) {
             tests.push(path);

@@ -54,7 +54,7 @@ impl fmt::Display for Summary<'_> {
             write!(f, "\nstate: {}", plain(state))?;
         }
         for waiting in &run.waiting {
-            write!(f, "\nwaiting: {}", plain(&wait(waiting)))?;
+            write!(f, "\n{}", plain(&wait(waiting)))?;
         }
         if let Some(error) = &run.error {
             let place = error.task.as_ref().map(|task| format!(" in {task}")).unwrap_or_default();
@@ -88,16 +88,25 @@ fn detail(task: &TaskState) -> String {
     attempts + &plain(&json::excerpt(&text))
 }
 
+/// What the run, or one of its tasks, waits for.
 pub fn wait(waiting: &Waiting) -> String {
-    let mut text = format!("{} for {}", waiting.task.as_deref().unwrap_or("the run"), waiting.kind);
-    if !waiting.events.is_empty() {
-        text += &format!(" {}", waiting.events.join(" or "));
-    }
-    if let Some(component) = waiting.component.as_ref().filter(|_| waiting.kind == WaitKind::Worker) {
-        text += &format!(" {component}");
+    let component = waiting.component.as_deref().unwrap_or("its component");
+    let awaited = match waiting.kind {
+        WaitKind::Resume => "a resume",
+        WaitKind::Event => &format!("the event {}", waiting.events.join(" or ")),
+        WaitKind::Timer => "a timer",
+        WaitKind::Worker => &format!("a worker that serves {component}"),
+        WaitKind::Outcome => &format!("{component} to answer"),
+        WaitKind::Slot => "a slot of the run's concurrency",
+        WaitKind::Limit => "its turn",
+        WaitKind::Lock => "a lock",
+    };
+    let mut text = format!("{} waits for {awaited}", waiting.task.as_deref().unwrap_or("the run"));
+    for holder in waiting.holders.iter().flatten() {
+        text += &format!(", held by {holder}");
     }
     if let Some(until) = waiting.until {
-        text += &format!(" until {}", terminal::time(until));
+        text += &format!(", until {}", terminal::time(until));
     }
     if let Some(reason) = &waiting.reason {
         text += &format!(" ({reason})");

@@ -48,7 +48,7 @@ pub struct StartArgs {
     /// The version to run [default: the newest]
     #[arg(long, value_name = "N")]
     version: Option<u32>,
-    /// Stay queued until this time, or for such as 2h
+    /// Stay queued until this time, which may be a duration from now, such as 2h
     #[arg(long, value_name = "TIME", value_parser = values::future_time)]
     start_at: Option<Time>,
     /// The state or flow node to begin in

@@ -63,10 +63,10 @@ pub struct Filter {
     /// Runs for this tenant of a schedule
     #[arg(long)]
     tenant: Option<String>,
-    /// Created at or after this time, or in the last such as 2h
+    /// Created at or after this time, which may be a duration ago, such as 2h
     #[arg(long, value_name = "TIME", value_parser = values::past_time)]
     since: Option<Time>,
-    /// Created before this time, or longer ago than such as 2h
+    /// Created before this time, which may be a duration ago
     #[arg(long, value_name = "TIME", value_parser = values::past_time)]
     until: Option<Time>,
     /// Runs with this error code
@@ -105,10 +105,11 @@ impl From<Filter> for RunFilter {
 
 // One run, or all that match the filters. A doc comment here would become the commands' help.
 #[derive(clap::Args)]
+#[command(mut_group("filter", |filter| filter.requires("all")))]
 pub struct Selection {
-    #[arg(help = RUN_HELP, required_unless_present = "all", conflicts_with_all = ["all", "filter", "dry_run"])]
+    #[arg(help = RUN_HELP, required_unless_present_any = ["all", "filter"], conflicts_with_all = ["all", "filter", "dry_run"])]
     pub run: Option<RunPath>,
-    /// Act on every run that matches the filters, of which there must be one
+    /// Act on every run that matches the filters. At least one filter is needed
     #[arg(long, requires = "filter", conflicts_with = "wait")]
     all: bool,
     /// With --all: only say what would happen

@@ -16,7 +16,7 @@ use crate::{
         table::Table,
         terminal::{self, optional, plain},
     },
-    model::{Page, RunView, TaskDetail, TaskView},
+    model::{Page, RunView, TaskDetail, TaskView, json},
 };
 
 #[derive(clap::Args)]
@@ -57,7 +57,7 @@ impl fmt::Display for Run<'_> {
         field(f, "schedule", run.schedule.as_ref())?;
         field(f, "tenant", run.tenant.as_ref())?;
         field(f, "labels", (!run.labels.is_empty()).then(|| json!(run.labels)))?;
-        field(f, "input", Some(crate::model::json::excerpt(&json!(self.0.input).to_string())))?;
+        field(f, "input", Some(json::excerpt(&json!(self.0.input).to_string())))?;
         write!(f, "\n\n{}", Summary(self.0))
     }
 }

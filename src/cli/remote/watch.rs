@@ -1,6 +1,7 @@
 //! `weir watch`: a run's history as it happens, across broken connections and restarts.
 
 use std::{
+    io,
     process::ExitCode,
     time::{Duration, Instant},
 };
@@ -71,10 +72,12 @@ impl Watch<'_> {
         }
     }
 
+    /// Gives the error back unless connecting again may help.
     fn bear(&mut self, error: anyhow::Error) -> Result<()> {
         let may_pass = |refusal: &model::Error| matches!(refusal.code.http_status(), 429 | 500..);
         let is_late = self.away_since.is_some_and(|since| since.elapsed() > PATIENCE);
-        if is_late || !error.downcast_ref().is_none_or(may_pass) {
+        let is_ours = error.is::<io::Error>() || error.is::<serde_json::Error>();
+        if is_late || is_ours || !error.downcast_ref().is_none_or(may_pass) {
             return Err(error);
         }
         if self.away_since.is_none() {
@@ -129,7 +132,7 @@ fn describe(entry: &Entry) -> String {
         detail.from.as_ref().and_then(|from| Some(format!("{} ->", plain(from.as_ref()?)))),
         detail.to.as_deref().map(plain),
         detail.error.as_ref().map(|error| plain(&json::excerpt(&error.to_string()))),
-        detail.reason.as_deref().map(|reason| plain(&json::excerpt(reason))),
+        detail.reason.as_deref().map(|reason| format!("({})", plain(&json::excerpt(reason)))),
         detail.by.as_deref().map(|by| format!("by {}", plain(by))),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();

@@ -18,7 +18,7 @@ use crate::{
         document::{self, Field, Object, every},
     },
     engine::{Action, Origin, sandbox::Script},
-    model::{Code, Data, Limits, Map, Name, RunStatus, TaskStatus, Time, Value, duration::Span},
+    model::{Code, Data, Error, Limits, Map, Name, RunStatus, TaskStatus, Time, Value, duration::Span},
 };
 
 const FILE_KEYS: &[&str] = &["definition", "mocks", "cases"];
@@ -30,7 +30,7 @@ const EXPECT_KEYS: &[&str] =
 const ERROR_KEYS: &[&str] = &["code", "message", "task"];
 const TASK_KEYS: &[&str] = &["status", "attempts", "params", "output", "error", "reason"];
 const CALL_KEYS: &[&str] = &["task", "component", "params", "attempt"];
-const WAIT_KEYS: &[&str] = &["task", "for", "reason", "events", "until"];
+const WAIT_KEYS: &[&str] = &["task", "for", "reason", "events"];
 
 /// 2030-01-01T00:00:00Z.
 const DEFAULT_NOW_MICROS: i64 = 1_893_456_000_000_000;
@@ -40,7 +40,7 @@ pub fn load(path: &Path, limits: &Limits) -> Result<(Arc<Program>, Vec<Case>)> {
     let source = files::read(path, limits.definition_bytes)?;
     let refuse = |faults: Vec<_>| {
         report::show_errors(path, &source, &faults);
-        anyhow!("it is not a valid test file: {}", crate::model::Error::from(faults))
+        anyhow!("it is not a valid test file: {}", Error::from(faults))
     };
     let named = document::read("test file", &source, limits, |root| {
         let file = root.object(&[FILE_KEYS])?;

@@ -92,7 +92,7 @@ fn check_answer<T>(what: &str, answer: model::Result<T>, refused: Option<Code>) 
 fn unmocked(sandbox: &Sandbox) -> Option<String> {
     let task = &sandbox.calls().iter().find(|called| !called.was_scripted)?.task;
     Some(plain(&format!(
-        "the task {} calls {}, and `mocks` has neither; add, for one, `{}: {{output: {{}}}}`",
+        "the task {} calls {}, and `mocks` has neither; give it a reply, such as `{}: {{output: {{}}}}`",
         task.task, task.component, task.component
     )))
 }
