@@ -249,7 +249,7 @@ def test_the_last_write_to_a_name_wins():
         context.set("gone", 1)
         context.unset("gone")
 
-    outcome = attempt(function, vars={"v": 1}, env={"e": 2})
+    outcome = attempt(weir.component("A", vars=True)(function), vars={"v": 1}, env={"e": 2})
     assert (outcome.set, outcome.unset) == ({"kept": [1, 2]}, ["gone"])
 
 
@@ -259,3 +259,12 @@ def test_an_async_function_behind_a_plain_one_is_awaited():
 
 def test_a_component_is_still_its_function():
     assert weir.component("A")(lambda number: number + 1)(1) == 2
+
+
+def test_vars_need_their_registration_in_a_unit_test_too():
+    def read(context: weir.Context):
+        return context.vars["given"]
+
+    asking, forgetful = weir.component("A", vars=True)(read), weir.component("B")(read)
+    assert asyncio.run(asking.run(vars={"given": 1})).output == {"result": 1}
+    assert "vars=True" in asyncio.run(forgetful.run(vars={"given": 1})).error.message

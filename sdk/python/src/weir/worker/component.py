@@ -119,6 +119,7 @@ class Component(Generic[P, R]):
         return Outcome.from_message(await self._attempt(Context(task), None))
 
     async def _attempt(self, context: Context, threads: Executor | None) -> common_pb2.Outcome:
+        context._has_vars = self.registration.vars
         try:
             outcome = _write(await self._work(context, threads))
         except BaseException as error:  # noqa: BLE001

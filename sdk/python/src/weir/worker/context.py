@@ -18,6 +18,7 @@ class Context:
     def __init__(self, task: workers_pb2.Task) -> None:
         self._message = task
         self._task: Task | None = None
+        self._has_vars = False
         # From each name to its JSON, or to None for a removal.
         self._writes: dict[str, str | None] = {}
         self._logs: list[common_pb2.LogLine] = []
@@ -34,6 +35,8 @@ class Context:
     @property
     def vars(self) -> Mapping[str, Any]:
         """All that the task could look up when it started. The component must register `vars=True`."""
+        if not self._has_vars:
+            raise RuntimeError("`context.vars` is sent only to a component with @component(..., vars=True)")
         return self.task.vars
 
     @property
