@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -36,14 +37,24 @@ def server(tmp_path, monkeypatch, capfd):
     assert "panicked" not in capfd.readouterr().err
 
 
-def furnish(server):
-    """Makes pipelines, schedules, and runs that are blocked or have failed. Gives the runs."""
+@pytest.fixture
+def call(server):
+    """Makes a request, and checks its reply against the document."""
     headers = {"Authorization": f"Bearer {TOKEN}"}
     document = schemathesis.openapi.from_url(f"{server.url}/openapi.json", headers=headers)
 
-    def create(method, path, **request):
+    def call(method, path, **request):
         case = document[path][method].Case(media_type="application/json", **request)
-        reply = case.call_and_validate(headers=headers, checks=CHECKS, timeout=PATIENCE)
+        return case.call_and_validate(headers=headers, checks=CHECKS, timeout=PATIENCE)
+
+    return call
+
+
+def furnish(call):
+    """Makes pipelines, schedules, and runs that are blocked or have failed. Gives the runs."""
+
+    def create(method, path, **request):
+        reply = call(method, path, **request)
         assert reply.status_code == 201, reply.text
         return reply.json()
 
@@ -60,11 +71,11 @@ def write_dictionary(path, values):
     path.write_text("".join(f'"{value}"\n' for value in dict.fromkeys(values)))
 
 
-def test_every_reply_fits_the_document(server, tmp_path):
-    runs = list(furnish(server))
+def test_every_reply_fits_the_document(server, call, tmp_path):
+    runs = list(furnish(call))
     write_dictionary(tmp_path / "runs.dict", (run["id"] for run in runs))
     write_dictionary(tmp_path / "keys.dict", (run["key"] for run in runs))
-    config = shutil.copy(HERE / "schemathesis.toml", tmp_path)
+    config = shutil.copy(HERE / "values.toml", tmp_path)
 
     command = [Path(sys.executable).with_name("schemathesis"), "--config-file", config]
     command += ["run", f"{server.url}/openapi.json", f"--header=Authorization: Bearer {TOKEN}"]
@@ -73,3 +84,25 @@ def test_every_reply_fits_the_document(server, tmp_path):
     command += shlex.split(os.environ.get("SCHEMATHESIS_ARGS", SHORT_RUN))
     status = subprocess.call(command, cwd=tmp_path)
     assert status == 0
+
+
+def test_values_at_the_edges_are_taken_or_refused(call):
+    """A generated start or schedule is seldom valid in every field, so these have one odd field each."""
+    lists = tomllib.loads((HERE / "values.toml").read_text())["dictionaries"]
+    spans, times, crons, zones = (lists[name]["values"] for name in ("spans", "times", "crons", "zones"))
+    for name in ("order", "broken"):
+        call("POST", "/pipelines", body=(HERE / f"pipelines/{name}.yaml").read_bytes())
+
+    starts = [call("POST", "/runs", body={"pipeline": "order", "start_at": time}) for time in times]
+    schedules = [{"cron": cron, "timezone": zone} for cron in crons for zone in zones]
+    schedules += [{"every": "1h", field: span} for field in ("every", "switch_after") for span in spans]
+    schedules += [{"every": "1h", "pipeline": "broken", "error_delay": span} for span in spans]
+    puts = []
+    for number, schedule in enumerate(schedules):
+        named = {"path_parameters": {"name": f"s{number}"}}
+        puts.append(call("PUT", "/schedules/{name}", body={"pipeline": "order", **schedule}, **named))
+        call("POST", "/schedules/{name}/trigger", **named)
+        call("GET", "/schedules/{name}", **named)
+        call("DELETE", "/schedules/{name}", **named)
+    assert {reply.status_code for reply in starts} == {reply.status_code for reply in puts} == {201, 422}
+    assert call("GET", "/runs").status_code == 200
