@@ -22,6 +22,7 @@ from chaos.orders import PIPELINES
 from chaos.postgres import SABOTAGE
 
 _BREACHES_SHOWN = 5
+_LARGEST_BACKLOG = 1000
 _AFTERMATH = 0.5
 """Seconds for which a round's load outlasts its faults."""
 
@@ -40,6 +41,7 @@ def _read_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--runs", type=_positive, default=600, help="how many runs to start (%(default)s)")
     add("--faults", type=_positive, default=len(KINDS), help="how many faults to inflict (%(default)s)")
+    add("--callers", type=_positive, default=200, help="how many orders are placed at once (%(default)s)")
     add("--seed", type=int, default=Random().randrange(10**6), help="decides the faults (random)")
     binary = os.environ.get("WEIR_BIN", "target/debug/weir")
     add("--binary", type=Path, default=binary, help="the server (WEIR_BIN, else target/debug/weir)")
@@ -63,7 +65,8 @@ async def _inflict_under_load(cluster: Cluster, callers: Callers, options: argpa
             group.create_task(callers.place(orders, seconds))
             for fault in faults:
                 group.create_task(fault.inflict(cluster))
-        if callers.refusals:
+        # A slow machine takes longer, and does not pile up runs until the faults are long over.
+        if callers.refusals or not await cluster.settles_to(_LARGEST_BACKLOG):
             return
 
 
@@ -71,7 +74,7 @@ async def _run(options: argparse.Namespace, folder: Path) -> dict[str, list[str]
     """Each promise, with its breaches."""
     with Ledger(folder) as ledger:
         async with running_cluster(options.binary.absolute(), folder, options.patience) as cluster:
-            callers = Callers(cluster, ledger, Random(options.seed))
+            callers = Callers(cluster, ledger, Random(options.seed), options.callers)
             for path in PIPELINES.iterdir():
                 await callers.ask(methodcaller("publish", path.read_text()))
             if options.without:

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -22,7 +23,8 @@ WORKERS = 2
 """Fewer than the nodes, so that some node always has to borrow one."""
 LEASE = 1.5
 """Seconds. Shorter than a node waits for a commit, so that a node can lose its lease unawares."""
-_POLL = 0.1
+_START_POLL = 0.1
+_SETTLING_POLL = 0.5
 
 
 class Process:
@@ -90,7 +92,7 @@ class Node(Process):
                 with suppress(weir.WeirError):
                     await anext(self.client.runs(page_size=1), None)
                     return
-                await asyncio.sleep(_POLL)
+                await asyncio.sleep(_START_POLL)
 
 
 def _lasting_port() -> int:
@@ -108,6 +110,17 @@ class Cluster:
     workers: list[Process]
     patience: float
     """Seconds after which something that makes no progress counts as stuck."""
+
+    async def settles_to(self, most: int) -> bool:
+        """Waits until at most so many runs are unsettled. False if their number stops changing first."""
+        before, deadline = 0, 0.0
+        while (unsettled := await self.postgres.count_unsettled()) > most:
+            if unsettled != before:
+                before, deadline = unsettled, time.monotonic() + self.patience
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(_SETTLING_POLL)
+        return True
 
     def mishaps(self) -> list[str]:
         found = []

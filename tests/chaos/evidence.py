@@ -1,7 +1,6 @@
 """Gathers all that is known of each order, once the faults are over."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +13,6 @@ from chaos.ledger import Call, Reply, read_ledgers
 from chaos.load import Callers, output_marks
 
 _READERS = 32
-_POLL = 0.5
 
 
 class Ending(NamedTuple):
@@ -57,7 +55,7 @@ class Evidence(NamedTuple):
 
 
 async def gather_evidence(cluster: Cluster, callers: Callers, folder: Path) -> Evidence:
-    unsettled = await _wait_until_settled(cluster)
+    unsettled = {} if await cluster.settles_to(0) else await cluster.postgres.describe_unsettled()
     cases: dict[int, Case] = {}
     for line in read_ledgers(folder):
         case = cases.setdefault(line.order, Case(line.order))
@@ -69,18 +67,6 @@ async def gather_evidence(cluster: Cluster, callers: Callers, folder: Path) -> E
     settled = (case for case in cases.values() if case.committed and case.run not in unsettled)
     await asyncio.gather(*(_read_endings(settled, callers) for _ in range(_READERS)))
     return Evidence(list(cases.values()), unsettled, [run for run in commit_times if run not in unsettled])
-
-
-async def _wait_until_settled(cluster: Cluster) -> dict[str, str]:
-    """Gives the runs that are left when none has settled for too long."""
-    before, deadline = 0, 0.0
-    while unsettled := await cluster.postgres.count_unsettled():
-        if unsettled != before:
-            before, deadline = unsettled, time.monotonic() + cluster.patience
-        if time.monotonic() > deadline:
-            return await cluster.postgres.describe_unsettled()
-        await asyncio.sleep(_POLL)
-    return {}
 
 
 async def _read_endings(cases: Iterator[Case], callers: Callers) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from operator import methodcaller
 from random import Random
 from typing import TypeVar
 
@@ -12,21 +13,22 @@ from chaos.ledger import Ledger, Reply, new_mark
 from chaos.orders import BURST, account_of, kind_of
 
 T = TypeVar("T")
+Request = Callable[[weir.AsyncClient], Awaitable[T]]
 
-_ORDERS_AT_ONCE = 1000
+_SHARE_OF_TWINS = 0.25
 _LONGEST_PAUSE = 0.5
 _WAITS = (None, None, 0.5)
 _PASSING = {"unavailable", "overloaded"}
 
 
 class Callers:
-    def __init__(self, cluster: Cluster, ledger: Ledger, random: Random) -> None:
+    def __init__(self, cluster: Cluster, ledger: Ledger, random: Random, count: int) -> None:
         self._cluster, self._ledger, self._random = cluster, ledger, random
-        self._room = asyncio.Semaphore(_ORDERS_AT_ONCE)
+        self._room = asyncio.Semaphore(count)
         self.refusals: dict[int, str] = {}
         """The orders that got an error which no fault excuses, or no answer for too long."""
 
-    async def ask(self, request: Callable[[weir.AsyncClient], Awaitable[T]]) -> T:
+    async def ask(self, request: Request[T]) -> T:
         """Tries one node after another, for as long as the cluster's patience lasts."""
         deadline = time.monotonic() + self._cluster.patience
         while True:
@@ -51,25 +53,32 @@ class Callers:
                 group.create_task(self._place(order))
 
     async def _place(self, order: int) -> None:
-        kind, key, wait = kind_of(order), str(order), self._random.choice(_WAITS)
+        kind, wait = kind_of(order), self._random.choice(_WAITS)
         try:
             input = {"order": order, "account": account_of(order), "mark": (mark := new_mark())}
-            run = await self.ask(
-                lambda node: node.start(kind.pipeline, input, idempotency_key=key, wait=wait)
-            )
-            self._note(order, mark, run)
-            if event := kind.event:
+            start = methodcaller("start", kind.pipeline, input, idempotency_key=f"start-{order}", wait=wait)
+            run = await self._deliver(order, mark, start)
+            if kind.event:
                 await asyncio.sleep(self._random.uniform(0, _LONGEST_PAUSE))
                 data = {"mark": (mark := new_mark())}
-                reply = await self.ask(lambda node: node.send(run, event, data, idempotency_key=f"{key}!"))
-                self._note(order, mark, reply)
+                send = methodcaller("send", run, kind.event, data, idempotency_key=f"event-{order}")
+                await self._deliver(order, mark, send)
         except weir.WeirError as error:
             self.refusals[order] = str(error)
         finally:
             self._room.release()
 
-    def _note(self, order: int, mark: str, run: weir.Run) -> None:
-        self._ledger.write(Reply(time.time(), order, run.id, [mark, *output_marks(run).values()]))
+    async def _deliver(self, order: int, mark: str, request: Request[weir.Run]) -> weir.Run:
+        """Now and then twice at once, as an impatient caller would."""
+
+        async def once() -> weir.Run:
+            run = await self.ask(request)
+            self._ledger.write(Reply(time.time(), order, run.id, [mark, *output_marks(run).values()]))
+            return run
+
+        if self._random.random() < _SHARE_OF_TWINS:
+            return (await asyncio.gather(once(), once()))[0]
+        return await once()
 
 
 def output_marks(run: weir.Run) -> dict[str, str]:
