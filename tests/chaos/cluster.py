@@ -142,7 +142,7 @@ async def running_cluster(binary: Path, folder: Path, patience: float) -> AsyncI
     async with AsyncExitStack() as stack:
         for number in range(NODES):
             proxy = Proxy(cluster.postgres.port)
-            database = {"WEIR_DATABASE": cluster.postgres.url_through(await proxy.listen())}
+            database = {"WEIR_DATABASE": cluster.postgres.url_through(proxy.port)}
             stack.callback(proxy.close)
             node = Node(binary, env | timing | database, folder / f"node-{number}.log", proxy, patience)
             stack.callback(node.kill)

@@ -8,7 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from chaos.cluster import LEASE, NODES, WORKERS, Cluster, Process
-from chaos.proxy import Way
+from chaos.proxy import State
 
 _LEAD_IN = (0.5, 1.5)
 _LENGTH = (LEASE / 3, LEASE * 3)
@@ -76,8 +76,8 @@ def _lasting(state: Callable[[Cluster, Fault], AbstractContextManager[None]]) ->
     return inflict
 
 
-def _silence(held: Way, *, new_too: bool) -> Inflict:
-    return _lasting(lambda cluster, fault: cluster.nodes[fault.victim].proxy.silent(held, new_too=new_too))
+def _network(state: State) -> Inflict:
+    return _lasting(lambda cluster, fault: cluster.nodes[fault.victim].proxy.being(state))
 
 
 class Kind(NamedTuple):
@@ -92,12 +92,10 @@ KINDS = {
     "kill-worker": Kind("worker", _kill),
     "freeze-worker": Kind("worker", _lasting(_frozen)),
     "crash-postgres": Kind("postgres", _crash),
-    "cut": Kind("node", _lasting(lambda cluster, fault: cluster.nodes[fault.victim].proxy.cut())),
-    "silence": Kind("node", _silence(Way.BOTH, new_too=True)),
-    # The node can join again at once, and its old commit arrives after that.
-    "silence-old": Kind("node", _silence(Way.BOTH, new_too=False)),
-    # Commits are stored, and the node does not hear so.
-    "silence-replies": Kind("node", _silence(Way.REPLIES, new_too=True)),
+    "cut": Kind("node", _network(State.CUT)),
+    "silence": Kind("node", _network(State.SILENT)),
+    "silence-old": Kind("node", _network(State.OLD_SILENT)),
+    "silence-replies": Kind("node", _network(State.REPLIES_SILENT)),
 }
 
 

@@ -1,9 +1,24 @@
 """The network between one node and Postgres, on loopback."""
 
 import asyncio
+import signal
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from enum import Flag, auto
+from enum import Enum, Flag, auto
+
+
+class State(Enum):
+    WHOLE = auto()
+    CUT = auto()
+    """Every connection breaks, and each new one."""
+    SILENT = auto()
+    """Bytes are held back. As with TCP they arrive afterwards, even if their sender has hung up by then."""
+    OLD_SILENT = auto()
+    """New connections work, so a node can join again before its old commit arrives."""
+    REPLIES_SILENT = auto()
+    """Commits are stored, and the node does not hear so."""
 
 
 class Way(Flag):
@@ -11,6 +26,9 @@ class Way(Flag):
     REQUESTS = auto()
     REPLIES = auto()
     BOTH = REQUESTS | REPLIES
+
+
+_HELD = {State.SILENT: Way.BOTH, State.OLD_SILENT: Way.BOTH, State.REPLIES_SILENT: Way.REPLIES}
 
 
 class _Connection:
@@ -37,49 +55,26 @@ class _Connection:
         writer.close()
 
 
-class Proxy:
+class _Network:
     def __init__(self, postgres_port: int) -> None:
         self._postgres_port = postgres_port
         self._connections: dict[_Connection, asyncio.Task[None]] = {}
-        self._held_when_new = Way.NEITHER
-        self._is_cut = False
+        self._state = State.WHOLE
 
-    async def listen(self) -> int:
-        """Gives the port."""
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
-        return int(self._server.sockets[0].getsockname()[1])
-
-    def close(self) -> None:
-        self._server.close()
-        self._cut_all()
-
-    @contextmanager
-    def cut(self) -> Iterator[None]:
-        """Breaks every connection, and each new one."""
-        self._is_cut = True
-        self._cut_all()
-        yield
-        self._is_cut = False
-
-    @contextmanager
-    def silent(self, held: Way, *, new_too: bool) -> Iterator[None]:
-        """Holds bytes back. As with TCP they arrive afterwards, even if their sender has hung up by then."""
-        self._hold(held, new_too)
-        yield
-        self._hold(Way.NEITHER, new_too)
-
-    def _hold(self, held: Way, new_too: bool) -> None:
-        if new_too:
-            self._held_when_new = held
-        for connection in self._connections:
-            connection.hold(held)
-
-    def _cut_all(self) -> None:
-        for connection in self._connections:
-            connection.cut()
+    async def serve(self) -> None:
+        """Prints its port, and then takes the name of a state from each line of its input."""
+        server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
+        print(server.sockets[0].getsockname()[1], flush=True)
+        while line := await asyncio.to_thread(sys.stdin.readline):
+            self._state = State[line.strip()]
+            for connection in self._connections:
+                connection.hold(_HELD.get(self._state, Way.NEITHER))
+                if self._state is State.CUT:
+                    connection.cut()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = _Connection(self._held_when_new)
+        held = Way.NEITHER if self._state is State.OLD_SILENT else _HELD.get(self._state, Way.NEITHER)
+        connection = _Connection(held)
         connection.ends.append(writer)
         self._connections[connection] = asyncio.create_task(self._forward(connection, reader, writer))
 
@@ -89,10 +84,35 @@ class Proxy:
         with suppress(OSError):
             from_postgres, to_postgres = await asyncio.open_connection("127.0.0.1", self._postgres_port)
             connection.ends.append(to_postgres)
-            if not self._is_cut:
+            if self._state is not State.CUT:
                 await asyncio.gather(
                     connection.carry(Way.REQUESTS, from_node, to_postgres),
                     connection.carry(Way.REPLIES, from_postgres, to_node),
                 )
         connection.cut()
         del self._connections[connection]
+
+
+class Proxy:
+    """Has a process of its own, so that busy callers do not slow the database down."""
+
+    def __init__(self, postgres_port: int) -> None:
+        command = [sys.executable, "-m", "chaos.proxy", str(postgres_port)]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        assert self._process.stdout
+        self.port = int(self._process.stdout.readline())
+
+    @contextmanager
+    def being(self, state: State) -> Iterator[None]:
+        print(state.name, file=self._process.stdin, flush=True)
+        yield
+        print(State.WHOLE.name, file=self._process.stdin, flush=True)
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    asyncio.run(_Network(int(sys.argv[1])).serve())
