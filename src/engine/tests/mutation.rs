@@ -1,4 +1,6 @@
 //! Damaged definitions, expressions and logs give errors, never panics.
+//!
+//! `WEIR_SEEDS=0..100000 cargo test --lib tests::mutation` runs for longer.
 
 use std::{sync::Arc, time::Duration};
 
@@ -113,12 +115,13 @@ fn pointers(value: &Value, here: String, found: &mut Vec<String>) {
 
 /// Puts one part of a JSON document, or an odd value, in the place of another.
 fn damage_tree(text: &str, rng: &mut Rng) -> String {
-    let (mut tree, mut places) = (serde_json::from_str(text).unwrap(), Vec::new());
+    let (mut tree, mut places) = (serde_json::from_str(text).unwrap_or_default(), Vec::new());
     pointers(&tree, String::new(), &mut places);
     let odd = rng.pick(&[
         json!(null),
         json!(0),
         json!(-1),
+        json!(i64::MAX),
         json!(u64::MAX),
         json!(""),
         json!("${ n }"),
@@ -197,9 +200,11 @@ fn damaged_logs_are_refused_or_give_a_run_that_can_be_shown() {
         let simulation = simulator::simulate(rng.fork());
         let log = String::from_utf8_lossy(simulation.rig.log());
         for _ in 0..20 {
-            let Ok(run) = simulation.rig.replay(damage_log(&log, &mut rng).as_bytes()) else { continue };
-            assert_eq!(run.view().summary.id, run.id());
-            assert_eq!(run.history_after(0).count(), run.history_len());
+            let damaged = (0..rng.usize(1..4)).fold(log.to_string(), |log, _| damage_log(&log, &mut rng));
+            let Ok(run) = simulation.rig.replay(damaged.as_bytes()) else { continue };
+            assert_eq!(json!(run.view())["id"], json!(run.id()));
+            let history: Value = run.history_after(0).map(|entry| json!(entry)).collect();
+            assert_eq!(history[0]["type"], "run_started");
             run.tasks(0).for_each(|(_, task)| drop(run.task(&task.path)));
         }
     });

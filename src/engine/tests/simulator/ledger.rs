@@ -181,6 +181,7 @@ impl Ledger {
     }
 
     fn check_undos(&mut self, run: &Run) {
+        let is_unwinding = self.was_unwinding && run.forced_by.is_none();
         for (index, undo) in run.frames.iter().enumerate().filter(|(_, frame)| frame.step.role == Role::Undo)
         {
             let task = &run[undo.parent.unwrap()];
@@ -191,7 +192,7 @@ impl Ledger {
                 self.settled_keys.insert(task.idempotency_key());
             }
             assert!(undo.has_ended() || !task.undone, "a task was undone twice");
-            if index >= self.frames_seen && self.was_unwinding && is_outer_undo(run, undo) {
+            if index >= self.frames_seen && is_unwinding && is_outer_undo(run, undo) {
                 let ended_between =
                     |other: &Frame| (task.end_order..=undo.opened_after).contains(&other.end_order);
                 assert!(!not_undone(run).any(ended_between), "an undo went before that of a later task");

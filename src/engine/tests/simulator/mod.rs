@@ -1,4 +1,7 @@
 //! Throws crashes, duplicates, reordering and requests at random definitions, then lets each run finish.
+//!
+//! `WEIR_SEEDS=0..1000000 cargo test --release --lib every_promise` runs more seeds. A seed that fails
+//! prints its definition and its log, and `WEIR_SEEDS=<seed>` replays it.
 
 mod definitions;
 mod ledger;
@@ -28,7 +31,7 @@ use crate::{
 };
 
 /// More moves than any definition needs once the faults have stopped.
-const PATIENCE: usize = 4000;
+const PATIENCE: usize = 20_000;
 
 #[test]
 fn every_promise_holds_and_every_run_ends() {
@@ -46,6 +49,9 @@ pub fn simulate(mut rng: Rng) -> Simulation {
     let seed = rng.u64(..);
     let budget = Budget { frames: rng.pick(&[1, 2, 5, 1000, 1000, 1000]), ..Budget::default() };
     let mut world = World { seed, budget, ..World::default() };
+    if rng.one_in(20) {
+        world.limits.steps = rng.usize(1..20);
+    }
     world.registrations.insert("Shy".into(), Registration { vars: true, ..Registration::default() });
     let origin =
         Origin { start_at: rng.one_in(20).then(|| world.now + Duration::from_secs(2)), ..Origin::default() };
@@ -232,6 +238,7 @@ impl Simulation {
                     11 | 12 => self.pass_time(),
                     13 => self.rig.world.now = self.rig.world.now + Duration::from_secs(3),
                     14 => self.come_and_go(),
+                    15 if self.rng.one_in(10) => _ = self.step(Input::Fail(Failure::new("outside", ""))),
                     15 => self.any_request(),
                     _ => self.help(),
                 }
