@@ -72,13 +72,14 @@ impl Stepper<'_> {
         }
     }
 
-    /// The frame of a task that has been reached, or of what waits under a path that no task has now: a
-    /// hook, a listener, or the undo of work that a retry has replaced.
+    /// The frame of a task that has been reached, or of what waits under a path that no unfinished task
+    /// has: a hook, a listener, or the undo of work that a retry has replaced.
     fn find_task(&self, path: &str) -> Result<Option<FrameId>> {
         let run = &*self.run;
         let place = run.locate(path);
         let unlisted = || run.waiting.iter().copied().find(|&id| !path.is_empty() && run.path(id) == path);
-        match place.and_then(|(scope, slot)| run.latest(scope, slot)).or_else(unlisted) {
+        let listed = place.and_then(|(scope, slot)| run.latest(scope, slot));
+        match listed.filter(|&id| !run[id].has_ended()).or_else(unlisted).or(listed) {
             None if place.is_none() => Err(Code::NotFound.because(format!("the run has no task {path:?}"))),
             found => Ok(found),
         }

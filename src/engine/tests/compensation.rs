@@ -325,3 +325,20 @@ fn a_forced_cancel_ends_a_nested_pipeline_that_waits_for_its_turn_to_undo() {
     .is("cancelled")
     .noted("run_ended", "abandoned", "[['late:undo', 'sub.a:undo']]");
 }
+
+#[test]
+fn the_stuck_undo_of_work_that_was_redone_can_be_settled_by_its_path() {
+    case("pipeline: [{task: sub, name: SubPipeline, params: {Pipeline: inner, InputData: {n: 1}}}]")
+        .publish("inner", INNER)
+        .on("A", "silent")
+        .on("Undo", "ok | block")
+        .start()
+        .ask("cancel {force: true}")
+        .ask("retry {from: sub}")
+        .ask("cancel")
+        .waits("sub.a:undo=resume")
+        .ask("resume {task: 'sub.a:undo'}")
+        .ask("resolve sub.a:undo ok")
+        .is("cancelled")
+        .keys("Undo", "abb");
+}
