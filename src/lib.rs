@@ -12,6 +12,8 @@ pub mod calls;
 pub mod cli;
 pub mod client;
 #[cfg(feature = "server")]
+mod console;
+#[cfg(feature = "server")]
 pub mod definition;
 #[cfg(feature = "server")]
 pub mod engine;

@@ -10,6 +10,8 @@ mod tls;
 
 pub use server::Server;
 
+pub(crate) use self::{gate::identify, rest::read_body};
+
 use crate::{
     model::{Code, Error},
     service::Service,
@@ -17,13 +19,13 @@ use crate::{
 
 /// A limit on the size of a request, and the setting that it comes from.
 #[derive(Clone, Copy, Debug)]
-struct SizeLimit {
+pub(crate) struct SizeLimit {
     setting: &'static str,
     bytes: usize,
 }
 
 impl SizeLimit {
-    fn request(service: &Service) -> Self {
+    pub fn request(service: &Service) -> Self {
         Self { setting: "limits.request_bytes", bytes: service.settings().limits.request_bytes }
     }
 
@@ -31,7 +33,12 @@ impl SizeLimit {
         Self { setting: "limits.definition_bytes", bytes: service.settings().limits.definition_bytes }
     }
 
-    fn check(self, size: u64) -> Result<(), Error> {
+    /// For a form, in which a byte may take three.
+    pub fn percent_encoded(self) -> Self {
+        Self { setting: "three times limits.request_bytes", bytes: self.bytes.saturating_mul(3) }
+    }
+
+    pub fn check(self, size: u64) -> Result<(), Error> {
         let Self { setting, bytes } = self;
         if size <= bytes as u64 {
             return Ok(());

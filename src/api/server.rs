@@ -14,7 +14,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{connection::Connections, grpc, rest, tls};
-use crate::{client::worker::Worker, model::settings::Settings, service::Service, store};
+use crate::{client::worker::Worker, console, model::settings::Settings, service::Service, store};
 
 /// Connections that may wait to be accepted, as when every worker returns after a restart.
 const BACKLOG: u32 = 4096;
@@ -43,8 +43,8 @@ impl Server {
         let store =
             store::open(settings.database.expose_secret()).await.context("cannot open the database")?;
         let service = Service::start(settings, store).await?;
-        let connections =
-            Connections::new(service.clone(), rest::router(&service)?, grpc::router(&service)?, tls);
+        let pages_and_rest = rest::router(&service)?.merge(console::router(&service));
+        let connections = Connections::new(service.clone(), pages_and_rest, grpc::router(&service)?, tls);
         Ok(Self {
             listener,
             service,

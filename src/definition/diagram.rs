@@ -32,6 +32,8 @@ pub struct Node {
     pub task: Option<Name>,
     /// The state of a machine, or node of a flow, that this is.
     pub state: Option<Name>,
+    /// The machine or flow that `state` belongs to.
+    pub machine: Option<Slot>,
     pub component: Option<Name>,
     /// A task's own `when` and `skip_execution`, and a loop's `Until`, in words.
     pub notes: Vec<String>,
@@ -173,6 +175,7 @@ impl Pen<'_> {
             kind,
             task: Some(step.name.clone()),
             state: None,
+            machine: None,
             component: step.component.clone(),
             notes,
             undo: step.compensate.and_then(|undo| self.plan.steps[undo].component.clone()),
@@ -214,7 +217,7 @@ impl Pen<'_> {
         for &part in steps {
             match &self.plan.steps[part].body {
                 Body::Machine(machine) => {
-                    let (from, ends) = (way.from, self.machine(machine, way));
+                    let (from, ends) = (way.from, self.machine(part, machine, way));
                     way = Way::from(match ends[..] {
                         [end] => end,
                         _ if steps.len() == 1 => from,
@@ -240,7 +243,7 @@ impl Pen<'_> {
     }
 
     /// Gives the nodes of its ends.
-    fn machine(&mut self, machine: &Machine, way: Way) -> Vec<NodeIndex> {
+    fn machine(&mut self, slot: Slot, machine: &Machine, way: Way) -> Vec<NodeIndex> {
         let first = self.diagram.nodes.len();
         let mut ends = Vec::new();
         for state in &machine.states {
@@ -249,7 +252,7 @@ impl Pen<'_> {
                 _ => self.add(Node::default()),
             };
             let node = &mut self.diagram.nodes[index];
-            node.state = Some(state.name.clone());
+            (node.state, node.machine) = (Some(state.name.clone()), Some(slot));
             match &state.kind {
                 StateKind::Await(_) => node.kind = NodeKind::State,
                 StateKind::Node(flow_node) if flow_node.pause => node.kind = NodeKind::Pause,

@@ -78,6 +78,19 @@ impl Program {
         }
     }
 
+    /// The innermost plan that a task's path leads into, and the part of the path that leads there.
+    pub fn plan_holding<'a>(&self, path: &'a str) -> (&Plan, &'a str) {
+        let (mut plan, mut rest) = (&*self.plan, path);
+        while !plan.slots.contains_key(rest)
+            && let Some((segment, below)) = rest.split_once('.')
+            && let Some(&slot) = plan.slots.get(segment.split_once('[').map_or(segment, |(task, _)| task))
+            && let Some(nested) = plan.steps[slot].body.nested()
+        {
+            (plan, rest) = (self.resolve(nested), below);
+        }
+        (plan, &path[..path.len() - rest.len()])
+    }
+
     /// Whether any of its plans has `finally` tasks.
     pub fn has_finally(&self) -> bool {
         self.has_finally

@@ -12,6 +12,7 @@
 
 mod fact;
 mod names;
+mod progress;
 pub mod sandbox;
 mod state;
 mod step;
@@ -22,6 +23,7 @@ mod view;
 use std::sync::Arc;
 
 pub use fact::{FORMAT, LogError, Origin, RequestKey, Tick, decode, pins};
+pub use progress::Progress;
 pub use state::{LockState, Milestone, Run, Subject};
 pub use step::{Handed, hand_over, start, step};
 

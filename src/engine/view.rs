@@ -112,7 +112,7 @@ impl Run {
         }
     }
 
-    fn task_state(&self, scope: FrameId, slot: Slot) -> TaskState {
+    pub(super) fn task_state(&self, scope: FrameId, slot: Slot) -> TaskState {
         if let Some(id) = self.latest(scope, slot) {
             return self[id].state();
         }

@@ -182,6 +182,20 @@ pub enum WaitKind {
     Lock,
 }
 
+impl WaitKind {
+    /// Orders waits: the lower it is, the likelier that somebody has to step in.
+    pub fn patience(self) -> u8 {
+        match self {
+            Self::Worker => 0,
+            Self::Resume => 1,
+            Self::Lock | Self::Limit => 2,
+            Self::Event => 3,
+            Self::Outcome | Self::Timer => 4,
+            Self::Slot => 5,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 pub struct TaskState {

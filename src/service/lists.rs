@@ -55,7 +55,7 @@ impl Service {
 
     /// Visits the matching runs below `before`, newest first. Gives the `before` that goes on from the
     /// run at which `visit` broke off, or from where the budget ran out.
-    async fn examine(
+    pub(super) async fn examine(
         &self,
         filter: &RunFilter,
         before: Option<RunId>,

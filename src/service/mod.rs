@@ -4,8 +4,10 @@ mod access;
 mod components;
 mod limits;
 mod lists;
+pub mod overview;
 mod paging;
 mod peers;
+mod pictures;
 mod pipelines;
 mod runs;
 mod schedules;
@@ -18,6 +20,7 @@ use std::sync::Arc;
 
 pub use access::Caller;
 pub use peers::Peer;
+pub use pictures::Picture;
 use sites::Sites;
 
 pub use crate::runtime::WorkerSession;

@@ -1,9 +1,11 @@
 //! Publishing definitions and reading them back.
 
+use std::sync::Arc;
+
 use super::{Caller, Service, paging};
 use crate::{
     builtins,
-    definition::Compiled,
+    definition::{Compiled, Plan},
     expr::nearest,
     model::{Code, Fault, Page, Paging, Pipeline, Published, ReplyKind, Result, Role},
 };
@@ -18,6 +20,15 @@ impl Service {
         source: String,
         dry_run: bool,
     ) -> Result<(Published, ReplyKind)> {
+        self.publish_plan(caller, source, dry_run).await.map(|(_, published, kind)| (published, kind))
+    }
+
+    pub(super) async fn publish_plan(
+        &self,
+        caller: &Caller,
+        source: String,
+        dry_run: bool,
+    ) -> Result<(Arc<Plan>, Published, ReplyKind)> {
         caller.require(Role::Admin)?;
         let limit = self.settings().limits.definition_bytes;
         if source.len() > limit {
@@ -27,7 +38,7 @@ impl Service {
         let (compiled, version, is_new) = self.catalogue().publish(source, dry_run).await?;
         let published =
             Published { name: compiled.plan.name.clone(), version, warnings: self.warnings(&compiled) };
-        Ok((published, if is_new { ReplyKind::Created } else { ReplyKind::Done }))
+        Ok((compiled.plan, published, if is_new { ReplyKind::Created } else { ReplyKind::Done }))
     }
 
     fn warnings(&self, compiled: &Compiled) -> Vec<Fault> {

@@ -141,7 +141,7 @@ impl Service {
         show(node, id, options).await.map(Some)
     }
 
-    async fn run_id(&self, run: RunRef) -> Result<RunId> {
+    pub(super) async fn run_id(&self, run: RunRef) -> Result<RunId> {
         let (pipeline, key) = match run {
             RunRef::Id(id) => return Ok(id),
             RunRef::Key { pipeline, key } => (pipeline, key),

@@ -43,7 +43,7 @@ impl FromRequest<Service> for Source {
     }
 }
 
-async fn read(body: Body, limit: SizeLimit) -> Result<Vec<u8>> {
+pub async fn read(body: Body, limit: SizeLimit) -> Result<Vec<u8>> {
     limit.check(body.size_hint().lower())?;
     let broken = |error| Code::UnreadableRequest.because(format!("cannot read the body: {error}"));
     let collect = async {

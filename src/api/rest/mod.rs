@@ -27,6 +27,7 @@ use axum::{
 use bytes::Bytes;
 use utoipa_axum::router::OpenApiRouter;
 
+pub use self::body::read as read_body;
 use crate::{
     model::{Code, Error, Role, json::excerpt},
     service::{Caller, Service},

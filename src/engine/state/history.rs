@@ -33,6 +33,10 @@ impl From<EntryDetail> for Extra {
 }
 
 impl Mark {
+    pub fn state_entered(&self) -> Option<&Name> {
+        if let Extra::Change(change) = &self.extra { Some(&change.1) } else { None }
+    }
+
     pub fn error(&self) -> Option<&Failure> {
         match &self.extra {
             Extra::Detail(detail) => detail.error.as_ref(),

@@ -77,13 +77,21 @@ impl Run {
 
     /// The pipeline and the step that a task's path names.
     pub(in crate::engine) fn locate(&self, path: &str) -> Option<(FrameId, Slot)> {
+        let (scope, name) = self.pipeline_holding(path)?;
+        let plan = &self[scope].step.plan;
+        let slot = *plan.slots.get(name)?;
+        plan.steps[slot].role.is_task().then_some((scope, slot))
+    }
+
+    /// The innermost pipeline that a path leads into, and the rest of the path.
+    pub(in crate::engine) fn pipeline_holding<'a>(&self, path: &'a str) -> Option<(FrameId, &'a str)> {
         let (mut scope, mut rest) = (FrameId::ROOT, path);
         loop {
             let plan = &self[scope].step.plan;
-            if let Some(&slot) = plan.slots.get(rest) {
-                return plan.steps[slot].role.is_task().then_some((scope, slot));
-            }
-            let (segment, below) = rest.split_once('.')?;
+            let Some((segment, below)) = rest.split_once('.').filter(|_| !plan.slots.contains_key(rest))
+            else {
+                return Some((scope, rest));
+            };
             let (name, index) = match segment.strip_suffix(']').and_then(|segment| segment.split_once('[')) {
                 Some((name, index)) => (name, Some(index.parse::<usize>().ok()?)),
                 None => (segment, None),

@@ -1,0 +1,85 @@
+//! What a form or a query string holds. A field that is left empty is absent.
+
+use std::{fmt::Display, str::FromStr};
+
+use axum::extract::{FromRequest, Request};
+
+use super::view::page::Refusal;
+use crate::{
+    api::{self, SizeLimit},
+    model::{Code, Data, Error, Paging, Result, Time, Value, json},
+    service::Service,
+};
+
+#[derive(Debug, Default)]
+pub struct Fields(Vec<(String, String)>);
+
+impl FromRequest<Service> for Fields {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, service: &Service) -> Result<Self, Refusal> {
+        let limit = SizeLimit::request(service);
+        let fields = Self::parse(&api::read_body(request.into_body(), limit.percent_encoded()).await?);
+        limit.check(fields.0.iter().map(|(_, value)| value.len() as u64).sum())?;
+        Ok(fields)
+    }
+}
+
+impl Fields {
+    pub fn parse(encoded: &[u8]) -> Self {
+        Self(form_urlencoded::parse(encoded).into_owned().filter(|(_, value)| !value.is_empty()).collect())
+    }
+
+    pub fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(field, _)| field == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn get(&self, name: &'static str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    pub fn has(&self, name: &'static str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub fn text<T: for<'a> From<&'a str>>(&self, name: &'static str) -> Option<T> {
+        self.get(name).map(T::from)
+    }
+
+    pub fn parsed<T: FromStr<Err: Display>>(&self, name: &'static str) -> Result<Option<T>> {
+        let parse = |text: &str| {
+            text.trim().parse().map_err(|why| misfit(name, format!("{:?}: {why}", json::excerpt(text))))
+        };
+        self.get(name).map(parse).transpose()
+    }
+
+    /// RFC 3339, or what a browser's picker gives, which has no zone and is taken as UTC.
+    pub fn time(&self, name: &'static str) -> Result<Option<Time>> {
+        match self.get(name).and_then(|text| format!("{text}Z").parse().ok()) {
+            Some(picked) => Ok(Some(picked)),
+            None => self.parsed(name),
+        }
+    }
+
+    pub fn json(&self, name: &'static str) -> Result<Option<Value>> {
+        let text = self.get(name).filter(|text| !text.trim().is_empty());
+        text.map(|text| json::parse(text.as_bytes()).map_err(|why| misfit(name, Error::from(why))))
+            .transpose()
+    }
+
+    pub fn data(&self, name: &'static str) -> Result<Option<Data>> {
+        match self.json(name)? {
+            None => Ok(None),
+            Some(Value::Object(map)) => Ok(Some(map.into())),
+            Some(_) => Err(misfit(name, r#"it must be a JSON object, such as {"amount": 10}"#)),
+        }
+    }
+
+    pub fn paging(&self, limit: usize) -> Paging {
+        Paging { limit: Some(limit), cursor: self.text("cursor") }
+    }
+}
+
+pub fn misfit(name: &str, why: impl Display) -> Error {
+    Code::InvalidRequest.because(format!("{name}: {why}"))
+}

@@ -1,0 +1,72 @@
+//! The console: pages rendered on the server from [`Service`] calls.
+//!
+//! The script only improves on links and forms: it fetches the same pages and patches them in. So users'
+//! data is never parsed by a browser, which would round big integers.
+
+mod assets;
+mod fields;
+mod graph;
+mod link;
+mod overview;
+mod pipelines;
+mod run;
+mod runs;
+mod schedules;
+mod sign_in;
+mod view;
+mod visit;
+mod workers;
+
+use axum::{
+    Router,
+    http::{HeaderValue, header},
+    middleware::map_response,
+    response::{Redirect, Response},
+    routing::{any, get},
+};
+
+use self::{
+    view::page::{Refusal, Reply},
+    visit::Visit,
+};
+use crate::{model::Code, service::Service};
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// Serves `/` and all under `/console`.
+pub fn router(service: &Service) -> Router {
+    let home = || get(async || Redirect::to("/"));
+    Router::new()
+        .route("/", get(overview::show))
+        .route("/console", home())
+        .route("/console/", home())
+        .merge(assets::routes())
+        .merge(sign_in::routes())
+        .merge(runs::routes())
+        .merge(run::routes())
+        .merge(pipelines::routes())
+        .merge(schedules::routes())
+        .merge(workers::routes())
+        .route("/console/{*unknown}", any(no_such_page))
+        .method_not_allowed_fallback(no_such_page)
+        .layer(map_response(protect))
+        .with_state(service.clone())
+}
+
+async fn no_such_page(_: Visit) -> Reply {
+    Err(Refusal::from(Code::NotFound.because("the console has no such page")))
+}
+
+async fn protect(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // Under `no-referrer` a browser would hide the `Origin` of the console's own forms.
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,44 @@
+//! How a version differs from the one before it.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+use similar::{ChangeTag, TextDiff};
+
+use crate::{
+    console::{view::parts, visit::Visit},
+    model::{Pipeline, Result},
+};
+
+/// After that the difference is still right, but may not be the shortest.
+const PATIENCE: Duration = Duration::from_millis(30);
+const LINES_AROUND: usize = 3;
+const MOST_LINES: usize = 5000;
+
+pub async fn show(visit: &Visit, pipeline: &Pipeline) -> Result<Markup> {
+    if pipeline.version == 1 {
+        return Ok(html! { section.card { (parts::empty("This is the first version", "")) } });
+    }
+    let before = visit.service.pipeline(&visit.caller, &pipeline.name, Some(pipeline.version - 1)).await?;
+    let (old, new) =
+        (before.source.as_deref().unwrap_or_default(), pipeline.source.as_deref().unwrap_or_default());
+    let difference = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
+    let hunks = difference.grouped_ops(LINES_AROUND);
+    let mut lines = hunks.iter().flatten().flat_map(|op| difference.iter_changes(op));
+    Ok(html! {
+        section.card {
+            header { h2 { "From v" (before.version) " to v" (pipeline.version) } }
+            div.difference tabindex="0" {
+                @for line in lines.by_ref().take(MOST_LINES) {
+                    div.failure[line.tag() == ChangeTag::Delete].success[line.tag() == ChangeTag::Insert] {
+                        @for index in [line.old_index(), line.new_index()] {
+                            span.muted { @if let Some(index) = index { (index + 1) } }
+                        }
+                        code { (line.tag()) " " (line.value().trim_end()) }
+                    }
+                }
+            }
+            @if lines.next().is_some() { p.hint.padded { "The rest is left out." } }
+        }
+    })
+}

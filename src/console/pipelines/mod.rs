@@ -1,0 +1,164 @@
+//! Published definitions.
+
+mod changes;
+mod editor;
+mod start;
+
+use axum::{
+    Router,
+    extract::Path,
+    routing::{get, post},
+};
+use maud::{Markup, html};
+
+use super::{
+    graph::Graph,
+    link::Link,
+    runs,
+    view::{
+        icon,
+        page::{Page, Reply, Section},
+        parts::{self, LONG_TEXT, SHORT_TEXT},
+        words,
+    },
+    visit::Visit,
+};
+use crate::{
+    model::{Paging, Pipeline, Result, Role, RunFilter},
+    service::Service,
+};
+
+const PAGE: usize = 100;
+const RECENT_RUNS: usize = 20;
+const VERSIONS_AT_ONCE: u32 = 12;
+
+pub fn routes() -> Router<Service> {
+    Router::new()
+        .route("/console/pipelines", get(list))
+        .route("/console/pipelines/{name}", get(show))
+        .route("/console/pipelines/{name}/start", post(start::start))
+        .route("/console/editor", get(editor::show).post(editor::publish))
+        .route("/console/editor/check", post(editor::check))
+}
+
+async fn list(visit: Visit) -> Reply {
+    let pipelines = visit.service.pipelines(&visit.caller, visit.query.paging(PAGE)).await?;
+    let rows = html! {
+        @for pipeline in &pipelines.items {
+            tr {
+                td.strong { (parts::pipeline_link(&pipeline.name)) }
+                td { span.tag { "v" (pipeline.version) } }
+                td.fill.muted { (words::clip(pipeline.description.as_deref().unwrap_or_default(), SHORT_TEXT)) }
+                td.right.muted { (parts::relative_time(pipeline.created_at)) }
+                td.right { a href=(Link::to("runs").with("pipeline", &pipeline.name)) { "Show runs" } }
+            }
+        }
+    };
+    let content = html! {
+        header.heading {
+            h1 { "Pipelines" }
+            @if visit.caller.may(Role::Admin) {
+                div.actions { a.button.primary href=(Link::to("editor")) { (icon::PLUS) "New pipeline" } }
+            }
+        }
+        section.card {
+            @if pipelines.items.is_empty() {
+                (parts::empty("Nothing is published yet", html! { "Write a pipeline here, or send one with " code { "weir publish FILE" } "." }))
+            } @else {
+                (parts::table(&["Name", "Version", "Description", ">Published", ">Runs"], rows))
+            }
+        }
+        (parts::pager(&visit, &Link::to("pipelines"), pipelines.next))
+    };
+    Page::new(Section::Pipelines, "Pipelines").live(5).show(&visit, content)
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+enum Tab {
+    #[default]
+    Graph,
+    Source,
+    Changes,
+    Runs,
+}
+
+async fn show(visit: Visit, Path(name): Path<String>) -> Reply {
+    let Visit { service, caller, query } = &visit;
+    let newest = service.pipeline(caller, &name, None).await?;
+    let (last_version, version) = (newest.version, query.parsed("version")?);
+    let pipeline = if version.is_some() { service.pipeline(caller, &name, version).await? } else { newest };
+    let (here, tab) =
+        (Link::pipeline(&name).with_any("version", version), query.parsed("tab")?.unwrap_or_default());
+    let view = match tab {
+        Tab::Graph => graph(&visit, &pipeline, &here).await?,
+        Tab::Source => {
+            html! { section.card { (editor::text_area(pipeline.source.as_deref().unwrap_or_default(), false)) } }
+        }
+        Tab::Changes => changes::show(&visit, &pipeline).await?,
+        Tab::Runs => recent_runs(&visit, &name, version).await?,
+    };
+    let tabs =
+        [Tab::Graph, Tab::Source, Tab::Changes, Tab::Runs].map(|it| (it, here.with("tab", it), it == tab));
+    let edit = Link::to("editor").with("pipeline", &name).with_any("version", version);
+    let content = html! {
+        header.heading {
+            h1 { a href=(Link::to("pipelines")) { "Pipelines" } span.slash { "/" } (name) }
+            span.tag { "v" (pipeline.version) }
+            div.actions {
+                @if caller.may(Role::Admin) { a.button href=(edit) { (icon::PENCIL) "Edit" } }
+                @if caller.may(Role::Operator) {
+                    button.primary data-opens="start" { (icon::PLAY) "Start a run" }
+                    (start::dialog(&pipeline))
+                }
+            }
+        }
+        @if let Some(description) = &pipeline.description { p.muted { (words::clip(description, LONG_TEXT)) } }
+        dl.facts {
+            (parts::fact("Published", parts::exact_time(pipeline.created_at)))
+            (parts::fact("Versions", versions(&Link::pipeline(&name).with("tab", tab), pipeline.version, last_version)))
+        }
+        (parts::tabs("tabs", tabs))
+        (view)
+    };
+    let page = Page::new(Section::Pipelines, &name);
+    if tab == Tab::Runs { page.live(3) } else { page }.show(&visit, content)
+}
+
+/// The newest, and those around the one that is shown.
+fn versions(link: &Link, shown: u32, newest: u32) -> Markup {
+    let from = shown.saturating_add(VERSIONS_AT_ONCE / 2).min(newest - 1);
+    let versions = std::iter::once(newest).chain((1..=from).rev().take(VERSIONS_AT_ONCE as usize));
+    parts::tabs("segments", versions.map(|it| (format!("v{it}"), link.with("version", it), it == shown)))
+}
+
+async fn graph(visit: &Visit, pipeline: &Pipeline, here: &Link) -> Result<Markup> {
+    let path = visit.query.get("task").unwrap_or_default();
+    let picture =
+        visit.service.pipeline_picture(&visit.caller, &pipeline.name, pipeline.version, path).await?;
+    let graph = Graph { picture: &picture, link: Some(here), selected: path };
+    Ok(html! {
+        div.split {
+            (graph)
+            @if let Some(node) = graph.selected_node() {
+                (parts::panel(path, &here.with("task", &picture.prefix), html! {
+                    dl.facts { (parts::fact_if("Component", node.component.as_deref())) }
+                    (graph.about_selected())
+                }))
+            }
+        }
+    })
+}
+
+async fn recent_runs(visit: &Visit, name: &str, version: Option<u32>) -> Result<Markup> {
+    let filter = RunFilter { pipeline: Some(name.to_owned()), version, ..RunFilter::default() };
+    let paging = Paging { limit: Some(RECENT_RUNS), cursor: None };
+    let runs = visit.service.runs(&visit.caller, filter, paging).await?;
+    let all = Link::to("runs").with("pipeline", name).with_any("version", version);
+    Ok(html! {
+        section.card {
+            @if runs.items.is_empty() { (parts::empty("No recent runs", "")) } @else { (runs::table(&runs.items)) }
+        }
+        nav.pager { a.button href=(all) { "All runs" (icon::ARROW) } }
+    })
+}

@@ -1,0 +1,62 @@
+//! The form that starts a run.
+
+use axum::{extract::Path, response::IntoResponse};
+use maud::{Markup, html};
+
+use crate::{
+    console::{
+        fields::{Fields, misfit},
+        link::Link,
+        view::{form, page::Reply},
+        visit::Visit,
+    },
+    model::{Labels, Options, Pipeline, Result, Start},
+};
+
+pub fn dialog(pipeline: &Pipeline) -> Markup {
+    let fields = html! {
+        input type="hidden" name="version" value=(pipeline.version);
+        (form::json("Input", "input", "A JSON object. The run's workbench starts as this."))
+        div.pair {
+            (form::text("Key", "key", "Your own id, such as an order number."))
+            (form::text("Labels", "labels", "name:value, name:value"))
+        }
+        details {
+            summary { "More options" }
+            div.stack {
+                label { "Start at (UTC)" input type="datetime-local" step="1" name="start_at"; }
+                div.pair {
+                    (form::text("State", "state", "The state or node to begin in."))
+                    (form::text("Event", "event", "A first event."))
+                }
+            }
+        }
+    };
+    let title = format!("Start {} v{}", pipeline.name, pipeline.version);
+    let action = Link::pipeline(&pipeline.name).then("start");
+    form::dialog("start", &title, &action, fields, html! { button.primary { "Start" } })
+}
+
+pub async fn start(visit: Visit, Path(name): Path<String>, form: Fields) -> Reply {
+    let start = Start {
+        pipeline: Some(name.into()),
+        definition: None,
+        version: form.parsed("version")?,
+        input: form.data("input")?.unwrap_or_default(),
+        key: form.text("key"),
+        labels: labels(form.get("labels").unwrap_or_default())?,
+        start_at: form.time("start_at")?,
+        state: form.text("state"),
+        event: form.text("event"),
+    };
+    let started = visit.service.start_run(&visit.caller, start, Options::default()).await?;
+    Ok(Link::run(started.run.summary.id).into_response())
+}
+
+fn labels(text: &str) -> Result<Labels> {
+    let read = |label: &str| match label.split_once(':') {
+        Some((name, value)) => Ok((name.trim().to_owned(), value.trim().to_owned())),
+        None => Err(misfit("labels", format!("{label:?} must be name:value"))),
+    };
+    text.split(',').map(str::trim).filter(|label| !label.is_empty()).map(read).collect()
+}

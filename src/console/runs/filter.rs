@@ -1,0 +1,141 @@
+//! A [`RunFilter`] as a query string and as a form.
+
+use std::fmt::Display;
+
+use maud::{Markup, html};
+
+use crate::{
+    console::{
+        fields::Fields,
+        link::Link,
+        view::{parts, words},
+    },
+    model::{Result, RunFilter, RunStatus, Time, WaitKind},
+};
+
+const STATUSES: [RunStatus; 6] = {
+    use RunStatus::*;
+    [Queued, Running, Blocked, Success, Failure, Cancelled]
+};
+const WAITS: [WaitKind; 8] = {
+    use WaitKind::*;
+    [Resume, Event, Timer, Worker, Outcome, Slot, Limit, Lock]
+};
+
+pub fn read(query: &Fields) -> Result<RunFilter> {
+    Ok(RunFilter {
+        pipeline: query.text("pipeline"),
+        status: query.parsed("status")?,
+        key: query.text("key"),
+        label: query.all("label").map(String::from).collect(),
+        version: query.parsed("version")?,
+        schedule: query.text("schedule"),
+        tenant: query.text("tenant"),
+        since: query.time("since")?,
+        until: query.time("until")?,
+        error: query.text("error"),
+        waiting: query.parsed("waiting")?,
+        task: query.text("task"),
+        component: query.text("component"),
+    })
+}
+
+/// The fields that are given, by the names that [`read`] knows.
+pub fn pairs(filter: &RunFilter) -> Vec<(&'static str, String)> {
+    fn text(value: &Option<impl Display>) -> Option<String> {
+        value.as_ref().map(ToString::to_string)
+    }
+    let RunFilter {
+        pipeline,
+        status,
+        key,
+        label,
+        version,
+        schedule,
+        tenant,
+        since,
+        until,
+        error,
+        waiting,
+        task,
+        component,
+    } = filter;
+    let fields = [
+        ("pipeline", text(pipeline)),
+        ("status", text(status)),
+        ("key", text(key)),
+        ("version", text(version)),
+        ("schedule", text(schedule)),
+        ("tenant", text(tenant)),
+        ("since", text(since)),
+        ("until", text(until)),
+        ("error", text(error)),
+        ("waiting", text(waiting)),
+        ("task", text(task)),
+        ("component", text(component)),
+    ];
+    let given = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    given.chain(label.iter().map(|label| ("label", label.clone()))).collect()
+}
+
+pub fn apply(filter: &RunFilter, link: &Link) -> Link {
+    pairs(filter).into_iter().fold(link.clone(), |link, (name, value)| link.with(name, value))
+}
+
+pub fn form(filter: &RunFilter) -> Markup {
+    let status_tab = |status: Option<RunStatus>| {
+        let link = apply(&RunFilter { status, ..filter.clone() }, &Link::to("runs"));
+        (status.map_or("all", Into::into), link, status == filter.status)
+    };
+    let is_usual = |name| matches!(name, "status" | "pipeline" | "key" | "label" | "waiting");
+    let given = pairs(filter);
+    html! {
+        (parts::tabs("tabs", std::iter::once(None).chain(STATUSES.map(Some)).map(status_tab)))
+        form.filters action=(Link::to("runs")) role="search" data-keep {
+            @if let Some(status) = filter.status { input type="hidden" name="status" value=(status); }
+            div.fields {
+                (field("Pipeline", "pipeline", filter.pipeline.as_ref()))
+                (field("Key", "key", filter.key.as_ref()))
+                @for label in filter.label.iter().map(Some).chain([None]) {
+                    label { "Label" input name="label" value=[label] placeholder="name:value"; }
+                }
+                label {
+                    "Waiting for"
+                    select name="waiting" {
+                        option {}
+                        @for kind in WAITS {
+                            option value=(kind) selected[filter.waiting == Some(kind)] { (words::awaited(kind)) }
+                        }
+                    }
+                }
+                div.actions {
+                    button.primary { "Filter" }
+                    @if !given.is_empty() { a.button href=(Link::to("runs")) { "Clear" } }
+                }
+            }
+            details open[given.iter().any(|(name, _)| !is_usual(*name))] {
+                summary { "More filters" }
+                div.fields {
+                    (field("Error code", "error", filter.error.as_ref()))
+                    (field("Waiting at task", "task", filter.task.as_ref()))
+                    (field("Waiting for component", "component", filter.component.as_ref()))
+                    (field("Version", "version", filter.version))
+                    (field("Schedule", "schedule", filter.schedule.as_ref()))
+                    (field("Tenant", "tenant", filter.tenant.as_ref()))
+                    (time_field("Since (UTC)", "since", filter.since))
+                    (time_field("Until (UTC)", "until", filter.until))
+                }
+            }
+        }
+    }
+}
+
+fn field(label: &str, name: &str, value: Option<impl Display>) -> Markup {
+    html! { label { (label) input name=(name) value=[value.map(|value| value.to_string())]; } }
+}
+
+fn time_field(label: &str, name: &str, time: Option<Time>) -> Markup {
+    html! {
+        label { (label) input type="datetime-local" step="1" name=(name) value=[time.map(|time| words::utc(time, "%FT%T"))]; }
+    }
+}

@@ -1,0 +1,143 @@
+//! Small things that many pages show.
+
+use std::fmt::Display;
+
+use maud::{Markup, Render, html};
+
+use super::{icon, words};
+use crate::{
+    console::{link::Link, visit::Visit},
+    model::{Failure, RunId, Time},
+};
+
+/// The most letters of a message where it is the subject, and where it is one row of many.
+pub const LONG_TEXT: usize = 10_000;
+pub const SHORT_TEXT: usize = 200;
+
+/// The status of a run or a task.
+pub fn badge(status: impl Into<&'static str>) -> Markup {
+    let status = status.into();
+    html! { span.badge.(status) { (icon::of_status(status)) (status) } }
+}
+
+/// A status as its icon alone.
+pub fn mark(status: impl Into<&'static str>) -> Markup {
+    let status = status.into();
+    html! { span.mark.(status) role="img" aria-label=(status) title=(status) { (icon::of_status(status)) } }
+}
+
+pub fn relative_time(time: Time) -> Markup {
+    html! { time datetime=(time) title=(time) { (words::distance(time)) } }
+}
+
+pub fn exact_time(time: Time) -> Markup {
+    html! { time datetime=(time) title=(words::distance(time)) { (words::utc(time, "%F %T UTC")) } }
+}
+
+pub fn time_of_day(time: Time) -> Markup {
+    html! { time.mono datetime=(time) title=(time) { (words::utc(time, "%T%.3f")) } }
+}
+
+/// The end of an id, since ids that are made together begin alike.
+pub fn short_id(id: RunId) -> String {
+    format!("{:08x}", id.0.as_u128() as u32)
+}
+
+pub fn run_link(id: RunId) -> Markup {
+    html! { a.mono href=(Link::run(id)) title=(id) { (short_id(id)) } }
+}
+
+pub fn pipeline_link(name: &str) -> Markup {
+    html! { a href=(Link::pipeline(name)) { (name) } }
+}
+
+pub fn failure(failure: &Failure, most_letters: usize) -> Markup {
+    html! {
+        code.error-code { (words::clip(&failure.code, SHORT_TEXT)) } " "
+        span.message { (words::clip(&failure.message, most_letters)) }
+    }
+}
+
+/// One entry of a `dl.facts`.
+pub fn fact(name: &str, value: impl Render) -> Markup {
+    html! { div { dt { (name) } dd { (value) } } }
+}
+
+pub fn fact_if(name: &str, value: Option<impl Render>) -> Markup {
+    html! { @if let Some(value) = value { (fact(name, value)) } }
+}
+
+/// A heading that starts with `>` is that of a column of numbers.
+pub fn table(headings: &[&str], rows: Markup) -> Markup {
+    html! {
+        div.table {
+            table {
+                thead { tr {
+                    @for heading in headings {
+                        th.right[heading.starts_with('>')] scope="col" { (heading.trim_start_matches('>')) }
+                    }
+                } }
+                tbody { (rows) }
+            }
+        }
+    }
+}
+
+pub fn empty(title: &str, advice: impl Render) -> Markup {
+    html! { div.empty { strong { (title) } p { (advice) } } }
+}
+
+/// Links, of which one leads to the page that they are on.
+pub fn tabs(class: &str, tabs: impl IntoIterator<Item = (impl Display, Link, bool)>) -> Markup {
+    html! {
+        nav class=(class) {
+            @for (label, link, is_current) in tabs {
+                a href=(link) aria-current=[is_current.then_some("page")] { (label) }
+            }
+        }
+    }
+}
+
+/// `list` is the address of the first page.
+pub fn pager(visit: &Visit, list: &Link, next: Option<impl Display>) -> Markup {
+    let is_first = !visit.query.has("cursor");
+    html! {
+        @if next.is_some() || !is_first {
+            nav.pager aria-label="Pages" {
+                @if !is_first { a.button href=(list) { "First page" } }
+                @if let Some(next) = next { a.button href=(list.with("cursor", next)) { "Next page" (icon::ARROW) } }
+            }
+        }
+    }
+}
+
+/// A length in an SVG, which needs no `style` attribute and so passes the content security policy.
+pub fn percent(part: f64, whole: f64) -> String {
+    format!("{:.3}%", if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
+}
+
+/// A bar of `whole`, filled with parts that each have the colour of a status.
+pub fn meter(parts: &[(&str, usize)], whole: usize) -> Markup {
+    let starts = parts.iter().scan(0, |end, (_, size)| Some(std::mem::replace(end, *end + size)));
+    let share = |size: usize| percent(size as f64, whole as f64);
+    html! {
+        svg.meter aria-hidden="true" {
+            @for ((status, size), start) in parts.iter().zip(starts) {
+                rect class=(status) x=(share(start)) width=(share(*size)) height="100%" {}
+            }
+        }
+    }
+}
+
+/// Stands beside a graph or a timeline, and tells of what is selected there.
+pub fn panel(title: &str, close: &Link, content: Markup) -> Markup {
+    html! {
+        aside.card.panel #panel tabindex="-1" aria-label=(title) {
+            header {
+                h2.mono { (title) }
+                a.button.quiet #close href=(close) aria-label="Close the panel" data-swap { (icon::CROSS) }
+            }
+            div.stack { (content) }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! How far a run has come in one of its pipelines, for colouring that pipeline's diagram.
+
+use std::collections::HashMap;
+
+use super::{
+    fact::FrameId,
+    state::{Inner, Run},
+};
+use crate::{
+    definition::{Role, Slot},
+    model::{Name, TaskState, TaskStatus},
+};
+
+/// A flow may have a million, and goes round the same few states.
+const ENTRIES_EXAMINED: usize = 10_000;
+
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// Of undos, only those that have been reached.
+    pub tasks: HashMap<Name, TaskState>,
+    /// Each loop's passes, by index.
+    pub passes: HashMap<Name, Vec<TaskStatus>>,
+    /// By machine and name. The state that a machine is in has the machine's status, and one that it has
+    /// left is a success.
+    pub states: HashMap<(Slot, Name), TaskStatus>,
+}
+
+impl Run {
+    /// Of the pipeline that holds `path`. Empty until that has been reached.
+    pub fn progress(&self, path: &str) -> Progress {
+        let mut progress = Progress::default();
+        let Some((scope, _)) = self.pipeline_holding(path) else { return progress };
+        let mut machines = HashMap::new();
+        for (slot, step) in self[scope].step.plan.steps.iter().enumerate() {
+            let id = self.latest(scope, slot);
+            if step.role.is_task() && (step.role != Role::Undo || id.is_some()) {
+                progress.tasks.insert(step.name.clone(), self.task_state(scope, slot));
+            }
+            match id.map(|id| (id, &self[id].inner)) {
+                Some((_, Inner::Loop(passes))) => {
+                    let status =
+                        |pass: &Option<FrameId>| pass.map_or(TaskStatus::Init, |id| self[id].status());
+                    progress.passes.insert(step.name.clone(), passes.by_index.iter().map(status).collect());
+                }
+                Some((id, _)) if self.machine(id).is_some() => _ = machines.insert(id, slot),
+                _ => {}
+            }
+        }
+        for mark in self.history.iter().rev().take(ENTRIES_EXAMINED) {
+            if let Some((state, &slot)) = mark.state_entered().zip(machines.get(&mark.frame)) {
+                progress.states.insert((slot, state.clone()), TaskStatus::Success);
+            }
+        }
+        for (id, slot) in machines {
+            let current = self[id].position().state.clone();
+            progress.states.extend(current.map(|state| ((slot, state), self[id].status())));
+        }
+        progress
+    }
+}

@@ -1,0 +1,58 @@
+//! Definitions and runs as diagrams, one level of nesting at a time.
+//!
+//! A `path` picks the level: that of the task that it names, or with a trailing dot (`each[3].`) the
+//! one inside that task.
+
+use super::{Caller, Service};
+use crate::{
+    definition::{Program, diagram::Diagram},
+    engine::{Progress, Run},
+    model::{Published, Result, Role, RunRef},
+};
+
+#[derive(Debug)]
+pub struct Picture {
+    pub diagram: Diagram,
+    /// What the paths of its tasks start with.
+    pub prefix: String,
+    /// Only that of a run has it.
+    pub progress: Option<Progress>,
+}
+
+impl Picture {
+    fn of(program: &Program, path: &str, progress: Option<Progress>) -> Self {
+        let (plan, prefix) = program.plan_holding(path);
+        Self { diagram: Diagram::of_unlinked(plan), prefix: prefix.to_owned(), progress }
+    }
+}
+
+impl Service {
+    pub async fn pipeline_picture(
+        &self,
+        caller: &Caller,
+        name: &str,
+        version: u32,
+        path: &str,
+    ) -> Result<Picture> {
+        caller.require(Role::Viewer)?;
+        let (_, program) = self.current_catalogue().await?.program(name, Some(version)).await?;
+        Ok(Picture::of(&program, path, None))
+    }
+
+    pub async fn run_picture(&self, caller: &Caller, run: RunRef, path: &str) -> Result<Picture> {
+        caller.require(Role::Viewer)?;
+        let (node, id) = (self.runtime.node()?, self.run_id(run).await?);
+        let look = |run: &Run| (run.program().clone(), run.progress(run.program().plan_holding(path).1));
+        let (program, progress) = node.read(id, look).await?;
+        Ok(Picture::of(&program, path, Some(progress)))
+    }
+
+    /// Checks a definition as publishing would, and draws it.
+    pub async fn draft_picture(&self, caller: &Caller, source: String) -> Result<(Published, Picture)> {
+        let (plan, published, _) = self.publish_plan(caller, source, true).await?;
+        Ok((
+            published,
+            Picture { diagram: Diagram::of_unlinked(&plan), prefix: String::new(), progress: None },
+        ))
+    }
+}

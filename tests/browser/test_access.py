@@ -1,0 +1,176 @@
+"""Signing in, roles, and the guards around users' text."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+import weir
+from harness import PATIENCE, Server
+from shop import pipeline, submit, visit
+
+TOKEN = "an-admin's;token=of+some%length"
+ADMIN = {"Authorization": f"Bearer {TOKEN}"}
+MARKUP = '</textarea></title></script><b class="leak">&amp;\'"</b>'
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("guarded"), token=TOKEN) as server:
+        yield server
+
+
+@pytest.fixture
+def door(browse, guarded):
+    """A page on a server that has a token."""
+    with browse(guarded) as page:
+        yield page
+
+
+@pytest.fixture
+def run(guarded):
+    with weir.Client(guarded.url, token=TOKEN) as client:
+        return client.start(definition=pipeline("held", {"task": "hold", "name": "Pause"}), wait=PATIENCE)
+
+
+def sign_in(page, token):
+    page.get_by_label("Token").fill(token)
+    page.keyboard.press("Enter")
+
+
+def enter(page, token):
+    page.goto("/console/sign-in")
+    sign_in(page, token)
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+
+
+def new_token(page, role):
+    return page.request.post("/tokens", headers=ADMIN, data={"name": f"our-{role}", "role": role}).json()
+
+
+def test_signing_in_leads_on_to_the_page_that_was_asked_for(door, run):
+    assert door.goto(f"/console/runs/{run.id}").status == 401
+    sign_in(door, "wrong")
+    expect(door.get_by_role("alert")).to_contain_text("unknown")
+    sign_in(door, new_token(door, "worker")["token"])
+    expect(door.get_by_role("alert")).to_contain_text("for workers")
+    sign_in(door, TOKEN)
+    expect(door.locator("#status")).to_have_text("blocked")
+
+    [cookie] = door.context.cookies()
+    assert (cookie["httpOnly"], cookie["sameSite"], cookie["secure"]) == (True, "Strict", False)
+    assert door.request.get("/runs").status == 401, "only the console takes the cookie"
+    door.get_by_role("button", name="Sign out").click()
+    expect(door.get_by_role("heading", name="Sign in")).to_be_visible()
+    assert door.goto("/").status == 401
+
+
+def test_a_link_from_another_site_needs_no_second_sign_in(door, guarded, run):
+    enter(door, TOKEN)
+    door.goto("about:blank")
+    door.set_content(f'<a href="{guarded.url}/console/runs/{run.id}">An alert</a>')
+    door.get_by_role("link").click()
+    expect(door.locator("#status")).to_have_text("blocked")
+
+
+def test_only_the_sign_in_page_and_the_assets_are_public(door, run):
+    pages = [
+        "runs",
+        f"runs/{run.id}",
+        "pipelines",
+        "pipelines/held",
+        "editor",
+        "schedules",
+        "workers",
+        "components",
+    ]
+    for path in ["/", *(f"/console/{page}" for page in pages)]:
+        assert [door.request.get(path, headers=headers).status for headers in ({}, ADMIN)] == [401, 200], path
+    assert [door.request.get("/console/x", headers=headers).status for headers in ({}, ADMIN)] == [401, 404]
+    for form in [f"runs/{run.id}/cancel", "bulk/cancel?pipeline=held", "editor", "pipelines/held/start"]:
+        assert door.request.post(f"/console/{form}").status == 401, form
+    for path in ["/console/sign-in", "/console/assets/console.css"]:
+        reply = door.request.get(path)
+        assert reply.ok
+        assert "default-src 'none'" in reply.headers["content-security-policy"]
+
+
+def test_a_cookie_acts_only_from_the_console_itself(door, guarded, run):
+    enter(door, TOKEN)
+    cancel = f"/console/runs/{run.id}/cancel"
+    for headers in [
+        {},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "same-site"},
+    ]:
+        for form in [cancel, "/console/sign-in", "/console/sign-out"]:
+            assert door.request.post(form, headers=headers).status == 403, (form, headers)
+    assert door.request.get(f"/runs/{run.id}", headers=ADMIN).json()["status"] == "blocked"
+    assert door.request.post(cancel, headers={"Origin": guarded.url}).ok
+    assert door.request.get(f"/runs/{run.id}", headers=ADMIN).json()["status"] == "cancelled"
+
+
+def test_a_viewer_only_reads_and_is_shut_out_when_revoked(door, guarded, run):
+    token = new_token(door, "viewer")
+    enter(door, token["token"])
+    visit(door, run, task="hold")
+    expect(door.locator("#panel")).to_contain_text("waits for a resume")
+    expect(door.locator("[data-opens]")).to_have_count(0)
+    assert door.request.post(f"/console/runs/{run.id}/resume", headers={"Origin": guarded.url}).status == 403
+    door.request.delete(f"/tokens/{token['id']}", headers=ADMIN)
+    expect(door.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_history_names_the_operator(door, run):
+    enter(door, new_token(door, "operator")["token"])
+    visit(door, run, tab="history")
+    door.get_by_role("button", name="Resume").first.click()
+    submit(door, "Resume the run")
+    expect(door.get_by_role("row", name="run_resumed")).to_contain_text("by our-operator")
+
+
+def test_users_text_stays_text_on_every_page(page, client, api, name):
+    tasks = [
+        {"task": "a", "name": "Set", "params": {MARKUP: MARKUP}},
+        {"task": "b", "name": "Pause", "params": {"Reason": MARKUP, "Event": MARKUP}},
+        {"task": "c", "name": "Fail", "params": {"Code": MARKUP, "Message": MARKUP}, "when": "bad"},
+        {"task": "d", "name": "Set", "depends": [{"task": "a", "condition": f"{json.dumps(MARKUP)} == ''"}]},
+    ]
+    client.publish(pipeline(name, tasks[0]))
+    client.publish(json.dumps({"name": name, "description": MARKUP, "pipeline": tasks}))
+    assert api.put(
+        f"/schedules/{name}", data={"pipeline": name, "cron": "0 0 29 2 *", "tenants": [MARKUP]}
+    ).ok
+    assert api.put(f"/components/{name}", data={"url": "https://example.com", "description": MARKUP}).ok
+    paths = ["/", "/console/runs", "/console/pipelines", "/console/components", f"/console/schedules/{name}"]
+    paths += [f"/console/pipelines/{name}?tab={tab}" for tab in ("graph", "source", "changes", "runs")]
+    paths += [f"/console/editor?pipeline={name}"]
+    for bad in (True, False):
+        run = client.start(
+            name, {"bad": bad, MARKUP: MARKUP}, key=MARKUP, labels={"x": MARKUP}, wait=PATIENCE
+        )
+        queries = ["task=a", "task=b", "task=c", "task=d", "tab=timeline", "tab=data", "tab=history"]
+        paths += [f"/console/runs/{run.id}?{query}" for query in queries]
+    for path in paths:
+        assert page.goto(path).ok
+        assert "</textarea></title></script><b class=" in page.locator("main").text_content(), path
+        assert page.locator("b").count() == 0, path
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(browse, server):
+    with browse(server, color_scheme="dark") as page:
+        page.goto("/")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(13, 17, 23)")
+        page.get_by_role("button", name="Theme").click()
+        page.goto("/console/runs")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+
+
+def test_a_page_says_when_its_server_is_gone(browse, tmp_path):
+    with Server(tmp_path) as server, browse(server) as page:
+        page.goto("/console/workers")
+        server.kill()
+        expect(page.locator("#live")).to_have_text("Out of date")
+        server.start()
+        expect(page.locator("#live")).to_have_text("Live")
