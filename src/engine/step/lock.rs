@@ -27,8 +27,11 @@ impl Stepper<'_> {
     /// Whether a run whose ending is decided may yet call an undo or a `finally` task.
     fn has_cleanup_left(&self) -> bool {
         let run = &*self.run;
-        let is_undoing =
-            || run.frames.iter().any(|frame| frame.step.role == Role::Undo && !frame.has_ended());
+        // A task that is still closing owes its undo only once it has ended.
+        let is_undoing = || {
+            let mut unfinished = run.frames.iter().filter(|frame| !frame.has_ended());
+            unfinished.any(|frame| frame.step.role == Role::Undo || frame.step.compensate.is_some())
+        };
         run.root().has_begun()
             && run.forced_by.is_none()
             && (!run.debts.is_empty() || run.program.has_finally() || is_undoing())

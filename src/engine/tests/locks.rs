@@ -102,3 +102,16 @@ fn a_call_that_a_listener_held_back_waits_for_the_lock_too() {
     .others_hold_it(false)
     .is("success");
 }
+
+#[test]
+fn a_cancel_queues_for_the_lock_to_undo_a_task_that_nests() {
+    let nesting = "{task: sub, name: SubPipeline, compensate: Undo, params: {Pipeline: {component: Pause}}}";
+    locked("active", &format!("pipeline: [{nesting}]"))
+        .start()
+        .others_hold_it(true)
+        .ask("cancel")
+        .waits("=lock")
+        .others_hold_it(false)
+        .is("cancelled")
+        .called("Undo");
+}

@@ -145,7 +145,7 @@ impl Simulation {
         while !self.offers.is_empty() && !self.rng.one_in(4) {
             self.hand_over();
         }
-        let is_idle = self.is_at_rest() && self.rig.run().calls_open == 0;
+        let is_idle = self.is_at_rest() && self.rig.run().needs().is_some();
         let stored = self.rig.log().len();
         (self.offers, self.orphans, self.has_yielded) = (Vec::new(), Vec::new(), false);
         self.rig.crash();
@@ -211,9 +211,14 @@ impl Simulation {
     }
 
     fn pass_time(&mut self) {
-        let now = self.rig.world.now;
-        self.rig.world.now = self.rig.next_wake().map_or(now, |at| at.max(now));
+        let (now, wake, before) = (self.rig.world.now, self.rig.next_wake(), self.rig.run().log_bytes());
+        let is_tick_needless = wake.is_none() && !self.has_yielded;
+        self.rig.world.now = wake.map_or(now, |at| at.max(now));
         self.step(Input::Tick);
+        assert!(
+            !is_tick_needless || self.rig.run().log_bytes() == before,
+            "the run needed a tick that it had not asked for"
+        );
     }
 
     fn make_trouble(&mut self) {
