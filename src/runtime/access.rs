@@ -35,6 +35,10 @@ pub enum Command {
 }
 
 impl Command {
+    fn is_retry(&self) -> bool {
+        matches!(self, Self::Request { action: Action::Retry(_), .. })
+    }
+
     /// Gives a request an idempotency key, since one that is forwarded may have to be sent again.
     fn make_repeatable(&mut self) {
         if let Self::Request { key, .. } = self {
@@ -128,7 +132,7 @@ impl Node {
         let answer = {
             let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;
             self.runs.insert(id, cell.clone());
-            turn.begin(out, Conditions { revision, idempotency_key, swap });
+            turn.begin(out, Conditions { revision: Some(revision), idempotency_key, swap });
             Answer::prepare(&mut turn, wait.map(|wait| Instant::now() + wait))
         };
         drop(cell);
@@ -214,10 +218,14 @@ impl Node {
                 Found::Here(cell) => {
                     let Some(pipeline) = self.pipeline_of(&cell).await? else { continue };
                     let input = self.input_for(command, &pipeline).await?;
+                    let swap = if command.is_retry() { self.rejoin_series(id).await? } else { None };
                     let refusal = match Turn::take(self, &cell) {
                         None => continue,
                         Some(mut turn) => match self.step(&mut turn, input) {
-                            Ok(()) => return Ok(Applied::Here(then(&mut turn))),
+                            Ok(()) => {
+                                turn.depend_on(swap);
+                                return Ok(Applied::Here(then(&mut turn)));
+                            }
                             Err(refusal) => (refusal, turn.receipt()),
                         },
                     };
@@ -273,9 +281,10 @@ impl Node {
         })
     }
 
-    /// The only write of an existing run that can be refused is a retry's, when its key has been taken since.
+    /// The only write of an existing run that can be refused is a retry's, when its key has been taken
+    /// or its series has moved on.
     async fn explain_refusal(self: &Arc<Self>, id: RunId, command: &Command) -> Result<()> {
-        if let Command::Request { action: Action::Retry(_), .. } = command {
+        if command.is_retry() {
             let (pipeline, key) =
                 self.read(id, |run| (run.origin().pins.pipeline.clone(), run.origin().key.clone())).await?;
             self.require_free_key(&pipeline, key.as_deref()).await?;

@@ -74,9 +74,10 @@ struct Stored {
     lock: LockState,
 }
 
-/// What must hold for a new run to be stored.
+/// What must hold for a turn's facts to be stored.
+#[derive(Default)]
 pub struct Conditions {
-    pub revision: Revision,
+    pub revision: Option<Revision>,
     pub idempotency_key: Option<Vec<u8>>,
     pub swap: Option<Swap>,
 }
@@ -146,8 +147,7 @@ pub struct Turn<'a> {
     out: Output,
     after: Vec<After>,
     urgency: Urgency,
-    /// Only for a start.
-    conditions: Option<Conditions>,
+    conditions: Conditions,
     parking: Option<Residence>,
 }
 
@@ -172,7 +172,7 @@ impl<'a> Turn<'a> {
             out,
             after: Vec::new(),
             urgency: Urgency::Nothing,
-            conditions: None,
+            conditions: Conditions::default(),
             parking: None,
         })
     }
@@ -183,7 +183,12 @@ impl<'a> Turn<'a> {
 
     /// Takes over what starting the run gave.
     pub fn begin(&mut self, out: Output, conditions: Conditions) {
-        (self.out, self.urgency, self.conditions) = (out, Urgency::Facts, Some(conditions));
+        (self.out, self.urgency, self.conditions) = (out, Urgency::Facts, conditions);
+    }
+
+    /// Has this turn's facts stored only if a swap succeeds.
+    pub fn depend_on(&mut self, swap: Option<Swap>) {
+        self.conditions.swap = swap;
     }
 
     pub fn step(&mut self, input: Input) -> Result<()> {
@@ -339,10 +344,7 @@ impl<'a> Turn<'a> {
             .as_ref()
             .zip(key_use)
             .map(|(key, used)| (super::Keys::business(&origin.pins.pipeline, key), used));
-        let (revision, idempotency, swap) = match self.conditions.take() {
-            Some(Conditions { revision, idempotency_key, swap }) => (Some(revision), idempotency_key, swap),
-            None => (None, None, None),
-        };
+        let Conditions { revision, idempotency_key: idempotency, swap } = mem::take(&mut self.conditions);
 
         let lock = lock_name(run).filter(|_| mem::replace(&mut stored.lock, run.lock()) != run.lock());
         let ticket = lock.map(|lock| match run.lock() {

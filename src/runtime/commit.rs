@@ -273,6 +273,7 @@ fn absorb(write: &mut Write, later: Write) {
     write.facts.extend(later.facts);
     write.row = later.row.or(write.row.take());
     write.ticket = later.ticket.or(write.ticket.take());
+    write.swap = later.swap.or(write.swap.take());
     write.keys.business = match (write.keys.business.take(), later.keys.business) {
         (Some((key, KeyUse::Take)), Some((_, KeyUse::Release))) => Some((key, KeyUse::Pass)),
         (Some((_, KeyUse::Release)), Some((_, KeyUse::Take))) => None,

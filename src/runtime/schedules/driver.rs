@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use tracing::Instrument;
 
 use super::{
-    Member, Scheduled, family,
+    Member, RETRY, Scheduled, erased_as_none, family,
     series::{Series, Terms},
     series_key,
 };
@@ -19,7 +19,6 @@ use crate::{
     store::{Erase, Scan},
 };
 
-const RETRY: Duration = Duration::from_millis(250);
 /// The wall clock may jump, so no sleep is longer.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 /// How long a series may be without a node when it moves, with no `cron` time counted as missed.
@@ -91,6 +90,8 @@ impl Driver {
         series.catch_up(&terms, self.watched_from, now);
         if let Some(due) = series.due(&terms).filter(|&due| due <= now) {
             self.start(revision, &scheduled, &terms, series, due).await?;
+            // A series whose next tick is always due would never get to the end of this function.
+            self.prune(scheduled.entry.keep(), Duration::ZERO).await?;
             return Ok(Duration::ZERO);
         }
         if series != self.record.value && !self.store(series).await? {
@@ -211,6 +212,8 @@ impl Driver {
     }
 
     async fn reload(&mut self) -> Result<()> {
+        // An end that was seen before may be that of a run that has been retried since.
+        (self.ends, self.watched) = Default::default();
         self.record = self.node.record(&family(&self.schedule), &String::from(self.member.clone())).await?;
         Ok(())
     }
@@ -241,8 +244,4 @@ impl Driver {
             }
         }
     }
-}
-
-fn erased_as_none<T>(read: Result<T>) -> Result<Option<T>> {
-    read.map(Some).or_else(|error| if error.code == Code::NotFound { Ok(None) } else { Err(error) })
 }

@@ -19,8 +19,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Node, records::Versioned};
 use crate::{
-    model::{Name, Result, Schedule, ScheduleSpec, SeriesView, Time},
-    store::LeaseId,
+    engine::Run,
+    model::{Code, Error, Name, Result, RunId, Schedule, ScheduleSpec, SeriesView, Time},
+    store::{LeaseId, Swap},
 };
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -72,6 +73,10 @@ fn family(schedule: &str) -> String {
 /// What the rows of a series' runs have in place of a business key, so that an index finds them.
 pub fn series_key(schedule: &str, member: &Member) -> String {
     format!("\0{schedule}\0{}", String::from(member.clone()))
+}
+
+fn erased_as_none<T>(read: Result<T>) -> Result<Option<T>> {
+    read.map(Some).or_else(|error| if error.code == Code::NotFound { Ok(None) } else { Err(error) })
 }
 
 type Drivers = HashMap<(Name, Member), AbortOnDropHandle<Option<()>>>;
@@ -138,6 +143,30 @@ impl Node {
             .into_iter()
             .map(|(member, record)| (member.into(), record))
             .collect())
+    }
+
+    /// The change to its series that a retry of a runner's run must be stored with, so that the retry and
+    /// the next tick cannot both win. `None` for any other run.
+    pub(super) async fn rejoin_series(self: &Arc<Self>, id: RunId) -> Result<Option<Swap>> {
+        let place = |run: &Run| {
+            let (tick, input) = (run.origin().tick.as_ref()?, &run.origin().input);
+            let member = tick.tenant.clone().map_or(Member::Only, Member::Tenant);
+            let scheduled_at = input.get("scheduled_at")?.as_str()?.parse().ok()?;
+            Some((tick.schedule.clone().filter(|_| tick.exclusive)?, String::from(member), scheduled_at))
+        };
+        let Some((schedule, member, scheduled_at)) = self.read(id, place).await? else { return Ok(None) };
+        let record = self.record::<Series>(&family(&schedule), &member).await?;
+        for other in record.value.open.iter().map(|open| open.id).filter(|&other| other != id) {
+            if erased_as_none(self.read(other, |run| run.status().has_ended()).await)? == Some(false) {
+                let detail = format!(
+                    "the runs of {schedule} never overlap, and {other} is unfinished; pause the schedule to retry"
+                );
+                return Err(Error { run: Some(other), ..Code::NotRetryable.because(detail) });
+            }
+        }
+        let mut series = record.value.clone();
+        series.reopen(id, scheduled_at, Time::now());
+        Ok(Some(record.swap_for(&family(&schedule), &member, &series)))
     }
 
     /// A schedule with each of its series.

@@ -160,13 +160,7 @@ impl Series {
         self.take_due();
         self.tick += 1;
         self.error = None;
-        self.open.push(LastRun {
-            id,
-            status: RunStatus::Running,
-            scheduled_at,
-            started_at: now,
-            finished_at: None,
-        });
+        self.open_run(id, scheduled_at, now);
         if self.shifted_at + terms.switch_after <= now {
             self.shift(now);
         }
@@ -177,6 +171,23 @@ impl Series {
             ("last_success", json!(self.last_success)),
         ];
         input.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    /// Takes back one of its runs, which is being retried by hand.
+    pub fn reopen(&mut self, id: RunId, scheduled_at: Time, now: Time) {
+        if !self.open.iter().any(|open| open.id == id) {
+            self.open_run(id, scheduled_at, now);
+        }
+    }
+
+    fn open_run(&mut self, id: RunId, scheduled_at: Time, started_at: Time) {
+        self.open.push(LastRun {
+            id,
+            status: RunStatus::Running,
+            scheduled_at,
+            started_at,
+            finished_at: None,
+        });
     }
 
     /// The tick that was due could not start. It keeps its number for the next.
@@ -272,6 +283,60 @@ mod tests {
             fire(&mut Series::default(), &each_minute(Overlap::Skip, CatchUp::All), year, year, true).len(),
             100
         );
+    }
+
+    /// The local times at which a series that is looked at each minute fires, over `hours` from `from`.
+    fn fired_locally(cron: &str, zone: &str, from: &str, hours: i64) -> Vec<String> {
+        let first = from.parse::<Time>().unwrap().since(at(0)).as_secs() as i64;
+        let calendar = Box::new(Calendar::new(cron, Some(zone)).unwrap());
+        let rhythm = Rhythm::Cron { calendar, overlap: Overlap::Queue, catch_up: CatchUp::All };
+        let terms = Terms { joined_at: at(first), ..terms(rhythm) };
+        let zone = jiff::tz::TimeZone::get(zone).unwrap();
+        let local = |time: Time| {
+            let offset = i64::from(zone.to_offset(time.into()).seconds());
+            Time::from_micros(time.as_micros() + offset * 1_000_000).to_string()[8..16].to_owned()
+        };
+        let (mut watched, last) = (Series::default(), first + hours * 3600);
+        let fired: Vec<_> =
+            (first..=last).step_by(60).flat_map(|now| fire(&mut watched, &terms, first, now, true)).collect();
+        let caught_up = fire(&mut Series::default(), &terms, last, last, true);
+        assert_eq!(caught_up, fired, "an outage over the change gives the same times");
+        fired.into_iter().map(local).collect()
+    }
+
+    #[test]
+    fn a_daily_time_fires_once_a_day_through_both_changes_of_the_clock() {
+        for (cron, zone, from, expected) in [
+            ("30 2 * * *", "Europe/Berlin", "2027-03-26T12:00:00Z", ["27T02:30", "28T03:00", "29T02:30"]),
+            ("30 2 * * *", "Europe/Berlin", "2027-10-29T12:00:00Z", ["30T02:30", "31T02:30", "01T02:30"]),
+            (
+                "15 2 * * *",
+                "Australia/Lord_Howe",
+                "2027-10-01T00:00:00Z",
+                ["02T02:15", "03T02:30", "04T02:15"],
+            ),
+            (
+                "45 1 * * *",
+                "Australia/Lord_Howe",
+                "2027-04-02T00:00:00Z",
+                ["03T01:45", "04T01:45", "05T01:45"],
+            ),
+        ] {
+            assert_eq!(fired_locally(cron, zone, from, 72), expected, "{zone} from {from}");
+        }
+    }
+
+    #[test]
+    fn an_interval_keeps_its_pace_through_both_changes_of_the_clock() {
+        for (zone, from, expected) in [
+            ("Europe/Berlin", "2027-03-28T00:00:00Z", ["01:30", "03:00", "03:30", "04:00"]),
+            ("Europe/Berlin", "2027-10-31T00:00:00Z", ["02:30", "02:00", "02:30", "03:00"]),
+            ("Australia/Lord_Howe", "2027-10-02T14:30:00Z", ["01:30", "02:30", "03:00", "03:30"]),
+            ("Australia/Lord_Howe", "2027-04-03T14:00:00Z", ["01:30", "01:30", "02:00", "02:30"]),
+        ] {
+            let fired = fired_locally("*/30 * * * *", zone, from, 2);
+            assert!(fired.iter().map(|time| &time[3..]).eq(expected), "{zone} from {from}: {fired:?}");
+        }
     }
 
     #[test]
