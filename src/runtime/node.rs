@@ -179,8 +179,12 @@ impl Node {
         self.stopping.cancel();
         self.return_offers(self.workers.disconnect_all());
         let patience = Instant::now() + self.shared.settings.drain.0;
-        while !self.runs.is_empty() && !self.is_closed() && Instant::now() < patience + Duration::from_secs(5)
-        {
+        let may_go_on = || !self.is_closed() && Instant::now() < patience + Duration::from_secs(5);
+        // Calls that wait under a shared limit are given back first, or they would count as delivered.
+        while self.limiters.wake_all() && may_go_on() {
+            tokio::time::sleep(POLL).await;
+        }
+        while !self.runs.is_empty() && may_go_on() {
             let calling = if Instant::now() < patience { self.http_calls.runs() } else { Default::default() };
             for cell in self.cells().iter().filter(|cell| !calling.contains(&cell.id)) {
                 if let Some(turn) = Turn::take(self, cell) {

@@ -21,8 +21,10 @@ use crate::{
 
 /// How often a node that waits looks at the record, in case nobody has told it of its turn.
 const POLL: Duration = Duration::from_millis(250);
-/// After this long without a change, the node whose turn it is and the holders of dead nodes are doubted.
+/// After this long without a change, the node whose turn it is is passed over.
 const STUCK: Duration = Duration::from_secs(1);
+/// How often a node that waits looks for places that nobody will give up, and how many it examines.
+const SWEEP: (Duration, usize) = (Duration::from_secs(1), 32);
 
 #[derive(Default)]
 pub struct Limiters(Mutex<HashMap<Name, Inbox>>);
@@ -41,6 +43,11 @@ impl Limiters {
             inbox.wake.notify_one();
         }
     }
+
+    /// Has every loop take a turn, and says whether there is any.
+    pub fn wake_all(&self) -> bool {
+        self.0.lock().values().inspect(|inbox| inbox.wake.notify_one()).count() > 0
+    }
 }
 
 struct Limiter {
@@ -50,6 +57,7 @@ struct Limiter {
     released: Vec<AttemptId>,
     record: Versioned<Ledger>,
     unchanged_since: Instant,
+    next_sweep: Instant,
 }
 
 fn family(limit: &str) -> String {
@@ -69,9 +77,9 @@ impl Node {
         let mut inboxes = self.limiters.0.lock();
         let inbox = inboxes.entry(limit).or_insert_with_key(|name| {
             let (inbox, node, name) = (Inbox::default(), self.clone(), name.clone());
-            let (waiting, released, record) = Default::default();
+            let ((waiting, released, record), now) = (Default::default(), Instant::now());
             self.spawn(
-                Limiter { node, name, waiting, released, record, unchanged_since: Instant::now() }
+                Limiter { node, name, waiting, released, record, unchanged_since: now, next_sweep: now }
                     .run(inbox.wake.clone()),
             );
             inbox
@@ -81,8 +89,27 @@ impl Node {
     }
 
     /// How many attempts are in flight under a limit's `concurrency`.
-    pub async fn in_flight(&self, limit: &str) -> Result<usize> {
-        Ok(self.record::<Ledger>(&family(limit), "").await?.value.holders.len())
+    pub async fn in_flight(self: &Arc<Self>, limit: &str) -> Result<usize> {
+        let ledger = self.record::<Ledger>(&family(limit), "").await?.value;
+        Ok(ledger.holders.len() - self.ended_unseen(&ledger, false).await.len())
+    }
+
+    /// Some of the holders that have ended with nobody to give up their places, because their node has gone.
+    /// A live node forgets a place too when it has to reload the run, so one of those can be examined as well.
+    async fn ended_unseen(self: &Arc<Self>, ledger: &Ledger, doubts_the_living: bool) -> Vec<AttemptId> {
+        let peers = self.peers.leases.borrow().clone().unwrap_or_default();
+        let is_alive = |lease| lease == self.lease || peers.contains(&lease);
+        let (living, bereft): (Vec<_>, Vec<_>) =
+            ledger.holders.iter().copied().partition(|&(_, lease)| is_alive(LeaseId(lease)));
+        let mut suspects = fastrand::choose_multiple(bereft, SWEEP.1);
+        suspects.extend(fastrand::choice(living).filter(|_| doubts_the_living));
+        let mut ended = Vec::new();
+        for (attempt, _) in suspects {
+            if !self.is_awaited(attempt).await {
+                ended.push(attempt);
+            }
+        }
+        ended
     }
 }
 
@@ -118,10 +145,9 @@ impl Limiter {
         }
         // One that was deleted holds nothing back.
         let spec = node.shared.catalogue.limit(&self.name).unwrap_or_default();
-        let (me, now, mut ledger) = (node.lease.0, Time::now(), self.record.value.clone());
-        if self.unchanged_since.elapsed() > STUCK {
-            self.unstick(&spec, &mut ledger).await;
-        }
+        let mut ledger = self.record.value.clone();
+        self.unstick(&spec, &mut ledger).await;
+        let (me, now) = (node.lease.0, Time::now());
         ledger.holders.retain(|(attempt, _)| !self.released.contains(attempt));
 
         let mut admitted = 0;
@@ -184,18 +210,13 @@ impl Limiter {
 
     /// Passes over a node that does not take its turn, and frees the places of attempts that ended unseen.
     async fn unstick(&mut self, spec: &LimitSpec, ledger: &mut Ledger) {
-        self.unchanged_since = Instant::now();
-        if ledger.has_room(spec) && ledger.pause(spec, Time::now()).is_zero() {
+        let is_stuck = self.unchanged_since.elapsed() > STUCK;
+        if is_stuck && ledger.has_room(spec) && ledger.pause(spec, Time::now()).is_zero() {
             ledger.queue.pop_front_if(|first| *first != self.node.lease.0);
         }
-        let alive = self.node.peers.leases.borrow().clone().unwrap_or_default();
-        for &(attempt, lease) in &ledger.holders {
-            if lease != self.node.lease.0
-                && !alive.contains(&LeaseId(lease))
-                && !self.node.is_awaited(attempt).await
-            {
-                self.released.push(attempt);
-            }
+        if self.next_sweep <= Instant::now() && !self.waiting.is_empty() {
+            self.released.extend(self.node.ended_unseen(ledger, is_stuck).await);
+            self.next_sweep = Instant::now() + SWEEP.0;
         }
     }
 }
