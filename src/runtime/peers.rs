@@ -107,8 +107,10 @@ impl Node {
         let mut leases: Vec<_> =
             alive.into_iter().map(|(lease, url)| (self.peer(lease, url), lease).1).collect();
         leases.sort_by_key(|lease| lease.0);
-        for (_, peer) in self.peers.known.lock().extract_if(|lease, _| !leases.contains(lease)) {
+        let gone: Vec<_> = self.peers.known.lock().extract_if(|lease, _| !leases.contains(lease)).collect();
+        for (lease, peer) in gone {
             peer.gone.cancel();
+            self.dismiss_lender(lease);
         }
         self.peers.leases.send_if_modified(|known| known.replace(leases.clone()) != Some(leases));
     }

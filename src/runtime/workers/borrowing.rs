@@ -12,6 +12,7 @@ use super::{
 use crate::{
     model::{AttemptId, Name},
     runtime::Node,
+    store::LeaseId,
 };
 
 /// A lender's connection. Dropping it is the disconnection.
@@ -28,15 +29,31 @@ impl Node {
         let mut roster = self.workers.roster.lock();
         let id = roster.next_id();
         if !roster.closed {
-            roster.lenders.insert(id, Lender { link, workers: Vec::new(), lent: Default::default() });
+            roster
+                .lenders
+                .insert(id, Lender { lease: None, link, workers: Vec::new(), lent: Default::default() });
         }
         (LenderLink { node: self.clone(), id, link: weak_link }, receiver)
+    }
+
+    /// Gives up on the workers of a node that has lost its lease. If it froze, its stream is still open.
+    pub(in crate::runtime) fn dismiss_lender(self: &Arc<Self>, lease: LeaseId) {
+        let roster = self.workers.roster.lock();
+        let its_own = roster.lenders.iter().filter(|(_, lender)| lender.lease == Some(lease));
+        let ids: Vec<_> = its_own.map(|(id, _)| *id).collect();
+        drop(roster);
+        ids.into_iter().for_each(|id| self.disconnect(id));
     }
 }
 
 impl LenderLink {
     pub async fn hear(&self, message: ToOwner) {
         match message {
+            ToOwner::Lease(lease) => {
+                if let Some(lender) = self.node.workers.roster.lock().lenders.get_mut(&self.id) {
+                    lender.lease = Some(LeaseId(lease));
+                }
+            }
             ToOwner::Workers(workers) => self.list(workers),
             ToOwner::Take { attempt, component, worker } => {
                 if self.node.until_closed(self.node.leased()).await.is_some() {

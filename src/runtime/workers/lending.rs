@@ -14,6 +14,7 @@ use tokio::{
     sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
     time::{MissedTickBehavior, interval, sleep},
 };
+use uuid::Uuid;
 
 use super::{
     Acknowledgement, Listing,
@@ -31,6 +32,8 @@ const MESSAGES_AT_ONCE: usize = 1024;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToOwner {
+    /// The lender's lease. It comes first.
+    Lease(Uuid),
     /// All of the lender's workers.
     Workers(Vec<Listing>),
     /// A slot of this worker is reserved for an offer.
@@ -74,6 +77,7 @@ impl Node {
         let mut has_complained = false;
         while !self.is_draining() {
             let (wire, sent) = mpsc::unbounded_channel();
+            wire.send(ToOwner::Lease(self.lease.0)).ok();
             match peer.lend(sent).await {
                 Ok(received) => {
                     has_complained = false;

@@ -14,6 +14,7 @@ use super::{ToLender, ToOwner, orphans::Orphan};
 use crate::{
     model::{AttemptId, Hello, Name, Order, Registration, Time, Worker},
     runtime::dispatch::Offer,
+    store::LeaseId,
 };
 
 /// Numbers the connections of workers and of lenders.
@@ -50,6 +51,7 @@ pub struct Session {
 }
 
 pub struct Lender {
+    pub lease: Option<LeaseId>,
     pub link: UnboundedSender<ToLender>,
     pub workers: Vec<Listing>,
     pub lent: HashSet<AttemptId>,
