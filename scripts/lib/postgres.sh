@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Finds the programs of Postgres 14 or later, or gets them.
+# Finds the programs of Postgres 14 or later and of PgBouncer, or gets them.
 
 downloads=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)/target/postgres
 
@@ -14,10 +14,39 @@ provide_postgres() {
     ((EUID != 0)) || downloads=$1/programs
     find_postgres && return
     for way in install_with_apt unpack_with_apt install_with_micromamba; do
-        "$way" >&2 && find_postgres && return
+        "$way" postgresql >&2 && find_postgres && return
     done
     echo "Could not get Postgres. Install version 14 or later, and set PG_BIN to the folder with initdb." >&2
     return 1
+}
+
+# Sets PGBOUNCER.
+provide_pgbouncer() {
+    find_pgbouncer && return
+    for way in install_with_apt unpack_with_apt; do
+        "$way" pgbouncer >&2 && find_pgbouncer && return
+    done
+    echo "Could not get PgBouncer. Install it, and set PGBOUNCER to the program." >&2
+    return 1
+}
+
+find_pgbouncer() {
+    local program
+    use_unpacked_libraries
+    for program in "${PGBOUNCER:-}" pgbouncer /usr/sbin/pgbouncer "$downloads/apt/usr/sbin/pgbouncer"; do
+        if "$program" --version >/dev/null 2>&1; then
+            PGBOUNCER=$program
+            return
+        fi
+    done
+    return 1
+}
+
+use_unpacked_libraries() {
+    local folder
+    for folder in "$downloads"/apt/usr/lib/*-linux-*; do
+        [[ ! -d $folder ]] || export LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    done
 }
 
 is_postgres() {
@@ -28,9 +57,7 @@ is_postgres() {
 
 find_postgres() {
     local folder on_path
-    for folder in "$downloads"/apt/usr/lib/*-linux-*; do
-        [[ ! -d $folder ]] || export LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-    done
+    use_unpacked_libraries
     on_path=$(dirname "$(command -v initdb || echo /usr/bin/initdb)")
     for folder in "$on_path" /usr/lib/postgresql/*/bin /usr/pgsql-*/bin /usr/local/pgsql/bin \
         {/opt/homebrew,/usr/local}/opt/postgresql*/bin /Applications/Postgres.app/Contents/Versions/latest/bin \
@@ -47,20 +74,20 @@ install_with_apt() {
     local as_root=(env)
     ((EUID == 0)) || as_root=(sudo --non-interactive)
     command -v apt-get >/dev/null && "${as_root[@]}" true 2>/dev/null || return
-    echo "Installing Postgres with apt."
+    echo "Installing $1 with apt."
     "${as_root[@]}" apt-get update -qq &&
-        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends postgresql
+        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "$1"
 }
 
 # Needs no rights: apt keeps its lists in our folder, and the packages are only unpacked.
 unpack_with_apt() {
     command -v apt-get >/dev/null || return
-    echo "Unpacking Postgres into $downloads."
+    echo "Unpacking $1 into $downloads."
     local state=$downloads/apt-state package
     local apt=(apt-get -qq -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state" -o Debug::NoLocking=true)
     mkdir -p "$state"/{lists,archives}/partial &&
         "${apt[@]}" update &&
-        "${apt[@]}" install -y --download-only --no-install-recommends postgresql || return
+        "${apt[@]}" install -y --download-only --no-install-recommends "$1" || return
     for package in "$state"/archives/*.deb; do
         dpkg --extract "$package" "$downloads/apt" || return
     done

@@ -2,7 +2,10 @@
 
 mod access;
 mod cli;
+mod cluster;
+mod limits;
 mod operating;
+mod schedules;
 mod server;
 mod store;
 mod support;

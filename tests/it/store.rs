@@ -5,6 +5,7 @@ mod keys;
 mod locks;
 mod plans;
 mod postgres;
+mod records;
 mod runs;
 mod scan;
 mod sqlite;

@@ -1,6 +1,9 @@
 //! A fresh, empty database for each test.
 
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, postgres::PgConnectOptions, raw_sql};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection, PgConnection, SqliteConnection, postgres::PgConnectOptions,
+    query_scalar, raw_sql,
+};
 use tempfile::TempDir;
 use uuid::Uuid;
 
@@ -36,6 +39,20 @@ impl Database {
 
     pub fn is_postgres(&self) -> bool {
         matches!(self.place, Place::Postgres { .. })
+    }
+
+    /// Whether a run is unsettled and in no server's memory, which the API does not show.
+    pub async fn is_parked(&self, run: &str) -> bool {
+        const PARKED: &str = "SELECT count(*) FROM weir_runs WHERE id = $1 AND owner IS NULL";
+        let run: Uuid = run.parse().unwrap();
+        let count: sqlx::Result<i64> = if self.is_postgres() {
+            let mut connection = PgConnection::connect(&self.url).await.unwrap();
+            query_scalar(PARKED).bind(run).fetch_one(&mut connection).await
+        } else {
+            let mut connection = SqliteConnection::connect(&self.url).await.unwrap();
+            query_scalar(PARKED).bind(run).fetch_one(&mut connection).await
+        };
+        count.unwrap() == 1
     }
 }
 

@@ -35,11 +35,6 @@ impl Process {
         self.child = self.command.spawn().unwrap();
     }
 
-    /// Takes effect at the next [`Self::respawn`].
-    pub fn set_variable(&mut self, name: &str, value: &str) {
-        self.command.env(name, value);
-    }
-
     /// Its stdout and stderr so far, over all its lives.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into_owned()

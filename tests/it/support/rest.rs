@@ -2,6 +2,7 @@
 
 use reqwest::{RequestBuilder, header::HeaderMap};
 use serde_json::{Value, json};
+use weir::model::Time;
 
 use super::{PATIENCE, until_some};
 
@@ -15,6 +16,7 @@ pub struct Rest {
 impl Rest {
     pub fn new(url: String) -> Self {
         // It fails only when another test has done it.
+        #[allow(deprecated, reason = "it is the provider that the server uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder()
             .no_proxy()
@@ -61,11 +63,11 @@ impl Rest {
     /// The items of every page of a list.
     pub async fn list(&self, path: &str) -> Vec<Value> {
         let joint = if path.contains('?') { '&' } else { '?' };
-        let (mut items, mut page) = (Vec::new(), self.get(path).await.ok());
+        let (mut items, mut page) = (Vec::new(), self.get_when_served(path).await);
         loop {
             items.append(page["items"].as_array_mut().unwrap());
             let Some(cursor) = page["next"].as_str() else { return items };
-            page = self.get(&format!("{path}{joint}cursor={cursor}")).await.ok();
+            page = self.get_when_served(&format!("{path}{joint}cursor={cursor}")).await;
         }
     }
 
@@ -78,17 +80,41 @@ impl Rest {
         self.post("/runs", json!({"pipeline": pipeline, "input": input})).await.id()
     }
 
-    pub async fn run(&self, id: &str) -> Value {
-        self.get(&format!("/runs/{id}")).await.ok()
-    }
-
-    /// Polls a run, through any spell of unavailability, until it is as `holds` wants it.
-    pub async fn until_run(&self, id: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        until_some(&format!("run {id}: {what}"), async || {
-            let reply = self.get(&format!("/runs/{id}")).await;
-            (reply.status != 503).then(|| reply.ok()).filter(&holds)
+    /// Starts a run exactly once, trying these servers in turn for as long as they are down.
+    pub async fn insist(servers: &[Self], idempotency_key: &str, start: &Value) -> String {
+        let mut servers = servers.iter().cycle().skip(fastrand::usize(..servers.len()));
+        until_some("a start to be accepted", async || {
+            let request = servers.next()?.request("POST", "/runs").header("Idempotency-Key", idempotency_key);
+            let reply = request.body(start).try_send().await.ok()?;
+            (reply.status != 503).then(|| reply.id())
         })
         .await
+    }
+
+    /// Waits until `count` runs that match a query have ended, and gives them.
+    pub async fn until_ended(&self, query: &str, count: usize) -> Vec<Value> {
+        let path = format!("/runs?limit=1000&{query}");
+        until_some(&format!("{count} runs with {query} to end"), async || {
+            let mut page = self.get_when_served(&path).await;
+            let mut runs = std::mem::take(page["items"].as_array_mut()?);
+            runs.retain(|run| !run["finished_at"].is_null());
+            (runs.len() >= count).then_some(runs)
+        })
+        .await
+    }
+
+    /// Reads through any spell of unavailability.
+    pub async fn get_when_served(&self, path: &str) -> Value {
+        until_some(path, async || Some(self.get(path).await).filter(|reply| reply.status != 503)).await.ok()
+    }
+
+    pub async fn run(&self, id: &str) -> Value {
+        self.get_when_served(&format!("/runs/{id}")).await
+    }
+
+    /// Polls a run until it is as `holds` wants it.
+    pub async fn until_run(&self, id: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        until_some(&format!("run {id}: {what}"), async || Some(self.run(id).await).filter(&holds)).await
     }
 
     /// Fails at once if the run ends in another way.
@@ -170,4 +196,13 @@ impl Reply {
     pub fn id(self) -> String {
         self.ok()["id"].as_str().unwrap().to_owned()
     }
+}
+
+/// One field of each item, as a JSON list.
+pub fn column<'a>(items: impl IntoIterator<Item = &'a Value>, field: &str) -> Value {
+    items.into_iter().map(|item| item[field].clone()).collect()
+}
+
+pub fn time(value: &Value) -> Time {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a time")).parse().unwrap()
 }
