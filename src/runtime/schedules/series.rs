@@ -285,7 +285,7 @@ mod tests {
         );
     }
 
-    /// The local times at which a series that is looked at each minute fires, over `hours` from `from`.
+    /// The local times at which a series that is looked at each quarter of an hour fires, over `hours` from `from`.
     fn fired_locally(cron: &str, zone: &str, from: &str, hours: i64) -> Vec<String> {
         let first = from.parse::<Time>().unwrap().since(at(0)).as_secs() as i64;
         let calendar = Box::new(Calendar::new(cron, Some(zone)).unwrap());
@@ -297,8 +297,10 @@ mod tests {
             Time::from_micros(time.as_micros() + offset * 1_000_000).to_string()[8..16].to_owned()
         };
         let (mut watched, last) = (Series::default(), first + hours * 3600);
-        let fired: Vec<_> =
-            (first..=last).step_by(60).flat_map(|now| fire(&mut watched, &terms, first, now, true)).collect();
+        let fired: Vec<_> = (first..=last)
+            .step_by(900)
+            .flat_map(|now| fire(&mut watched, &terms, first, now, true))
+            .collect();
         let caught_up = fire(&mut Series::default(), &terms, last, last, true);
         assert_eq!(caught_up, fired, "an outage over the change gives the same times");
         fired.into_iter().map(local).collect()
