@@ -35,6 +35,10 @@ impl Process {
         self.child = self.command.spawn().unwrap();
     }
 
+pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Its stdout and stderr so far, over all its lives.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.log.path()).unwrap()).into_owned()
@@ -58,7 +62,7 @@ impl Process {
         // Once it has been reaped, its id may be another's.
         assert_eq!(self.exit_status(), None, "{} has exited", self.name);
         // The shell's own `kill`, since a small system has no such program.
-        let kill = format!("kill -{signal} {}", self.child.id());
+        let kill = format!("kill -{signal} {}", self.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 }

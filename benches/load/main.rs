@@ -1,0 +1,54 @@
+//! Benchmarks of the real server. `scripts/bench NAME...` runs them, and each prints a Markdown table.
+//!
+//! The server, Postgres, the workers and the load share the machine, so compare rows of one table.
+
+mod cluster;
+mod definitions;
+mod distant;
+mod generator;
+mod paths;
+mod rig;
+mod sizes;
+mod steady;
+mod stored;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+
+use futures_util::{FutureExt, future::LocalBoxFuture};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Benchmark = (&'static str, &'static str, fn() -> LocalBoxFuture<'static, ()>);
+
+const BENCHMARKS: [Benchmark; 9] = [
+    ("paths", "each way to start and serve a run, beside the plain one", || paths::run().boxed_local()),
+    ("sizes", "wide forks, long loops and large definitions", || sizes::run().boxed_local()),
+    ("nodes", "two nodes beside one", || cluster::nodes().boxed_local()),
+    ("tenants", "a runner with 2,000 tenants", || cluster::tenants().boxed_local()),
+    ("idle", "the statements of a node with nothing to do", || cluster::idle().boxed_local()),
+    ("parked", "a million blocked and sleeping runs", || stored::parked().boxed_local()),
+    ("lists", "lists, summaries and console pages over five million runs", || stored::lists().boxed_local()),
+    ("steady", "ten minutes with retention on and vacuum held back", || steady::run().boxed_local()),
+    ("distant", "a database that is 2 ms away", || distant::run().boxed_local()),
+];
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    // cargo adds `--bench`.
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|name| !name.starts_with('-')).collect();
+    if wanted.is_empty() || !wanted.iter().all(|name| BENCHMARKS.iter().any(|(known, ..)| known == name)) {
+        println!("Name one or more of these:");
+        return BENCHMARKS.iter().for_each(|(name, about, _)| println!("  {name:8} {about}"));
+    }
+    for (name, about, run) in BENCHMARKS.iter().filter(|(name, ..)| wanted.iter().any(|it| it == name)) {
+        println!("\n## {name}: {about}\n");
+        run().await;
+    }
+}
+
+/// Prints the head of a table.
+fn heading(columns: &str) {
+    println!("| {columns} |\n|{}", " --- |".repeat(columns.split('|').count()));
+}
