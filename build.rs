@@ -19,6 +19,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .build_transport(false)
         .btree_map(".weir")
         .bytes(".weir")
+        // Most orders are a few bytes, and would each take the room of a task.
+        .boxed(".weir.v1.Order.kind.run")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -21,6 +21,10 @@ use weir::{
     model::Map,
 };
 
+// For a component as light as this one, the system's allocator would be a quarter of the work.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 async fn echo(params: Map, _: Context) -> Result<Map, Halt> {
     Ok(params)
 }

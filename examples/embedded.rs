@@ -9,7 +9,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 use weir::{
-    api::Server,
+    Server,
     client::worker::{Component, Context, Halt, Worker},
     model::{Options, settings::Settings},
     service::Caller,

@@ -3,7 +3,7 @@
 //! With `default-features = false` this crate is only the client and the worker SDK.
 
 #[cfg(feature = "server")]
-pub mod api;
+mod api;
 #[cfg(feature = "server")]
 pub mod builtins;
 #[cfg(feature = "server")]
@@ -23,6 +23,11 @@ pub mod model;
 #[cfg(feature = "server")]
 pub mod runtime;
 #[cfg(feature = "server")]
+mod server;
+#[cfg(feature = "server")]
 pub mod service;
 #[cfg(feature = "server")]
 pub mod store;
+
+#[cfg(feature = "server")]
+pub use server::Server;

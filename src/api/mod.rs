@@ -1,14 +1,11 @@
 //! REST and gRPC on one port. Both only translate to and from the [`Service`].
 
-mod connection;
+pub(crate) mod connection;
 mod gate;
-mod grpc;
+pub(crate) mod grpc;
 mod linger;
-mod rest;
-mod server;
-mod tls;
-
-pub use server::Server;
+pub(crate) mod rest;
+pub(crate) mod tls;
 
 pub(crate) use self::{gate::identify, rest::read_body};
 

@@ -10,7 +10,7 @@ use super::{
     settings::Sources,
     terminal,
 };
-use crate::{api::Server, client::worker::shutdown_signal, model::settings::Settings};
+use crate::{Server, client::worker::shutdown_signal, model::settings::Settings};
 
 #[derive(clap::Args)]
 #[command(after_help = "Every setting is a key in the config file and a variable: cluster.lease is \

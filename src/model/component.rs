@@ -114,7 +114,7 @@ pub struct Hello {
 /// What the server tells a worker.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
-    Run(AttemptId, Task),
+    Run(AttemptId, Box<Task>),
     /// Nobody wants the outcome any more. The slot is free.
     Cancel(AttemptId),
     /// The outcome is stored, or was not needed, and can be forgotten.

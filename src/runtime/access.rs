@@ -14,7 +14,7 @@ use super::{
     Node,
     cell::{Cell, Conditions, Turn},
     commit::{Pending, Receipt, Verdict},
-    node::lost,
+    node::{lost, until_answered},
     peers::{Patience, Peer, Question, Reply},
     waiting::{Answer, Goal},
 };
@@ -22,7 +22,7 @@ use crate::{
     definition::Program,
     engine::{self, Action, Context, Input, LogError, Origin, Output, Request, RequestKey, Run},
     model::{AttemptId, Code, Error, Failure, Name, Outcome, Result, RunId, RunView, Time, codes},
-    store::{Claim, Home, Reach, Revision, Swap, UniqueKey},
+    store::{Claim, Home, Reach, Revision, StoreError, Swap, UniqueKey},
 };
 
 /// Input for a run, in a form that can travel to its owner.
@@ -112,7 +112,17 @@ impl Node {
         self.runs.get(&id).map(|entry| entry.clone())
     }
 
-    pub async fn start(self: &Arc<Self>, launch: Launch, wait: Option<Duration>) -> Result<Started> {
+    /// The run is queued for the store at once. The future, which every waiting caller holds, stays small.
+    pub fn start(
+        self: &Arc<Self>,
+        launch: Launch,
+        wait: Option<Duration>,
+    ) -> impl Future<Output = Result<Started>> {
+        let (id, answer) = (launch.id, self.launch(launch, wait));
+        async move { Ok(answer?.collect(self, id).await?.map_or(Started::Refused, Started::Run)) }
+    }
+
+    fn launch(self: &Arc<Self>, launch: Launch, wait: Option<Duration>) -> Result<Answer> {
         let Launch { id, revision, swap, program, origin, first_event } = launch;
         if !self.has_room() || !self.queue.has_room() {
             self.shared.metrics.overloads.increment(1);
@@ -129,14 +139,10 @@ impl Node {
         })??;
 
         let cell = Cell::fresh(run);
-        let answer = {
-            let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;
-            self.runs.insert(id, cell.clone());
-            turn.begin(out, Conditions { revision: Some(revision), idempotency_key, swap });
-            Answer::prepare(&mut turn, wait.map(|wait| Instant::now() + wait))
-        };
-        drop(cell);
-        Ok(answer.collect(self, id).await?.map_or(Started::Refused, |view| Started::Run(Box::new(view))))
+        let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;
+        self.runs.insert(id, cell.clone());
+        turn.begin(out, Conditions { revision: Some(revision), idempotency_key, swap });
+        Ok(Answer::prepare(&mut turn, wait.map(|wait| Instant::now() + wait)))
     }
 
     /// Applies a command, and gives the run as it stands after that, or after `wait`.
@@ -150,7 +156,7 @@ impl Node {
         loop {
             match self.apply(id, &command, |turn| Answer::prepare(turn, until), Answer::from_stored).await? {
                 Applied::Here(answer) => match answer.collect(self, id).await? {
-                    Some(view) => return Ok(view),
+                    Some(view) => return Ok(*view),
                     None => self.explain_refusal(id, &command).await?,
                 },
                 Applied::Elsewhere(owner) => {
@@ -344,16 +350,19 @@ impl Node {
         if let Some(cell) = self.cell(id) {
             return Ok(Found::Here(cell));
         }
-        match self.shared.store.claim(self.lease, id, reach).await.map_err(|error| self.doubt(error))? {
+        let claim = loop {
+            match self.shared.store.claim(self.lease, id, reach).await {
+                Err(StoreError::Busy) => {}
+                claim => break claim.map_err(|error| self.doubt(error))?,
+            }
+        };
+        match claim {
             Claim::Won => {}
             Claim::OwnedBy(lease, url) => return Ok(Found::Elsewhere(url.map(|url| self.peer(lease, url)))),
             Claim::Settled => return Ok(Found::Settled),
             Claim::Missing => return Err(no_such_run(id)),
         }
-        let (_, run) = self.load(id).await.map_err(|error| match error.code {
-            Code::Unavailable => self.doubt(error),
-            _ => error,
-        })?;
+        let (_, run) = until_answered(|| self.load(id)).await?;
         let cell = Cell::loaded(run);
         {
             let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;

@@ -229,6 +229,11 @@ impl<'a> Turn<'a> {
         })
     }
 
+    /// Whether the engine has panicked in this turn.
+    pub fn is_spoilt(&self) -> bool {
+        self.live.leaving
+    }
+
     /// Makes sure that this turn's facts are written now.
     pub fn flush(&mut self) {
         self.urgency = self.urgency.max(Urgency::Facts);

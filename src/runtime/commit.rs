@@ -8,13 +8,14 @@ use std::{
 };
 
 use foldhash::{HashMap, HashMapExt, HashSet};
+use futures_util::future::join;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::{
     Node,
     cell::{Cell, Turn},
-    node::lost,
+    node::{lost, until_answered},
     obituary::Obituary,
     workers::Acknowledgement,
 };
@@ -92,6 +93,13 @@ impl Pending {
     }
 }
 
+/// A change of a record. It belongs to no run, so its write goes under an id of its own.
+struct PendingSwap {
+    id: RunId,
+    write: Option<Write>,
+    sender: oneshot::Sender<Verdict>,
+}
+
 #[derive(Default)]
 pub struct CommitQueue {
     backlog: Mutex<Backlog>,
@@ -101,8 +109,7 @@ pub struct CommitQueue {
 #[derive(Default)]
 struct Backlog {
     entries: VecDeque<Pending>,
-    /// Changes of records, which belong to no run.
-    swaps: Vec<(Swap, oneshot::Sender<Verdict>)>,
+    swaps: Vec<PendingSwap>,
     bytes: usize,
     closed: bool,
 }
@@ -124,7 +131,12 @@ impl CommitQueue {
         let (sender, receiver) = oneshot::channel();
         let mut backlog = self.backlog.lock();
         if !backlog.closed {
-            backlog.swaps.push((swap, sender));
+            let id = RunId::generate();
+            backlog.swaps.push(PendingSwap {
+                id,
+                write: Some(Write { swap: Some(swap), ..Write::empty(id) }),
+                sender,
+            });
             self.filled.notify_one();
         }
         Receipt(Some(receiver))
@@ -140,79 +152,88 @@ impl CommitQueue {
         drop(dropped);
     }
 
-    /// Waits for something to commit. Fills `batch`, and gives the swaps.
-    async fn take(&self, batch: &mut Vec<Pending>) -> Vec<(Swap, oneshot::Sender<Verdict>)> {
-        loop {
-            let swaps = {
-                let (mut backlog, mut bytes) = (self.backlog.lock(), 0);
-                while bytes < BATCH_BYTES
-                    && batch.len() < BATCH_ENTRIES
-                    && let Some(pending) = backlog.entries.pop_front()
-                {
-                    bytes += pending.bytes();
-                    batch.push(pending);
-                }
-                backlog.bytes -= bytes;
-                let swaps = backlog.swaps.len().min(BATCH_ENTRIES);
-                backlog.swaps.drain(..swaps).collect::<Vec<_>>()
-            };
-            if !batch.is_empty() || !swaps.is_empty() {
-                return swaps;
-            }
-            self.filled.notified().await;
+    /// As much as fits one batch.
+    fn take(&self) -> Round {
+        let mut backlog = self.backlog.lock();
+        let (mut count, mut bytes) = (0, 0);
+        while bytes < BATCH_BYTES && count < backlog.entries.len().min(BATCH_ENTRIES) {
+            bytes += backlog.entries[count].bytes();
+            count += 1;
+        }
+        backlog.bytes -= bytes;
+        let swaps = backlog.swaps.len().min(BATCH_ENTRIES);
+        Round {
+            entries: backlog.entries.drain(..count).collect(),
+            swaps: backlog.swaps.drain(..swaps).collect(),
+            refused: HashSet::default(),
         }
     }
 }
 
+/// One batch, and all that waits for it.
+#[derive(Default)]
+struct Round {
+    entries: Vec<Pending>,
+    swaps: Vec<PendingSwap>,
+    refused: HashSet<RunId>,
+}
+
+impl Round {
+    fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.swaps.is_empty()
+    }
+}
+
 impl Node {
+    /// While one batch is with the database, the one before it is released.
     pub(super) async fn commit_forever(self: Arc<Self>) {
-        let (mut batch, mut number) = (Vec::new(), 0);
+        let (mut stored, mut number) = (Round::default(), 0);
         loop {
-            let swaps = self.queue.take(&mut batch).await;
-            let mut writes = gather(&mut batch);
-            let mut swappers = Vec::new();
-            for (swap, sender) in swaps {
-                let id = RunId::generate();
-                writes.push(Write { swap: Some(swap), ..Write::empty(id) });
-                swappers.push((id, sender));
+            let mut round = self.queue.take();
+            if round.is_empty() && stored.is_empty() {
+                self.queue.filled.notified().await;
+                continue;
             }
-            let mut refused = HashSet::default();
-            if !writes.is_empty() {
-                number += 1;
-                match self.commit(number, &writes).await {
-                    Ok(some) => refused = some,
-                    Err(error) => return drop(self.doubt(error)),
-                }
+            let (committed, ()) =
+                join(self.commit(&mut round, &mut number), async { self.release(stored) }).await;
+            if let Err(error) = committed {
+                return drop(self.doubt(error));
             }
             self.leased().await;
-            for pending in batch.drain(..) {
-                self.release(pending);
-            }
-            for (id, sender) in swappers {
-                sender.send(if refused.contains(&id) { Verdict::Refused } else { Verdict::Stored }).ok();
-            }
+            stored = round;
         }
     }
 
-    /// Gives the ids of the writes that were refused, whose runs are then out of memory.
-    async fn commit(self: &Arc<Self>, number: i64, writes: &[Write]) -> Result<HashSet<RunId>> {
+    async fn commit(self: &Arc<Self>, round: &mut Round, number: &mut i64) -> Result<()> {
+        let mut writes = gather(&mut round.entries);
+        writes.extend(round.swaps.iter_mut().filter_map(|swap| swap.write.take()));
+        if writes.is_empty() {
+            return Ok(());
+        }
+        *number += 1;
         let (began, bytes) = (Instant::now(), writes.iter().map(|write| write.facts.len()).sum());
-        let committed = self.shared.store.commit(&Batch { lease: self.lease, number, writes }).await?;
+        let committed =
+            self.shared.store.commit(&Batch { lease: self.lease, number: *number, writes: &writes }).await?;
         self.shared.metrics.committed(writes.len(), bytes, began.elapsed());
         // Effects must go to the components as they are now, whichever node changed them.
-        self.shared.catalogue.catch_up(committed.revision).await?;
-        let refused: HashSet<_> = committed.refused.into_iter().collect();
-        for write in writes.iter().filter(|write| refused.contains(&write.run)) {
-            if let Some(cell) = self.cell(write.run) {
+        until_answered(|| self.shared.catalogue.catch_up(committed.revision)).await?;
+
+        round.refused.extend(committed.refused);
+        if !round.refused.is_empty() {
+            // Through the batch's own cells, since a node that has closed meanwhile finds none by id.
+            for Pending { cell, .. } in round.entries.iter().filter(|it| round.refused.contains(&it.cell.id))
+            {
                 cell.refused.store(true, Ordering::Release);
-                self.evict(&cell);
+                self.evict(cell);
             }
-            if write.position > 0 {
+            for write in
+                writes.iter().filter(|write| write.position > 0 && round.refused.contains(&write.run))
+            {
                 // It is still this node's, as it was before the write.
                 self.adopt_soon(write.run, None);
             }
         }
-        Ok(refused)
+        Ok(())
     }
 
     fn evict(&self, cell: &Arc<Cell>) {
@@ -220,7 +241,14 @@ impl Node {
         self.memory.fetch_sub(cell.abandon(), Ordering::Relaxed);
     }
 
-    fn release(self: &Arc<Self>, Pending { cell, after, .. }: Pending) {
+    fn release(self: &Arc<Self>, Round { entries, swaps, refused }: Round) {
+        entries.into_iter().for_each(|pending| self.release_one(pending));
+        for PendingSwap { id, sender, .. } in swaps {
+            sender.send(if refused.contains(&id) { Verdict::Refused } else { Verdict::Stored }).ok();
+        }
+    }
+
+    fn release_one(self: &Arc<Self>, Pending { cell, after, .. }: Pending) {
         let verdict = if cell.refused.load(Ordering::Acquire) { Verdict::Refused } else { Verdict::Stored };
         cell.unreleased.fetch_sub(1, Ordering::AcqRel);
         for after in after {
@@ -279,4 +307,42 @@ fn absorb(write: &mut Write, later: Write) {
         (Some((_, KeyUse::Release)), Some((_, KeyUse::Take))) => None,
         (earlier, later) => later.or(earlier),
     };
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+
+    use crate::{
+        engine::{Origin, RequestKey},
+        model::{RunId, settings::Settings},
+        runtime::{Launch, Runtime, Started},
+        store,
+    };
+
+    #[tokio::test]
+    async fn a_refused_start_is_never_acknowledged_though_its_node_has_forgotten_it() {
+        let settings = Settings { secret_key: Some("00".repeat(32).into()), ..Settings::default() };
+        let runtime = Runtime::start(settings, store::in_memory().await.unwrap()).await.unwrap();
+        let (node, catalogue) = (runtime.node().unwrap(), &runtime.shared.catalogue);
+        catalogue.publish("{name: p, pipeline: [{task: a, name: Set}]}".to_owned(), false).await.unwrap();
+        let (revision, program) = catalogue.program("p", None).await.unwrap();
+        let start = || {
+            let request = Some(RequestKey { key: "once".to_owned(), digest: String::new() });
+            let (id, origin) = (RunId::generate(), Origin { request, ..Origin::default() });
+            node.start(
+                Launch { id, revision, swap: None, program: program.clone(), origin, first_event: None },
+                None,
+            )
+        };
+        assert!(matches!(start().await, Ok(Started::Run(_))));
+
+        let mut repeat = pin!(start());
+        assert!(repeat.as_mut().now_or_never().is_none());
+        // As closing does, while the batch is on its way.
+        node.runs.clear();
+        assert!(matches!(repeat.await, Ok(Started::Refused)));
+    }
 }

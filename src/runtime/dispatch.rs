@@ -72,7 +72,7 @@ impl Node {
         self: &Arc<Self>,
         Offer { cell, call }: Offer,
         registration: &Registration,
-    ) -> Option<Task> {
+    ) -> Option<Box<Task>> {
         let mut turn = Turn::take(self, &cell)?;
         let handed = turn.with_engine(|run, cx, out| {
             engine::hand_over(run, call.attempt, registration, call.vars, cx, out)
@@ -91,7 +91,7 @@ impl Node {
                 }
             }
         }
-        Some(task)
+        Some(Box::new(task))
     }
 
     /// Steps a run, first masking in an outcome the secrets that its task was sent.

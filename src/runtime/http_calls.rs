@@ -64,7 +64,7 @@ impl Node {
         self: &Arc<Self>,
         offer: Offer,
         registration: Arc<Registration>,
-        send: impl FnOnce(Task) -> F + Send + 'static,
+        send: impl FnOnce(Box<Task>) -> F + Send + 'static,
     ) {
         let (node, cell, attempt) = (self.clone(), offer.cell.clone(), offer.call.attempt);
         let turns = self

@@ -65,7 +65,7 @@ impl Node {
     pub async fn name_holders(self: &Arc<Self>, view: &mut RunView) -> Result<()> {
         let id = view.summary.id;
         if let Some(wait) = view.summary.waiting.iter_mut().find(|wait| wait.kind == WaitKind::Lock)
-            && let Some(lock) = self.read(id, lock_name).await?
+            && let Some(lock) = Box::pin(self.read(id, lock_name)).await?
         {
             let holders = self.shared.store.lock_holders(&lock).await?;
             wait.holders = Some(holders.into_iter().filter(|&holder| holder != id).collect());

@@ -63,6 +63,18 @@ pub(super) fn lost() -> Error {
         .because("the server has lost touch with its database; the request may have taken effect")
 }
 
+/// Repeats a read that the node cannot go on without. If the database is really away, the lease's
+/// renewal fails, and that ends the task.
+pub(super) async fn until_answered<T, F: Future<Output = Result<T>>>(read: impl Fn() -> F) -> Result<T> {
+    loop {
+        match read().await {
+            Err(error) if error.code == Code::Unavailable => tracing::debug!(%error, "a read is tried again"),
+            answer => return answer,
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
 impl Node {
     pub(super) async fn join(shared: Arc<Shared>, address: &NodeAddress) -> Result<Arc<Self>> {
         let (asked_at, ttl) = (Instant::now(), shared.settings.cluster.lease.0);

@@ -64,6 +64,7 @@ impl Node {
                 let runs = match self.shared.store.claim_due(self.lease, until, &served, CLAIMS_AT_ONCE).await
                 {
                     Ok(runs) => runs,
+                    Err(StoreError::Busy) => continue,
                     Err(error) => return drop(self.doubt(error)),
                 };
                 claimed = runs.len();

@@ -78,19 +78,21 @@ impl Answer {
     }
 
     /// `None` when the store refused the request's write.
-    pub async fn collect(self, node: &Arc<Node>, id: RunId) -> Result<Option<RunView>> {
+    pub async fn collect(self, node: &Arc<Node>, id: RunId) -> Result<Option<Box<RunView>>> {
         let view = match self.view {
-            View::Now(view) => Ok(*view),
+            View::Now(view) => Ok(view),
             View::AtRest(receiver, until) => match timeout_at(until, receiver).await {
                 // It is released after the receipt, so that need not be waited for.
-                Ok(Ok(Some(view))) => return Ok(Some(*view)),
+                Ok(Ok(Some(view))) => return Ok(Some(view)),
                 _ => Err(until),
             },
         };
         match (self.receipt.verdict().await?, view) {
             (Verdict::Refused, _) => Ok(None),
             (Verdict::Stored, Ok(view)) => Ok(Some(view)),
-            (Verdict::Stored, Err(until)) => Box::pin(node.view_at(id, Goal::Rest, until)).await.map(Some),
+            (Verdict::Stored, Err(until)) => {
+                Ok(Some(Box::pin(node.view_at(id, Goal::Rest, until)).await?.into()))
+            }
         }
     }
 }

@@ -89,7 +89,7 @@ impl Service {
             return Ok(Caller::admin("admin"));
         }
         let KnownToken { name, role, revoked } =
-            self.catalogue().recognise(bearer).await?.ok_or_else(refusal)?;
+            Box::pin(self.catalogue().recognise(bearer)).await?.ok_or_else(refusal)?;
         Ok(Caller { name, trace: Trace::default(), role, revoked: Some(revoked) })
     }
 }

@@ -13,6 +13,7 @@ mod runs;
 mod schedules;
 mod secrets;
 mod sites;
+mod starts;
 mod status;
 mod tokens;
 

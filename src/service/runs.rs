@@ -1,4 +1,4 @@
-//! Starting one run, acting on it and reading it.
+//! Acting on one run, and reading it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,105 +12,20 @@ use tokio::time::Instant;
 
 use super::{Caller, Service, paging};
 use crate::{
-    engine::{Action, Origin, RequestKey},
+    engine::{Action, RequestKey},
     model::{
         Cancel, Code, Entry, Error, Event, Map, Options, Outcome, Page, Paging, ReplyKind, Result, Resume,
-        Retry, Role, RunId, RunRef, RunReply, RunView, Start, TaskDetail, TaskView, Value, json,
-        json::Weight,
+        Retry, Role, RunId, RunRef, RunReply, RunView, TaskDetail, TaskView, Value, json, json::Weight,
     },
-    runtime::{Command, Goal, Keys, Launch, Node, Started},
+    runtime::{Command, Goal, Keys, Node},
     store::{Erase, Scan, UniqueKey},
 };
 
 /// Of a business key, an idempotency key, an event's name, and a label with its value.
 const LONGEST_KEY: usize = 1024;
-const MOST_LABELS: usize = 64;
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
-/// A start is made again when the catalogue changes under it, this often at most.
-const START_TRIES: usize = 50;
 
 impl Service {
-    pub async fn start_run(&self, caller: &Caller, mut start: Start, options: Options) -> Result<RunReply> {
-        caller.require(Role::Operator)?;
-        self.check_start(&start)?;
-        let request = request_key(&options, &start)?;
-        let node = self.runtime.node()?;
-        let pipeline = match (start.pipeline.take(), start.definition.take()) {
-            (Some(pipeline), None) => pipeline,
-            (None, Some(definition)) if start.version.is_none() => {
-                caller.require(Role::Admin)?;
-                // A repeat must not publish an old definition over a newer one.
-                if let Some(repeated) = self.repeated_start(&node, request.as_ref(), &options).await? {
-                    return Ok(repeated);
-                }
-                let (published, _) =
-                    self.publish(caller, json::as_text(&definition).into_owned(), false).await?;
-                start.version = Some(published.version);
-                published.name
-            }
-            _ => {
-                return Err(Code::InvalidRequest
-                    .because("a start needs either `pipeline`, or `definition` without `version`"));
-            }
-        };
-
-        let Start { version, input, key, labels, start_at, state, event, .. } = start;
-        let origin = Origin {
-            input,
-            key,
-            labels,
-            start_at,
-            state,
-            request,
-            by: caller.name.clone(),
-            trace: caller.trace.clone(),
-            ..Origin::default()
-        };
-        for _ in 0..START_TRIES {
-            let revision = self.catalogue().revision();
-            let started = match self.catalogue().program(&pipeline, version).await {
-                Ok((revision, program)) => {
-                    let (id, origin, first_event) = (RunId::generate(), origin.clone(), event.clone());
-                    node.start(
-                        Launch { id, revision, program, origin, first_event, swap: None },
-                        wait(&options),
-                    )
-                    .await
-                }
-                Err(refusal) => Err(refusal),
-            };
-            let refusal = match started {
-                Ok(Started::Run(run)) => return reply(&node, *run, &options, ReplyKind::Created).await,
-                Ok(Started::Refused) => None,
-                Err(error) if matches!(error.code, Code::Overloaded | Code::Unavailable) => {
-                    return Err(error);
-                }
-                Err(refusal) => Some(refusal),
-            };
-            if let Some(repeated) = self.repeated_start(&node, origin.request.as_ref(), &options).await? {
-                return Ok(repeated);
-            }
-            if self.current_catalogue().await?.revision() == revision {
-                refusal.map_or(Ok(()), Err)?;
-                node.require_free_key(&pipeline, origin.key.as_deref()).await?;
-            }
-        }
-        Err(Code::Overloaded.because("the catalogue keeps changing while the run is started"))
-    }
-
-    fn check_start(&self, start: &Start) -> Result<()> {
-        self.check_depth("input", &start.input)?;
-        start.key.iter().try_for_each(|key| check_key("key", key))?;
-        start.event.iter().try_for_each(|event| check_key("event", event))?;
-        if start.labels.len() > MOST_LABELS {
-            return Err(Code::LimitExceeded.because(format!(
-                "there are {} labels, past the limit of {MOST_LABELS}",
-                start.labels.len()
-            )));
-        }
-        start.labels.iter().try_for_each(|(name, value)| check_key("label", &format!("{name}:{value}")))
-    }
-
     pub(super) fn check_depth(&self, what: &str, data: &Map) -> Result<()> {
         let (depth, limit) = (Weight::of_map(data).depth, self.settings().limits.value_depth);
         if depth > limit {
@@ -118,27 +33,6 @@ impl Service {
                 .because(format!("`{what}` nests {depth} deep, past the limit of {limit}")));
         }
         Ok(())
-    }
-
-    /// The reply to a start whose idempotency key has been used.
-    async fn repeated_start(
-        &self,
-        node: &Arc<Node>,
-        request: Option<&RequestKey>,
-        options: &Options,
-    ) -> Result<Option<RunReply>> {
-        let Some(request) = request else { return Ok(None) };
-        let Some(id) =
-            self.store().key_holder(UniqueKey::Idempotency(&Keys::idempotency(&request.key))).await?
-        else {
-            return Ok(None);
-        };
-        if !node.read(id, |run| run.origin().request.as_ref() == Some(request)).await? {
-            let detail =
-                format!("the idempotency key {:?} started the run {id} with another body", request.key);
-            return Err(Error { run: Some(id), ..Code::IdempotencyConflict.because(detail) });
-        }
-        show(node, id, options).await.map(Some)
     }
 
     pub(super) async fn run_id(&self, run: RunRef) -> Result<RunId> {
@@ -237,7 +131,7 @@ impl Service {
         let (node, key) = (self.runtime.node()?, request_key(&options, &action)?);
         let command = Command::Request { action, by: caller.name.clone(), key };
         let run = node.ask(self.run_id(run).await?, command, wait(&options)).await?;
-        reply(&node, run, &options, ReplyKind::Done).await
+        reply(&node, run.into(), &options, ReplyKind::Done).await
     }
 
     pub async fn delete_run(&self, caller: &Caller, run: RunRef) -> Result<()> {
@@ -306,22 +200,27 @@ impl Service {
     }
 }
 
-fn wait(options: &Options) -> Option<Duration> {
+pub(super) fn wait(options: &Options) -> Option<Duration> {
     options.wait.map(|wait| wait.min(LONGEST_WAIT))
 }
 
-async fn show(node: &Arc<Node>, id: RunId, options: &Options) -> Result<RunReply> {
+pub(super) async fn show(node: &Arc<Node>, id: RunId, options: &Options) -> Result<RunReply> {
     let run = node.view_at(id, Goal::Rest, Instant::now() + wait(options).unwrap_or_default()).await?;
-    reply(node, run, options, ReplyKind::Done).await
+    reply(node, run.into(), options, ReplyKind::Done).await
 }
 
-async fn reply(node: &Arc<Node>, mut run: RunView, options: &Options, kind: ReplyKind) -> Result<RunReply> {
+pub(super) async fn reply(
+    node: &Arc<Node>,
+    mut run: Box<RunView>,
+    options: &Options,
+    kind: ReplyKind,
+) -> Result<RunReply> {
     node.name_holders(&mut run).await?;
     let ran_out = options.wait.is_some() && !run.summary.status.is_at_rest();
-    Ok(RunReply { run, kind: if ran_out { ReplyKind::Pending } else { kind } })
+    Ok(RunReply { run: *run, kind: if ran_out { ReplyKind::Pending } else { kind } })
 }
 
-fn check_key(what: &str, key: &str) -> Result<()> {
+pub(super) fn check_key(what: &str, key: &str) -> Result<()> {
     match key.len() {
         0 => Err(Code::InvalidRequest.because(format!("the {what} is empty"))),
         1..=LONGEST_KEY => Ok(()),
@@ -331,7 +230,7 @@ fn check_key(what: &str, key: &str) -> Result<()> {
 }
 
 /// Pairs an idempotency key with a digest of the request, in which the order of keys does not count.
-fn request_key(options: &Options, body: &impl Serialize) -> Result<Option<RequestKey>> {
+pub(super) fn request_key(options: &Options, body: &impl Serialize) -> Result<Option<RequestKey>> {
     let Some(key) = options.idempotency_key.clone() else { return Ok(None) };
     check_key("idempotency key", &key)?;
     let mut body: Value = serde_json::json!(body);

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use sqlx::Connection;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
-    time::{Instant, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 
 use super::{Result, StoreError};
@@ -55,17 +55,18 @@ impl<C: Connection> Pool<C> {
         Self { options, lanes: [1, 1, general_connections].map(slots) }
     }
 
-    pub async fn take(&self, lane: Lane, deadline: Instant) -> Result<Checkout<'_, C>> {
-        let slots = &self.lanes[lane as usize];
-        by(deadline, async {
-            let permit = slots.permits.acquire().await.map_err(|_| sqlx::Error::PoolClosed)?;
-            let connection = match slots.take_idle() {
-                Some(connection) => connection,
-                None => connect(&self.options).await.inspect_err(|_| self.close_idle())?,
-            };
-            Ok(Checkout { connection, pool: self, lane, _permit: permit })
-        })
-        .await
+    /// Queues for at most half of the time that is left, and gives that time back. So a call that is sent
+    /// is not cut short, and left in doubt, only because others were ahead of it.
+    pub async fn take(&self, lane: Lane, deadline: &mut Instant) -> Result<Checkout<'_, C>> {
+        let (slots, queued_at) = (&self.lanes[lane as usize], Instant::now());
+        let permit = timeout((*deadline - queued_at) / 2, slots.permits.acquire()).await;
+        let permit = permit.map_err(|_| StoreError::Busy)?.map_err(|_| sqlx::Error::PoolClosed)?;
+        *deadline += queued_at.elapsed();
+        let connection = match slots.take_idle() {
+            Some(connection) => connection,
+            None => by(*deadline, connect(&self.options)).await.inspect_err(|_| self.close_idle())?,
+        };
+        Ok(Checkout { connection, pool: self, lane, _permit: permit })
     }
 
     /// What broke one connection has probably broken the rest, and each would fail a call to show it.
@@ -115,4 +116,18 @@ pub async fn connect<C: Connection>(options: &C::Options) -> Result<C> {
 
 pub async fn by<T>(deadline: Instant, call: impl Future<Output = Result<T>>) -> Result<T> {
     timeout_at(deadline, call).await.map_err(|_| StoreError::Timeout)?
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::{SqliteConnection, sqlite::SqliteConnectOptions};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_call_that_only_queued_is_known_not_to_have_been_sent() {
+        let pool = Pool::<SqliteConnection>::new(SqliteConnectOptions::new().in_memory(true), 1);
+        let _held = pool.take(Lane::General, &mut (Instant::now() + Duration::from_secs(90))).await.unwrap();
+        assert!(matches!(pool.take(Lane::General, &mut Instant::now()).await, Err(StoreError::Busy)));
+    }
 }

@@ -10,6 +10,9 @@ pub enum StoreError {
     Database(#[from] sqlx::Error),
     #[error("the database did not answer in time")]
     Timeout,
+    /// Nothing was sent.
+    #[error("every connection to the database is busy")]
+    Busy,
     #[error("this node's lease was revoked, or the database lost a batch that it had acknowledged")]
     Fenced,
     #[error("{0}")]

@@ -91,7 +91,7 @@ async fn an_embedded_server_runs_components_in_its_own_process() {
         listen: ([127, 0, 0, 1], 0).into(),
         ..Settings::default()
     };
-    let mut server = weir::api::Server::start(settings).await.unwrap();
+    let mut server = weir::Server::start(settings).await.unwrap();
     server.host(Worker::in_process().serve(echo("Echo")));
     let rest = Rest::new(server.url());
     let use_it = async {

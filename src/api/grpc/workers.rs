@@ -29,6 +29,7 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// Far above an outcome's limit: a message past this ends the stream, and not just one attempt.
 const MESSAGE_BYTES: usize = 64 << 20;
 const ORDERS_AT_ONCE: usize = 4096;
+const REPORTS_AT_ONCE: usize = 64;
 const UNANSWERED_HEARTBEATS: usize = 64;
 
 /// From the reader to the writer: a heartbeat to return, or why the stream ends.
@@ -107,10 +108,14 @@ impl Reader {
         if message.draining {
             self.session.drain();
         }
-        for proto::Report { attempt_id, outcome } in message.reports {
+        let read = |proto::Report { attempt_id, outcome }| -> Result<_> {
             let attempt = AttemptId::from_bytes(&attempt_id)
                 .ok_or_else(|| Code::InvalidRequest.because("a report needs the attempt_id of its task"))?;
-            self.session.report(attempt, outcome.unwrap_or_default().accept(self.outcome_bytes));
+            Ok((attempt, Box::new(outcome.unwrap_or_default().accept(self.outcome_bytes))))
+        };
+        let mut reports = message.reports.into_iter().map(read);
+        while reports.len() > 0 {
+            self.session.report(reports.by_ref().take(REPORTS_AT_ONCE).collect::<Result<_>>()?);
             coop::consume_budget().await;
         }
         if let Some(heartbeat) = message.heartbeat {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use utoipa::{
     IntoParams, IntoResponses, OpenApi, ToSchema,
     openapi::{
-        self, Content, ObjectBuilder, Ref, RefOr, Required, Response, ResponseBuilder, Type,
+        self, Content, ObjectBuilder, Ref, RefOr, Required, Response, ResponseBuilder, Schema, Type,
         path::{Parameter, ParameterBuilder, ParameterIn},
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
@@ -67,11 +67,29 @@ pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
             }
         }
     }
+    open_flattened(&mut document.components.get_or_insert_default().schemas);
     // utoipa copies it from Cargo.toml even when it is not there, and a nameless one is invalid.
     document.info.license.take_if(|license| license.name.is_empty());
     let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", token);
     document
+}
+
+/// A reply that flattens a request into itself has more fields than that, so the request's schema cannot forbid them.
+fn open_flattened(schemas: &mut BTreeMap<String, RefOr<Schema>>) {
+    let parts = schemas.values().flat_map(|schema| match schema {
+        RefOr::T(Schema::AllOf(all)) => &all.items[..],
+        _ => &[],
+    });
+    let names = parts.filter_map(|part| match part {
+        RefOr::Ref(reference) => reference.ref_location.rsplit('/').next().map(str::to_owned),
+        RefOr::T(_) => None,
+    });
+    for name in names.collect::<Vec<_>>() {
+        if let Some(RefOr::T(Schema::Object(object))) = schemas.get_mut(&name) {
+            object.additional_properties = None;
+        }
+    }
 }
 
 fn text_parameter(name: &str, place: ParameterIn) -> ParameterBuilder {

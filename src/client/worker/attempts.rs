@@ -1,8 +1,9 @@
 //! The attempts that a worker holds, from their arrival until the server lets go of them.
 
-use std::{collections::HashMap, mem, sync::Arc};
+use std::{mem, sync::Arc};
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 
 use super::Component;
@@ -26,7 +27,7 @@ enum Held {
 
 impl Attempts {
     pub fn new(components: HashMap<Name, Arc<Component>>) -> Self {
-        Self { components, held: HashMap::new(), running: JoinSet::new(), unsent: Vec::new() }
+        Self { components, held: HashMap::default(), running: JoinSet::new(), unsent: Vec::new() }
     }
 
     pub fn ids(&self) -> Vec<Bytes> {
@@ -42,7 +43,7 @@ impl Attempts {
     }
 
     /// Starts a task, unless its attempt is held already.
-    pub fn start(&mut self, mut task: proto::Task) {
+    pub fn start(&mut self, mut task: Box<proto::Task>) {
         // A copy, so that a long task does not pin the buffer that it arrived in.
         let id = Bytes::copy_from_slice(&mem::take(&mut task.attempt_id));
         match self.held.get(&id) {
@@ -115,11 +116,11 @@ fn report(attempt_id: Bytes, outcome: &proto::Outcome) -> proto::Report {
     proto::Report { attempt_id, outcome: Some(outcome.clone()) }
 }
 
-async fn run(component: Option<Arc<Component>>, task: proto::Task) -> Outcome {
+async fn run(component: Option<Arc<Component>>, task: Box<proto::Task>) -> Outcome {
     let Some(component) = component else {
         return Failure::new(codes::ERROR, format!("this worker does not serve {}", task.component)).into();
     };
-    match task.try_into() {
+    match (*task).try_into() {
         Ok(task) => component.run(task).await,
         Err(error) => Failure::new(codes::INVALID_PARAMS, format!("cannot read the task: {error}")).into(),
     }

@@ -37,7 +37,7 @@ mod session;
 #[cfg(all(test, feature = "server"))]
 mod tests;
 
-use std::{collections::HashMap, env, io, sync::Arc};
+use std::{env, io, sync::Arc};
 
 pub use component::Component;
 pub use context::Context;
@@ -119,7 +119,7 @@ impl Worker {
             components: self.components.iter().map(|one| one.registration().clone().into()).collect(),
             holding: Vec::new(),
         };
-        let mut components = HashMap::new();
+        let mut components = foldhash::HashMap::default();
         for component in self.components {
             if let Some(twin) = components.insert(component.registration().name.clone(), Arc::new(component))
             {

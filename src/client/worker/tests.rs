@@ -137,11 +137,11 @@ fn holding(mut hello: proto::Hello) -> Vec<u32> {
 }
 
 fn echo(frame: u32, params: Value) -> Order {
-    Order::Run(id(frame), task("Echo", params))
+    Order::Run(id(frame), task("Echo", params).into())
 }
 
 fn gate(frame: u32) -> Order {
-    Order::Run(id(frame), task("Gate", json!({})))
+    Order::Run(id(frame), task("Gate", json!({})).into())
 }
 
 #[tokio::test]
@@ -150,7 +150,7 @@ async fn a_bad_task_fails_alone() {
     let (mut stream, hello) = rig.accept(LONG).await;
     assert_eq!(hello.components.iter().map(|one| &*one.name).collect::<Vec<_>>(), ["Echo", "Gate"]);
 
-    let unknown = Order::Run(id(1), task("Unknown", json!({})));
+    let unknown = Order::Run(id(1), task("Unknown", json!({})).into());
     stream.send([unknown, echo(2, json!({"x": "y".repeat(OUTCOME_BYTES)})), echo(3, json!({"n": u64::MAX}))]);
     let mut reports = stream.reports(3).await;
     reports.sort_by_key(|(id, _)| *id);
@@ -201,7 +201,7 @@ async fn a_cancelled_attempt_stops_and_reports_nothing() {
 async fn silence_stops_only_exclusive_tasks() {
     let mut rig = Rig::start(&[]).await;
     let (stream, _) = rig.accept(LONG).await;
-    stream.send([gate(1), Order::Run(id(2), Task { exclusive: true, ..task("Gate", json!({})) })]);
+    stream.send([gate(1), Order::Run(id(2), Task { exclusive: true, ..task("Gate", json!({})) }.into())]);
     let contexts = [rig.started().await, rig.started().await];
     drop(stream);
 

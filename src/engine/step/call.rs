@@ -1,6 +1,6 @@
 //! Calls that leave the engine: offering them, handing them out, and taking their outcomes.
 
-use std::{mem, sync::Arc};
+use std::{mem, sync::Arc, time::Duration};
 
 use super::Stepper;
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
 
 /// How often a call whose outcome was lost is repeated.
 const REPEATS: u32 = 5;
+const SAME_MOMENT: Duration = Duration::from_millis(1);
 
 /// After these, the component may or may not have done its work.
 const UNKNOWN_OUTCOMES: [&str; 3] = [codes::HTTP_ERROR, codes::INVALID_OUTCOME, codes::LIMIT_EXCEEDED];
@@ -114,7 +115,13 @@ impl Stepper<'_> {
         let params = checked.map_err(|failure| self.fail_for_good(id, failure)).ok()?;
 
         let timeout = self.run[id].step.timeout.or(registration.timeout.map(|timeout| timeout.0));
-        self.record(Fact::Handed(id, timeout.map(|timeout| self.now + timeout)));
+        let handed = Fact::Handed(id, timeout.map(|timeout| self.now + timeout));
+        // The tasks of a fork leave together, and need no time each.
+        if self.now < self.run.now + SAME_MOMENT {
+            self.append(handed)
+        } else {
+            self.record(handed)
+        }
         let frame = &self.run[id];
         let task = Task {
             run_id: self.run.id,

@@ -40,6 +40,8 @@ use crate::{
     model::{AttemptId, Data, Event, Failure, Name, Registration, Result, RunId, RunStatus, Time, json},
 };
 
+const USUAL_STEP_BYTES: usize = 320;
+
 /// Begins a run. When it is refused, `out` means nothing.
 pub fn start(
     id: RunId,
@@ -140,6 +142,9 @@ impl<'a> Stepper<'a> {
 
     fn append(&mut self, fact: Fact) {
         let before = self.out.facts.len();
+        if before == 0 {
+            self.out.facts.reserve(USUAL_STEP_BYTES);
+        }
         fact.encode(&mut self.out.facts);
         self.run.log_bytes += self.out.facts.len() - before;
         self.run.apply(fact);

@@ -125,7 +125,8 @@ fn tasks_outcomes_and_registrations_come_back_whole() {
         "delivery": 3, "idempotency_key": ID, "deadline": AT, "exclusive": true, "params": data, "vars": {},
         "env": {"e": 1}}));
     let id = AttemptId { run: task.run_id, frame: 4, attempt: 2 };
-    let Some(proto::order::Kind::Run(sent)) = proto::Order::from(Order::Run(id, task.clone())).kind else {
+    let Some(proto::order::Kind::Run(sent)) = proto::Order::from(Order::Run(id, task.clone().into())).kind
+    else {
         panic!("not an order to run");
     };
     assert_eq!(AttemptId::from_bytes(&sent.attempt_id), Some(id));

@@ -201,7 +201,7 @@ impl From<model::Order> for Order {
         let write_id = |id: AttemptId| Bytes::copy_from_slice(&id.to_bytes());
         let write_uuid = |id: Uuid| id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned();
         let kind = match order {
-            model::Order::Run(id, task) => order::Kind::Run(Task {
+            model::Order::Run(id, task) => order::Kind::Run(Box::new(Task {
                 attempt_id: write_id(id),
                 run_id: write_uuid(task.run_id.0),
                 pipeline: write_name(&task.pipeline),
@@ -217,7 +217,7 @@ impl From<model::Order> for Order {
                 env_json: write_rare_data(&task.env),
                 traceparent: task.trace.traceparent.as_ref().map(write_name),
                 request_id: task.trace.request_id.as_ref().map(write_name),
-            }),
+            })),
             model::Order::Cancel(id) => order::Kind::Cancel(write_id(id)),
             model::Order::Forget(id) => order::Kind::Forget(write_id(id)),
         };

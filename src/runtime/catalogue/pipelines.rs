@@ -134,12 +134,20 @@ impl Catalogue {
     /// The program that a new run gets, and the revision up to which that is so.
     pub async fn program(&self, name: &str, version: Option<u32>) -> Result<(Revision, Arc<Program>)> {
         let (revision, key) = (self.revision(), (Name::from(name), version));
-        if let Some(current) = self.programs.current.get(&key).filter(|(cached_at, _)| *cached_at == revision)
-        {
-            return Ok(current);
+        match self.programs.current.get(&key).filter(|(cached_at, _)| *cached_at == revision) {
+            Some(current) => Ok(current),
+            None => Box::pin(self.link_current(key, revision)).await,
         }
+    }
+
+    async fn link_current(
+        &self,
+        key: (Name, Option<u32>),
+        revision: Revision,
+    ) -> Result<(Revision, Arc<Program>)> {
+        let (name, version) = (&key.0, key.1);
         let number = self.version(name, version)?;
-        let linked = self.link_newest(self.plan(&key.0, number).await?, number).await?;
+        let linked = self.link_newest(self.plan(name, number).await?, number).await?;
         let program = linked.map_err(|error| {
             Code::InvalidDefinition.because(format!("{name} cannot start: {}", error.message))
         })?;

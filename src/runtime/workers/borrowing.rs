@@ -69,7 +69,7 @@ impl LenderLink {
                     .get_mut(&self.id)
                     .map(|lender| lender.lent.remove(&attempt));
                 let reporter = Reporter::Lender(self.link.clone());
-                self.node.take_outcome(outcome, Acknowledgement { session: self.id, attempt, reporter });
+                self.node.take_outcomes([(outcome, Acknowledgement { session: self.id, attempt, reporter })]);
             }
         }
     }
@@ -115,7 +115,7 @@ impl LenderLink {
         if task.is_none() {
             roster.lenders.get_mut(&self.id).map(|lender| lender.lent.remove(&attempt));
         }
-        roster.tell(self.id, ToLender::Task(attempt, task.map(Box::new)));
+        roster.tell(self.id, ToLender::Task(attempt, task));
     }
 }
 

@@ -156,7 +156,7 @@ impl Loan {
                     roster
                         .sessions
                         .get(&borrowed.session)
-                        .map(|session| session.orders.send(Order::Run(attempt, *task)));
+                        .map(|session| session.orders.send(Order::Run(attempt, task)));
                 }
             }
             ToLender::Task(attempt, None) => {
@@ -192,8 +192,6 @@ impl Drop for Loan {
         for (attempt, borrowed) in borrowed.into_iter().filter(|(_, borrowed)| !borrowed.arrived) {
             node.free_slot(borrowed.session, attempt);
         }
-        for (_, (outcome, acknowledgement)) in self.unacknowledged.drain() {
-            node.take_outcome(outcome, acknowledgement);
-        }
+        node.take_outcomes(self.unacknowledged.drain().map(|(_, report)| report));
     }
 }

@@ -140,7 +140,7 @@ impl Node {
             Some(task) => _ = orders.send(Order::Run(attempt, task)),
             None if already_held => {}
             None => {
-                self.workers.roster.lock().free(session, attempt);
+                self.workers.roster.lock().free(session, [attempt]);
                 return false;
             }
         }
@@ -152,7 +152,7 @@ impl Node {
     }
 
     fn free_slot(self: &Arc<Self>, session: SessionId, attempt: AttemptId) {
-        let backed_up = self.workers.roster.lock().free(session, attempt);
+        let backed_up = self.workers.roster.lock().free(session, [attempt]);
         backed_up.iter().for_each(|component| self.hand_out(component));
     }
 

@@ -307,10 +307,10 @@ impl Roster {
         })
     }
 
-    /// Frees an attempt's slot, and names the session's components that have tasks waiting.
-    pub fn free(&mut self, id: SessionId, attempt: AttemptId) -> Vec<Name> {
+    /// Frees the attempts' slots, and names the session's components that have tasks waiting.
+    pub fn free(&mut self, id: SessionId, attempts: impl IntoIterator<Item = AttemptId>) -> Vec<Name> {
         let Some(session) = self.sessions.get_mut(&id) else { return Vec::new() };
-        session.held.remove(&attempt);
+        attempts.into_iter().for_each(|attempt| _ = session.held.remove(&attempt));
         let is_backed_up = |name: &&Name| self.pools.get(*name).is_some_and(|pool| !pool.queue.is_empty());
         let mut waiting: Vec<_> =
             session.hello.components.iter().map(|each| &each.name).filter(is_backed_up).cloned().collect();

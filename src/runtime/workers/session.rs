@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc};
 
 use foldhash::HashSet;
-use tokio::sync::mpsc::{self, UnboundedReceiver, WeakUnboundedSender};
+use tokio::sync::mpsc::{self, UnboundedReceiver, WeakUnboundedSender, error::SendError};
 
 use super::{
     ToLender, ToOwner,
@@ -50,20 +50,35 @@ pub struct WorkerSession {
 }
 
 impl WorkerSession {
-    pub fn report(&self, attempt: AttemptId, outcome: Outcome) {
-        let acknowledgement =
-            Acknowledgement { session: self.id, attempt, reporter: Reporter::Worker(self.orders.clone()) };
-        let borrowed = self.node.workers.roster.lock().borrowed.remove(&attempt);
-        let report =
-            ToOwner::Report { attempt, outcome: Box::new(outcome), acknowledgement: Some(acknowledgement) };
-        let unsent = match borrowed {
-            Some(borrowed) => borrowed.owner.send(report).err().map(|unsent| unsent.0),
-            None => Some(report),
-        };
-        if let Some(ToOwner::Report { outcome, acknowledgement: Some(acknowledgement), .. }) = unsent {
-            self.node.take_outcome(outcome, acknowledgement);
+    pub fn report(&self, reports: Vec<(AttemptId, Box<Outcome>)>) {
+        let mut own = Vec::with_capacity(reports.len());
+        let mut roster = self.node.workers.roster.lock();
+        let backed_up = roster.free(self.id, reports.iter().map(|&(attempt, _)| attempt));
+        for (attempt, outcome) in reports {
+            let acknowledgement = Acknowledgement {
+                session: self.id,
+                attempt,
+                reporter: Reporter::Worker(self.orders.clone()),
+            };
+            let Some(borrowed) = roster.borrowed.remove(&attempt) else {
+                own.push((outcome, acknowledgement));
+                continue;
+            };
+            let sent = borrowed.owner.send(ToOwner::Report {
+                attempt,
+                outcome,
+                acknowledgement: Some(acknowledgement),
+            });
+            if let Err(SendError(ToOwner::Report {
+                outcome, acknowledgement: Some(acknowledgement), ..
+            })) = sent
+            {
+                own.push((outcome, acknowledgement));
+            }
         }
-        self.node.free_slot(self.id, attempt);
+        drop(roster);
+        self.node.take_outcomes(own);
+        backed_up.iter().for_each(|component| self.node.hand_out(component));
     }
 
     /// The worker takes no more tasks.
@@ -155,14 +170,31 @@ impl Node {
         }
     }
 
-    /// Gives an outcome to its run, wherever that is, and acknowledges it once it is stored.
-    pub(super) fn take_outcome(self: &Arc<Self>, outcome: Box<Outcome>, acknowledgement: Acknowledgement) {
-        let attempt = acknowledgement.attempt;
-        let cell = self.cell(attempt.run);
-        if let Some(mut turn) = cell.as_ref().and_then(|cell| Turn::take(self, cell)) {
-            self.step(&mut turn, Input::Outcome(attempt, outcome)).ok();
-            return turn.then(After::Acknowledge(acknowledgement));
+    /// Gives outcomes to their runs, wherever those are, and acknowledges each once it is stored.
+    pub(super) fn take_outcomes(
+        self: &Arc<Self>,
+        outcomes: impl IntoIterator<Item = (Box<Outcome>, Acknowledgement)>,
+    ) {
+        let mut outcomes = outcomes.into_iter().peekable();
+        while let Some(run) = outcomes.peek().map(|(_, first)| first.attempt.run) {
+            // Those of a fork arrive together, and share a turn.
+            let cell = self.cell(run);
+            let mut turn = cell.as_ref().and_then(|cell| Turn::take(self, cell));
+            while let Some((outcome, acknowledgement)) = outcomes.next_if(|(_, next)| next.attempt.run == run)
+            {
+                match turn.as_mut().filter(|turn| !turn.is_spoilt()) {
+                    Some(turn) => {
+                        self.step(turn, Input::Outcome(acknowledgement.attempt, outcome)).ok();
+                        turn.then(After::Acknowledge(acknowledgement));
+                    }
+                    None => self.send_outcome_on(outcome, acknowledgement),
+                }
+            }
         }
+    }
+
+    fn send_outcome_on(self: &Arc<Self>, outcome: Box<Outcome>, acknowledgement: Acknowledgement) {
+        let attempt = acknowledgement.attempt;
         let node = self.clone();
         self.spawn(async move {
             match node.tell(attempt.run, Command::Outcome { attempt, outcome }).await {

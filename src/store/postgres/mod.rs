@@ -56,11 +56,11 @@ impl PostgresStore {
     async fn fetch<'q, T: Columns>(
         &self,
         lane: Lane,
-        deadline: Instant,
+        mut deadline: Instant,
         query: impl Fn() -> Query<'q, T>,
     ) -> Result<Vec<T>> {
         loop {
-            let mut connection = self.pool.take(lane, deadline).await?;
+            let mut connection = self.pool.take(lane, &mut deadline).await?;
             let result = match self.route {
                 Route::Direct => read_rows(&mut connection, query(), deadline).await,
                 Route::Pooled => read_rows_pinned(&mut connection, query(), deadline).await,

@@ -38,8 +38,8 @@ impl SqliteStore {
         lane: Lane,
         call: impl AsyncFnOnce(&mut SqliteConnection) -> Result<T>,
     ) -> Result<T> {
-        let deadline = Instant::now() + PATIENCE;
-        let mut connection = self.pool.take(lane, deadline).await?;
+        let mut deadline = Instant::now() + PATIENCE;
+        let mut connection = self.pool.take(lane, &mut deadline).await?;
         let result = by(deadline, call(&mut connection)).await;
         connection.finish(result)
     }

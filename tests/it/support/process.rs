@@ -35,7 +35,7 @@ impl Process {
         self.child = self.command.spawn().unwrap();
     }
 
-pub fn id(&self) -> u32 {
+    pub fn id(&self) -> u32 {
         self.child.id()
     }
 

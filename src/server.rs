@@ -13,8 +13,14 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{connection::Connections, grpc, rest, tls};
-use crate::{client::worker::Worker, console, model::settings::Settings, service::Service, store};
+use crate::{
+    api::{connection::Connections, grpc, rest, tls},
+    client::worker::Worker,
+    console,
+    model::settings::Settings,
+    service::Service,
+    store,
+};
 
 /// Connections that may wait to be accepted, as when every worker returns after a restart.
 const BACKLOG: u32 = 4096;
