@@ -24,8 +24,9 @@ pub async fn run() {
         let (rig, source) = (Rig::on_postgres(LOOP).await, fork(tasks - 2));
         let timings = drive(&[rig.server.url()], 1, Amount::Count(REPEATS), async |http, number| {
             http.post("/pipelines", None, format!("description: v{number}\n{source}"), "version").await;
-        });
-        row("Publish", tasks, &timings.await, "");
+        })
+        .await;
+        row("Publish", tasks, &timings, "");
     }
 }
 

@@ -20,7 +20,7 @@ mod step;
 mod tests;
 mod view;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use fact::{FORMAT, LogError, Origin, RequestKey, Tick, decode, pins};
 pub use progress::Progress;
@@ -62,6 +62,11 @@ impl Default for Budget {
 /// Which components can be called right now.
 pub trait Components {
     fn service(&self, callee: &Callee) -> Service;
+
+    /// How long it may take to learn that a worker does not have a call.
+    fn grace(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

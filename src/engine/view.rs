@@ -50,21 +50,26 @@ impl Run {
         }
     }
 
-    /// Tasks at every depth from position `from` on, each with its position: first those that have been
-    /// reached, in that order, then the top-level ones that have not.
+    /// Tasks at every depth from position `from` on, each with its position: first those that have begun,
+    /// in that order, then the rest of each pipeline that has been reached.
     pub fn tasks(&self, from: usize) -> impl Iterator<Item = (usize, TaskView)> {
-        // Above every frame's number, so that a cursor keeps its meaning while the run goes on.
-        const UNREACHED: usize = 1 << 31;
-        let reached = (from..self.frames.len()).filter_map(|index| {
-            let frame = &self.frames[index];
-            let shown = frame.step.role == Role::Undo || (frame.step.role.is_task() && !frame.retired);
-            shown.then(|| (index, self.frame_view(FrameId(index as u32))))
+        // Positions keep their meaning while the run goes on. Those of the rest name a pipeline and a step.
+        const STEPS: usize = 1 << 24;
+        const REST: usize = 1 << 52;
+        let begun = self.begun.iter().enumerate().skip(from);
+        let begun = begun.filter(|&(_, &id)| self[id].step.role == Role::Undo || !self[id].retired);
+        let scopes = self.frame_ids().skip(from.saturating_sub(REST) / STEPS);
+        let scopes = scopes.filter(|&id| self[id].is_pipeline() && !self[id].retired);
+        let rest =
+            scopes.flat_map(|scope| (0..self[scope].step.plan.steps.len()).map(move |slot| (scope, slot)));
+        let rest = rest.filter_map(move |(scope, slot)| {
+            let (role, position) =
+                (self[scope].step.plan.steps[slot].role, REST + scope.0 as usize * STEPS + slot);
+            let is_listed = self.latest(scope, slot).is_some_and(|id| self[id].listed);
+            let is_wanted = position >= from && role.is_task() && role != Role::Undo && !is_listed;
+            is_wanted.then(|| (position, self.slot_view(scope, slot)))
         });
-        let steps = self.plan().steps.iter().enumerate().skip(from.saturating_sub(UNREACHED));
-        let unreached = steps.filter(|(slot, step)| {
-            step.role.is_task() && step.role != Role::Undo && self.latest(FrameId::ROOT, *slot).is_none()
-        });
-        reached.chain(unreached.map(|(slot, _)| (UNREACHED + slot, self.slot_view(FrameId::ROOT, slot))))
+        begun.map(|(position, &id)| (position, self.frame_view(id))).chain(rest)
     }
 
     pub fn task(&self, path: &str) -> Option<TaskDetail> {

@@ -1,5 +1,7 @@
 //! What guards a step or an edge.
 
+use std::borrow::Cow;
+
 use std::cmp::Ordering;
 
 use super::{Expression, Pattern, Scope, find, number::Number, wording::preview};
@@ -40,6 +42,11 @@ pub enum Condition {
     },
 }
 
+/// A value as patterns and routes compare it: as text, with `1.0` as `1`.
+pub fn label(value: &Value) -> Cow<'_, str> {
+    Number::of(value).map_or_else(|| json::as_text(value), |number| number.to_string().into())
+}
+
 impl Condition {
     pub fn holds(&self, scope: &dyn Scope) -> Result<bool, Failure> {
         Ok(match self {
@@ -50,10 +57,7 @@ impl Condition {
             }
             Self::Match { key, pattern } => match find(scope, key) {
                 None | Some(Value::Null) => false,
-                Some(seen) => match Number::of(seen) {
-                    Some(number) => pattern.matches(&number.to_string()),
-                    None => pattern.matches(&json::as_text(seen)),
-                },
+                Some(seen) => pattern.matches(&label(seen)),
             },
         })
     }

@@ -52,6 +52,11 @@ impl Expression {
         self.paths().filter_map(Path::task)
     }
 
+    /// The name that is all there is to it.
+    pub fn plain_name(&self) -> Option<&str> {
+        self.paths().next().and_then(Path::bare).filter(|&name| name == self.source())
+    }
+
     pub fn evaluate(&self, scope: &dyn Scope) -> Result<Value, Failure> {
         budget::reset();
         self.value(scope).map(Cow::into_owned)

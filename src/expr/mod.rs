@@ -22,7 +22,7 @@ pub(crate) mod testing;
 mod tests;
 pub(crate) mod wording;
 
-pub use condition::{Condition, Operator};
+pub use condition::{Condition, Operator, label};
 pub use expression::{Dialect, Expression, LIBRARIES};
 pub use param::{Param, Params, Piece};
 pub use pattern::Pattern;

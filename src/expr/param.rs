@@ -145,6 +145,14 @@ impl Params {
         self.entries.iter().find(|(key, _)| key == name).map(|(_, param)| param)
     }
 
+    /// The keys whose value is exactly `${ name }`, each with that name.
+    pub fn plain_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.entries.iter().filter_map(|(key, param)| match param {
+            Param::Expression(expression) => Some((key.as_str(), expression.plain_name()?)),
+            _ => None,
+        })
+    }
+
     pub fn render(&self, scope: &dyn Scope) -> Result<Rendered, Failure> {
         if let Some(values) = &self.constant {
             return Ok(Rendered { values: values.clone(), secrets: Vec::new() });

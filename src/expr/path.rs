@@ -159,6 +159,11 @@ impl Path {
         self
     }
 
+    /// Its first key, if that is a bare name.
+    pub fn bare(&self) -> Option<&str> {
+        self.keys.first().filter(|_| self.start == Start::Name).map(String::as_str)
+    }
+
     /// The `x` of `tasks.x`.
     pub fn task(&self) -> Option<&str> {
         self.keys.first().filter(|_| self.start == Start::Reserved(Root::Tasks)).map(String::as_str)

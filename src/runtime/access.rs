@@ -75,6 +75,11 @@ impl Keys {
         Self::digest(&[pipeline, key])
     }
 
+    /// What lists find a business key by. Keys of series start with one zero byte, and these never do.
+    pub fn listed(key: &str) -> String {
+        if key.starts_with('\0') { format!("\0{key}") } else { key.to_owned() }
+    }
+
     pub fn idempotency(key: &str) -> Vec<u8> {
         Self::digest(&[key])
     }
@@ -141,7 +146,7 @@ impl Node {
         let cell = Cell::fresh(run);
         let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;
         self.runs.insert(id, cell.clone());
-        turn.begin(out, Conditions { revision: Some(revision), idempotency_key, swap });
+        turn.begin(out, Conditions { revision: Some(revision), idempotency_key, swap, begins: true });
         Ok(Answer::prepare(&mut turn, wait.map(|wait| Instant::now() + wait)))
     }
 
@@ -229,7 +234,11 @@ impl Node {
                         None => continue,
                         Some(mut turn) => match self.step(&mut turn, input) {
                             Ok(()) => {
-                                turn.depend_on(swap);
+                                turn.depend_on(Conditions {
+                                    swap,
+                                    begins: command.is_retry(),
+                                    ..Conditions::default()
+                                });
                                 return Ok(Applied::Here(then(&mut turn)));
                             }
                             Err(refusal) => (refusal, turn.receipt()),

@@ -80,6 +80,8 @@ pub struct Conditions {
     pub revision: Option<Revision>,
     pub idempotency_key: Option<Vec<u8>>,
     pub swap: Option<Swap>,
+    /// The run starts or is retried, so its business key must be free though it may end in this turn.
+    pub begins: bool,
 }
 
 impl Cell {
@@ -186,9 +188,9 @@ impl<'a> Turn<'a> {
         (self.out, self.urgency, self.conditions) = (out, Urgency::Facts, conditions);
     }
 
-    /// Has this turn's facts stored only if a swap succeeds.
-    pub fn depend_on(&mut self, swap: Option<Swap>) {
-        self.conditions.swap = swap;
+    /// Has this turn's facts stored only under these conditions.
+    pub fn depend_on(&mut self, conditions: Conditions) {
+        self.conditions = conditions;
     }
 
     pub fn step(&mut self, input: Input) -> Result<()> {
@@ -329,7 +331,12 @@ impl<'a> Turn<'a> {
             let summary = serde_json::to_vec(&run.summary()).expect("a summary has string keys");
             Row {
                 pipeline: run.origin().pins.pipeline.clone(),
-                key: run.origin().key.clone().or_else(|| Some(run.origin().tick.as_ref()?.key.clone())),
+                key: run
+                    .origin()
+                    .key
+                    .as_deref()
+                    .map(super::Keys::listed)
+                    .or_else(|| Some(run.origin().tick.as_ref()?.key.clone())),
                 status,
                 summary,
                 residence,
@@ -340,7 +347,7 @@ impl<'a> Turn<'a> {
         let key_use = match (held_key, stored.holds_key) {
             (false, true) => Some(KeyUse::Take),
             (true, false) => Some(KeyUse::Release),
-            (false, false) if stored.log_bytes == 0 => Some(KeyUse::Pass),
+            (false, false) if self.conditions.begins => Some(KeyUse::Pass),
             _ => None,
         };
         let origin = run.origin();
@@ -349,7 +356,7 @@ impl<'a> Turn<'a> {
             .as_ref()
             .zip(key_use)
             .map(|(key, used)| (super::Keys::business(&origin.pins.pipeline, key), used));
-        let Conditions { revision, idempotency_key: idempotency, swap } = mem::take(&mut self.conditions);
+        let Conditions { revision, idempotency_key: idempotency, swap, .. } = mem::take(&mut self.conditions);
 
         let lock = lock_name(run).filter(|_| mem::replace(&mut stored.lock, run.lock()) != run.lock());
         let ticket = lock.map(|lock| match run.lock() {

@@ -305,6 +305,7 @@ fn absorb(write: &mut Write, later: Write) {
     write.keys.business = match (write.keys.business.take(), later.keys.business) {
         (Some((key, KeyUse::Take)), Some((_, KeyUse::Release))) => Some((key, KeyUse::Pass)),
         (Some((_, KeyUse::Release)), Some((_, KeyUse::Take))) => None,
+        (Some((key, KeyUse::Release)), Some((_, KeyUse::Pass))) => Some((key, KeyUse::Release)),
         (earlier, later) => later.or(earlier),
     };
 }

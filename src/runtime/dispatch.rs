@@ -1,6 +1,6 @@
 //! Takes calls to whatever serves them, and their outcomes back.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Node,
@@ -20,6 +20,10 @@ pub struct Offer {
 }
 
 impl Components for Node {
+    fn grace(&self) -> Duration {
+        self.shared.settings.worker.grace.0
+    }
+
     fn service(&self, callee: &Callee) -> Service {
         let wants_vars = match callee {
             _ if self.is_draining() => None,

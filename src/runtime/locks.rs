@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use super::{Command, Keys, Node};
 use crate::{
     engine::Run,
-    model::{Result, RunView, WaitKind},
+    model::{Result, RunSummary, WaitKind},
     store::LockName,
 };
 
@@ -62,9 +62,9 @@ impl Node {
     }
 
     /// Fills in who holds the lock that a run is queued for.
-    pub async fn name_holders(self: &Arc<Self>, view: &mut RunView) -> Result<()> {
-        let id = view.summary.id;
-        if let Some(wait) = view.summary.waiting.iter_mut().find(|wait| wait.kind == WaitKind::Lock)
+    pub async fn name_holders(self: &Arc<Self>, run: &mut RunSummary) -> Result<()> {
+        let id = run.id;
+        if let Some(wait) = run.waiting.iter_mut().find(|wait| wait.kind == WaitKind::Lock)
             && let Some(lock) = Box::pin(self.read(id, lock_name)).await?
         {
             let holders = self.shared.store.lock_holders(&lock).await?;

@@ -87,10 +87,15 @@ impl Runtime {
 
     /// The node, unless it is between leases or stopping.
     pub fn node(&self) -> Result<Arc<Node>> {
-        let node = self.current.read().clone();
         if self.stopping.is_cancelled() {
             return Err(Code::Unavailable.because("the server is stopping"));
         }
+        self.owner()
+    }
+
+    /// The node for as long as it may own runs, which is until it has stopped.
+    pub fn owner(&self) -> Result<Arc<Node>> {
+        let node = self.current.read().clone();
         if node.is_closed() { Err(node::lost()) } else { Ok(node) }
     }
 

@@ -55,6 +55,8 @@ pub struct Node {
     draining: AtomicBool,
     /// Cancelled when it drains or closes.
     stopping: CancellationToken,
+    /// Cancelled when it has no more calls to wait for, and so is about to give up its lease.
+    pub(super) leaving: CancellationToken,
     closed: CancellationToken,
 }
 
@@ -100,6 +102,7 @@ impl Node {
             recover_now: Notify::new(),
             draining: AtomicBool::new(false),
             stopping: closed.child_token(),
+            leaving: closed.child_token(),
             closed,
         });
         node.spawn(node.clone().commit_forever());
@@ -198,6 +201,9 @@ impl Node {
         }
         while !self.runs.is_empty() && may_go_on() {
             let calling = if Instant::now() < patience { self.http_calls.runs() } else { Default::default() };
+            if calling.is_empty() {
+                self.leaving.cancel();
+            }
             for cell in self.cells().iter().filter(|cell| !calling.contains(&cell.id)) {
                 if let Some(turn) = Turn::take(self, cell) {
                     turn.hand_over();

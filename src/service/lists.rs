@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 
 use super::{Caller, Service, paging};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
         Retry, Role, RunFilter, RunId, RunSummary, Summary, Waiting,
     },
     runtime::{
-        Command,
+        Command, Keys,
         schedules::{Member, series_key},
     },
     store::Scan,
@@ -26,12 +26,18 @@ use crate::{
 const EXAMINED_FOR_A_PAGE: usize = 10_000;
 const EXAMINED_FOR_A_SUMMARY: usize = 20_000;
 const ROWS_AT_ONCE: usize = 2_000;
-const BULK_AT_ONCE: usize = 16;
+const AT_ONCE: usize = 16;
 
 impl Service {
     pub async fn runs(&self, caller: &Caller, filter: RunFilter, paging: Paging) -> Result<Page<RunSummary>> {
         caller.require(Role::Viewer)?;
-        self.find_runs(&filter, paging.cursor.as_deref(), paging::limit(&paging)?).await
+        let mut page = self.find_runs(&filter, paging.cursor.as_deref(), paging::limit(&paging)?).await?;
+        let node = self.runtime.node()?;
+        // A run that has been erased since it was listed has no holders to name.
+        stream::iter(&mut page.items)
+            .for_each_concurrent(AT_ONCE, |run| node.name_holders(run).map(drop))
+            .await;
+        Ok(page)
     }
 
     async fn find_runs(
@@ -78,7 +84,8 @@ impl Service {
             pipeline: filter.pipeline.clone(),
             key: filter
                 .key
-                .clone()
+                .as_deref()
+                .map(Keys::listed)
                 .or(series.map(|(schedule, tenant)| series_key(&schedule, &Member::Tenant(tenant)))),
             status: filter.status,
             unsettled_only: filter.waiting.is_some() || filter.task.is_some() || filter.component.is_some(),
@@ -156,7 +163,7 @@ impl Service {
             )
         };
         let mut reply = BulkReply { next, ..BulkReply::default() };
-        let mut results = stream::iter(items).map(act).buffered(BULK_AT_ONCE);
+        let mut results = stream::iter(items).map(act).buffered(AT_ONCE);
         while let Some((id, result)) = results.next().await {
             match result {
                 Ok(()) => reply.done.push(id),

@@ -17,7 +17,7 @@ pub struct Peer(Arc<Node>);
 
 impl Service {
     pub fn authenticate_peer(&self, lease: Option<Uuid>) -> Result<Peer> {
-        let node = self.runtime.node()?;
+        let node = self.runtime.owner()?;
         if lease.is_some_and(|lease| node.has_lease(lease)) {
             return Ok(Peer(node));
         }

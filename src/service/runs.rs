@@ -51,7 +51,8 @@ impl Service {
             json::excerpt(&pipeline),
             json::excerpt(&key)
         ));
-        let mut scan = Scan { pipeline: Some(pipeline), key: Some(key), limit: 1, ..Scan::default() };
+        let mut scan =
+            Scan { pipeline: Some(pipeline), key: Some(Keys::listed(&key)), limit: 1, ..Scan::default() };
         loop {
             let scanned = self.store().scan(&scan).await?;
             match (scanned.rows.first(), scanned.next) {
@@ -215,7 +216,7 @@ pub(super) async fn reply(
     options: &Options,
     kind: ReplyKind,
 ) -> Result<RunReply> {
-    node.name_holders(&mut run).await?;
+    node.name_holders(&mut run.summary).await?;
     let ran_out = options.wait.is_some() && !run.summary.status.is_at_rest();
     Ok(RunReply { run: *run, kind: if ran_out { ReplyKind::Pending } else { kind } })
 }

@@ -69,6 +69,12 @@ impl<'a> Builder<'a> {
         {
             self.context.shared_limits.add(&limit, field.at());
             step.limit = Some(limit);
+            if step.component.is_some()
+                && !matches!(step.body, Body::External | Body::Remote(_) | Body::Nothing)
+            {
+                let why = "`limit` holds back only calls that leave the server: put it on the task that makes the call";
+                self.context.fault(field.at(), why);
+            }
         }
         if let Some(field) = options.get("compensate") {
             self.steps[slot].compensate = Some(self.undo(slot, field));

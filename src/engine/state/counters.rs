@@ -31,9 +31,11 @@ impl Run {
         let offered = *new == Phase::Calling(Delivery::Offered);
         let shelved = change(|phase| *phase == Phase::Calling(Delivery::Shelved));
 
-        if let Some(at) = frame.wake_at() {
-            self.timers.push(Reverse((at, id)));
+        let wake_at = frame.wake_at();
+        if frame.phase != Phase::Init && frame.step.role.is_task() && !mem::replace(&mut frame.listed, true) {
+            self.begun.push(id);
         }
+        self.timers.extend(wake_at.map(|at| Reverse((at, id))));
         if offered {
             self.unsent.push(id);
         }

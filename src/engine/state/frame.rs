@@ -85,6 +85,8 @@ pub struct Frame {
     pub busy: u32,
     /// Frames at or below it that wait for somebody.
     pub blocked: u32,
+    /// It is among the run's `begun`.
+    pub listed: bool,
     pub on_agenda: bool,
     pub under_review: bool,
 }
@@ -277,6 +279,7 @@ impl Frame {
             live: 0,
             busy: 0,
             blocked: 0,
+            listed: false,
             on_agenda: false,
             under_review: false,
         }

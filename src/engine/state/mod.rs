@@ -43,6 +43,8 @@ pub struct Run {
     /// The time of the latest fact.
     pub(super) now: Time,
     pub(super) frames: Vec<Frame>,
+    /// Tasks in the order in which they first left `init`.
+    pub(super) begun: Vec<FrameId>,
     pub(super) history: Vec<Mark>,
     pub(super) logs: Vec<(FrameId, TaskLog)>,
 
@@ -136,6 +138,7 @@ impl Run {
             created_at: Time::default(),
             now: Time::default(),
             frames: Vec::with_capacity(steps.min(64)),
+            begun: Vec::with_capacity(steps.min(64)),
             history: Vec::with_capacity(2 * steps.min(64)),
             logs: Vec::new(),
             debts: BTreeMap::new(),

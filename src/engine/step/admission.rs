@@ -8,7 +8,7 @@ use crate::{
     engine::{
         fact::{Block, Ending, Fact, FrameId, Severity},
         names::Reach,
-        state::Link,
+        state::{Link, Phase},
     },
     expr::Rendered,
     model::{Failure, Map, TaskStatus, codes},
@@ -17,6 +17,13 @@ use crate::{
 impl Stepper<'_> {
     /// Checks a frame's guards, evaluates its parameters and starts it.
     pub(super) fn admit(&mut self, id: FrameId) {
+        // A retry reopens from the inside out, and what is outside may still change this frame's workbench.
+        if self.run[id]
+            .parent
+            .is_some_and(|parent| self.run[parent].phase == Phase::Init && self.run[parent].on_agenda)
+        {
+            return self.run.wake(id);
+        }
         let refusal = if self.run[id].has_begun() { Ok(None) } else { self.refusal(id) };
         match refusal {
             Err(failure) => self.fail_at_guard(id, failure),
@@ -25,6 +32,7 @@ impl Stepper<'_> {
             Ok(None) => match self.render_params(id) {
                 Err(failure) => self.fail_for_good(id, failure),
                 Ok(params) => {
+                    self.mend_nested_input(id, &params.values);
                     self.record(Fact::Started(id, params));
                     self.prepare(id);
                 }

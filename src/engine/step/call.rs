@@ -169,7 +169,9 @@ impl Stepper<'_> {
     /// After a change of owner, nobody knows who has the calls that were out.
     pub(super) fn adopt_calls(&mut self) {
         for id in self.calls_in(Delivery::Offered) {
-            self.record(Fact::Handed(id, self.run[id].step.timeout.map(|timeout| self.now + timeout)));
+            // It must not time out before it is known whether it was ever called.
+            let known_at = self.now + self.cx.components.grace();
+            self.record(Fact::Handed(id, self.run[id].step.timeout.map(|timeout| known_at + timeout)));
         }
         for id in self.calls_in(Delivery::Handed) {
             self.out

@@ -7,6 +7,7 @@ use crate::{
         fact::{Block, Ending, Fact, FrameId},
         state::verdict,
     },
+    expr::label,
     model::{Failure, codes, json},
 };
 
@@ -39,7 +40,7 @@ impl Stepper<'_> {
 
     fn route(&self, id: FrameId, ending: &Ending) -> Result<Option<StateIndex>, Failure> {
         let names = self.names(id).under(ending.output.as_deref(), None);
-        let verdict = verdict(ending.output.as_ref()).map(json::as_text);
+        let verdict = verdict(ending.output.as_ref()).map(label);
         for route in self.flow_node(id).into_iter().flat_map(|node| &node.routes) {
             let applies = match &route.when {
                 RouteWhen::Always => true,

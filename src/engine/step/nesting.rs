@@ -45,6 +45,31 @@ impl Stepper<'_> {
         Ok(())
     }
 
+    /// After a retry, gives the nested pipelines that go on whatever has changed in their `InputData`.
+    pub(super) fn mend_nested_input(&mut self, id: FrameId, params: &Map) {
+        let frame = &self.run[id];
+        if !frame.nests() || frame.starts == 0 {
+            return;
+        }
+        let input = |params: &Map| match frame.step.body {
+            Body::Sub(_) => SubParams::read(params).ok()?.input.cloned(),
+            _ => LoopParams::read(params).ok()?.input.cloned(),
+        };
+        let (old, mut changed) =
+            (input(&frame.params.values).unwrap_or_default(), input(params).unwrap_or_default());
+        changed.retain(|name, value| old.get(name) != Some(value));
+        let mut going_on = frame.children.clone();
+        going_on.retain(|&child| self.run[child].is_pipeline() && !self.run[child].has_ended());
+        for nested in going_on {
+            // An item, or the result of the pass before, was laid over some of it.
+            let (pipeline, mut changed) = (self.run[nested].pipeline(), changed.clone());
+            changed.retain(|name, _| {
+                [&pipeline.input, &pipeline.workbench].iter().any(|had| had.get(name) == old.get(name))
+            });
+            self.merge(nested, &changed);
+        }
+    }
+
     fn fail_with_nested(&mut self, id: FrameId, nested: FrameId) {
         let error = self.run[nested]
             .error()

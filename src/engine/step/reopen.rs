@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use super::{Stepper, blame};
 use crate::{
     builtins::LoopParams,
-    definition::{Body, Program, Role},
+    definition::{Body, Program, Role, StateKind},
     engine::{
         fact::{Fact, FrameId},
         state::Link,
@@ -59,7 +59,7 @@ impl Stepper<'_> {
         let fates = match self.run[id].step.body {
             Body::Graph(_) => self.graph_fates(id, how),
             Body::Sequence(_) => self.sequence_fates(id, how),
-            Body::Machine(_) => self.visit_fate(id).into_iter().collect(),
+            Body::Machine(_) => self.visit_fates(id),
             _ => self.pass_fates(id, how),
         };
         let mut discarded = Vec::new();
@@ -80,11 +80,24 @@ impl Stepper<'_> {
         self.record(Fact::Discarded(id, discarded));
         self.record(Fact::Reopened(id));
         if self.run[id].is_pipeline() {
-            self.merge(id, how.data);
+            self.merge(id, &self.without_loop_keys(id, how.data));
         }
         if self.is_flow(id) {
             self.rewind_flow(id, repeated, how);
+        } else {
+            self.rewind_machine(id, how);
         }
+    }
+
+    /// A pass stays the pass of its own item, whatever names a retry's data has.
+    fn without_loop_keys(&self, pipeline: FrameId, data: &Map) -> Map {
+        let (frame, mut data) = (&self.run[pipeline], data.clone());
+        if let (Link::Nested(Some(_)), Some(looping)) = (frame.link, frame.parent)
+            && let Ok(params) = LoopParams::read(&self.run[looping].params.values)
+        {
+            data.retain(|name, _| name != params.item_key && name != params.index_key);
+        }
+        data
     }
 
     /// The fate of a frame on its own account. A failure that was `handled` stays.
@@ -221,17 +234,37 @@ impl Stepper<'_> {
         fates
     }
 
-    /// A machine goes on from its state, so the visit that did not get it out of there goes back.
-    fn visit_fate(&self, id: FrameId) -> Option<(FrameId, Fate)> {
-        let visit = self.run[id].position().visit?;
-        (self.run[visit].status() != TaskStatus::Success).then_some((visit, Fate::Discard))
+    /// A machine goes on from its state. The visit that did not get it out of there goes back, and so do those
+    /// whose work was undone.
+    fn visit_fates(&self, id: FrameId) -> Vec<(FrameId, Fate)> {
+        let goes_back = |&visit: &FrameId| {
+            let frame = &self.run[visit];
+            let was_stopped =
+                self.run[id].position().visit == Some(visit) && frame.status() != TaskStatus::Success;
+            was_stopped || (frame.tainted && !frame.retired && matches!(frame.link, Link::Visit(_)))
+        };
+        self.run[id].children.iter().copied().filter(goes_back).map(|visit| (visit, Fate::Discard)).collect()
+    }
+
+    /// The visit of a machine or a flow that holds the task that `from` names.
+    fn visit_asked_for(&self, id: FrameId, how: &Reopening) -> Option<FrameId> {
+        self.run.lineage(how.from?).find(|&visit| self.run[visit].parent == Some(id))
+    }
+
+    /// Sends a state machine back to the state whose transition holds `from`.
+    fn rewind_machine(&mut self, id: FrameId, how: &Reopening) {
+        let (Some((machine, _)), Some(visit)) = (self.run.machine(id), self.visit_asked_for(id, how)) else {
+            return;
+        };
+        let has_it = |kind: &StateKind| matches!(kind, StateKind::Await(out) if out.iter().any(|it| it.body == self.run[visit].step.slot));
+        if let Some(state) = machine.states.iter().position(|state| has_it(&state.kind)) {
+            self.enter(id, state, false);
+        }
     }
 
     /// Sends a flow back to the node that `from` names, or else to that of the visit that it repeats.
     fn rewind_flow(&mut self, id: FrameId, repeated: Option<FrameId>, how: &Reopening) {
-        let asked = how
-            .from
-            .and_then(|from| self.run.lineage(from).find(|&visit| self.run[visit].parent == Some(id)));
+        let asked = self.visit_asked_for(id, how);
         let Some(visit) = asked.or(repeated) else { return };
         if let Some(asked) = asked {
             // Whichever node it goes back to, the arrival has the number of the last one.

@@ -1,5 +1,7 @@
 //! A pipeline's `result`.
 
+use std::sync::Arc;
+
 use super::Stepper;
 use crate::{
     definition::ResultSpec,
@@ -22,7 +24,17 @@ impl Stepper<'_> {
     fn result(&self, id: FrameId) -> Result<Data, Failure> {
         let (frame, names) = (&self.run[id], self.names(id).reaching(Reach::Result));
         let keys = match &frame.step.plan.result {
-            ResultSpec::Computed(params) => return Ok(params.render(&names)?.values),
+            ResultSpec::Computed(params) => {
+                let mut result = params.render(&names)?.values;
+                let carried = params
+                    .plain_names()
+                    .filter(|(_, name)| frame.pipeline().written.is_some() && params.get(name).is_some());
+                for (key, name) in carried {
+                    Arc::make_mut(&mut result)
+                        .insert(key.to_owned(), self.produced(id, name).cloned().unwrap_or_default());
+                }
+                return Ok(result);
+            }
             ResultSpec::Keys(keys) => keys,
         };
         let value = |key: &String| match frame.pipeline().written {

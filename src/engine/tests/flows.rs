@@ -208,3 +208,9 @@ fn a_pause_goes_on_by_itself_after_its_recheck_and_passes_the_last_output_on() {
     .is("success @z")
     .sent("C", "params.n", "[1]");
 }
+
+#[test]
+fn a_whole_number_is_the_same_verdict_however_it_is_written() {
+    let flow = "flow: [{node: a, type: start, processor: A, next: {1: z}}, {node: z, type: end}]";
+    case(flow).on("A", "ok 1.0").start().is("success @z");
+}

@@ -284,3 +284,44 @@ fn each_pass_may_be_a_state_machine() {
         .is("success @open")
         .sent("A", "task", "['each[0].A', 'each[1].A']");
 }
+
+#[test]
+fn a_cursor_that_a_pass_did_not_produce_is_null_in_a_result_map_too() {
+    case(
+        "
+        pipeline:
+          - task: pages
+            name: Loop
+            params:
+              Until: next == null
+              InputData: {page: 0}
+              Pipeline: {result: {next: '${ next }', page: '${ page + 1 }'}, pipeline: [{task: a, name: A}]}",
+    )
+    .on("A", "ok {next: 7} | ok")
+    .start()
+    .has("tasks.pages.output.Results", "[{next: 7, page: 1}, {next: null, page: 2}]");
+}
+
+#[test]
+fn tasks_are_listed_as_they_began_and_then_all_that_have_not() {
+    let trial = case(
+        "
+        pipeline:
+          - {task: a, name: Fail, params: {Code: x}}
+          - {task: either, name: '@any', depends: [a, c]}
+          - {task: n, name: '@not', depends: a}
+          - {task: c, name: Set, depends: n}
+          - task: s
+            name: SubPipeline
+            depends: either
+            params: {Pipeline: {pipeline: [{task: g, name: Pause}, {task: h, name: Set, depends: g}]}}
+          - {task: z, name: Set, depends: s}",
+    )
+    .start();
+    let tasks: Vec<_> = trial.sandbox.run().tasks(0).collect();
+    let paths: Vec<_> = tasks.iter().map(|(_, task)| task.path.as_str()).collect();
+    assert_eq!(paths, ["a", "n", "c", "either", "s", "s.g", "z", "s.h"]);
+    for (index, (position, _)) in tasks.iter().enumerate() {
+        assert!(trial.sandbox.run().tasks(*position).eq(tasks[index..].iter().cloned()));
+    }
+}

@@ -180,3 +180,50 @@ fn a_move_restarts_a_call_that_has_become_a_built_in() {
         .ask_moved("resume", "Nobody", "Set")
         .is("success");
 }
+
+#[test]
+fn a_retry_mends_nested_input_at_every_depth_and_leaves_a_pass_its_item() {
+    case(
+        "
+        pipeline:
+          - task: each
+            name: Loop
+            params:
+              Items: [a, b]
+              ItemKey: id
+              InputData: {price: '${ amount }'}
+              Pipeline:
+                pipeline:
+                  - task: inner
+                    name: SubPipeline
+                    params:
+                      InputData: {sent: '${ [id, price] }'}
+                      Pipeline: {pipeline: [{task: x, name: X, params: {v: '${ sent }'}}]}",
+    )
+    .input("{amount: 0}")
+    .on("X", "fail x | ok")
+    .start()
+    .ask("retry {data: {amount: 2, id: other}}")
+    .is("success")
+    .sent("X", "params.v", "[[a, 0], [a, 2], [b, 2]]");
+}
+
+#[test]
+fn a_machine_goes_back_to_the_transition_that_from_names_and_shows_undone_work_as_not_done() {
+    let failed = || {
+        case(
+            "
+            begin: a
+            end: z
+            stateMachine:
+              a: [{event: one, end: b, component: W, compensate: U}]
+              b: [{event: two, end: z, component: X}]",
+        )
+        .on("X", "fail x | ok")
+        .start()
+        .ask("event one")
+        .ask("event two")
+    };
+    failed().ask("retry").is("blocked @b").tasks("W=init");
+    failed().ask("retry {from: W}").is("blocked @a").ask("event one").called("W X U W").keys("W", "ab");
+}

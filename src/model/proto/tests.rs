@@ -130,7 +130,7 @@ fn tasks_outcomes_and_registrations_come_back_whole() {
         panic!("not an order to run");
     };
     assert_eq!(AttemptId::from_bytes(&sent.attempt_id), Some(id));
-    assert_eq!(Task::try_from(sent), Ok(task));
+    assert_eq!(Task::try_from(*sent), Ok(task));
 }
 
 #[test]

@@ -18,11 +18,16 @@ pub fn mask(outcome: &mut Outcome, secrets: Vec<String>) {
     error.chain(logs).chain(&mut outcome.reason).chain(&mut outcome.unset).for_each(|text| masker.text(text));
 }
 
-/// Each secret as it is and as it stands inside JSON text, the longest first, since one may hold another.
+/// Each secret as it is, with its spaces trimmed or collapsed as a header or a quotation has them, and as it
+/// stands inside JSON text. The longest come first, since one may hold another.
 struct Masker(Vec<String>);
 
 impl Masker {
     fn new(mut secrets: Vec<String>) -> Self {
+        let respaced = |secret: &String| {
+            [secret.trim().to_owned(), secret.split_whitespace().collect::<Vec<_>>().join(" ")]
+        };
+        secrets.extend(secrets.iter().flat_map(respaced).collect::<Vec<_>>());
         secrets.retain(|secret| !secret.is_empty());
         let quoted: Vec<_> = secrets.iter().map(|secret| Value::from(secret.as_str()).to_string()).collect();
         secrets.extend(quoted.iter().map(|quoted| quoted[1..quoted.len() - 1].to_owned()));
@@ -36,6 +41,12 @@ impl Masker {
             if text.contains(secret) {
                 *text = text.replace(secret, MASK);
             }
+        }
+        // A quotation of a reply may have been cut short inside a secret.
+        let Some(quoted) = text.strip_suffix('…') else { return };
+        let is_start_of_secret = |at: &usize| self.0.iter().any(|secret| secret.starts_with(&quoted[*at..]));
+        if let Some(at) = quoted.char_indices().map(|(at, _)| at).find(is_start_of_secret) {
+            text.replace_range(at..quoted.len(), MASK);
         }
     }
 
@@ -54,6 +65,26 @@ impl Masker {
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
             Value::Object(map) => self.map(map),
             _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_masked_in_each_form_that_weir_gives_it() {
+        for (secret, text, masked) in [
+            ("sk-123\n", "got sk-123.", "got ***."),
+            ("say \"friend\"", r#"{"a":"say \"friend\""}"#, r#"{"a":"***"}"#),
+            ("correct  horse", "400: correct horse", "400: ***"),
+            ("correct horse", "400: correct …", "400: ***…"),
+            ("correct horse", "400: incorrect, …", "400: incorrect, …"),
+        ] {
+            let mut text = text.to_owned();
+            Masker::new(vec![secret.to_owned()]).text(&mut text);
+            assert_eq!(text, masked);
         }
     }
 }

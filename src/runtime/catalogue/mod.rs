@@ -29,10 +29,11 @@ use crate::{
         Code, Failure, LimitSpec, Limits, Name, Registration, Result, Webhook, codes, duration::Span,
         settings::Settings,
     },
-    store::{CatalogueEntry, Revision, Source, Store},
+    store::{CatalogueEntry, Revision, Source, Store, StoreError},
 };
 
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_millis(4500);
 
 #[derive(Clone, Copy, Debug, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -170,9 +171,17 @@ impl Catalogue {
 
     /// Begins a change, on an up-to-date cache.
     async fn begin(&self) -> Result<Change<'_>> {
-        let turn = self.changing.lock().await;
-        self.refresh().await?;
+        let turn = self.refresh_in_turn(&self.changing).await?;
         Ok(Change { catalogue: self, based_on: self.revision(), _turn: turn })
+    }
+
+    /// The deadline covers the queue, or each caller would wait out the silence of the database for all before it.
+    async fn refresh_in_turn<'a>(&self, turns: &'a Mutex<()>) -> Result<MutexGuard<'a, ()>> {
+        let refresh = async {
+            let turn = turns.lock().await;
+            self.refresh().await.map(|()| turn)
+        };
+        tokio::time::timeout(PATIENCE, refresh).await.map_err(|_| StoreError::Timeout)?
     }
 
     /// Stores or deletes an entry that depends on no other, and says whether there was one.

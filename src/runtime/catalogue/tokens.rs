@@ -73,8 +73,7 @@ impl Catalogue {
         match cached() {
             // Another node may have made it a moment ago.
             None if text.starts_with(PREFIX) => {
-                let _turn = self.looking_up.lock().await;
-                self.refresh().await.map(|()| cached())
+                self.refresh_in_turn(&self.looking_up).await.map(|_turn| cached())
             }
             known => Ok(known),
         }

@@ -16,7 +16,7 @@ use tokio::{
 use super::{Node, cell::Turn, dispatch::Offer, records::Versioned};
 use crate::{
     model::{AttemptId, LimitSpec, Name, Result, Time},
-    store::LeaseId,
+    store::{LeaseId, Reach},
 };
 
 /// How often a node that waits looks at the record, in case nobody has told it of its turn.
@@ -104,9 +104,12 @@ impl Node {
         let mut suspects = fastrand::choose_multiple(bereft, SWEEP.1);
         suspects.extend(fastrand::choice(living).filter(|_| doubts_the_living));
         let mut ended = Vec::new();
-        for (attempt, _) in suspects {
+        for (attempt, lease) in suspects {
             if !self.is_awaited(attempt).await {
                 ended.push(attempt);
+            } else if !is_alive(LeaseId(lease)) {
+                // Recovery leaves it where it is if the runs that wait for its place fill the memory budget.
+                self.find(attempt.run, Reach::Unsettled).await.ok();
             }
         }
         ended

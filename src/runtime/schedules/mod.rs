@@ -20,7 +20,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{Node, records::Versioned};
 use crate::{
     engine::Run,
-    model::{Code, Error, Name, Result, RunId, Schedule, ScheduleSpec, SeriesView, Time},
+    model::{Code, Error, Name, Overlap, Result, RunId, Schedule, ScheduleSpec, SeriesView, Time},
     store::{LeaseId, Swap},
 };
 
@@ -126,7 +126,9 @@ impl Node {
                         let (node, driver) =
                             (self.clone(), Driver::new(self.clone(), key.0.clone(), key.1.clone(), record));
                         AbortOnDropHandle::new(
-                            self.spawn(async move { _ = node.until_stopping(driver.run()).await }),
+                            self.spawn(
+                                async move { _ = node.leaving.run_until_cancelled(driver.run()).await },
+                            ),
                         )
                     }
                 };
@@ -145,14 +147,24 @@ impl Node {
             .collect())
     }
 
-    /// The change to its series that a retry of a runner's run must be stored with, so that the retry and
-    /// the next tick cannot both win. `None` for any other run.
+    /// The change to its series that a retry of a schedule's run must be stored with, so that the retry and
+    /// the next tick cannot both win. `None` for any other run, and where runs may overlap.
     pub(super) async fn rejoin_series(self: &Arc<Self>, id: RunId) -> Result<Option<Swap>> {
         let place = |run: &Run| {
             let (tick, input) = (run.origin().tick.as_ref()?, &run.origin().input);
             let member = tick.tenant.clone().map_or(Member::Only, Member::Tenant);
             let scheduled_at = input.get("scheduled_at")?.as_str()?.parse().ok()?;
-            Some((tick.schedule.clone().filter(|_| tick.exclusive)?, String::from(member), scheduled_at))
+            let may_overlap = |name: &Name| {
+                self.shared
+                    .catalogue
+                    .schedule(name)
+                    .is_none_or(|it| it.entry.spec.overlap == Some(Overlap::Allow))
+            };
+            Some((
+                tick.schedule.clone().filter(|name| tick.exclusive || !may_overlap(name))?,
+                String::from(member),
+                scheduled_at,
+            ))
         };
         let Some((schedule, member, scheduled_at)) = self.read(id, place).await? else { return Ok(None) };
         let record = self.record::<Series>(&family(&schedule), &member).await?;

@@ -79,7 +79,9 @@ impl Series {
             if skips && !self.open.is_empty() { self.skipped += 1 } else { self.triggered = Some(at) }
         }
         let floor = terms.joined_at.max(terms.timed_from);
+        let owed = self.owed.len();
         self.owed.retain(|&time| time > floor);
+        self.skipped += (owed - self.owed.len()) as u64;
         let (Rhythm::Cron { calendar, catch_up, .. }, false) = (&terms.rhythm, terms.paused) else { return };
 
         let times = calendar.between(self.seen_until.max(floor), now, BACKLOG);
@@ -162,7 +164,9 @@ impl Series {
         self.error = None;
         self.open_run(id, scheduled_at, now);
         if self.shifted_at + terms.switch_after <= now {
-            self.shift(now);
+            // A failure has moved it already, and a second move could lead straight back.
+            let has_moved = self.previous.as_ref().is_some_and(|run| run.status != RunStatus::Success);
+            (self.shifts, self.shifted_at) = (self.shifts + u64::from(!has_moved), now);
         }
         let input = [
             ("tick", json!(self.tick)),
@@ -196,10 +200,6 @@ impl Series {
         self.error = Some((now, why));
     }
 
-    fn shift(&mut self, now: Time) {
-        (self.shifts, self.shifted_at) = (self.shifts + 1, now);
-    }
-
     /// Notes the end of a run. One that was erased before its end was seen counts as cancelled.
     pub fn end(&mut self, id: RunId, run: Option<&RunView>, now: Time) {
         let Some(open) = self.open.extract_if(.., |open| open.id == id).next() else { return };
@@ -212,7 +212,7 @@ impl Series {
                 self.last_success = Some(Success { scheduled_at: open.scheduled_at, result: result.clone() });
             }
         } else {
-            self.shift(now);
+            (self.shifts, self.shifted_at) = (self.shifts + 1, now);
         }
         if self.previous.as_ref().is_none_or(|previous| previous.started_at <= open.started_at) {
             let asked =
@@ -338,6 +338,19 @@ mod tests {
         ] {
             let fired = fired_locally("*/30 * * * *", zone, from, 2);
             assert!(fired.iter().map(|time| &time[3..]).eq(expected), "{zone} from {from}: {fired:?}");
+        }
+    }
+
+    #[test]
+    fn a_failure_moves_a_series_once_however_long_the_pause() {
+        let pause = Duration::from_secs(3600);
+        let terms = Terms { switch_after: pause / 6, ..terms(Rhythm::Every { pause, after_error: pause }) };
+        let mut series = Series::default();
+        for hour in 1..=3 {
+            let (id, now) = (RunId::generate(), at(hour * 3600));
+            series.start(id, &terms, now, now);
+            assert_eq!(series.shifts, hour as u64);
+            series.end(id, None, now);
         }
     }
 
