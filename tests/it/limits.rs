@@ -161,3 +161,41 @@ async fn calls_that_wait_on_a_stopping_node_do_not_count_as_delivered() {
     holder.pass();
     assert_eq!(desk.next().await.task().delivery, 1);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_dead_nodes_holder_is_taken_over_though_its_waiters_fill_the_memory() {
+    let database = Database::postgres().await;
+    let [mut doomed, full] =
+        nodes(&database, &[SHORT_LEASE, ("WEIR_WORKER_GRACE", "1s"), ("WEIR_LIMITS_MEMORY_BYTES", "100000")])
+            .await;
+    let desk = Desk::default();
+    let first_worker = Crew::serving(&[&doomed], [desk.component("Partner")]);
+    full.publish(CALL).await;
+    limit(&full, json!({"concurrency": 1})).await;
+    let holder = doomed.begin("call", json!({})).await;
+    desk.next().await;
+    let _worker = Crew::serving(&[&full], [desk.component("Partner")]);
+    until("both workers", async || full.list("/workers").await.len() == 2).await;
+    full.begin("call", json!({"load": "x".repeat(100_000)})).await;
+
+    doomed.kill();
+    drop(first_worker);
+    assert_eq!(desk.next().await.task().run_id.to_string(), holder);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_call_that_only_waited_does_not_time_out_in_the_grace_after_a_crash() {
+    let (database, desk) = (Database::sqlite(), Desk::default());
+    let mut server = Server::start_with(&database, &[("WEIR_WORKER_GRACE", "3s")]).await;
+    let _worker = Crew::serving(&[&server], [desk.component("Partner")]);
+    server.publish(&CALL.replace("limit:", "timeout: 2s, limit:")).await;
+    limit(&server, json!({"rate": "1/h"})).await;
+    server.begin("call", json!({})).await;
+    desk.next().await.pass();
+    let waiter = server.begin("call", json!({})).await;
+    server.until_waiting(&waiter, "limit").await;
+
+    server.restart().await;
+    server.delete(LIMIT).await.ok();
+    while desk.next().await.task().run_id.to_string() != waiter {}
+}

@@ -253,3 +253,11 @@ colour: red",
     );
     assert_eq!(found.iter().map(|fault| fault.line).collect::<Vec<_>>(), [3, 4, 5, 6, 6, 7]);
 }
+
+#[test]
+fn a_limit_that_could_hold_nothing_back_is_refused() {
+    assert_fault(
+        "{name: p, pipeline: [{task: a, name: Set, limit: §partner}]}",
+        "calls that leave the server",
+    );
+}

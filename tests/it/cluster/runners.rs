@@ -9,6 +9,7 @@ use crate::{
     schedules::TICK,
     support::{
         database::Database,
+        mock::Mock,
         server::Server,
         until,
         worker::{Crew, Desk, Journal, Visit, peak},
@@ -89,4 +90,23 @@ async fn an_exclusive_task_is_stopped_before_another_worker_gets_it() {
     assert!(stale.is_stopped());
     assert_eq!((repeat.task().run_id, repeat.task().attempt), (stale.task().run_id, 1));
     assert!(repeat.task().delivery > stale.task().delivery);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_node_that_waits_for_a_call_before_it_stops_keeps_up_its_series_and_its_run() {
+    let (database, journal) = (Database::postgres().await, Journal::default());
+    let [mut leaving, staying] = nodes(&database, &[("WEIR_DRAIN", "10m")]).await;
+    let hook = Mock::start(|_| std::future::pending::<()>()).await;
+    staying.put("/components/Slow", json!({"url": hook.url()})).await.ok();
+    staying.publish("{name: slow, pipeline: [{task: call, name: Slow}]}").await;
+    let id = leaving.begin("slow", json!({})).await;
+    hook.until_received(1).await;
+    let _worker = Crew::serving(&[&staying], [journal.component("Work", Duration::ZERO)]);
+    staying.publish(TICK).await;
+    staying.put("/schedules/s", json!({"pipeline": "tick", "every": "100ms", "tenants": TENANTS})).await.ok();
+
+    leaving.process.signal("TERM");
+    until_each_ticks_again(&journal).await;
+    staying.post(&format!("/runs/{id}/cancel"), json!({})).await.ok();
+    assert!(leaving.process.exited().await.success());
 }

@@ -14,6 +14,7 @@ on_both_stores!(
     a_start_is_made_once_for_as_long_as_its_run_lasts,
     a_repeated_event_is_taken_once,
     one_unfinished_run_has_a_business_key,
+    a_retry_that_ends_at_once_needs_its_key_too,
 );
 
 async fn post_once(server: &Server, path: &str, body: Value) -> Reply {
@@ -80,4 +81,16 @@ async fn one_unfinished_run_has_a_business_key(database: &Database) {
     assert_eq!(server.get(by_key).await.id(), second);
     assert_eq!(retry().await.ok()["status"], "blocked");
     assert_eq!(server.get(by_key).await.id(), first);
+}
+
+async fn a_retry_that_ends_at_once_needs_its_key_too(database: &Database) {
+    let server = Server::start(database).await;
+    server.publish("{name: p, pipeline: [{task: wait, name: Pause, when: waits}]}").await;
+    // Lists keep a key that starts with a zero byte apart from the keys of series.
+    let start =
+        async |input| server.post("/runs", json!({"pipeline": "p", "key": "\0k", "input": input})).await.id();
+    let (failed, _blocked) = (start(json!({})).await, start(json!({"waits": true})).await);
+    let retry = server.post(&format!("/runs/{failed}/retry"), json!({"data": {"waits": false}})).await;
+    retry.refused(409, "key_in_use");
+    assert_eq!(server.list("/runs?key=%00k").await.len(), 2);
 }

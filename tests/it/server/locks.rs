@@ -11,6 +11,7 @@ use crate::support::{
 on_both_stores!(
     a_queue_keeps_its_order_across_a_crash,
     a_cancelled_waiter_frees_nothing,
+    a_list_names_the_holders,
     an_active_lock_is_given_up_while_blocked_and_queued_for_again,
 );
 
@@ -80,4 +81,13 @@ pipeline: [{task: wait, name: Pause}, {task: work, name: Work, depends: wait}]";
     holding.pass();
     desk.next().await.pass();
     server.until_status(&first, "success").await;
+}
+
+async fn a_list_names_the_holders(database: &Database) {
+    let server = Server::start(database).await;
+    server.publish("{name: p, lock: '${ 1 }', pipeline: [{task: wait, name: Pause}]}").await;
+    let holder = server.begin("p", json!({})).await;
+    server.until_status(&holder, "blocked").await;
+    server.begin("p", json!({})).await;
+    assert_eq!(server.list("/runs?waiting=lock").await[0]["waiting"][0]["holders"], json!([holder]));
 }
