@@ -5,9 +5,9 @@
 #[cfg(feature = "server")]
 mod api;
 #[cfg(feature = "server")]
-pub mod builtins;
+mod builtins;
 #[cfg(feature = "server")]
-pub mod calls;
+mod calls;
 #[cfg(feature = "server")]
 pub mod cli;
 pub mod client;
@@ -16,12 +16,12 @@ mod console;
 #[cfg(feature = "server")]
 pub mod definition;
 #[cfg(feature = "server")]
-pub mod engine;
+mod engine;
 #[cfg(feature = "server")]
-pub mod expr;
+mod expr;
 pub mod model;
 #[cfg(feature = "server")]
-pub mod runtime;
+mod runtime;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "server")]

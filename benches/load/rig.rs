@@ -19,6 +19,7 @@ pub const CLIENTS: usize = 256;
 pub const ROUND: Amount = Amount::For(Duration::from_secs(4));
 
 pub struct Rig {
+    #[expect(dead_code, reason = "it works until it is dropped")]
     pub worker: Option<Crew>,
     pub server: Server,
     pub database: Database,

@@ -17,11 +17,6 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION weir_last_batch(_lease uuid) RETURNS bigint STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN coalesce((SELECT number FROM weir_batches WHERE lease = _lease ORDER BY number DESC LIMIT 1), 0);
-END $$;
-
 -- One transaction: cut short, it leaves the lease whole, to run out and be revoked by anyone.
 CREATE FUNCTION weir_revoke(_lease uuid) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -54,7 +49,7 @@ CREATE FUNCTION weir_renew(_lease uuid, _ttl_seconds float8)
 RETURNS TABLE (_revision bigint, _node uuid, _advertise text, _expired boolean) LANGUAGE plpgsql AS $$
 DECLARE
     _first bigint := (SELECT first_batch FROM weir_renewals WHERE lease = _lease);
-    _last bigint := weir_last_batch(_lease);
+    _last bigint := coalesce((SELECT number FROM weir_batches WHERE lease = _lease ORDER BY number DESC LIMIT 1), 0);
 BEGIN
     UPDATE weir_renewals
     SET expires_at = clock_timestamp() + make_interval(secs => _ttl_seconds), first_batch = _last
@@ -130,8 +125,12 @@ END $$;
 -- Writes are trusted to follow on from what is stored, which saves two index probes each. One that
 -- does not raises unique_violation, and the caller sends the batch again with `_verify`.
 -- `_refused` may name a run more than once.
+--
+-- In a small batch most of the time goes on starting each statement and reading each argument. So a
+-- group of arrays with nothing in it is null, and the result has a type that need not be worked out.
+CREATE TYPE weir_committed AS (refused uuid[], revision bigint);
 CREATE FUNCTION weir_commit(
-    _lease uuid, _number bigint, _verify boolean, INOUT _refused uuid[],
+    _lease uuid, _number bigint, _verify boolean, _refused uuid[],
     _runs uuid[], _revisions bigint[], _positions bigint[], _formats smallint[], _facts bytea[],
     _replaced uuid[],
     _row_runs uuid[], _pipelines uuid[], _keys uuid[], _statuses text[], _summaries bytea[],
@@ -139,20 +138,24 @@ CREATE FUNCTION weir_commit(
     _need_runs uuid[], _components uuid[],
     _key_runs uuid[], _idempotency uuid[], _business uuid[], _uses text[],
     _ticket_runs uuid[], _changes text[], _locks uuid[], _turns bigint[], _capacities bigint[],
-    _swap_runs uuid[], _families uuid[], _members bytea[], _versions bigint[], _bodies bytea[],
-    OUT _revision bigint
-) LANGUAGE plpgsql AS $$
+    _swap_runs uuid[], _families uuid[], _members bytea[], _versions bigint[], _bodies bytea[]
+) RETURNS weir_committed LANGUAGE plpgsql AS $$
 DECLARE
+    _revision bigint;
     _deleted bigint;
 BEGIN
-    PERFORM weir_hold(_lease);
-    IF weir_last_batch(_lease) <> _number - 1 THEN
-        RAISE 'batch % of lease % is out of turn', _number, _lease USING ERRCODE = 'WR001';
+    -- Holds the lease, as weir_hold does.
+    INSERT INTO weir_batches
+    SELECT id, _number FROM weir_leases
+    WHERE id = _lease
+      AND _number - 1 = coalesce((SELECT number FROM weir_batches WHERE lease = _lease ORDER BY number DESC LIMIT 1), 0)
+    FOR KEY SHARE
+    RETURNING (SELECT revision FROM weir_revision) INTO _revision;
+    IF NOT FOUND THEN
+        RAISE 'lease % was revoked, or its batch % is out of turn', _lease, _number USING ERRCODE = 'WR001';
     END IF;
-    INSERT INTO weir_batches VALUES (_lease, _number);
 
-    SELECT revision INTO _revision FROM weir_revision;
-    IF _revision <> ANY (_revisions) THEN
+IF _revision <> ANY (_revisions) THEN
         _refused := _refused || ARRAY(
             SELECT run FROM unnest(_runs, _revisions) w (run, revision) WHERE revision <> _revision);
     END IF;
@@ -162,10 +165,10 @@ BEGIN
             WHERE (SELECT true FROM weir_log WHERE run = w.run AND position >= w.position LIMIT 1)
                OR w.position > 0 AND _lease IS DISTINCT FROM (SELECT owner FROM weir_runs WHERE id = w.run));
     END IF;
-    IF _key_runs <> '{}' THEN
+    IF _key_runs IS NOT NULL THEN
         _refused := weir_change_keys(_refused, _key_runs, _idempotency, _business, _uses);
     END IF;
-    IF _swap_runs <> '{}' THEN
+    IF _swap_runs IS NOT NULL THEN
         WITH won AS (
             INSERT INTO weir_records AS stored
             SELECT * FROM unnest(_families, _members, _versions, _swap_runs, _bodies) w (family, member, version, run, body)
@@ -184,7 +187,7 @@ BEGIN
         w (run, position, format, facts)
     WHERE facts <> '' AND run <> ALL (_refused);
 
-    IF _replaced <> '{}' THEN
+    IF _replaced IS NOT NULL THEN
         IF _refused <> '{}' THEN
             _replaced := ARRAY(SELECT run FROM unnest(_replaced) run WHERE run <> ALL (_refused));
         END IF;
@@ -212,13 +215,14 @@ BEGIN
         WHERE settled AND run <> ALL (_refused);
     END IF;
 
-    IF _need_runs <> '{}' THEN
+    IF _need_runs IS NOT NULL THEN
         INSERT INTO weir_needs
         SELECT * FROM unnest(_need_runs, _components) w (run, component) WHERE run <> ALL (_refused);
     END IF;
-    IF _ticket_runs <> '{}' THEN
+    IF _ticket_runs IS NOT NULL THEN
         PERFORM weir_change_tickets(_refused, _ticket_runs, _changes, _locks, _turns, _capacities);
     END IF;
+    RETURN (_refused, _revision);
 END $$;
 
 ---- Runs
@@ -399,7 +403,7 @@ BEGIN
     LIMIT _limit;
 END $$;
 
----- Settings of every function above, but for two that only the others call
+---- Settings of every function above, but for one that only the others call
 
 -- A plan is made once per connection, often while the tables are empty, and must still be right
 -- when they hold millions of rows. lock_timeout ends a wait that the caller is about to give up on.
@@ -411,7 +415,7 @@ BEGIN
     FOR _function IN
         SELECT oid FROM pg_proc
         WHERE pronamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())
-          AND proname LIKE 'weir\_%' AND proname NOT IN ('weir_hold', 'weir_last_batch')
+          AND proname LIKE 'weir\_%' AND proname <> 'weir_hold'
     LOOP
         EXECUTE format(
             'ALTER FUNCTION %s SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off

@@ -7,7 +7,9 @@ pub fn after(refusal: &Error) -> Option<String> {
         Code::Unauthenticated => "put the server's token, or one from `weir token create`, in WEIR_TOKEN",
         Code::Forbidden => "check the role of the token in WEIR_TOKEN, and the host in --url",
         Code::RunEnded => "`weir retry` reopens a run that failed or was cancelled",
-        Code::NotBlocked | Code::NotResolvable => "`weir show` says what the run waits for",
+        Code::NotBlocked | Code::NotResolvable | Code::EventNotAllowed => {
+            "`weir show` says what the run waits for"
+        }
         Code::AmbiguousResume => "name one of them with --task",
         Code::IdempotencyConflict => "repeat the first request exactly, or use another --idempotency-key",
         Code::Overloaded => "try again in a moment",
@@ -16,10 +18,6 @@ pub fn after(refusal: &Error) -> Option<String> {
         Code::KeyInUse => {
             return Some(format!("see it with `weir show {}`, or use another --key", refusal.run?));
         }
-        Code::EventNotAllowed => match refusal.allowed.as_deref()? {
-            [] => "the run takes no event now; `weir show` says what it waits for",
-            allowed => return Some(format!("the run takes: {}", allowed.join("; "))),
-        },
         _ => return None,
     };
     Some(advice.to_owned())

@@ -31,7 +31,7 @@ use crate::{definition, model};
 #[derive(Parser)]
 #[command(name = "weir", version)]
 enum Command {
-    /// Serve REST and gRPC on one port
+    /// Serve REST, gRPC and the console on one port
     Serve(serve::Args),
     /// Run a definition here, with no server and no files left
     Run(run::Args),

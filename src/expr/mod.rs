@@ -6,6 +6,7 @@
 pub(crate) mod budget;
 mod condition;
 mod expression;
+mod naming;
 pub(crate) mod number;
 mod param;
 pub(crate) mod path;
@@ -24,9 +25,10 @@ pub(crate) mod wording;
 
 pub use condition::{Condition, Operator, label};
 pub use expression::{Dialect, Expression, LIBRARIES};
+pub use naming::{PLAIN_NAME, is_plain_name};
 pub use param::{Param, Params, Piece};
 pub use pattern::Pattern;
 pub use schema::Schema;
 pub use scope::{Scope, TaskFacts, find};
 pub use secret::{Rendered, SecretHole};
-pub use wording::nearest;
+pub use wording::{hint, nearest};

@@ -3,8 +3,8 @@
 use std::mem;
 
 use super::{
-    Dialect, Expression, Rendered, Scope, SecretHole, budget, expression::invalid, find, secret::placeholder,
-    syntax::split_at_closing_brace, wording::hint,
+    Dialect, Expression, Rendered, Scope, SecretHole, budget, expression::invalid, find, is_plain_name,
+    secret::placeholder, syntax::split_at_closing_brace, wording::hint,
 };
 use crate::model::{Data, Failure, Map, Name, Value, codes, json};
 
@@ -32,9 +32,7 @@ pub enum Piece {
 impl Piece {
     /// Reads what stands between `${` and `}`.
     fn from_braces(inside: &str) -> Result<Self, String> {
-        let is_name =
-            |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
-        match inside.trim().strip_prefix("secrets.").filter(is_name) {
+        match inside.trim().strip_prefix("secrets.").filter(|name| is_plain_name(name)) {
             Some(name) => Ok(Self::Secret(name.into())),
             None => Expression::compile(inside, Dialect::Cel).map(Self::Expression),
         }

@@ -1,6 +1,9 @@
 //! User data: JSON that is never changed in transit.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    borrow::Cow,
+    sync::{Arc, LazyLock},
+};
 
 use serde::de::DeserializeOwned;
 pub use serde_json::Value;
@@ -118,7 +121,7 @@ impl Weight {
 }
 
 /// A value as text: a string as it is, anything else as JSON.
-pub fn as_text(value: &Value) -> std::borrow::Cow<'_, str> {
+pub fn as_text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => text.into(),
         other => other.to_string().into(),
@@ -127,9 +130,13 @@ pub fn as_text(value: &Value) -> std::borrow::Cow<'_, str> {
 
 /// The start of some text, short enough for a message.
 pub fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(120) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
+    clip(text, 120).into_owned()
+}
+
+pub fn clip(text: &str, most_letters: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(most_letters) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
     }
 }
 

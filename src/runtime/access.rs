@@ -7,22 +7,21 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use super::{
     Node,
-    cell::{Cell, Conditions, Turn},
+    cell::{Cell, Conditions, PANICKED, Turn},
     commit::{Pending, Receipt, Verdict},
+    keys,
     node::{lost, until_answered},
     peers::{Patience, Peer, Question, Reply},
     waiting::{Answer, Goal},
 };
 use crate::{
-    definition::Program,
-    engine::{self, Action, Context, Input, LogError, Origin, Output, Request, RequestKey, Run},
+    engine::{self, Action, Context, Input, LogError, Output, Request, RequestKey, Run},
     model::{AttemptId, Code, Error, Failure, Name, Outcome, Result, RunId, RunView, Time, codes},
-    store::{Claim, Home, Reach, Revision, StoreError, Swap, UniqueKey},
+    store::{Claim, Home, Reach, StoreError, UniqueKey},
 };
 
 /// Input for a run, in a form that can travel to its owner.
@@ -50,57 +49,17 @@ impl Command {
     }
 }
 
-/// A run to be started.
-pub struct Launch {
-    pub id: RunId,
-    /// The run is stored only while the catalogue is at this revision, and only if `swap` succeeds.
-    pub revision: Revision,
-    pub swap: Option<Swap>,
-    pub program: Arc<Program>,
-    pub origin: Origin,
-    pub first_event: Option<Name>,
-}
-
-pub enum Started {
-    Run(Box<RunView>),
-    /// A unique key was taken, or the catalogue had changed.
-    Refused,
-}
-
-/// The forms in which the store keeps unique keys.
-pub struct Keys;
-
-impl Keys {
-    pub fn business(pipeline: &str, key: &str) -> Vec<u8> {
-        Self::digest(&[pipeline, key])
-    }
-
-    /// What lists find a business key by. Keys of series start with one zero byte, and these never do.
-    pub fn listed(key: &str) -> String {
-        if key.starts_with('\0') { format!("\0{key}") } else { key.to_owned() }
-    }
-
-    pub fn idempotency(key: &str) -> Vec<u8> {
-        Self::digest(&[key])
-    }
-
-    /// Only the last part may hold a zero byte.
-    pub(super) fn digest(parts: &[&str]) -> Vec<u8> {
-        Sha256::digest(parts.join("\0")).to_vec()
-    }
-}
-
 /// Where a run is.
 pub(super) enum Found {
     Here(Arc<Cell>),
     Settled,
     /// With its owner, unless that has gone and the run is yet to be taken over.
-    Elsewhere(Option<Peer>),
+    Elsewhere(Option<Arc<Peer>>),
 }
 
 enum Applied<T> {
     Here(T),
-    Elsewhere(Option<Peer>),
+    Elsewhere(Option<Arc<Peer>>),
 }
 
 pub(super) fn no_such_run(id: RunId) -> Error {
@@ -115,39 +74,6 @@ impl Node {
 
     pub(super) fn cell(&self, id: RunId) -> Option<Arc<Cell>> {
         self.runs.get(&id).map(|entry| entry.clone())
-    }
-
-    /// The run is queued for the store at once. The future, which every waiting caller holds, stays small.
-    pub fn start(
-        self: &Arc<Self>,
-        launch: Launch,
-        wait: Option<Duration>,
-    ) -> impl Future<Output = Result<Started>> {
-        let (id, answer) = (launch.id, self.launch(launch, wait));
-        async move { Ok(answer?.collect(self, id).await?.map_or(Started::Refused, Started::Run)) }
-    }
-
-    fn launch(self: &Arc<Self>, launch: Launch, wait: Option<Duration>) -> Result<Answer> {
-        let Launch { id, revision, swap, program, origin, first_event } = launch;
-        if !self.has_room() || !self.queue.has_room() {
-            self.shared.metrics.overloads.increment(1);
-            let limit = self.shared.settings.limits.memory_bytes;
-            return Err(Code::Overloaded.because(format!(
-                "the server is at its limit of {limit} bytes for runs in memory, or its database is behind"
-            )));
-        }
-        let mut out = Output { facts: Vec::with_capacity(1024), effects: Vec::new() };
-        let idempotency_key = origin.request.as_ref().map(|request| Keys::idempotency(&request.key));
-        let start = || engine::start(id, program, origin, first_event, self.context(Time::now()), &mut out);
-        let run = catch_unwind(AssertUnwindSafe(start)).map_err(|_| {
-            Code::Internal.because("weir failed while starting this run; its log has the cause")
-        })??;
-
-        let cell = Cell::fresh(run);
-        let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;
-        self.runs.insert(id, cell.clone());
-        turn.begin(out, Conditions { revision: Some(revision), idempotency_key, swap, begins: true });
-        Ok(Answer::prepare(&mut turn, wait.map(|wait| Instant::now() + wait)))
     }
 
     /// Applies a command, and gives the run as it stands after that, or after `wait`.
@@ -309,7 +235,7 @@ impl Node {
 
     pub async fn require_free_key(&self, pipeline: &str, key: Option<&str>) -> Result<()> {
         let Some(key) = key else { return Ok(()) };
-        match self.shared.store.key_holder(UniqueKey::Business(&Keys::business(pipeline, key))).await? {
+        match self.shared.store.key_holder(UniqueKey::Business(&keys::business(pipeline, key))).await? {
             Some(holder) => {
                 let detail = format!("the unfinished run {holder} of {pipeline} has the key {key:?}");
                 Err(Error { run: Some(holder), ..Code::KeyInUse.because(detail) })
@@ -403,8 +329,7 @@ impl Node {
     }
 
     pub(super) fn fail_soon(self: &Arc<Self>, id: RunId) {
-        let failure =
-            Failure::new(codes::INTERNAL_ERROR, "weir failed while stepping this run; its log has the cause");
+        let failure = Failure::new(codes::INTERNAL_ERROR, PANICKED);
         self.adopt_soon(id, Some(Input::Fail(failure)));
     }
 

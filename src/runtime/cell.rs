@@ -29,6 +29,8 @@ use crate::{
     store::{KeyUse, Keys, Reach, Residence, Revision, Row, Swap, TicketChange, Write},
 };
 
+pub const PANICKED: &str = "weir failed while stepping this run; its log has the cause";
+
 /// How stale the waits that lists show of a busy run may be.
 const LIST_LAG: Duration = Duration::from_millis(250);
 /// A run that wakes sooner than this is not worth parking.
@@ -227,7 +229,7 @@ impl<'a> Turn<'a> {
             self.live.leaving = true;
             self.out = Output::default();
             self.after = vec![After::Leave, After::Fail];
-            Code::Internal.because("weir failed while stepping this run; its log has the cause")
+            Code::Internal.because(PANICKED)
         })
     }
 
@@ -335,7 +337,7 @@ impl<'a> Turn<'a> {
                     .origin()
                     .key
                     .as_deref()
-                    .map(super::Keys::listed)
+                    .map(super::keys::listed)
                     .or_else(|| Some(run.origin().tick.as_ref()?.key.clone())),
                 status,
                 summary,
@@ -355,7 +357,7 @@ impl<'a> Turn<'a> {
             .key
             .as_ref()
             .zip(key_use)
-            .map(|(key, used)| (super::Keys::business(&origin.pins.pipeline, key), used));
+            .map(|(key, used)| (super::keys::business(&origin.pins.pipeline, key), used));
         let Conditions { revision, idempotency_key: idempotency, swap, .. } = mem::take(&mut self.conditions);
 
         let lock = lock_name(run).filter(|_| mem::replace(&mut stored.lock, run.lock()) != run.lock());

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Command, Keys, Node};
+use super::{Command, Node, keys};
 use crate::{
     engine::Run,
     model::{Result, RunSummary, WaitKind},
@@ -32,7 +32,7 @@ impl DirtyLocks {
 
 pub fn lock_name(run: &Run) -> Option<LockName> {
     let origin = run.origin();
-    Keys::digest(&[&origin.pins.pipeline, origin.lock.as_ref()?]).first_chunk().copied()
+    keys::digest(&[&origin.pins.pipeline, origin.lock.as_ref()?]).first_chunk().copied()
 }
 
 impl Node {

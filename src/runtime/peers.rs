@@ -62,7 +62,6 @@ pub enum Reply {
     NotOwner,
 }
 
-#[derive(Clone)]
 pub struct Peer {
     url: String,
     client: Result<PeerClient>,
@@ -72,7 +71,7 @@ pub struct Peer {
 
 #[derive(Default)]
 pub struct Peers {
-    known: Mutex<HashMap<LeaseId, Peer>>,
+    known: Mutex<HashMap<LeaseId, Arc<Peer>>>,
     /// The leases of the other live nodes, once that is known.
     pub leases: watch::Sender<Option<Vec<LeaseId>>>,
 }
@@ -115,10 +114,10 @@ impl Node {
         self.peers.leases.send_if_modified(|known| known.replace(leases.clone()) != Some(leases));
     }
 
-    pub(super) fn peer(self: &Arc<Self>, lease: LeaseId, url: String) -> Peer {
+    pub(super) fn peer(self: &Arc<Self>, lease: LeaseId, url: String) -> Arc<Peer> {
         let introduce = || {
             let client = PeerClient::new(&url, lease.0, &self.shared.peer_credentials);
-            let peer = Peer { url, client, gone: CancellationToken::new() };
+            let peer = Arc::new(Peer { url, client, gone: CancellationToken::new() });
             self.spawn(peer.gone.clone().run_until_cancelled_owned(self.clone().lend_forever(peer.clone())));
             peer
         };
@@ -128,7 +127,7 @@ impl Node {
     /// Puts a question to a run's owner. `None` means: find the run again, since it may have moved.
     pub(super) async fn forward(
         &self,
-        owner: Option<Peer>,
+        owner: Option<Arc<Peer>>,
         question: Question,
         patience: &mut Patience,
     ) -> Result<Option<Reply>> {

@@ -17,7 +17,7 @@ use crate::{
         Retry, Role, RunFilter, RunId, RunSummary, Summary, Waiting,
     },
     runtime::{
-        Command, Keys,
+        Command, keys,
         schedules::{Member, series_key},
     },
     store::Scan,
@@ -85,7 +85,7 @@ impl Service {
             key: filter
                 .key
                 .as_deref()
-                .map(Keys::listed)
+                .map(keys::listed)
                 .or(series.map(|(schedule, tenant)| series_key(&schedule, &Member::Tenant(tenant)))),
             status: filter.status,
             unsettled_only: filter.waiting.is_some() || filter.task.is_some() || filter.component.is_some(),

@@ -24,8 +24,9 @@ pub use peers::Peer;
 pub use pictures::Picture;
 use sites::Sites;
 
-pub use crate::runtime::WorkerSession;
+pub(crate) use crate::runtime::WorkerSession;
 use crate::{
+    expr::{PLAIN_NAME, is_plain_name},
     model::{Code, Result, settings::Settings},
     runtime::{Runtime, catalogue::Catalogue},
     store::Store,
@@ -70,11 +71,9 @@ impl Service {
 
 /// Refuses a name that a definition or a URL could not carry plainly.
 fn check_name(what: &str, name: &str) -> Result<()> {
-    let is_plain = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | '-' | '.');
-    if (1..=128).contains(&name.chars().count()) && name.chars().all(is_plain) {
+    if is_plain_name(name) {
         return Ok(());
     }
     let name = crate::model::json::excerpt(name);
-    Err(Code::InvalidRequest
-        .because(format!("the name of a {what} is 1 to 128 letters, digits, _, - or ., and not {name:?}")))
+    Err(Code::InvalidRequest.because(format!("the name of a {what} is {PLAIN_NAME}, and not {name:?}")))
 }

@@ -6,7 +6,7 @@ use super::{Caller, Service, paging};
 use crate::{
     builtins,
     definition::{Compiled, Plan},
-    expr::nearest,
+    expr::hint,
     model::{Code, Fault, Page, Paging, Pipeline, Published, ReplyKind, Result, Role},
 };
 
@@ -53,8 +53,7 @@ impl Service {
                 .iter()
                 .map(|builtin| builtin.name)
                 .chain(known.keys().map(|name| name.as_str()));
-            let hint =
-                nearest(&used.name, names).map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+            let hint = hint(&used.name, names);
             used.fault(format!(
                 "nothing serves the component {} yet, so its tasks will wait{hint}",
                 used.name

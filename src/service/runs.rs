@@ -17,7 +17,7 @@ use crate::{
         Cancel, Code, Entry, Error, Event, Map, Options, Outcome, Page, Paging, ReplyKind, Result, Resume,
         Retry, Role, RunId, RunRef, RunReply, RunView, TaskDetail, TaskView, Value, json, json::Weight,
     },
-    runtime::{Command, Goal, Keys, Node},
+    runtime::{Command, Goal, Node, keys},
     store::{Erase, Scan, UniqueKey},
 };
 
@@ -42,7 +42,7 @@ impl Service {
         };
         // A run that was retried may be older than one that has ended since, and is the one that is meant.
         if let Some(unfinished) =
-            self.store().key_holder(UniqueKey::Business(&Keys::business(&pipeline, &key))).await?
+            self.store().key_holder(UniqueKey::Business(&keys::business(&pipeline, &key))).await?
         {
             return Ok(unfinished);
         }
@@ -52,7 +52,7 @@ impl Service {
             json::excerpt(&key)
         ));
         let mut scan =
-            Scan { pipeline: Some(pipeline), key: Some(Keys::listed(&key)), limit: 1, ..Scan::default() };
+            Scan { pipeline: Some(pipeline), key: Some(keys::listed(&key)), limit: 1, ..Scan::default() };
         loop {
             let scanned = self.store().scan(&scan).await?;
             match (scanned.rows.first(), scanned.next) {

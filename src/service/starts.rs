@@ -11,7 +11,7 @@ use super::{
 use crate::{
     engine::{Origin, RequestKey},
     model::{Code, Error, Options, ReplyKind, Result, Role, RunId, RunReply, Start, json},
-    runtime::{Keys, Launch, Node, Started},
+    runtime::{Launch, Node, Started, keys},
     store::UniqueKey,
 };
 
@@ -97,7 +97,7 @@ impl Service {
     ) -> Result<Option<RunReply>> {
         let Some(request) = request else { return Ok(None) };
         let Some(id) =
-            self.store().key_holder(UniqueKey::Idempotency(&Keys::idempotency(&request.key))).await?
+            self.store().key_holder(UniqueKey::Idempotency(&keys::idempotency(&request.key))).await?
         else {
             return Ok(None);
         };

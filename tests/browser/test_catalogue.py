@@ -32,7 +32,7 @@ def test_the_editor_keeps_the_indentation_and_warns(page):
     page.goto("/console/editor")
     page.get_by_label("Definition").fill("name: x\npipeline:\n  - task: a")
     page.keyboard.type("\nname: Sett")
-    expect(page.locator(".remark.warning")).to_contain_text("did you mean Set?")
+    expect(page.locator(".remark.warning")).to_contain_text("did you mean `Set`?")
 
 
 def test_an_older_version_is_compared_and_started(page, client, name):

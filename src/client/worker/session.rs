@@ -35,13 +35,11 @@ pub struct Session {
     drain: Drain,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is one")]
 enum Connection {
     Dialing(BoxFuture<'static, Result<Link>>),
     Up(Link),
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is never stored")]
 enum News {
     Connected(Link),
     Orders(Vec<proto::Order>),

@@ -1,9 +1,10 @@
 //! Numbers, times and long text, for people.
 
-use std::{borrow::Cow, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use crate::model::json::clip;
 use crate::model::{Time, WaitKind};
 
 /// At most two units: `850ms`, `4.2s`, `3m 20s`, `2d 4h`.
@@ -53,13 +54,6 @@ pub fn number(number: usize) -> String {
 /// `1 run`, `2 runs`.
 pub fn count(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
-}
-
-pub fn clip(text: &str, most_letters: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(most_letters) {
-        Some((end, _)) => format!("{}…", &text[..end]).into(),
-        None => text.into(),
-    }
 }
 
 /// Completes "waits for".

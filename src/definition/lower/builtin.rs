@@ -176,7 +176,7 @@ impl<'a> Builder<'a> {
             return field.expected("the name of a published definition, or a definition");
         }
         if !field.is_map() {
-            let name = names::pipeline(field)?;
+            let name = names::plain(field)?;
             self.context.pipelines.add(&name, field.at());
             return Some(Nested::Published(name));
         }

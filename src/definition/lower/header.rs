@@ -61,7 +61,7 @@ impl<'a> Builder<'a> {
         self.check_mentions();
         self.steps.shrink_to_fit();
         Plan {
-            name: name.and_then(names::pipeline).unwrap_or_default(),
+            name: name.and_then(names::plain).unwrap_or_default(),
             description: top.get("description").and_then(Field::text).map(str::to_owned),
             steps: self.steps,
             slots: self.slots,

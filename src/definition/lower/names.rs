@@ -10,6 +10,7 @@ use crate::{
         field::{Field, Object},
         syntax::Position,
     },
+    expr::{PLAIN_NAME, is_plain_name},
     model::Name,
 };
 
@@ -19,13 +20,10 @@ pub const MAX_NAME_CHARS: usize = 128;
 static NOT_IN_ID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[^\p{L}\p{M}\p{N}_-]").expect("the pattern is valid"));
 
-/// The name of a definition.
-pub fn pipeline(field: Field) -> Option<Name> {
+/// The name of a definition, or of a shared limit.
+pub fn plain(field: Field) -> Option<Name> {
     let name = field.word()?;
-    if name.chars().count() > MAX_NAME_CHARS || name.split('.').any(|part| NOT_IN_ID.is_match(part)) {
-        return field.expected(&format!("a name of 1 to {MAX_NAME_CHARS} letters, digits, `_`, `-` and `.`"));
-    }
-    Some(name.into())
+    if is_plain_name(name) { Some(name.into()) } else { field.expected(&format!("a name of {PLAIN_NAME}")) }
 }
 
 /// A faulty id is given all the same, so that those who name it are not blamed too.

@@ -14,7 +14,6 @@ use crate::{
         field::{Field, Object},
     },
     expr::{Condition, Dialect, Params},
-    model::Name,
 };
 
 /// The keys of an undo, a `finally` task and a listener.
@@ -65,7 +64,7 @@ impl<'a> Builder<'a> {
             read_retry(field, &mut step.retry);
         }
         if let Some(field) = options.get("limit")
-            && let Some(limit) = field.word().map(Name::from)
+            && let Some(limit) = names::plain(field)
         {
             self.context.shared_limits.add(&limit, field.at());
             step.limit = Some(limit);

@@ -31,6 +31,10 @@ pub struct Setup {
 
 /// A task that was handed to a component.
 #[derive(Clone, Debug)]
+#[cfg_attr(
+    not(test),
+    expect(dead_code, reason = "only the engine's tests ask which attempt it was, and when")
+)]
 pub struct Called {
     pub attempt: AttemptId,
     pub at: Time,
@@ -79,6 +83,7 @@ impl Sandbox {
     }
 
     /// The attempts whose components were told to stop.
+    #[cfg(test)]
     pub fn stopped(&self) -> &[AttemptId] {
         &self.stopped
     }
@@ -94,12 +99,14 @@ impl Sandbox {
         answer
     }
 
+    #[cfg(test)]
     pub fn set_lock_taken(&mut self, taken: bool) {
         self.lock_taken = taken;
         self.settle();
     }
 
     /// Has something serve a component that was among [`World::unserved`].
+    #[cfg(test)]
     pub fn serve(&mut self, component: &str) {
         self.rig.world.unserved.remove(component);
         self.step(Input::Tick);
@@ -107,6 +114,7 @@ impl Sandbox {
     }
 
     /// Reloads the run from its log. The calls that were out are lost, and so are repeated.
+    #[cfg(test)]
     pub fn crash(&mut self) {
         self.replies.clear();
         self.rig.crash();
@@ -126,15 +134,6 @@ impl Sandbox {
             self.jump_to(moment);
         }
         self.rig.world.now = end;
-    }
-
-    /// Lets time pass until the run is as `done` wants it. False when time alone does not get it there.
-    pub fn advance_until(&mut self, done: impl Fn(&Run) -> bool) -> bool {
-        while !done(self.run()) {
-            let Some(moment) = self.next_moment() else { return false };
-            self.jump_to(moment);
-        }
-        true
     }
 
     fn jump_to(&mut self, moment: Time) {

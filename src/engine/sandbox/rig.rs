@@ -10,12 +10,14 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
     builtins::Remote,
-    definition::{Pins, Program},
-    engine::{
-        self, Budget, Call, Callee, Components, Context, Effect, FORMAT, Input, LogError, Origin, Output,
-        Run, Service,
-    },
+    definition::Program,
+    engine::{self, Budget, Call, Callee, Components, Context, Effect, Input, Origin, Output, Run, Service},
     model::{Limits, Name, Registration, Result, RunId, Task, Time, duration::Span},
+};
+#[cfg(test)]
+use crate::{
+    definition::Pins,
+    engine::{FORMAT, LogError},
 };
 
 /// All that a run finds around it.
@@ -88,6 +90,7 @@ impl Rig {
     }
 
     /// The facts that have been committed.
+    #[cfg(test)]
     pub fn log(&self) -> &[u8] {
         &self.log
     }
@@ -128,6 +131,7 @@ impl Rig {
     }
 
     /// The run that a log gives, under the versions that this rig has seen.
+    #[cfg(test)]
     pub fn replay(&self, log: &[u8]) -> Result<Run, LogError> {
         let log = engine::decode([(FORMAT, log)])?;
         let known = |pins: &Pins| self.programs.iter().find(|program| program.pins == *pins).cloned();
@@ -135,6 +139,7 @@ impl Rig {
     }
 
     /// Loses all that is not in the log, and has a new owner take the run over.
+    #[cfg(test)]
     pub fn crash(&mut self) {
         self.run = self.replay(&self.log).expect("a run's own log replays");
         self.pending = Output::default();

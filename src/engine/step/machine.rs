@@ -6,15 +6,14 @@ use super::Stepper;
 use crate::{
     definition::{Machine, Slot, StateIndex, StateKind, Transition, Trigger},
     engine::fact::{Block, Ending, Fact, FrameId, Place},
-    expr::{Scope, nearest},
+    expr::{Scope, hint},
     model::{Failure, Map, Time, codes, json},
 };
 
 /// The state that a name from outside stands for.
 pub(super) fn find_state(machine: &Machine, name: &str) -> Result<StateIndex, String> {
     machine.state_named(name).ok_or_else(|| {
-        let near = nearest(name, machine.states.iter().map(|state| state.name.as_str()));
-        let hint = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+        let hint = hint(name, machine.states.iter().map(|state| state.name.as_str()));
         format!(
             "there is no {} named {:?}{hint}",
             if machine.is_flow { "node" } else { "state" },

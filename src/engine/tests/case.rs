@@ -130,7 +130,7 @@ impl Case {
     }
 
     #[track_caller]
-    pub fn is_refused(self, code: Code) {
+    pub fn never_starts(self, code: Code) {
         assert_eq!(self.try_start().err().map(|refusal| refusal.code), Some(code));
     }
 }

@@ -193,7 +193,7 @@ fn a_result_reads_last_tasks_then_the_workbench_then_other_tasks() {
 
 #[test]
 fn input_that_does_not_fit_the_schema_is_refused() {
-    case("input: {required: [n]}\npipeline: [{task: a, name: A}]").is_refused(Code::InvalidInput);
+    case("input: {required: [n]}\npipeline: [{task: a, name: A}]").never_starts(Code::InvalidInput);
 }
 
 #[test]

@@ -84,8 +84,8 @@ fn a_run_begins_where_the_request_or_the_mapper_says() {
     transfer("").state("GIVE_BACK").start().called("Restore");
     transfer("mapper: status").input("{status: OPERATOR, n: 1}").start().called("Check Restore");
     transfer("mapper: status").state("tell").start().called("Mail");
-    transfer("").state("nowhere").is_refused(Code::InvalidRequest);
-    transfer("mapper: status").input("{status: nowhere}").is_refused(Code::InvalidInput);
+    transfer("").state("nowhere").never_starts(Code::InvalidRequest);
+    transfer("mapper: status").input("{status: nowhere}").never_starts(Code::InvalidInput);
 }
 
 #[test]

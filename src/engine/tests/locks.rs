@@ -41,7 +41,7 @@ fn a_run_is_queued_until_it_has_the_lock_and_keeps_it_to_its_end() {
 
 #[test]
 fn a_key_that_cannot_be_evaluated_refuses_the_start() {
-    locked("run", GATE).input("{}").is_refused(Code::InvalidInput);
+    locked("run", GATE).input("{}").never_starts(Code::InvalidInput);
 }
 
 #[test]

@@ -51,8 +51,8 @@ fn an_event_that_nothing_takes_is_refused_with_the_states_patterns() {
 fn a_start_may_name_the_state_and_the_first_event() {
     let first = |event: &'static str| ticket().with(|setup| setup.event = Some(event.into()));
     first("solve").state("open").start().is("success @closed");
-    first("solve").is_refused(Code::EventNotAllowed);
-    ticket().state("nowhere").is_refused(Code::InvalidRequest);
+    first("solve").never_starts(Code::EventNotAllowed);
+    ticket().state("nowhere").never_starts(Code::InvalidRequest);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Catalogue, Kind};
 use crate::{
     definition::{self, Compiled, LinkError, Pins, Plan, Program},
-    expr::nearest,
+    expr::hint,
     model::{Code, Error, Fault, Limits, Name, Pipeline, Result, Time, json},
     runtime::access::off_reactor,
     store::{Revision, Source},
@@ -57,7 +57,7 @@ impl Catalogue {
             let entries = self.entries.read();
             let names =
                 entries.pipelines.iter().filter(|(_, head)| !head.deleted).map(|(name, _)| name.as_str());
-            let hint = nearest(name, names).map(|near| format!("; did you mean {near}?")).unwrap_or_default();
+            let hint = hint(name, names);
             return Err(
                 Code::NotFound.because(format!("there is no pipeline {:?}{hint}", json::excerpt(name)))
             );

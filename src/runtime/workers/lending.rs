@@ -73,7 +73,7 @@ struct Loan {
 }
 
 impl Node {
-    pub(in crate::runtime) async fn lend_forever(self: Arc<Self>, peer: Peer) {
+    pub(in crate::runtime) async fn lend_forever(self: Arc<Self>, peer: Arc<Peer>) {
         let mut has_complained = false;
         while !self.is_draining() {
             let (wire, sent) = mpsc::unbounded_channel();

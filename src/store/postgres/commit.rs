@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use sqlx::{postgres::PgBindIterExt, query_as};
+use sqlx::{
+    Encode, Postgres, Type,
+    postgres::{PgBindIterExt, PgHasArrayType},
+    query_as,
+};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -49,11 +53,8 @@ fn statement<'q>(
     changes: &'q Changes<'_>,
     trust: Writes,
 ) -> Query<'q, (Vec<Uuid>, Revision)> {
-    let writes = || batch.writes.iter();
-    let rows = || changes.rows.iter();
-    let keys = || changes.keys.iter();
-    let tickets = || changes.tickets.iter();
-    let queued = || tickets().map(|(_, change)| queued(change));
+    let Changes { refused, replaced, rows, needs, keys, tickets, swaps } = changes;
+    let writes = batch.writes;
     query_as(
         "SELECT * FROM weir_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
                                    $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29,
@@ -62,37 +63,48 @@ fn statement<'q>(
     .bind(batch.lease.0)
     .bind(batch.number)
     .bind(trust == Writes::Verified)
-    .bind(&changes.refused)
-    .bind(writes().map(|write| write.run.0).bind_iter())
-    .bind(writes().map(|write| write.revision).bind_iter())
-    .bind(writes().map(|write| write.position).bind_iter())
-    .bind(writes().map(|write| write.format).bind_iter())
-    .bind(writes().map(|write| write.facts.as_slice()).bind_iter())
-    .bind(&changes.replaced)
-    .bind(rows().map(|row| row.run).bind_iter())
-    .bind(rows().map(|row| row.pipeline).bind_iter())
-    .bind(rows().map(|row| row.key).bind_iter())
-    .bind(rows().map(|row| row.status).bind_iter())
-    .bind(rows().map(|row| row.summary).bind_iter())
-    .bind(rows().map(|row| row.settled).bind_iter())
-    .bind(rows().map(|row| row.owner).bind_iter())
-    .bind(rows().map(|row| row.due).bind_iter())
-    .bind(changes.needs.iter().map(|&(run, _)| run).bind_iter())
-    .bind(changes.needs.iter().map(|&(_, component)| component).bind_iter())
-    .bind(keys().map(|row| row.run).bind_iter())
-    .bind(keys().map(|row| row.idempotency).bind_iter())
-    .bind(keys().map(|row| row.business.map(|(key, _)| key)).bind_iter())
-    .bind(keys().map(|row| row.business.map(|(_, usage)| key_use(usage))).bind_iter())
-    .bind(tickets().map(|&(run, _)| run).bind_iter())
-    .bind(tickets().map(|(_, change)| ticket_change(change)).bind_iter())
-    .bind(queued().map(|ticket| ticket.map(|(lock, ..)| lock)).bind_iter())
-    .bind(queued().map(|ticket| ticket.map(|(_, turn, _)| turn)).bind_iter())
-    .bind(queued().map(|ticket| ticket.map(|(.., capacity)| capacity)).bind_iter())
-    .bind(changes.swaps.iter().map(|row| row.run).bind_iter())
-    .bind(changes.swaps.iter().map(|row| row.family).bind_iter())
-    .bind(changes.swaps.iter().map(|row| row.record.member.as_bytes()).bind_iter())
-    .bind(changes.swaps.iter().map(|row| row.record.version).bind_iter())
-    .bind(changes.swaps.iter().map(|row| row.record.body.as_slice()).bind_iter())
+    .bind(refused)
+    .bind(column(writes, |write| write.run.0))
+    .bind(column(writes, |write| write.revision))
+    .bind(column(writes, |write| write.position))
+    .bind(column(writes, |write| write.format))
+    .bind(column(writes, |write| write.facts.as_slice()))
+    .bind(column(replaced, |&run| run))
+    .bind(column(rows, |row| row.run))
+    .bind(column(rows, |row| row.pipeline))
+    .bind(column(rows, |row| row.key))
+    .bind(column(rows, |row| row.status))
+    .bind(column(rows, |row| row.summary))
+    .bind(column(rows, |row| row.settled))
+    .bind(column(rows, |row| row.owner))
+    .bind(column(rows, |row| row.due))
+    .bind(column(needs, |&(run, _)| run))
+    .bind(column(needs, |&(_, component)| component))
+    .bind(column(keys, |row| row.run))
+    .bind(column(keys, |row| row.idempotency))
+    .bind(column(keys, |row| row.business.map(|(key, _)| key)))
+    .bind(column(keys, |row| row.business.map(|(_, usage)| key_use(usage))))
+    .bind(column(tickets, |&(run, _)| run))
+    .bind(column(tickets, |(_, change)| ticket_change(change)))
+    .bind(column(tickets, |(_, change)| queued(change).map(|(lock, ..)| lock)))
+    .bind(column(tickets, |(_, change)| queued(change).map(|(_, turn, _)| turn)))
+    .bind(column(tickets, |(_, change)| queued(change).map(|(.., capacity)| capacity)))
+    .bind(column(swaps, |row| row.run))
+    .bind(column(swaps, |row| row.family))
+    .bind(column(swaps, |row| row.record.member.as_bytes()))
+    .bind(column(swaps, |row| row.record.version))
+    .bind(column(swaps, |row| row.record.body.as_slice()))
+}
+
+/// An array of one field of each row, or null when there are no rows.
+fn column<'q, Row, Field: Encode<'q, Postgres> + Type<Postgres> + PgHasArrayType + 'q>(
+    rows: &'q [Row],
+    field: impl Fn(&'q Row) -> Field + Send + 'q,
+) -> Option<impl Encode<'q, Postgres> + Type<Postgres> + 'q>
+where
+    Row: Sync,
+{
+    (!rows.is_empty()).then(|| rows.iter().map(field).bind_iter())
 }
 
 fn key_use(usage: KeyUse) -> &'static str {

@@ -68,7 +68,7 @@ async fn a_stuck_run_can_be_resolved_retried_and_cancelled() {
 
     let start = "weir start ticket --key t --idempotency-key once";
     assert_eq!(shell.json(start).await["id"], shell.json(start).await["id"]);
-    shell.run("weir send ticket/t solve").await.exits(1).complains("the run takes: assign; withdraw");
+    shell.run("weir send ticket/t solve").await.exits(1).complains("withdraw");
     shell.run("weir show 0194").await.exits(2).complains("PIPELINE/KEY");
     shell.run("weir cancel ticket/..").await.exits(1).complains("cannot be used as a name");
 }

@@ -25,7 +25,7 @@ async fn a_bad_request_is_refused_with_its_cause(database: &Database) {
         ("POST /runs", "{", 400, "unreadable_request", "not JSON"),
         ("POST /runs", r#"{"pipeline": "gate", "inputs": {}}"#, 422, "invalid_request", "`input`"),
         ("POST /runs", "{}", 422, "invalid_request", "`pipeline`"),
-        ("POST /runs", r#"{"pipeline": "gates"}"#, 404, "not_found", "did you mean gate"),
+        ("POST /runs", r#"{"pipeline": "gates"}"#, 404, "not_found", "did you mean `gate`"),
         ("POST /runs", r#"{"pipeline": "gate", "version": 2}"#, 404, "not_found", "no version 2"),
         ("POST /runs", r#"{"pipeline": "gate", "key": ""}"#, 422, "invalid_request", "empty"),
         ("POST /runs", r#"{"pipeline": "gate", "start_at": "noon"}"#, 422, "invalid_request", "RFC 3339"),

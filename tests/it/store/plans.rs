@@ -111,6 +111,6 @@ async fn every_function_that_the_store_calls_has_its_planner_settings() {
     let database = Database::postgres().await;
     store::open(database.url()).await.unwrap();
     let without = "SELECT count(*) FROM pg_proc WHERE proname LIKE 'weir\\_%' AND proconfig IS NULL
-                   AND proname NOT IN ('weir_hold', 'weir_last_batch')";
+                   AND proname <> 'weir_hold'";
     assert_eq!(Session::open(&database).await.number(without).await, 0);
 }
