@@ -23,8 +23,7 @@ use crate::{
     store::Scan,
 };
 
-const EXAMINED_FOR_A_PAGE: usize = 10_000;
-const EXAMINED_FOR_A_SUMMARY: usize = 20_000;
+const EXAMINED_AT_MOST: usize = 10_000;
 const ROWS_AT_ONCE: usize = 2_000;
 const AT_ONCE: usize = 16;
 
@@ -55,7 +54,7 @@ impl Service {
             ControlFlow::Continue(())
         };
         let next =
-            self.examine(filter, paging::cursor(cursor)?, limit + 1, EXAMINED_FOR_A_PAGE, collect).await?;
+            self.examine(filter, paging::cursor(cursor)?, limit + 1, EXAMINED_AT_MOST, collect).await?;
         Ok(Page { items, next: next.map(|id| id.to_string()) })
     }
 
@@ -130,8 +129,7 @@ impl Service {
             values.into_iter().for_each(|value| *counts.entry(value).or_default() += 1);
             ControlFlow::Continue(())
         };
-        let partial =
-            self.examine(&filter, None, ROWS_AT_ONCE, EXAMINED_FOR_A_SUMMARY, count).await?.is_some();
+        let partial = self.examine(&filter, None, ROWS_AT_ONCE, EXAMINED_AT_MOST, count).await?.is_some();
         let mut items: Vec<_> = counts.into_iter().map(|(value, count)| Count { value, count }).collect();
         items.sort_by_key(|item| Reverse(item.count));
         Ok(Summary { by, items, partial })
