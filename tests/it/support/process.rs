@@ -64,6 +64,13 @@ impl Process {
         // The shell's own `kill`, since a small system has no such program.
         let kill = format!("kill -{signal} {}", self.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        // Its other threads run on until the one that took the signal gets a core.
+        let is_running = |stat: String| !stat.contains(") T ");
+        while signal == "STOP"
+            && fs::read_to_string(format!("/proc/{}/stat", self.id())).is_ok_and(is_running)
+        {
+            thread::yield_now();
+        }
     }
 }
 
