@@ -21,6 +21,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .bytes(".weir")
         // Most orders are a few bytes, and would each take the room of a task.
         .boxed(".weir.v1.Order.kind.run")
+        // A report is moved many times on its way.
+        .boxed(".weir.v1.Report.outcome")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -46,8 +46,7 @@ impl Server {
         // The port comes first: holding it shows that an earlier server at this address is gone.
         let listener = bind(&settings).with_context(|| format!("cannot listen on {}", settings.listen))?;
         settings.listen = listener.local_addr()?;
-        let store =
-            store::open(settings.database.expose_secret()).await.context("cannot open the database")?;
+        let store = store::open(settings.database.expose_secret()).await?;
         let service = Service::start(settings, store).await?;
         let pages_and_rest = rest::router(&service)?.merge(console::router(&service));
         let connections = Connections::new(service.clone(), pages_and_rest, grpc::router(&service)?, tls);

@@ -43,12 +43,22 @@ pub async fn run() {
     transports(&mut table).await;
     keys(&mut table).await;
     forms(&mut table).await;
-    for (name, bytes, clients) in
-        [("1 KiB", 1 << 10, CLIENTS), ("100 KiB", 100 << 10, 64), ("1 MiB", 1 << 20, 20)]
-    {
+    payloads(&mut table).await;
+}
+
+async fn payloads(table: &mut Table) {
+    let text = |bytes| String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(bytes));
+    // About 48 bytes each.
+    let line =
+        |_| json!({"sku": text(12), "count": fastrand::u8(1..10), "cents": fastrand::u32(100..100_000)});
+    for (name, load, clients) in [
+        ("1 KiB of text", json!(text(1 << 10)), CLIENTS),
+        ("100 KiB of text", json!(text(100 << 10)), 64),
+        ("1 MiB of text", json!(text(1 << 20)), 20),
+        ("100 KiB of small objects", (0..2150).map(line).collect(), 64),
+    ] {
         let rig = Rig::on_postgres(&chain("demo/Echo", "", "load: '${ load }'")).await;
-        let load: String = std::iter::repeat_with(fastrand::alphanumeric).take(bytes).collect();
-        let body = start(&format!(r#","input":{{"load":"{load}"}}"#));
+        let body = start(&format!(r#","input":{{"load":{load}}}"#));
         let work = async |http: &mut Connection, _| drop(http.start(body.clone(), CHAIN_RESULT).await);
         table.row(&format!("{name} through every task, {clients} clients"), &rig, clients, work).await;
     }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::time::sleep;
 
 use crate::{
@@ -56,7 +57,7 @@ pipeline:
   - {task: check, name: TestNode, params: {Pass: '${ n % 100 != 1 }'}}
   - {task: gate, name: Pause, when: n % 100 == 2}";
 
-const READS: [&str; 24] = [
+const READS: [&str; 29] = [
     "/runs",
     "/runs?pipeline=bench",
     "/runs?pipeline=absent",
@@ -81,10 +82,19 @@ const READS: [&str; 24] = [
     "/console/runs",
     "/console/pipelines",
     "/console/pipelines/bench",
+    "/console/runs/RUN",
+    "/console/schedules",
+    "/console/schedules/hourly",
+    "/console/workers",
+    "/console/components",
 ];
 
 pub async fn lists() {
     let rig = Rig::on_postgres(MIXED).await;
+    let tenants = Vec::from_iter((0..100).map(|number| format!("shop-{number}")));
+    let hourly = json!({"pipeline": "bench", "every": "1h", "tenants": tenants, "input": {"n": 0}});
+    rig.server.put("/schedules/hourly", hourly).await.ok();
+    let oldest = rig.server.begin("bench", json!({"n": 0})).await;
     let (mut stored, mut rows) = (0, READS.map(|path| format!("| `{path}` |")));
     for count in [500_000, 5_000_000] {
         drive(&[rig.server.url()], CLIENTS, Amount::Count(count - stored), async |http, number| {
@@ -102,7 +112,7 @@ pub async fn lists() {
             let mut samples = Vec::new();
             for _ in 0..5 {
                 let began = Instant::now();
-                rig.server.get(path).await.ok();
+                rig.server.get(&path.replace("RUN", &oldest)).await.ok();
                 samples.push(began.elapsed());
             }
             *row += &format!(" {:.0} |", Timings::new(samples, Duration::ZERO).percentile_ms(50));

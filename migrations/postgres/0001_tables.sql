@@ -15,17 +15,24 @@ CREATE TABLE weir_leases (
 CREATE TABLE weir_renewals (
     lease       uuid PRIMARY KEY,
     expires_at  timestamptz NOT NULL,
-    -- Where the next trim of weir_batches starts, so that it walks no dead rows.
+    -- Where its rows of weir_batches start, so that nothing walks the dead ones below.
     first_batch bigint NOT NULL DEFAULT 0
 );
 
-CREATE TABLE weir_batches (
-    lease  uuid,
-    number bigint,
-    PRIMARY KEY (lease, number)
-);
-
+-- A batch's number, and the facts that it only noted: src/store/postgres/journal.rs says why.
 -- Payloads are stored as they come: in line while they fit a page, and never compressed.
+CREATE TABLE weir_batches (
+    lease     uuid,
+    number    bigint,
+    format    smallint,
+    runs      uuid[],
+    positions bigint[],
+    facts     bytea[],
+    PRIMARY KEY (lease, number)
+) WITH (toast_tuple_target = 8160, vacuum_truncate = false, toast.vacuum_truncate = false);
+ALTER TABLE weir_batches
+    ALTER runs SET STORAGE EXTERNAL, ALTER positions SET STORAGE EXTERNAL, ALTER facts SET STORAGE EXTERNAL;
+
 CREATE TABLE weir_log (
     run      uuid,
     position bigint,
@@ -43,7 +50,9 @@ CREATE TABLE weir_runs (
     owner    uuid,
     wake_at  bigint,
     status   text COLLATE "C" NOT NULL,
-    summary  bytea NOT NULL
+    summary  bytea NOT NULL,
+    -- The owner's batch that wrote this row. Only from there on can facts of the run be noted and not filed.
+    batch    bigint
 ) WITH (toast_tuple_target = 8160, vacuum_truncate = false);
 ALTER TABLE weir_runs ALTER summary SET STORAGE EXTERNAL;
 CREATE INDEX weir_runs_by_owner ON weir_runs (owner) WHERE owner IS NOT NULL;
@@ -69,9 +78,9 @@ CREATE INDEX weir_settled_by_status ON weir_settled (status, uuid_send(id)) WHER
 CREATE INDEX weir_settled_by_pipeline ON weir_settled (pipeline, uuid_send(id));
 
 CREATE VIEW weir_homes AS
-    SELECT id, false AS settled, owner FROM weir_runs
+    SELECT id, false AS settled, owner, batch FROM weir_runs
     UNION ALL
-    SELECT id, true, NULL FROM weir_settled;
+    SELECT id, true, NULL, NULL FROM weir_settled;
 
 -- The components that parked runs wait for.
 CREATE TABLE weir_needs (

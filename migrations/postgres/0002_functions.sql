@@ -6,6 +6,25 @@
 -- Growing tables are reached by `= ANY` or a scalar subquery, never by a join, whose order the
 -- planner would choose from statistics that a burst of work makes wrong within a second.
 
+---- Notes
+
+-- What a lease has noted since a batch and not filed, in order: for one run, or with null for all.
+CREATE FUNCTION weir_unfiled(_lease uuid, _since bigint, _run uuid) RETURNS SETOF weir_log STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    SELECT note.run, note.position, note.format, note.facts
+    FROM (SELECT number, format, unnest(runs) AS run, unnest(positions) AS position, unnest(facts) AS facts
+          FROM weir_batches
+          WHERE lease = _lease
+            AND number >= greatest(_since, (SELECT first_batch FROM weir_renewals WHERE lease = _lease))
+            AND (_run IS NULL OR _run = ANY (runs))
+          ORDER BY number) note
+    WHERE (_run IS NULL OR note.run = _run)
+      AND (SELECT owner = _lease AND batch <= note.number FROM weir_runs WHERE id = note.run)
+      AND note.position >= coalesce(
+          (SELECT position + length(facts) FROM weir_log WHERE run = note.run ORDER BY position DESC LIMIT 1), 0);
+END $$;
+
 ---- Leases
 
 -- Keeps a lease from being revoked until the caller's transaction ends.
@@ -30,9 +49,10 @@ BEGIN
     -- Waits for the commits and claims that hold the lease, so the steps below see all that they did.
     DELETE FROM weir_leases WHERE id = _lease;
     IF FOUND THEN
+        INSERT INTO weir_log SELECT * FROM weir_unfiled(_lease, 0, NULL);
         DELETE FROM weir_renewals WHERE lease = _lease;
         DELETE FROM weir_batches WHERE lease = _lease;
-        UPDATE weir_runs SET owner = NULL, wake_at = 0 WHERE owner = _lease;
+        UPDATE weir_runs SET owner = NULL, batch = NULL, wake_at = 0 WHERE owner = _lease;
     END IF;
 END $$;
 
@@ -44,18 +64,21 @@ BEGIN
     INSERT INTO weir_renewals VALUES (_lease, clock_timestamp() + make_interval(secs => _ttl_seconds));
 END $$;
 
--- Returns a row for each lease, or none at all if this one was revoked.
-CREATE FUNCTION weir_renew(_lease uuid, _ttl_seconds float8)
+-- Trims the batches before `_needed`, unless the database has lost some, which may be those that filed
+-- them. Returns a row for each lease, or none at all if this one was revoked.
+CREATE FUNCTION weir_renew(_lease uuid, _ttl_seconds float8, _needed bigint, _last_stored bigint)
 RETURNS TABLE (_revision bigint, _node uuid, _advertise text, _expired boolean) LANGUAGE plpgsql AS $$
 DECLARE
     _first bigint := (SELECT first_batch FROM weir_renewals WHERE lease = _lease);
-    _last bigint := coalesce((SELECT number FROM weir_batches WHERE lease = _lease ORDER BY number DESC LIMIT 1), 0);
 BEGIN
+    IF NOT EXISTS (SELECT FROM weir_batches WHERE lease = _lease AND number = _last_stored) THEN
+        _needed := _first;
+    END IF;
     UPDATE weir_renewals
-    SET expires_at = clock_timestamp() + make_interval(secs => _ttl_seconds), first_batch = _last
+    SET expires_at = clock_timestamp() + make_interval(secs => _ttl_seconds), first_batch = _needed
     WHERE lease = _lease;
     IF FOUND THEN
-        DELETE FROM weir_batches WHERE lease = _lease AND number >= _first AND number < _last;
+        DELETE FROM weir_batches WHERE lease = _lease AND number >= _first AND number < _needed;
         RETURN QUERY
         SELECT (SELECT revision FROM weir_revision), id, advertise,
                (SELECT expires_at < clock_timestamp() FROM weir_renewals WHERE lease = id)
@@ -131,7 +154,10 @@ END $$;
 CREATE TYPE weir_committed AS (refused uuid[], revision bigint);
 CREATE FUNCTION weir_commit(
     _lease uuid, _number bigint, _verify boolean, _refused uuid[],
-    _runs uuid[], _revisions bigint[], _positions bigint[], _formats smallint[], _facts bytea[],
+    _revision_runs uuid[], _revisions bigint[],
+    _format smallint,
+    _noted_runs uuid[], _noted_positions bigint[], _noted_facts bytea[],
+    _runs uuid[], _positions bigint[], _facts bytea[],
     _replaced uuid[],
     _row_runs uuid[], _pipelines uuid[], _keys uuid[], _statuses text[], _summaries bytea[],
     _settled boolean[], _owners uuid[], _due bigint[],
@@ -146,7 +172,7 @@ DECLARE
 BEGIN
     -- Holds the lease, as weir_hold does.
     INSERT INTO weir_batches
-    SELECT id, _number FROM weir_leases
+    SELECT id, _number, _format, _noted_runs, _noted_positions, _noted_facts FROM weir_leases
     WHERE id = _lease
       AND _number - 1 = coalesce((SELECT number FROM weir_batches WHERE lease = _lease ORDER BY number DESC LIMIT 1), 0)
     FOR KEY SHARE
@@ -155,15 +181,18 @@ BEGIN
         RAISE 'lease % was revoked, or its batch % is out of turn', _lease, _number USING ERRCODE = 'WR001';
     END IF;
 
-IF _revision <> ANY (_revisions) THEN
+    IF _revision <> ANY (_revisions) THEN
         _refused := _refused || ARRAY(
-            SELECT run FROM unnest(_runs, _revisions) w (run, revision) WHERE revision <> _revision);
+            SELECT run FROM unnest(_revision_runs, _revisions) w (run, revision) WHERE revision <> _revision);
     END IF;
     IF _verify THEN
         _refused := _refused || ARRAY(
             SELECT w.run FROM unnest(_runs, _positions) w (run, position)
             WHERE (SELECT true FROM weir_log WHERE run = w.run AND position >= w.position LIMIT 1)
-               OR w.position > 0 AND _lease IS DISTINCT FROM (SELECT owner FROM weir_runs WHERE id = w.run));
+            UNION ALL
+            SELECT run FROM unnest(_row_runs) run
+            WHERE CASE WHEN run = ANY (_replaced) THEN _lease IS DISTINCT FROM (SELECT owner FROM weir_runs WHERE id = run)
+                       ELSE (SELECT true FROM weir_homes WHERE id = run) END);
     END IF;
     IF _key_runs IS NOT NULL THEN
         _refused := weir_change_keys(_refused, _key_runs, _idempotency, _business, _uses);
@@ -181,12 +210,13 @@ IF _revision <> ANY (_revisions) THEN
         SELECT _refused || ARRAY(SELECT unnest(_swap_runs) EXCEPT SELECT writer FROM won) INTO _refused;
     END IF;
 
-    -- In a select list unnest streams, where in FROM it would first copy each array.
-    INSERT INTO weir_log
-    SELECT * FROM (SELECT unnest(_runs), unnest(_positions), unnest(_formats), unnest(_facts))
-        w (run, position, format, facts)
-    WHERE facts <> '' AND run <> ALL (_refused);
-
+    IF _runs IS NOT NULL THEN
+        -- In a select list unnest streams, where in FROM it would first copy each array.
+        INSERT INTO weir_log
+        SELECT * FROM (SELECT unnest(_runs), unnest(_positions), _format, unnest(_facts))
+            w (run, position, format, facts)
+        WHERE facts <> '' AND run <> ALL (_refused);
+    END IF;
     IF _replaced IS NOT NULL THEN
         IF _refused <> '{}' THEN
             _replaced := ARRAY(SELECT run FROM unnest(_replaced) run WHERE run <> ALL (_refused));
@@ -200,7 +230,7 @@ IF _revision <> ANY (_revisions) THEN
     END IF;
     IF false = ANY (_settled) THEN
         INSERT INTO weir_runs
-        SELECT run, pipeline, key, owner, due, status, summary
+        SELECT run, pipeline, key, owner, due, status, summary, CASE WHEN owner IS NOT NULL THEN _number END
         FROM (SELECT unnest(_row_runs), unnest(_pipelines), unnest(_keys), unnest(_owners), unnest(_due),
                      unnest(_statuses), unnest(_summaries), unnest(_settled))
             w (run, pipeline, key, owner, due, status, summary, settled)
@@ -230,11 +260,16 @@ END $$;
 -- A row that says where the run lives, then its log.
 CREATE FUNCTION weir_load(_run uuid)
 RETURNS TABLE (_settled boolean, _owner uuid, _format smallint, _facts bytea) STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    _batch bigint;
 BEGIN
-    SELECT settled, owner INTO _settled, _owner FROM weir_homes WHERE id = _run;
+    SELECT settled, owner, batch INTO _settled, _owner, _batch FROM weir_homes WHERE id = _run;
     IF FOUND THEN
         RETURN NEXT;
         RETURN QUERY SELECT _settled, _owner, format, facts FROM weir_log WHERE run = _run ORDER BY position;
+    END IF;
+    IF _batch IS NOT NULL THEN
+        RETURN QUERY SELECT _settled, _owner, format, facts FROM weir_unfiled(_owner, _batch, _run);
     END IF;
 END $$;
 

@@ -1,6 +1,6 @@
 //! `weir serve`.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 
@@ -48,10 +48,20 @@ pub async fn execute(args: Args) -> Result<ExitCode> {
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
 
+    tokio::spawn(return_freed_memory());
     tracing::info!("listening on {}", server.url());
     server.serve(stop).await;
     tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)
+}
+
+/// mimalloc returns memory to the system only in the course of allocating, so a server that fell idle
+/// after a burst would keep its peak.
+async fn return_freed_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        mimalloc::collect(false);
+    }
 }
 
 async fn start(settings: Settings, mut definitions: Vec<Definition>) -> Result<Server> {

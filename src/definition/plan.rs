@@ -19,6 +19,8 @@ pub type Slot = usize;
 
 /// One definition. A run of it has its own workbench and is an undo boundary.
 #[derive(Debug)]
+// Every core reads it, so it shares no cache line with its `Arc`'s count, which every frame changes.
+#[repr(align(64))]
 pub struct Plan {
     /// Empty for a definition in place that gives none.
     pub name: Name,

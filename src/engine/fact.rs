@@ -1,11 +1,13 @@
 //! Facts: the stored form of all that happens in a run.
 //!
-//! A log is one JSON fact a line. Facts name steps as the definition does and frames by the order in
-//! which they were opened, never by anything that the compiler chose, so a newer engine reads an older
-//! run. Released logs must stay readable: add variants and defaulted fields, and change none.
+//! A log is one MessagePack value after another. Facts name steps as the definition does and frames by
+//! the order in which they were opened, never by anything that the compiler chose, so a newer engine
+//! reads an older run. What every task records goes by one letter. Released logs must stay readable: add
+//! variants and defaulted fields, and change none.
 
 use serde::{Deserialize, Serialize};
 
+use super::Packer;
 use crate::{
     definition::Pins,
     expr::Rendered,
@@ -26,17 +28,21 @@ impl FrameId {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
-    /// The time of the facts that follow, in microseconds.
-    At(i64),
+    /// The facts that follow are this many microseconds after those before, or after 1970 began.
+    #[serde(rename = "t")]
+    Later(u64),
     Begun(Box<Origin>),
 
     // The life of a frame.
+    #[serde(rename = "o")]
     Opened(FrameId, Place),
     /// Its parameters are evaluated, and it has fresh retries.
+    #[serde(rename = "s")]
     Started(FrameId, Rendered),
     /// It waits for a slot.
     Queued(FrameId),
     /// An attempt begins, with this deadline.
+    #[serde(rename = "a")]
     Attempted(FrameId, Option<Time>),
     Slept(FrameId, Time),
     Retrying(FrameId, Box<Failure>, Time),
@@ -45,6 +51,7 @@ pub enum Fact {
     Released(FrameId),
     /// Its ending is decided, but hooks, undos or `finally` come first.
     Concluded(FrameId, Box<Ending>),
+    #[serde(rename = "e")]
     Ended(FrameId, Box<Ending>),
 
     // A call.
@@ -52,6 +59,7 @@ pub enum Fact {
     Shelved(FrameId),
     /// From here on it may be with somebody.
     Offered(FrameId, Option<Time>),
+    #[serde(rename = "h")]
     Handed(FrameId, Option<Time>),
     Logged(FrameId, Vec<LogLine>),
     /// One of its attempts may or may not have taken effect.
@@ -161,6 +169,7 @@ pub struct RequestKey {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Place {
+    #[serde(rename = "s")]
     Step(Name),
     /// A machine's numbered visit to a node or a transition.
     Visit(Name, u32),
@@ -200,8 +209,9 @@ pub struct Block {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ending {
+    #[serde(rename = "s")]
     pub status: TaskStatus,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "o", skip_serializing_if = "Option::is_none")]
     pub output: Option<Data>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Box<Failure>>,
@@ -261,8 +271,7 @@ impl Ending {
 
 impl Fact {
     pub fn encode(&self, log: &mut Vec<u8>) {
-        serde_json::to_writer(&mut *log, self).expect("facts have string keys, and a Vec takes every write");
-        log.push(b'\n');
+        rmp_serde::encode::write_named(log, self).expect("a Vec takes every write");
     }
 }
 
@@ -271,7 +280,9 @@ pub enum LogError {
     #[error("it was stored in format {0}, and this build reads up to {FORMAT}")]
     Format(i16),
     #[error("its log cannot be read: {0}")]
-    Unreadable(#[from] serde_json::Error),
+    Unreadable(#[from] rmp_serde::decode::Error),
+    #[error("its log cannot be unpacked: {0}")]
+    Packing(#[from] std::io::Error),
     #[error("its log does not fit its definition: {0}")]
     Misfit(&'static str),
 }
@@ -283,17 +294,38 @@ pub struct Log {
     pub(super) bytes: usize,
 }
 
+impl Log {
+    /// Its length with nothing packed.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Takes one fact off `bytes`.
+    fn read_fact(&mut self, bytes: &mut &[u8]) -> Result<(), LogError> {
+        let before = bytes.len();
+        self.facts.push(rmp_serde::from_read(&mut *bytes)?);
+        self.bytes += before - bytes.len();
+        Ok(())
+    }
+}
+
 /// Reads a log from its appends, each with its format version.
 pub fn decode<'a>(appends: impl IntoIterator<Item = (i16, &'a [u8])>) -> Result<Log, LogError> {
-    let mut log = Log::default();
-    for (format, bytes) in appends {
+    let (mut log, mut packer) = (Log::default(), Packer::default());
+    for (format, mut bytes) in appends {
         if format > FORMAT {
             return Err(LogError::Format(format));
         }
-        for fact in serde_json::Deserializer::from_slice(bytes).into_iter() {
-            log.facts.push(fact?);
+        while !bytes.is_empty() {
+            match packer.unpack(&mut bytes)? {
+                None => log.read_fact(&mut bytes)?,
+                Some(mut unpacked) => {
+                    while !unpacked.is_empty() {
+                        log.read_fact(&mut unpacked)?;
+                    }
+                }
+            }
         }
-        log.bytes += bytes.len();
     }
     Ok(log)
 }

@@ -12,6 +12,7 @@
 
 mod fact;
 mod names;
+mod packing;
 mod progress;
 pub mod sandbox;
 mod state;
@@ -23,6 +24,7 @@ mod view;
 use std::{sync::Arc, time::Duration};
 
 pub use fact::{FORMAT, LogError, Origin, RequestKey, Tick, decode, pins};
+pub use packing::Packer;
 pub use progress::Progress;
 pub use state::{LockState, Milestone, Run, Subject};
 pub use step::{Handed, hand_over, start, step};

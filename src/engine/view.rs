@@ -1,5 +1,6 @@
 //! A run as callers see it.
 
+use indexmap::IndexMap;
 use uuid::Uuid;
 
 use super::{
@@ -37,16 +38,17 @@ impl Run {
     }
 
     pub fn view(&self) -> RunView {
-        let steps = self.plan().steps.iter().enumerate();
-        let tasks = steps.filter(|(_, step)| step.role.is_task() && step.role != Role::Undo);
+        let steps = &self.plan().steps;
+        let shown =
+            steps.iter().enumerate().filter(|(_, step)| step.role.is_task() && step.role != Role::Undo);
+        let mut tasks = IndexMap::with_capacity(steps.len());
+        tasks.extend(shown.map(|(slot, step)| (step.name.clone(), self.task_state(FrameId::ROOT, slot))));
         RunView {
             summary: self.summary(),
             input: self.origin.input.clone(),
             data: self.root().pipeline().workbench.clone(),
             result: self.root().output().cloned(),
-            tasks: tasks
-                .map(|(slot, step)| (step.name.clone(), self.task_state(FrameId::ROOT, slot)))
-                .collect(),
+            tasks,
         }
     }
 

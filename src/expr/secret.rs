@@ -7,6 +7,7 @@ use crate::model::{Data, Failure, Map, Name, Value, codes};
 /// A task's parameters as they are stored and shown: a secret appears as `${ secrets.NAME }`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rendered {
+    #[serde(rename = "v")]
     pub values: Data,
     /// Only these places are filled, so data that merely looks like a secret stays as it is.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

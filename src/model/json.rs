@@ -1,9 +1,6 @@
 //! User data: JSON that is never changed in transit.
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, LazyLock},
-};
+use std::{borrow::Cow, sync::Arc};
 
 use serde::de::DeserializeOwned;
 pub use serde_json::Value;
@@ -14,13 +11,16 @@ pub type Map = serde_json::Map<String, Value>;
 pub type Data = Arc<Map>;
 
 /// The deepest nesting of values that any setting allows. It leaves room for the envelope of a
-/// stored fact below the 128 levels that serde_json reads.
+/// reply or of a message to another node below the 128 levels that serde_json reads.
 pub const DEPTH_CEILING: usize = 100;
 
 /// `{}`, without an allocation.
 pub fn empty() -> Data {
-    static EMPTY: LazyLock<Data> = LazyLock::new(Data::default);
-    EMPTY.clone()
+    thread_local! {
+        /// One for each thread, since cores would fight over the count of a single one.
+        static EMPTY: Data = Data::default();
+    }
+    EMPTY.with(Data::clone)
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -2,10 +2,13 @@
 
 use std::{fmt, ops::Add, str::FromStr, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{
+    Timestamp,
+    fmt::{StdFmtWrite, temporal::DateTimePrinter},
+};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// An instant, to the microsecond. Written as RFC 3339 in UTC.
+/// An instant, to the microsecond. Written as RFC 3339 in UTC, or as microseconds where no person reads it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema), schema(value_type = String, format = DateTime))]
 pub struct Time(i64);
@@ -53,7 +56,8 @@ impl From<Time> for Timestamp {
 impl fmt::Display for Time {
     /// Always six fractional digits, so that the text sorts as the time does.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.6}", Timestamp::from(*self))
+        const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
+        PRINTER.print_timestamp(&Timestamp::from(*self), StdFmtWrite(f)).map_err(|_| fmt::Error)
     }
 }
 
@@ -70,12 +74,19 @@ impl FromStr for Time {
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            self.0.serialize(serializer)
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return i64::deserialize(deserializer).map(Self::from_micros);
+        }
         String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }

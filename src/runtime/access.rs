@@ -24,6 +24,8 @@ use crate::{
     store::{Claim, Home, Reach, StoreError, UniqueKey},
 };
 
+const USUAL_PACKING_RATIO: usize = 8;
+
 /// Input for a run, in a form that can travel to its owner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
@@ -55,6 +57,13 @@ pub(super) enum Found {
     Settled,
     /// With its owner, unless that has gone and the run is yet to be taken over.
     Elsewhere(Option<Arc<Peer>>),
+}
+
+/// A run as the store has it.
+struct Loaded {
+    home: Home,
+    run: Run,
+    stored_bytes: usize,
 }
 
 enum Applied<T> {
@@ -135,7 +144,7 @@ impl Node {
 
     /// Says whether a command would be accepted, and changes nothing.
     pub async fn rehearse(self: &Arc<Self>, id: RunId, command: &Command) -> Result<()> {
-        let (_, mut run) = self.load(id).await?;
+        let mut run = self.load(id).await?.run;
         let input = self.input_for(command, &run.origin().pins.pipeline.clone()).await?;
         engine::step(&mut run, input, self.context(Time::now()), &mut Output::default())
     }
@@ -176,7 +185,7 @@ impl Node {
                 }
                 Found::Settled => {
                     // Nearly every command leaves such a run as it is, and then it need not be claimed.
-                    let (Home::Settled, mut run) = self.load(id).await? else { continue };
+                    let Loaded { home: Home::Settled, mut run, .. } = self.load(id).await? else { continue };
                     let (input, mut out) = (
                         self.input_for(command, &run.origin().pins.pipeline.clone()).await?,
                         Output::default(),
@@ -257,7 +266,7 @@ impl Node {
                 None => self.left(&cell).await?,
             }
         }
-        Ok(look(&self.load(id).await?.1))
+        Ok(look(&self.load(id).await?.run))
     }
 
     /// Waits until a run that is leaving memory has left.
@@ -297,8 +306,8 @@ impl Node {
             Claim::Settled => return Ok(Found::Settled),
             Claim::Missing => return Err(no_such_run(id)),
         }
-        let (_, run) = until_answered(|| self.load(id)).await?;
-        let cell = Cell::loaded(run);
+        let Loaded { run, stored_bytes, .. } = until_answered(|| self.load(id)).await?;
+        let cell = Cell::loaded(run, stored_bytes);
         {
             let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;
             self.runs.insert(id, cell.clone());
@@ -333,23 +342,21 @@ impl Node {
         self.adopt_soon(id, Some(Input::Fail(failure)));
     }
 
-    /// A run as the store has it.
-    pub(super) async fn load(&self, id: RunId) -> Result<(Home, Run)> {
+    async fn load(&self, id: RunId) -> Result<Loaded> {
         let stored = self.shared.store.load(id).await?.ok_or_else(|| no_such_run(id))?;
         let unreadable =
             |error: LogError| Code::Internal.because(format!("the run {id} cannot be loaded: {error}"));
-        let bytes = stored.log.iter().map(|(_, facts)| facts.len()).sum();
+        let stored_bytes = stored.log.iter().map(|(_, facts)| facts.len()).sum();
         let decode =
             move || engine::decode(stored.log.iter().map(|(format, facts)| (*format, facts.as_slice())));
-        let log = off_reactor(bytes, decode).await?.map_err(unreadable)?;
+        let log = off_reactor(stored_bytes * USUAL_PACKING_RATIO, decode).await?.map_err(unreadable)?;
         let mut programs = Vec::new();
         for pins in engine::pins(&log).cloned().collect::<Vec<_>>() {
             programs.push(self.shared.catalogue.pinned(&pins).await?);
         }
-        Ok((
-            stored.home,
-            off_reactor(bytes, move || Run::replay(id, programs, log)).await?.map_err(unreadable)?,
-        ))
+        let run =
+            off_reactor(log.bytes(), move || Run::replay(id, programs, log)).await?.map_err(unreadable)?;
+        Ok(Loaded { home: stored.home, run, stored_bytes })
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::{
     mem,
+    ops::{Deref, DerefMut},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
@@ -19,12 +20,13 @@ use tokio::sync::oneshot;
 use super::{
     Node,
     commit::{After, Pending, Receipt},
+    listing,
     locks::lock_name,
     obituary::Obituary,
     waiting::{Goal, Waiter},
 };
 use crate::{
-    engine::{self, Context, Effect, Input, LockState, Output, Run, Subject},
+    engine::{self, Context, Effect, Input, LockState, Output, Packer, Run, Subject},
     model::{AttemptId, Code, Name, Result, RunId, RunStatus, RunView, Time},
     store::{KeyUse, Keys, Reach, Residence, Revision, Row, Swap, TicketChange, Write},
 };
@@ -38,7 +40,8 @@ const PARK_HORIZON: Duration = Duration::from_secs(5);
 
 pub struct Cell {
     pub id: RunId,
-    live: Mutex<Live>,
+    /// Gone once the run is on its way out of memory, so that it is freed while the cache still has it.
+    live: Mutex<Option<Box<Live>>>,
     /// Entries of the commit queue that have not been released.
     pub unreleased: AtomicUsize,
     /// The store refused one of its writes, so all later ones are void.
@@ -53,7 +56,7 @@ struct Live {
     waiters: Vec<Waiter>,
     /// The places that its attempts hold under shared limits.
     permits: Vec<(Name, AttemptId)>,
-    /// It is on its way out of memory, and takes no more turns.
+    /// This turn is its last.
     leaving: bool,
     /// A step yielded, and its continuation is on its way.
     continuing: bool,
@@ -65,8 +68,12 @@ struct Live {
 }
 
 /// What the store has, or has been sent.
+#[derive(Default)]
 struct Stored {
+    /// The length of those facts, and where they end in the store, which has the large ones packed.
     log_bytes: usize,
+    position: usize,
+    packer: Packer,
     /// The history entries whose endings have been counted.
     entries: usize,
     standing: Option<(u32, RunStatus, Option<Name>)>,
@@ -88,13 +95,16 @@ pub struct Conditions {
 
 impl Cell {
     /// For a run as the store has it.
-    pub fn loaded(run: Run) -> Arc<Self> {
+    pub fn loaded(run: Run, position: usize) -> Arc<Self> {
         let holds_key = !run.status().has_ended();
         let stored = Stored {
             log_bytes: run.log_bytes(),
+            position,
+            packer: Packer::default(),
             entries: run.history_len(),
             standing: Some(run.standing()),
-            stale_since: None,
+            // Its last owner may have gone before bringing the row up to date.
+            stale_since: Some(Time::now()),
             holds_key,
             lock: run.lock(),
         };
@@ -103,11 +113,7 @@ impl Cell {
 
     /// For a run that has just been started.
     pub fn fresh(run: Run) -> Arc<Self> {
-        let lock = LockState::Free { turn: 0 };
-        Self::new(
-            run,
-            Stored { log_bytes: 0, entries: 0, standing: None, stale_since: None, holds_key: false, lock },
-        )
+        Self::new(run, Stored::default())
     }
 
     fn new(run: Run, stored: Stored) -> Arc<Self> {
@@ -127,7 +133,7 @@ impl Cell {
         };
         Arc::new(Self {
             id,
-            live: Mutex::new(live),
+            live: Mutex::new(Some(Box::new(live))),
             unreleased: AtomicUsize::new(0),
             refused: AtomicBool::new(false),
         })
@@ -135,10 +141,24 @@ impl Cell {
 
     /// Takes no more turns, lets its waiters go, and says how much memory that frees.
     pub fn abandon(&self) -> usize {
-        let mut live = self.live.lock();
-        live.leaving = true;
-        live.waiters.clear();
-        mem::take(&mut live.footprint)
+        self.live.lock().take().map_or(0, |live| live.footprint)
+    }
+}
+
+/// The lock on a cell that has its run.
+struct Held<'a>(MutexGuard<'a, Option<Box<Live>>>);
+
+impl Deref for Held<'_> {
+    type Target = Live;
+
+    fn deref(&self) -> &Live {
+        self.0.as_ref().expect("a turn is taken only with a run, which leaves as the turn ends")
+    }
+}
+
+impl DerefMut for Held<'_> {
+    fn deref_mut(&mut self) -> &mut Live {
+        self.0.as_mut().expect("a turn is taken only with a run, which leaves as the turn ends")
     }
 }
 
@@ -146,7 +166,7 @@ impl Cell {
 pub struct Turn<'a> {
     node: &'a Arc<Node>,
     cell: &'a Arc<Cell>,
-    live: MutexGuard<'a, Live>,
+    live: Held<'a>,
     now: Time,
     out: Output,
     after: Vec<After>,
@@ -167,11 +187,11 @@ impl<'a> Turn<'a> {
     /// `None` when the run is leaving memory.
     pub fn take(node: &'a Arc<Node>, cell: &'a Arc<Cell>) -> Option<Self> {
         let mut live = cell.live.lock();
-        let out = Output { facts: mem::take(&mut live.held_back), effects: Vec::new() };
-        (!live.leaving).then(|| Self {
+        let out = Output { facts: mem::take(&mut live.as_mut()?.held_back), effects: Vec::new() };
+        Some(Self {
             node,
             cell,
-            live,
+            live: Held(live),
             now: Time::now(),
             out,
             after: Vec::new(),
@@ -317,7 +337,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn write(&mut self, residence: Residence) -> Option<Write> {
+    fn write(&mut self, residence: Residence) -> Option<Box<Write>> {
         let live = &mut *self.live;
         let (run, stored) = (&live.run, &mut live.stored);
         let standing = run.standing();
@@ -330,7 +350,6 @@ impl<'a> Turn<'a> {
         }
         let row = rewrites_row.then(|| {
             (stored.standing, stored.stale_since) = (Some(standing), None);
-            let summary = serde_json::to_vec(&run.summary()).expect("a summary has string keys");
             Row {
                 pipeline: run.origin().pins.pipeline.clone(),
                 key: run
@@ -340,7 +359,7 @@ impl<'a> Turn<'a> {
                     .map(super::keys::listed)
                     .or_else(|| Some(run.origin().tick.as_ref()?.key.clone())),
                 status,
-                summary,
+                summary: listing::encode(run.summary()),
                 residence,
             }
         });
@@ -371,17 +390,18 @@ impl<'a> Turn<'a> {
         });
         self.after.extend(lock.filter(|_| ticket != Some(TicketChange::Taken)).map(After::Grant));
 
-        Some(Write {
+        let (position, facts) = (stored.position, stored.packer.pack(mem::take(&mut self.out.facts)));
+        (stored.position, stored.log_bytes) = (position + facts.len(), run.log_bytes());
+        Some(Box::new(Write {
             run: self.cell.id,
-            position: mem::replace(&mut stored.log_bytes, run.log_bytes()) as i64,
-            facts: mem::take(&mut self.out.facts),
-            format: engine::FORMAT,
+            position: position as i64,
+            facts,
             row,
             revision,
             keys: Keys { idempotency, business },
             ticket,
             swap,
-        })
+        }))
     }
 
     /// Counts what this turn has ended, and lets go of the waiters and permits that it has finished with.
@@ -414,7 +434,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn finish(&mut self) -> Option<Write> {
+    fn finish(&mut self) -> Option<Box<Write>> {
         let live = &mut *self.live;
         if live.run.log_bytes() > live.stored.log_bytes {
             live.settles_from = Time::default();
@@ -427,10 +447,8 @@ impl<'a> Turn<'a> {
             }
         }
         let footprint = live.run.footprint();
-        self.node.memory.fetch_add(
-            footprint.wrapping_sub(mem::replace(&mut live.footprint, footprint)),
-            Ordering::Relaxed,
-        );
+        let growth = footprint.wrapping_sub(mem::replace(&mut live.footprint, footprint));
+        self.node.memory.fetch_add(growth, Ordering::Relaxed);
         self.wind_up();
 
         let residence = self.residence();
@@ -456,6 +474,9 @@ impl Drop for Turn<'_> {
         let write = if self.live.leaving { None } else { self.finish() };
         if write.is_some() || !self.after.is_empty() {
             self.node.queue.push(Pending::new(self.cell, write, mem::take(&mut self.after)));
+        }
+        if let Some(left) = self.live.0.take_if(|live| live.leaving) {
+            self.node.memory.fetch_sub(left.footprint, Ordering::Relaxed);
         }
     }
 }

@@ -20,13 +20,15 @@ use super::{
     workers::Acknowledgement,
 };
 use crate::{
-    engine::{Effect, Milestone},
+    engine::{Effect, FORMAT, Milestone},
     model::{AttemptId, Name, Result, RunId, RunView},
     store::{Batch, KeyUse, LockName, Swap, Write},
 };
 
 const BATCH_ENTRIES: usize = 4096;
 const BATCH_BYTES: usize = 8 << 20;
+/// After about this many things, a release lets them leave, so that workers start while it goes on.
+const RELEASED_AT_ONCE: usize = 128;
 /// Past this much waiting to be stored, new runs are refused.
 const BACKLOG_BYTES: usize = 128 << 20;
 
@@ -78,12 +80,12 @@ impl Receipt {
 
 pub struct Pending {
     cell: Arc<Cell>,
-    write: Option<Write>,
+    write: Option<Box<Write>>,
     after: Vec<After>,
 }
 
 impl Pending {
-    pub fn new(cell: &Arc<Cell>, write: Option<Write>, after: Vec<After>) -> Self {
+    pub fn new(cell: &Arc<Cell>, write: Option<Box<Write>>, after: Vec<After>) -> Self {
         cell.unreleased.fetch_add(1, Ordering::AcqRel);
         Self { cell: cell.clone(), write, after }
     }
@@ -194,8 +196,7 @@ impl Node {
                 self.queue.filled.notified().await;
                 continue;
             }
-            let (committed, ()) =
-                join(self.commit(&mut round, &mut number), async { self.release(stored) }).await;
+            let (committed, ()) = join(self.commit(&mut round, &mut number), self.release(stored)).await;
             if let Err(error) = committed {
                 return drop(self.doubt(error));
             }
@@ -212,8 +213,8 @@ impl Node {
         }
         *number += 1;
         let (began, bytes) = (Instant::now(), writes.iter().map(|write| write.facts.len()).sum());
-        let committed =
-            self.shared.store.commit(&Batch { lease: self.lease, number: *number, writes: &writes }).await?;
+        let batch = Batch { lease: self.lease, number: *number, format: FORMAT, writes: &writes };
+        let committed = self.shared.store.commit(&batch).await?;
         self.shared.metrics.committed(writes.len(), bytes, began.elapsed());
         // Effects must go to the components as they are now, whichever node changed them.
         until_answered(|| self.shared.catalogue.catch_up(committed.revision)).await?;
@@ -241,8 +242,16 @@ impl Node {
         self.memory.fetch_sub(cell.abandon(), Ordering::Relaxed);
     }
 
-    fn release(self: &Arc<Self>, Round { entries, swaps, refused }: Round) {
-        entries.into_iter().for_each(|pending| self.release_one(pending));
+    async fn release(self: &Arc<Self>, Round { entries, swaps, refused }: Round) {
+        let mut released = 0;
+        for pending in entries {
+            if released >= RELEASED_AT_ONCE {
+                tokio::task::yield_now().await;
+                released = 0;
+            }
+            released += pending.after.len();
+            self.release_one(pending);
+        }
         for PendingSwap { id, sender, .. } in swaps {
             sender.send(if refused.contains(&id) { Verdict::Refused } else { Verdict::Stored }).ok();
         }
@@ -287,10 +296,10 @@ fn gather(batch: &mut [Pending]) -> Vec<Write> {
     let valid = batch.iter_mut().filter(|pending| !pending.cell.refused.load(Ordering::Acquire));
     for write in valid.filter_map(|pending| pending.write.take()) {
         match positions.entry(write.run) {
-            Entry::Occupied(position) => absorb(&mut writes[*position.get()], write),
+            Entry::Occupied(position) => absorb(&mut writes[*position.get()], *write),
             Entry::Vacant(position) => {
                 position.insert(writes.len());
-                writes.push(write);
+                writes.push(*write);
             }
         }
     }

@@ -59,7 +59,7 @@ impl Node {
                 "the server is at its limit of {limit} bytes for runs in memory, or its database is behind"
             )));
         }
-        let mut out = Output { facts: Vec::with_capacity(1024), effects: Vec::new() };
+        let mut out = Output { facts: Vec::with_capacity(384), effects: Vec::new() };
         let idempotency_key = origin.request.as_ref().map(|request| keys::idempotency(&request.key));
         let start = || engine::start(id, program, origin, first_event, self.context(Time::now()), &mut out);
         let run = catch_unwind(AssertUnwindSafe(start)).map_err(|_| Code::Internal.because(PANICKED))??;

@@ -12,6 +12,7 @@ mod http_calls;
 pub mod keys;
 mod launch;
 mod limits;
+pub mod listing;
 mod locks;
 mod metrics;
 mod node;

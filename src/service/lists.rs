@@ -17,7 +17,7 @@ use crate::{
         Retry, Role, RunFilter, RunId, RunSummary, Summary, Waiting,
     },
     runtime::{
-        Command, keys,
+        Command, keys, listing,
         schedules::{Member, series_key},
     },
     store::Scan,
@@ -96,9 +96,7 @@ impl Service {
         while examined < budget {
             let scanned = self.store().scan(&scan).await?;
             for (id, row) in scanned.rows {
-                let unreadable =
-                    |error| Code::Internal.because(format!("the row of run {id} cannot be read: {error}"));
-                let run: RunSummary = serde_json::from_slice(&row).map_err(unreadable)?;
+                let run = listing::decode(id, &row)?;
                 if matches(filter, &run) && visit(run).is_break() {
                     return Ok(scan.before);
                 }

@@ -4,13 +4,15 @@ use std::collections::HashSet;
 
 use uuid::Uuid;
 
-use super::{Batch, KeyUse, LeaseId, Record, Residence, Row, TicketChange, Write, columns::digest};
+use super::{Batch, KeyUse, LeaseId, Record, Residence, Revision, Row, TicketChange, Write, columns::digest};
 use crate::model::Time;
 
 #[derive(Default)]
 pub struct Changes<'a> {
     /// Runs whose writes lose to another in the same batch.
     pub refused: Vec<Uuid>,
+    /// A run, and the revision of the catalogue that its write depends on.
+    pub revisions: Vec<(Uuid, Revision)>,
     /// Runs whose row in the unsettled table gives way to one of `rows`.
     pub replaced: Vec<Uuid>,
     pub rows: Vec<RunRow<'a>>,
@@ -72,6 +74,7 @@ impl<'a> Changes<'a> {
 
     fn add(&mut self, lease: LeaseId, write: &'a Write) {
         let run = write.run.0;
+        self.revisions.extend(write.revision.map(|revision| (run, revision)));
         if let Some(row) = &write.row {
             if write.position > 0 {
                 self.replaced.push(run);

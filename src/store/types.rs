@@ -49,6 +49,8 @@ pub struct Batch<'a> {
     pub lease: LeaseId,
     /// From 1 for each lease. A batch is stored only if the one before it is.
     pub number: i64,
+    /// The format version of the writes' facts. The same in every batch of a lease.
+    pub format: i16,
     /// At most one for each run.
     pub writes: &'a [Write],
 }
@@ -57,12 +59,10 @@ pub struct Batch<'a> {
 #[derive(Clone, Debug)]
 pub struct Write {
     pub run: RunId,
-    /// How many bytes of log precede `facts`. Zero for a new run, which must have a `row`.
+    /// How many bytes of log precede `facts`. Zero for a new run, which must have a `row` and a fresh id.
     pub position: i64,
     /// May be empty, when only the row changes.
     pub facts: Vec<u8>,
-    /// The format version of `facts`.
-    pub format: i16,
     pub row: Option<Row>,
     /// Refuse the write unless the catalogue is at this revision.
     pub revision: Option<Revision>,
@@ -77,7 +77,7 @@ impl Write {
     /// One that changes nothing.
     pub fn empty(run: RunId) -> Self {
         let (facts, keys) = Default::default();
-        Self { run, position: 0, facts, format: 0, row: None, revision: None, keys, ticket: None, swap: None }
+        Self { run, position: 0, facts, row: None, revision: None, keys, ticket: None, swap: None }
     }
 }
 
@@ -150,7 +150,7 @@ pub struct Committed {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredRun {
     pub home: Home,
-    /// In order, each with its format version.
+    /// In order, each piece with its format version. A piece may hold the facts of several writes.
     pub log: Vec<(i16, Vec<u8>)>,
 }
 

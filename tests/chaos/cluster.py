@@ -149,6 +149,7 @@ async def running_cluster(binary: Path, folder: Path, patience: float) -> AsyncI
             stack.push_async_callback(node.client.close)
             cluster.nodes.append(node)
             await node.start()
+        await cluster.postgres.keep_notes()
         command = [sys.executable, "-m", "chaos.worker", str(folder), *(node.url for node in cluster.nodes)]
         for number in range(WORKERS):
             worker = Process(command, env, folder / f"worker-{number}.log")

@@ -32,6 +32,13 @@ SABOTAGE = {
 }
 """Ways to break a promise on purpose, which the audit must then notice."""
 
+# Facts may first be committed as a batch's notes, which weir soon deletes.
+_KEEP_NOTES = """
+    CREATE TABLE chaos_notes (run uuid, facts bytea);
+    CREATE FUNCTION keep_notes() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN INSERT INTO chaos_notes SELECT unnest(NEW.runs), unnest(NEW.facts); RETURN NULL; END';
+    CREATE TRIGGER keep_notes AFTER INSERT ON weir_batches FOR EACH ROW EXECUTE FUNCTION keep_notes()"""
+
 
 class Postgres:
     def __init__(self) -> None:
@@ -47,6 +54,9 @@ class Postgres:
     async def record_commit_times(self) -> None:
         await self.query("ALTER SYSTEM SET track_commit_timestamp = on")
         await self.restart()
+
+    async def keep_notes(self) -> None:
+        await self.query(_KEEP_NOTES)
 
     async def crash(self) -> None:
         """Its processes quit where they stand, and what they had not written to the log is gone."""
@@ -75,9 +85,13 @@ class Postgres:
     async def commit_times(self) -> dict[str, dict[str, float]]:
         """For each stored run, when each mark in its log was first committed."""
         rows = await self.query(f"""
-            SELECT run, mark[1], extract(epoch FROM min(pg_xact_commit_timestamp(weir_log.xmin)))
-            FROM weir_log, regexp_matches(encode(facts, 'escape'), '{MARK_PATTERN}', 'g') mark
-            GROUP BY 1, 2""")
+            SELECT run, mark[1], extract(epoch FROM min(pg_xact_commit_timestamp(writer)))
+            FROM (SELECT run, facts, xmin, true FROM weir_log
+                  UNION ALL
+                  SELECT run, facts, xmin, false FROM chaos_notes) stored (run, facts, writer, is_in_log),
+                 regexp_matches(encode(facts, 'escape'), '{MARK_PATTERN}', 'g') mark
+            GROUP BY 1, 2
+            HAVING bool_or(is_in_log)""")
         times: dict[str, dict[str, float]] = {}
         for run, mark, at in rows:
             times.setdefault(run, {})[mark] = float(at)

@@ -1,6 +1,7 @@
 //! One suite for both stores, and what is particular to each.
 
 mod catalogue;
+mod journal;
 mod keys;
 mod locks;
 mod plans;
@@ -20,6 +21,7 @@ use weir::{
 
 use crate::support::database::Database;
 
+const FORMAT: i16 = 7;
 const TTL: Duration = Duration::from_secs(600);
 
 /// A store with a lease, which numbers its batches.
@@ -54,8 +56,10 @@ impl Node {
 
     async fn try_commit(&self, writes: &[Write]) -> store::Result<Committed> {
         let mut last_batch = self.last_batch.lock().await;
-        let committed =
-            self.store.commit(&Batch { lease: self.lease, number: *last_batch + 1, writes }).await?;
+        let committed = self
+            .store
+            .commit(&Batch { lease: self.lease, number: *last_batch + 1, format: FORMAT, writes })
+            .await?;
         *last_batch += 1;
         Ok(committed)
     }
@@ -70,6 +74,13 @@ impl Node {
 
     async fn home(&self, run: RunId) -> Option<Home> {
         self.store.load(run).await.unwrap().map(|stored| stored.home)
+    }
+
+    /// A run's facts, in whatever pieces the store keeps them.
+    async fn log(&self, run: RunId) -> Vec<u8> {
+        let pieces = self.store.load(run).await.unwrap().unwrap().log;
+        assert!(pieces.iter().all(|&(format, _)| format == FORMAT));
+        pieces.into_iter().flat_map(|(_, facts)| facts).collect()
     }
 
     async fn claim(&self, run: RunId, reach: Reach) -> Claim {
@@ -135,7 +146,6 @@ fn append(run: RunId, position: i64) -> Write {
         run,
         position,
         facts: vec![position as u8],
-        format: 1,
         row: None,
         revision: None,
         keys: Keys::default(),

@@ -6,23 +6,22 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 
-use super::Component;
+use super::{Component, Context};
 use crate::model::{Failure, Name, Outcome, codes, proto};
 
-type Joined = Result<(task::Id, (Bytes, proto::Outcome)), JoinError>;
+type Joined = Result<(task::Id, (Bytes, Box<proto::Outcome>)), JoinError>;
 
 pub struct Attempts {
     components: HashMap<Name, Arc<Component>>,
     held: HashMap<Bytes, Held>,
-    running: JoinSet<(Bytes, proto::Outcome)>,
+    running: JoinSet<(Bytes, Box<proto::Outcome>)>,
     /// What the server has yet to hear.
     unsent: Vec<proto::Report>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "every attempt becomes the larger one")]
 enum Held {
     Running { handle: AbortHandle, exclusive: bool },
-    Finished(proto::Outcome),
+    Finished(Box<proto::Outcome>),
 }
 
 impl Attempts {
@@ -52,7 +51,7 @@ impl Attempts {
             None => {
                 let (component, exclusive) = (self.components.get(&*task.component).cloned(), task.exclusive);
                 let key = id.clone();
-                let handle = self.running.spawn(async move { (id, run(component, task).await.into()) });
+                let handle = self.running.spawn(async move { (id, run(component, task).await) });
                 self.held.insert(key, Held::Running { handle, exclusive });
             }
         }
@@ -113,15 +112,24 @@ impl Attempts {
 }
 
 fn report(attempt_id: Bytes, outcome: &proto::Outcome) -> proto::Report {
-    proto::Report { attempt_id, outcome: Some(outcome.clone()) }
+    proto::Report { attempt_id, outcome: Some(Box::new(outcome.clone())) }
 }
 
-async fn run(component: Option<Arc<Component>>, task: Box<proto::Task>) -> Outcome {
-    let Some(component) = component else {
-        return Failure::new(codes::ERROR, format!("this worker does not serve {}", task.component)).into();
+async fn run(component: Option<Arc<Component>>, task: Box<proto::Task>) -> Box<proto::Outcome> {
+    let (component, context) = match prepare(component, *task) {
+        Ok(prepared) => prepared,
+        Err(failure) => return Box::new(Outcome::from(failure).into()),
     };
-    match (*task).try_into() {
-        Ok(task) => component.run(task).await,
-        Err(error) => Failure::new(codes::INVALID_PARAMS, format!("cannot read the task: {error}")).into(),
-    }
+    Box::new(component.run_in(context).await.into())
+}
+
+/// Apart from `run`, whose future is moved about and would have to keep room for the whole task.
+fn prepare(
+    component: Option<Arc<Component>>,
+    task: proto::Task,
+) -> Result<(Arc<Component>, Context), Failure> {
+    let unserved = || Failure::new(codes::ERROR, format!("this worker does not serve {}", task.component));
+    let component = component.ok_or_else(unserved)?;
+    let unreadable = |error| Failure::new(codes::INVALID_PARAMS, format!("cannot read the task: {error}"));
+    Ok((component, Context::new(task.try_into().map_err(unreadable)?)))
 }

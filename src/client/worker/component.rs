@@ -125,7 +125,10 @@ impl Component {
 
     /// Makes one attempt. Dropping the future cancels it.
     pub async fn run(&self, task: Task) -> Outcome {
-        let context = Context::new(task);
+        self.run_in(Context::new(task)).await
+    }
+
+    pub(super) async fn run_in(&self, context: Context) -> Outcome {
         let cancel_on_drop = context.cancellation().drop_guard_ref();
         let work = async {
             for hook in &self.before {

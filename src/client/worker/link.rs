@@ -132,7 +132,7 @@ impl Link {
 
     pub fn report(&self, mut reports: Vec<proto::Report>) {
         // An outcome too large for a message would break the stream on every delivery.
-        for outcome in reports.iter_mut().filter_map(|report| report.outcome.as_mut()) {
+        for outcome in reports.iter_mut().filter_map(|report| report.outcome.as_deref_mut()) {
             if let Err(failure) = outcome.check_size(self.outcome_bytes) {
                 *outcome = Outcome::from(failure).into();
             }

@@ -55,7 +55,7 @@ impl Stream {
             reports.extend(self.message().await.reports.into_iter().map(|report| {
                 (
                     AttemptId::from_bytes(&report.attempt_id).unwrap(),
-                    report.outcome.unwrap().try_into().unwrap(),
+                    (*report.outcome.unwrap()).try_into().unwrap(),
                 )
             }));
         }

@@ -1,6 +1,6 @@
 //! The only way that a run changes. Nothing here evaluates an expression or makes a decision.
 
-use std::{collections::HashSet, mem, sync::Arc};
+use std::{collections::HashSet, mem, sync::Arc, time::Duration};
 
 use super::{Delivery, Inner, Link, LockState, Mail, Phase, Run};
 use crate::{
@@ -13,7 +13,7 @@ impl Run {
     pub(in crate::engine) fn apply(&mut self, fact: Fact) {
         self.note(&fact);
         match fact {
-            Fact::At(micros) => self.now = Time::from_micros(micros),
+            Fact::Later(micros) => self.now = self.now + Duration::from_micros(micros),
             Fact::Begun(origin) => {
                 (self.origin, self.created_at) = (*origin, self.now);
                 self.open_root();

@@ -58,7 +58,7 @@ impl Run {
             | Fact::Emitted(id, _)
             | Fact::Spent(id)
             | Fact::Reopened(id) => frame(id).map(drop),
-            Fact::At(_)
+            Fact::Later(_)
             | Fact::Stalled
             | Fact::Resumed { .. }
             | Fact::Requested(_)

@@ -104,6 +104,12 @@ pub enum LockState {
     Held { turn: u32 },
 }
 
+impl Default for LockState {
+    fn default() -> Self {
+        Self::Free { turn: 0 }
+    }
+}
+
 impl LockState {
     pub fn turn(self) -> u32 {
         match self {
@@ -148,7 +154,7 @@ impl Run {
             inbox: VecDeque::new(),
             requests: HashMap::new(),
             ears: Vec::new(),
-            lock: LockState::Free { turn: 0 },
+            lock: LockState::default(),
             stalled: false,
             forced_by: None,
             abandoned: Vec::new(),
@@ -173,7 +179,7 @@ impl Run {
     /// Rebuilds a run from its log, given a program for each of the log's [`pins`](super::pins).
     pub fn replay(id: RunId, programs: Vec<Arc<Program>>, log: Log) -> Result<Self, LogError> {
         let mut programs = VecDeque::from(programs);
-        let (Some(program), [Fact::At(_), Fact::Begun(_), ..]) = (programs.pop_front(), &log.facts[..])
+        let (Some(program), [Fact::Later(_), Fact::Begun(_), ..]) = (programs.pop_front(), &log.facts[..])
         else {
             return Err(LogError::Misfit("it has no beginning"));
         };

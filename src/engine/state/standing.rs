@@ -47,7 +47,7 @@ impl Run {
         size_of::<Self>()
             + self.frames.capacity() * size_of::<Frame>()
             + self.history.capacity() * size_of::<Mark>()
-            + 3 * self.log_bytes
+            + 4 * self.log_bytes
     }
 
     pub fn status(&self) -> RunStatus {

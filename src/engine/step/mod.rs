@@ -40,7 +40,7 @@ use crate::{
     model::{AttemptId, Data, Event, Failure, Name, Registration, Result, RunId, RunStatus, Time, json},
 };
 
-const USUAL_STEP_BYTES: usize = 320;
+const USUAL_STEP_BYTES: usize = 128;
 
 /// Begins a run. When it is refused, `out` means nothing.
 pub fn start(
@@ -135,7 +135,7 @@ impl<'a> Stepper<'a> {
 
     fn record(&mut self, fact: Fact) {
         if self.run.now != self.now || self.run.log_bytes == 0 {
-            self.append(Fact::At(self.now.as_micros()));
+            self.append(Fact::Later(self.now.since(self.run.now).as_micros() as u64));
         }
         self.append(fact);
     }

@@ -117,6 +117,7 @@ fn a_step_of_a_large_run_stores_no_more_than_one_of_a_small_run() {
         let bytes_a_step = |size| {
             limited(sized(size), Limits::default()).start().is("success").sandbox.run().log_bytes() / size
         };
-        assert!(bytes_a_step(2000) < bytes_a_step(200) * 11 / 10);
+        // Frames are named by number, and larger numbers take a byte or two more.
+        assert!(bytes_a_step(2000) < bytes_a_step(200) * 5 / 4);
     }
 }

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     definition::{Program, compile},
+    engine::fact::Fact,
     engine::sandbox::{Sandbox, Setup},
     model::{Limits, Map, Outcome, Value},
 };
@@ -194,14 +195,26 @@ fn damage_log(log: &str, rng: &mut Rng) -> String {
     lines.join("\n")
 }
 
+/// The stored form of the lines that are still facts.
+fn encode(lines: &str) -> Vec<u8> {
+    let mut log = Vec::new();
+    lines.lines().flat_map(serde_json::from_str::<Fact>).for_each(|fact| fact.encode(&mut log));
+    log
+}
+
 #[test]
 fn damaged_logs_are_refused_or_give_a_run_that_can_be_shown() {
     seeds::for_each(100, |mut rng| {
         let simulation = simulator::simulate(rng.fork());
-        let log = String::from_utf8_lossy(simulation.rig.log());
+        let log = simulator::spell_out(simulation.rig.log());
         for _ in 0..20 {
-            let damaged = (0..rng.usize(1..4)).fold(log.to_string(), |log, _| damage_log(&log, &mut rng));
-            let Ok(run) = simulation.rig.replay(damaged.as_bytes()) else { continue };
+            let damaged = (0..rng.usize(1..4)).fold(log.clone(), |log, _| damage_log(&log, &mut rng));
+            let mut damaged = encode(&damaged);
+            if !damaged.is_empty() && rng.u8(..4) == 0 {
+                let byte = rng.usize(..damaged.len());
+                damaged[byte] = rng.u8(..);
+            }
+            let Ok(run) = simulation.rig.replay(&damaged) else { continue };
             assert_eq!(json!(run.view())["id"], json!(run.id()));
             let history: Value = run.history_after(0).map(|entry| json!(entry)).collect();
             assert_eq!(history[0]["type"], "run_started");

@@ -280,3 +280,17 @@ impl Change<'_> {
         Ok(stored)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store;
+
+    #[tokio::test]
+    async fn a_change_behind_one_that_hangs_gives_up() {
+        let settings = Settings { secret_key: Some("00".repeat(32).into()), ..Settings::default() };
+        let catalogue = Catalogue::open(&settings, store::in_memory().await.unwrap()).await.unwrap();
+        let _hanging = catalogue.changing.lock().await;
+        assert_eq!(catalogue.begin().await.err().unwrap().code, Code::Unavailable);
+    }
+}

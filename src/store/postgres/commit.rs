@@ -10,9 +10,9 @@ use sqlx::{
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{PostgresStore, QUICK, Query, sql_state};
+use super::{PostgresStore, QUICK, Query, journal::Routes, sql_state};
 use crate::store::{
-    Batch, Committed, KeyUse, Result, Revision, TicketChange,
+    Batch, Committed, KeyUse, Result, Revision, StoreError, TicketChange,
     changes::{Changes, queued},
     columns,
     pool::Lane,
@@ -31,12 +31,15 @@ enum Writes {
 
 impl PostgresStore {
     pub(super) async fn commit_batch(&self, batch: &Batch<'_>) -> Result<Committed> {
-        let changes = Changes::of(batch);
+        let journal = self.journal(batch.lease).ok_or(StoreError::Fenced)?;
+        let (routes, mut changes) = (journal.lock().route(batch)?, Changes::of(batch));
+        changes.refused.extend(routes.misplaced.iter().map(|run| run.0));
         let bytes: usize = batch.writes.iter().map(|write| write.facts.len()).sum();
         let deadline =
             Instant::now() + QUICK + Duration::from_secs_f64(bytes as f64 / SLOWEST_BYTES_PER_SECOND);
-        let changes = &changes;
-        let send = |writes| self.fetch(Lane::Commit, deadline, move || statement(batch, changes, writes));
+        let (routes, changes) = (&routes, &changes);
+        let send =
+            |writes| self.fetch(Lane::Commit, deadline, move || statement(batch, routes, changes, writes));
         let mut rows = match send(Writes::Trusted).await {
             Err(error) if sql_state(&error).as_deref() == Some(UNIQUE_VIOLATION) => {
                 send(Writes::Verified).await
@@ -44,31 +47,37 @@ impl PostgresStore {
             result => result,
         }?;
         let (refused, revision) = rows.pop().ok_or(sqlx::Error::RowNotFound)?;
-        Ok(columns::committed(revision, refused))
+        let committed = columns::committed(revision, refused);
+        journal.lock().advance(routes, &committed.refused);
+        Ok(committed)
     }
 }
 
 fn statement<'q>(
     batch: &'q Batch<'_>,
+    Routes { noted, filed, .. }: &'q Routes<'_>,
     changes: &'q Changes<'_>,
     trust: Writes,
 ) -> Query<'q, (Vec<Uuid>, Revision)> {
-    let Changes { refused, replaced, rows, needs, keys, tickets, swaps } = changes;
-    let writes = batch.writes;
+    let Changes { refused, revisions, replaced, rows, needs, keys, tickets, swaps } = changes;
     query_as(
         "SELECT * FROM weir_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
                                    $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29,
-                                   $30, $31, $32, $33, $34)",
+                                   $30, $31, $32, $33, $34, $35, $36, $37, $38)",
     )
     .bind(batch.lease.0)
     .bind(batch.number)
     .bind(trust == Writes::Verified)
     .bind(refused)
-    .bind(column(writes, |write| write.run.0))
-    .bind(column(writes, |write| write.revision))
-    .bind(column(writes, |write| write.position))
-    .bind(column(writes, |write| write.format))
-    .bind(column(writes, |write| write.facts.as_slice()))
+    .bind(column(revisions, |&(run, _)| run))
+    .bind(column(revisions, |&(_, revision)| revision))
+    .bind(batch.format)
+    .bind(column(noted, |write| write.run.0))
+    .bind(column(noted, |write| write.position))
+    .bind(column(noted, |write| write.facts.as_slice()))
+    .bind(column(filed, |append| append.run.0))
+    .bind(column(filed, |append| append.position))
+    .bind(column(filed, |append| &*append.facts))
     .bind(column(replaced, |&run| run))
     .bind(column(rows, |row| row.run))
     .bind(column(rows, |row| row.pipeline))

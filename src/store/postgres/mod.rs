@@ -3,12 +3,15 @@
 //! `migrations/postgres/0002_functions.sql`, which says why it is there.
 
 mod commit;
+mod journal;
 mod open;
 
 use std::{borrow::Cow, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
+use journal::Journal;
+use parking_lot::Mutex;
 use sqlx::{
     FromRow, PgConnection, Postgres,
     postgres::{PgArguments, PgRow},
@@ -43,6 +46,14 @@ impl<T: for<'r> FromRow<'r, PgRow> + Send + Unpin + 'static> Columns for T {}
 pub struct PostgresStore {
     pool: Pool<PgConnection>,
     route: Route,
+    /// The latest lease that each address has taken through this store.
+    leases: Mutex<Vec<Tenure>>,
+}
+
+struct Tenure {
+    node: NodeAddress,
+    lease: LeaseId,
+    journal: Arc<Mutex<Journal>>,
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +64,10 @@ enum Route {
 }
 
 impl PostgresStore {
+    fn journal(&self, lease: LeaseId) -> Option<Arc<Mutex<Journal>>> {
+        self.leases.lock().iter().find(|tenure| tenure.lease == lease).map(|tenure| tenure.journal.clone())
+    }
+
     async fn fetch<'q, T: Columns>(
         &self,
         lane: Lane,
@@ -144,11 +159,22 @@ impl Store for PostgresStore {
                 .bind(ttl.as_secs_f64())
         };
         self.one::<()>(SLOW, query).await?;
+        let mut leases = self.leases.lock();
+        leases.retain(|tenure| (&tenure.node.host, &tenure.node.listen) != (&node.host, &node.listen));
+        leases.push(Tenure { node: node.clone(), lease: LeaseId(lease), journal: Arc::default() });
         Ok(LeaseId(lease))
     }
 
     async fn renew(&self, lease: LeaseId, ttl: Duration) -> Result<Option<Pulse>> {
-        let query = || query_as("SELECT * FROM weir_renew($1, $2)").bind(lease.0).bind(ttl.as_secs_f64());
+        let Some(journal) = self.journal(lease) else { return Ok(None) };
+        let (first_needed, last_stored) = journal.lock().span();
+        let query = || {
+            query_as("SELECT * FROM weir_renew($1, $2, $3, $4)")
+                .bind(lease.0)
+                .bind(ttl.as_secs_f64())
+                .bind(first_needed)
+                .bind(last_stored)
+        };
         let leases: Vec<(Revision, Uuid, String, bool)> =
             self.fetch(Lane::Renewal, Instant::now() + QUICK, query).await?;
         let Some(&(revision, ..)) = leases.first() else { return Ok(None) };

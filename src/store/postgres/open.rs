@@ -38,7 +38,7 @@ impl PostgresStore {
         by(Instant::now() + QUICK, check_server(&mut connection)).await?;
         by(Instant::now() + MIGRATION_TIMEOUT, migrate(&mut connection)).await?;
         connection.close().await?;
-        Ok(Self { pool: Pool::new(options, GENERAL_CONNECTIONS), route })
+        Ok(Self { pool: Pool::new(options, GENERAL_CONNECTIONS), route, leases: Default::default() })
     }
 }
 

@@ -26,8 +26,7 @@ pub async fn commit(db: &mut SqliteConnection, batch: &Batch<'_>) -> Result<Comm
 
     let mut changes = Changes::of(batch);
     let mut refused: HashSet<Uuid> = changes.refused.drain(..).collect();
-    let stale = batch.writes.iter().filter(|write| write.revision.is_some_and(|seen| seen != revision));
-    refused.extend(stale.map(|write| write.run.0));
+    refused.extend(changes.revisions.iter().filter(|&&(_, seen)| seen != revision).map(|&(run, _)| run));
     refused.extend(misplaced(batch).fetch_ids(db).await?);
     refused.extend(blocked_passes(&changes.keys).fetch_ids(db).await?);
     changes.leave_out(&refused);
@@ -127,7 +126,7 @@ fn appends(batch: &Batch<'_>, refused: &HashSet<Uuid>) -> Bulk {
         values
             .push_bind(write.run.0)
             .push_bind(write.position)
-            .push_bind(write.format)
+            .push_bind(batch.format)
             .push_bind(&write.facts);
     })
 }

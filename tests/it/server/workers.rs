@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use weir::{
-    client::worker::{Component, Halt, Worker},
+    client::worker::{Component, Context, Halt, Worker},
     model::Map,
 };
 
@@ -18,6 +18,8 @@ use crate::support::{
 
 on_both_stores!(
     values_cross_the_wire_and_the_store_unchanged,
+    a_large_value_that_every_task_passes_on_survives_restarts,
+    a_component_that_asks_for_vars_can_look_names_up,
     a_worker_gets_no_more_tasks_than_it_has_slots,
     a_task_that_is_no_longer_wanted_is_stopped,
     a_stopping_worker_finishes_its_task_and_takes_no_more,
@@ -35,6 +37,45 @@ async fn values_cross_the_wire_and_the_store_unchanged(database: &Database) {
     assert_eq!(run["tasks"]["work"]["output"]["n"], value);
     server.restart().await;
     assert_eq!(server.run(&id).await, run);
+}
+
+async fn a_large_value_that_every_task_passes_on_survives_restarts(database: &Database) {
+    let mut server = Server::start(database).await;
+    let _worker = Crew::serving(&[&server], [echo("Work")]);
+    server
+        .publish(
+            "name: relay
+pipeline:
+  - {task: first, name: Work, params: {load: '${ load }'}}
+  - {task: gate, name: Pause, depends: [first]}
+  - {task: second, name: Work, params: {load: '${ tasks.first.output.load }'}, depends: [gate]}",
+        )
+        .await;
+    let load: String = std::iter::repeat_with(fastrand::alphanumeric).take(200_000).collect();
+    let id = server.begin("relay", json!({"load": load})).await;
+    server.until_status(&id, "blocked").await;
+    server.restart().await;
+    server.post(&format!("/runs/{id}/resume"), json!({})).await.ok();
+    let run = server.until_status(&id, "success").await;
+    assert!(run["tasks"]["second"]["output"]["load"] == load);
+    server.restart().await;
+    assert!(server.run(&id).await == run);
+}
+
+async fn a_component_that_asks_for_vars_can_look_names_up(database: &Database) {
+    let server = Server::start(database).await;
+    let look_up =
+        |name| Component::new(name, async |_: Map, context: Context| Ok(context.var("city").cloned()));
+    let _worker = Crew::serving(&[&server], [look_up("Curious").with_vars(), look_up("Plain")]);
+    server
+        .publish("{name: look, pipeline: [{task: curious, name: Curious}, {task: plain, name: Plain}]}")
+        .await;
+    let id = server.begin("look", json!({"city": "Oslo"})).await;
+    let tasks = &server.until_status(&id, "success").await["tasks"];
+    assert_eq!(
+        (&tasks["curious"]["output"], &tasks["plain"]["output"]),
+        (&json!({"result": "Oslo"}), &json!({}))
+    );
 }
 
 async fn a_worker_gets_no_more_tasks_than_it_has_slots(database: &Database) {

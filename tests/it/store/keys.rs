@@ -89,7 +89,7 @@ async fn a_retried_run_takes_its_key_again(database: &Database) {
 
     assert_eq!(node.claim(retried, Reach::Any).await, Claim::Won);
     assert_eq!(node.refused(&[retry(2)]).await, [retried]);
-    assert_eq!(node.store.load(retried).await.unwrap().unwrap().log.len(), 2);
+    assert_eq!(node.log(retried).await, [0, 1]);
     node.commit(&[end(newer)]).await;
     node.commit(&[retry(2)]).await;
     node.commit(&[retry(3)]).await;

@@ -9,7 +9,7 @@ const TABLES: [&str; 7] =
 const CROWD: &str = "
     CREATE TEMPORARY TABLE crowd AS
         SELECT n, lpad(to_hex(n), 32, '0')::uuid AS id FROM generate_series(1, 40000) n;
-    INSERT INTO weir_batches SELECT id, n FROM crowd;
+    INSERT INTO weir_batches SELECT id, n, 1, ARRAY[id], ARRAY[0], ARRAY['facts'::bytea] FROM crowd;
     INSERT INTO weir_log SELECT id, 0, 1, 'facts' FROM crowd;
     INSERT INTO weir_runs SELECT id, id, id, NULL, 1e15, 'blocked', '' FROM crowd WHERE n % 2 = 0;
     INSERT INTO weir_runs SELECT id, id, id, (SELECT id FROM weir_leases WHERE host = 'first'), NULL, 'running', ''
@@ -38,6 +38,7 @@ async fn call_everything(node: &Node) {
     assert_eq!(store.stalled_locks(9).await.unwrap(), [lock]);
     assert_eq!(store.grant(&[lock]).await.unwrap().len(), 1);
     assert_eq!(store.lock_holders(&lock).await.unwrap(), [run]);
+    assert_eq!(node.log(run).await, [0]);
     node.commit(&[ticketed(moved(run, 1, parked(Some(1), &["Echo"])), TicketChange::Taken)]).await;
     assert_eq!(node.claim_due(1, &["Echo"], 9).await, [run]);
     node.commit(&[moved(run, 2, parked(None, &["Echo"]))]).await;
@@ -63,9 +64,11 @@ async fn call_everything(node: &Node) {
 
     let other = Node::join(store.clone(), "second").await;
     assert_eq!(other.claim(passing, Reach::Any).await, Claim::Won);
+    other.commit(&[Write { facts: Vec::new(), ..moved(passing, 1, Residence::Owned) }]).await;
+    other.commit(&[append(passing, 1)]).await;
     store.revoke(other.lease).await.unwrap();
     assert_eq!(node.claim_due(0, &[], 9).await, [passing]);
-    node.commit(&[moved(passing, 1, SETTLED)]).await;
+    node.commit(&[moved(passing, 2, SETTLED)]).await;
     store.renew(node.lease, TTL).await.unwrap();
     assert_eq!(store.erase(Erase::Expired { now: at(1), limit: 9 }).await.unwrap(), 1);
     assert_eq!(store.erase(Erase::Runs(&[passing])).await.unwrap(), 1);

@@ -152,7 +152,7 @@ async fn a_revocation_waits_for_a_commit_in_flight_and_frees_its_runs() {
     let (mut blocker, mut watcher) = (Session::open(&database).await, Session::open(&database).await);
     let [run] = ids();
     let writes = [start(run)];
-    blocker.run("BEGIN; LOCK weir_log").await;
+    blocker.run("BEGIN; LOCK weir_runs").await;
     let revocation = async {
         watcher.wait_for_sessions(1, "wait_event_type = 'Lock'").await;
         let unblock = async {
@@ -190,13 +190,13 @@ async fn a_batch_that_is_aborted_for_a_deadlock_is_sent_again() {
                                        ELSE RETURN NULL;
                  END CASE;
              END $$;
-             CREATE TRIGGER abort_twice AFTER INSERT ON weir_log EXECUTE FUNCTION abort_twice()",
+             CREATE TRIGGER abort_twice AFTER INSERT ON weir_runs EXECUTE FUNCTION abort_twice()",
         )
         .await;
     let [run] = ids();
     node.commit(&[start(run)]).await;
     assert_eq!(session.number("SELECT last_value FROM tries").await, 3);
-    assert_eq!(node.store.load(run).await.unwrap().unwrap().log.len(), 1);
+    assert_eq!(node.log(run).await, [0]);
 }
 
 #[tokio::test]

@@ -59,7 +59,7 @@ async fn a_run_and_its_swap_are_stored_together_or_not_at_all(database: &Databas
     );
 
     assert_eq!((node.home(late).await, node.home(outdated).await), (None, None));
-    assert_eq!(node.store.load(winner).await.unwrap().unwrap().log.len(), 1);
+    assert_eq!(node.log(winner).await, [0]);
     assert_eq!(node.home(winner).await, Some(Home::Owned(node.lease)));
     assert_eq!(node.records("f").await, [record("m", 1, "winner")]);
 }

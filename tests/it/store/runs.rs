@@ -23,7 +23,7 @@ async fn a_log_reads_back_in_order_after_reopening(database: &Database) {
     let node = Node::open(database).await;
     let [run, unknown] = ids();
     node.commit(&[start(run)]).await;
-    node.commit(&[Write { facts: b"\0\xff\0".to_vec(), format: 2, ..append(run, 1) }]).await;
+    node.commit(&[Write { facts: b"\0\xff\0".to_vec(), ..append(run, 1) }]).await;
     node.commit(&[Write { facts: Vec::new(), ..moved(run, 4, Residence::Owned) }]).await;
     node.commit(&[]).await;
     assert_eq!(node.home(run).await, Some(Home::Owned(node.lease)));
@@ -31,8 +31,8 @@ async fn a_log_reads_back_in_order_after_reopening(database: &Database) {
     drop(node);
 
     let node = Node::open(database).await;
-    let log = vec![(1, vec![0]), (2, b"\0\xff\0".to_vec()), (1, vec![4])];
-    assert_eq!(node.store.load(run).await.unwrap(), Some(StoredRun { home: Home::Settled, log }));
+    assert_eq!(node.log(run).await, b"\0\0\xff\0\x04");
+    assert_eq!(node.home(run).await, Some(Home::Settled));
     assert_eq!(node.home(unknown).await, None);
 }
 
@@ -42,7 +42,7 @@ async fn a_large_batch_and_a_large_payload_are_stored_whole(database: &Database)
     let mut writes: Vec<Write> = runs.iter().map(|&run| moved(run, 0, parked(Some(1), &[]))).collect();
     writes[4999].facts = (0..5_000_000).map(|index| (index % 251) as u8).collect();
     node.commit(&writes).await;
-    assert!(node.store.load(runs[4999]).await.unwrap().unwrap().log == [(1, writes[4999].facts.clone())]);
+    assert!(node.log(runs[4999]).await == writes[4999].facts);
     assert_eq!(node.claim_due(1, &[], usize::MAX).await, runs);
     node.commit(
         &writes.iter().map(|write| moved(write.run, write.facts.len() as i64, SETTLED)).collect::<Vec<_>>(),
@@ -67,7 +67,7 @@ async fn a_revoked_lease_stores_and_claims_nothing(database: &Database) {
     assert_eq!(node.store.renew(node.lease, TTL).await.unwrap(), None);
     assert_eq!(
         node.store.load(run).await.unwrap(),
-        Some(StoredRun { home: Home::Parked, log: vec![(1, vec![0])] })
+        Some(StoredRun { home: Home::Parked, log: vec![(FORMAT, vec![0])] })
     );
     assert_eq!((node.home(ended).await, node.home(late).await), (Some(Home::Settled), None));
 }
@@ -76,7 +76,9 @@ async fn a_batch_needs_the_one_before_it(database: &Database) {
     let node = Node::open(database).await;
     let [run] = ids();
     let writes = [start(run)];
-    let send = async |number| node.store.commit(&Batch { lease: node.lease, number, writes: &writes }).await;
+    let send = async |number| {
+        node.store.commit(&Batch { lease: node.lease, number, format: FORMAT, writes: &writes }).await
+    };
     assert!(matches!(send(2).await, Err(StoreError::Fenced)));
     for _ in 0..3 {
         node.commit(&[]).await;
@@ -107,7 +109,7 @@ async fn a_misplaced_write_is_refused_alone(database: &Database) {
     node.commit(&[append(behind, 1)]).await;
 
     let stale = keyed(moved(behind, 1, parked(Some(1), &["Echo"])), None, Some(("A-17", KeyUse::Take)));
-    let writes = [ticketed(stale, queue([1; 16], 1)), start(ended), start(sound)];
+    let writes = [ticketed(stale, queue([1; 16], 1)), moved(ended, 0, SETTLED), start(sound)];
     assert_eq!(node.refused(&writes).await, [behind, ended]);
     assert_eq!(node.home(sound).await, Some(Home::Owned(node.lease)));
     assert_eq!(node.home(behind).await, Some(Home::Owned(node.lease)));
@@ -123,7 +125,7 @@ async fn a_row_is_changed_only_by_its_owner(database: &Database) {
     node.commit(&[moved(sleeping, 0, parked(None, &[])), moved(ended, 0, SETTLED), start(owned)]).await;
     let writes = [sleeping, ended, unknown, owned].map(|run| moved(run, 1, SETTLED));
     assert_eq!(node.refused(&writes).await, [sleeping, ended, unknown]);
-    assert_eq!(node.store.load(sleeping).await.unwrap().unwrap().log.len(), 1);
+    assert_eq!(node.log(sleeping).await, [0]);
     assert_eq!(node.home(owned).await, Some(Home::Settled));
 }
 
@@ -227,7 +229,7 @@ async fn only_settled_runs_are_erased(database: &Database) {
     assert_eq!(node.store.erase(Erase::Runs(&[ended, live, unknown])).await.unwrap(), 1);
     assert_eq!(node.store.erase(Erase::Runs(&[])).await.unwrap(), 0);
     assert_eq!(node.home(ended).await, None);
-    assert_eq!(node.store.load(live).await.unwrap().unwrap().log.len(), 1);
+    assert_eq!(node.log(live).await, [0]);
     // Neither its log nor its key is left to collide with.
     node.commit(&[keyed(start(ended), Some("once"), None)]).await;
 }

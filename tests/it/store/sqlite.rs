@@ -56,7 +56,12 @@ async fn stores_in_memory_are_apart_and_outlive_a_failed_call() {
     let other = Node::join(in_memory().await.unwrap(), "first").await;
     let [run] = ids();
     node.commit(&[start(run)]).await;
-    assert!(node.store.commit(&Batch { lease: node.lease, number: 9, writes: &[] }).await.is_err());
+    assert!(
+        node.store
+            .commit(&Batch { lease: node.lease, number: 9, format: FORMAT, writes: &[] })
+            .await
+            .is_err()
+    );
     assert_eq!(node.home(run).await, Some(Home::Owned(node.lease)));
     assert_eq!(other.home(run).await, None);
 }

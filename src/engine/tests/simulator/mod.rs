@@ -92,11 +92,21 @@ pub struct Simulation {
     has_yielded: bool,
 }
 
+/// A log as JSON, one fact a line.
+pub fn spell_out(log: &[u8]) -> String {
+    decode([(FORMAT, log)])
+        .unwrap()
+        .facts
+        .iter()
+        .map(|fact| format!("{}\n", serde_json::json!(fact)))
+        .collect()
+}
+
 impl Drop for Simulation {
     fn drop(&mut self) {
         if thread::panicking() {
             let source = definition(self.rig.world.seed, 1);
-            eprintln!("{source}\n{}", String::from_utf8_lossy(self.rig.log()));
+            eprintln!("{source}\n{}", spell_out(self.rig.log()));
         }
     }
 }

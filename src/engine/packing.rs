@@ -1,0 +1,94 @@
+//! Compresses large appends, each against the one before it.
+//!
+//! A payload that passes through a run is among the facts of every task that touches it. This way it is
+//! stored about once.
+
+use std::io::{self, Read, Write};
+
+use zstd::stream::{read::Decoder, write::Encoder};
+
+/// Stands before a Zstandard frame of facts. No MessagePack value begins with it.
+const MARK: u8 = 0xc1;
+/// Anything shorter fits a page of the database, and is not worth setting up a compressor for.
+const PACKED_FROM_BYTES: usize = 8000;
+const FASTEST_LEVEL: i32 = 1;
+
+/// One run's packer or unpacker. A new packer may take over at any point of a log.
+#[derive(Default)]
+pub struct Packer {
+    previous: Vec<u8>,
+}
+
+impl Packer {
+    /// Facts as they are to be stored.
+    pub fn pack(&mut self, facts: Vec<u8>) -> Vec<u8> {
+        if facts.len() < PACKED_FROM_BYTES {
+            return facts;
+        }
+        let packed = self.compress(&facts).expect("a Vec takes every write");
+        self.previous = facts;
+        packed
+    }
+
+    fn compress(&self, facts: &[u8]) -> io::Result<Vec<u8>> {
+        let mut encoder = Encoder::with_ref_prefix(vec![MARK], FASTEST_LEVEL, &self.previous)?;
+        encoder.long_distance_matching(true)?;
+        encoder.set_pledged_src_size(Some(facts.len() as u64))?;
+        encoder.write_all(facts)?;
+        encoder.finish()
+    }
+
+    /// If `stored` begins with packed facts, takes them off it.
+    pub(super) fn unpack(&mut self, stored: &mut &[u8]) -> io::Result<Option<&[u8]>> {
+        let Some(frame) = stored.strip_prefix(&[MARK]) else { return Ok(None) };
+        *stored = frame;
+        let mut facts = Vec::new();
+        Decoder::with_ref_prefix(stored, &self.previous)?.single_frame().read_to_end(&mut facts)?;
+        self.previous = facts;
+        Ok(Some(&self.previous))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::{FORMAT, decode, fact::Fact};
+
+    fn noise(bytes: usize) -> String {
+        let mut rng = fastrand::Rng::with_seed(bytes as u64);
+        std::iter::repeat_with(|| rng.alphanumeric()).take(bytes).collect()
+    }
+
+    fn append(texts: &[&str]) -> Vec<u8> {
+        let mut facts = Vec::new();
+        texts.iter().for_each(|&text| Fact::Abandoned(vec![text.to_owned()]).encode(&mut facts));
+        facts
+    }
+
+    #[test]
+    fn a_repeated_payload_is_stored_about_once() {
+        for bytes in [10 << 10, 100 << 10, 4 << 20] {
+            let (payload, mut packer) = (noise(bytes), Packer::default());
+            let appends = [&[&*payload, &payload][..], &["small"], &["other", &payload], &[&payload]];
+            let stored: usize = appends.iter().map(|texts| packer.pack(append(texts)).len()).sum();
+            assert!(stored < bytes, "{stored} bytes for a payload of {bytes}");
+        }
+    }
+
+    #[test]
+    fn a_log_reads_back_however_it_is_cut_into_rows_and_whoever_packed_it() {
+        let (first, second) = (noise(20_000), noise(30_000));
+        let texts = [&*first, "small", &first, &second, "small", &second, &first];
+        let (mut before, mut after) = (Packer::default(), Packer::default());
+        let packer = |(turn, text)| if turn < 4 { &mut before } else { &mut after }.pack(append(&[text]));
+        let appends: Vec<_> = texts.into_iter().enumerate().map(packer).collect();
+        for per_row in 1..=appends.len() {
+            let rows: Vec<_> = appends.chunks(per_row).map(<[_]>::concat).collect();
+            let log = decode(rows.iter().map(|row| (FORMAT, row.as_slice()))).unwrap();
+            let mut read = Vec::new();
+            log.facts.iter().for_each(|fact| fact.encode(&mut read));
+            assert!(read == append(&texts) && log.bytes == read.len());
+        }
+        assert!(decode([(FORMAT, &appends[0][..100])]).is_err());
+    }
+}
