@@ -64,8 +64,8 @@ BEGIN
     INSERT INTO weir_renewals VALUES (_lease, clock_timestamp() + make_interval(secs => _ttl_seconds));
 END $$;
 
--- Trims the batches before `_needed`, unless the database has lost some, which may be those that filed
--- them. Returns a row for each lease, or none at all if this one was revoked.
+-- Trims the batches before `_needed`. After a failover that lost `_last_stored`, their notes may not be
+-- filed after all, so they stay. Returns a row for each lease, or none at all if this one was revoked.
 CREATE FUNCTION weir_renew(_lease uuid, _ttl_seconds float8, _needed bigint, _last_stored bigint)
 RETURNS TABLE (_revision bigint, _node uuid, _advertise text, _expired boolean) LANGUAGE plpgsql AS $$
 DECLARE

@@ -5,6 +5,7 @@ CREATE TABLE weir_leases (
     last_batch INTEGER NOT NULL DEFAULT 0
 ) STRICT, WITHOUT ROWID;
 
+-- src/engine/fact.rs has the format of the facts.
 CREATE TABLE weir_log (
     run      BLOB NOT NULL,
     position INTEGER NOT NULL,

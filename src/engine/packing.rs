@@ -11,6 +11,7 @@ use zstd::stream::{read::Decoder, write::Encoder};
 const MARK: u8 = 0xc1;
 /// Anything shorter fits a page of the database, and is not worth setting up a compressor for.
 const PACKED_FROM_BYTES: usize = 8000;
+const FRAME_START: [u8; 5] = [MARK, 0x28, 0xb5, 0x2f, 0xfd];
 const FASTEST_LEVEL: i32 = 1;
 
 /// One run's packer or unpacker. A new packer may take over at any point of a log.
@@ -25,9 +26,14 @@ impl Packer {
         if facts.len() < PACKED_FROM_BYTES {
             return facts;
         }
-        let packed = self.compress(&facts).expect("a Vec takes every write");
+        let packed = self.compress(&facts).expect("zstd fails only for want of memory");
         self.previous = facts;
         packed
+    }
+
+    /// Whether stored facts may be far longer than they look.
+    pub fn may_have_packed(stored: &[u8]) -> bool {
+        stored.array_windows().any(|window| *window == FRAME_START)
     }
 
     fn compress(&self, facts: &[u8]) -> io::Result<Vec<u8>> {
@@ -90,5 +96,6 @@ mod tests {
             assert!(read == append(&texts) && log.bytes == read.len());
         }
         assert!(decode([(FORMAT, &appends[0][..100])]).is_err());
+        assert!(Packer::may_have_packed(&appends[1..3].concat()) && !Packer::may_have_packed(&appends[1]));
     }
 }

@@ -14,6 +14,10 @@ pub type Data = Arc<Map>;
 /// reply or of a message to another node below the 128 levels that serde_json reads.
 pub const DEPTH_CEILING: usize = 100;
 
+/// serde_json reads an object whose first key is this as something else, so such data could not be loaded
+/// again. axum and sqlx turn on the feature that does it.
+pub const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
 /// `{}`, without an allocation.
 pub fn empty() -> Data {
     thread_local! {
@@ -27,6 +31,8 @@ pub fn empty() -> Data {
 pub enum JsonError {
     #[error("the integer {0} does not fit in 64 bits and would be rounded; send it as a string")]
     Integer(String),
+    #[error("the key `{RESERVED_KEY}` is reserved")]
+    Reserved,
     #[error(transparent)]
     Json(#[from] serde_json::Error),
 }
@@ -35,28 +41,34 @@ impl JsonError {
     /// Whether the text is JSON, and only its content is wrong.
     pub fn is_readable(&self) -> bool {
         match self {
-            Self::Integer(_) => true,
+            Self::Integer(_) | Self::Reserved => true,
             Self::Json(error) => error.is_data(),
         }
     }
 }
 
-/// Reads JSON from outside, refusing the integers that serde_json would round.
+/// Reads JSON from outside, refusing what serde_json would change.
 pub fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, JsonError> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let parsed = serde_json::from_slice(text)?;
-    match oversized_integer(text) {
-        Some(digits) => Err(JsonError::Integer(excerpt(digits))),
-        None => Ok(parsed),
-    }
+    check_tokens(text)?;
+    Ok(parsed)
 }
 
-/// serde_json reads such an integer as a float, so only the text can tell the two apart.
-fn oversized_integer(text: &[u8]) -> Option<&str> {
+/// serde_json reads an oversized integer as a float, so only the text can tell the two apart.
+fn check_tokens(text: &[u8]) -> Result<(), JsonError> {
     let mut rest = text;
     while let Some((&byte, after)) = rest.split_first() {
         rest = match byte {
-            b'"' => after_string(after),
+            b'"' => {
+                let after = after_string(after);
+                if is_reserved(&rest[..rest.len() - after.len()])
+                    && after.trim_ascii_start().starts_with(b":")
+                {
+                    return Err(JsonError::Reserved);
+                }
+                after
+            }
             b'-' | b'0'..=b'9' => {
                 let length = rest
                     .iter()
@@ -64,9 +76,9 @@ fn oversized_integer(text: &[u8]) -> Option<&str> {
                     .count();
                 let (number, after) = rest.split_at(length);
                 if number.len() >= 20 && number[1..].iter().all(u8::is_ascii_digit) {
-                    let number = str::from_utf8(number).ok()?;
+                    let number = String::from_utf8_lossy(number);
                     if number.parse::<i64>().is_err() && number.parse::<u64>().is_err() {
-                        return Some(number);
+                        return Err(JsonError::Integer(excerpt(&number)));
                     }
                 }
                 after
@@ -74,7 +86,14 @@ fn oversized_integer(text: &[u8]) -> Option<&str> {
             _ => after,
         };
     }
-    None
+    Ok(())
+}
+
+/// Any of its letters may be written as an escape.
+fn is_reserved(quoted: &[u8]) -> bool {
+    matches!(quoted, [_, b'$' | b'\\', ..])
+        && quoted.len() <= 6 * RESERVED_KEY.len() + 2
+        && serde_json::from_slice::<String>(quoted).is_ok_and(|text| text == RESERVED_KEY)
 }
 
 fn after_string(mut rest: &[u8]) -> &[u8] {
@@ -87,35 +106,42 @@ fn after_string(mut rest: &[u8]) -> &[u8] {
     &[]
 }
 
-/// About how many bytes a value takes as JSON, and how deeply it nests.
+/// What decides whether a value may be stored: about how many bytes it takes as JSON, and how deeply it nests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Weight {
     pub bytes: usize,
     pub depth: usize,
+    pub has_reserved_key: bool,
 }
 
 impl Weight {
     pub fn of(value: &Value) -> Self {
-        let scalar = |bytes| Self { bytes, depth: 0 };
+        let scalar = |bytes| Self { bytes, ..Self::default() };
         match value {
             Value::Null | Value::Bool(_) => scalar(4),
             Value::Number(number) => {
                 scalar(number.as_u64().map_or(8, |whole| whole.checked_ilog10().unwrap_or(0) as usize + 1))
             }
             Value::String(text) => scalar(text.len() + 2),
-            Value::Array(items) => Self::around(items.iter().map(|item| (0, item))),
+            Value::Array(items) => Self::around(items.iter().map(|item| (None, item))),
             Value::Object(map) => Self::of_map(map),
         }
     }
 
     pub fn of_map(map: &Map) -> Self {
-        Self::around(map.iter().map(|(key, value)| (key.len() + 3, value)))
+        Self::around(map.iter().map(|(key, value)| (Some(key.as_str()), value)))
     }
 
-    fn around<'a>(members: impl Iterator<Item = (usize, &'a Value)>) -> Self {
-        members.fold(Self { bytes: 2, depth: 1 }, |total, (label, value)| {
+    fn around<'a>(members: impl Iterator<Item = (Option<&'a str>, &'a Value)>) -> Self {
+        members.fold(Self { bytes: 2, depth: 1, has_reserved_key: false }, |total, (key, value)| {
             let member = Self::of(value);
-            Self { bytes: total.bytes + label + member.bytes + 1, depth: total.depth.max(member.depth + 1) }
+            Self {
+                bytes: total.bytes + key.map_or(0, |key| key.len() + 3) + member.bytes + 1,
+                depth: total.depth.max(member.depth + 1),
+                has_reserved_key: total.has_reserved_key
+                    || member.has_reserved_key
+                    || key == Some(RESERVED_KEY),
+            }
         })
     }
 }
@@ -153,6 +179,22 @@ mod tests {
         for text in ["18446744073709551616", "{\"a\\\\\": [-9223372036854775809]}"] {
             assert!(matches!(parse::<Value>(text.as_bytes()), Err(JsonError::Integer(_))), "{text}");
         }
+    }
+
+    #[test]
+    fn the_key_that_serde_json_would_act_on_is_refused() {
+        for key in
+            [RESERVED_KEY, r"\u0024serde_json::private::RawValue", r"$serde_json::private::RawValu\u0065"]
+        {
+            for text in [format!(r#"{{"{key}": 1}}"#), format!(r#"{{"a": {{"{key}": "1"}}}}"#)] {
+                assert!(matches!(parse::<Map>(text.as_bytes()), Err(JsonError::Reserved)), "{text}");
+            }
+        }
+        assert_eq!(
+            parse::<Value>(format!(r#"["{RESERVED_KEY}"]"#).as_bytes()).unwrap(),
+            json!([RESERVED_KEY])
+        );
+        assert!(parse::<Map>(br#"{"$ref": "\n", "$serde_json": "$"}"#).is_ok());
     }
 
     #[test]

@@ -19,12 +19,13 @@ use super::{
     waiting::{Answer, Goal},
 };
 use crate::{
-    engine::{self, Action, Context, Input, LogError, Output, Request, RequestKey, Run},
+    engine::{self, Action, Context, Input, LogError, Output, Packer, Request, RequestKey, Run},
     model::{AttemptId, Code, Error, Failure, Name, Outcome, Result, RunId, RunView, Time, codes},
     store::{Claim, Home, Reach, StoreError, UniqueKey},
 };
 
-const USUAL_PACKING_RATIO: usize = 8;
+/// A shorter log than this is read on the reactor.
+const LITTLE_BYTES: usize = 32 << 10;
 
 /// Input for a run, in a form that can travel to its owner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -347,28 +348,30 @@ impl Node {
         let unreadable =
             |error: LogError| Code::Internal.because(format!("the run {id} cannot be loaded: {error}"));
         let stored_bytes = stored.log.iter().map(|(_, facts)| facts.len()).sum();
+        let is_little = stored_bytes < LITTLE_BYTES
+            && !stored.log.iter().any(|(_, facts)| Packer::may_have_packed(facts));
         let decode =
             move || engine::decode(stored.log.iter().map(|(format, facts)| (*format, facts.as_slice())));
-        let log = off_reactor(stored_bytes * USUAL_PACKING_RATIO, decode).await?.map_err(unreadable)?;
+        let log = off_reactor(is_little, decode).await?.map_err(unreadable)?;
         let mut programs = Vec::new();
         for pins in engine::pins(&log).cloned().collect::<Vec<_>>() {
             programs.push(self.shared.catalogue.pinned(&pins).await?);
         }
-        let run =
-            off_reactor(log.bytes(), move || Run::replay(id, programs, log)).await?.map_err(unreadable)?;
+        let run = off_reactor(log.bytes() < LITTLE_BYTES, move || Run::replay(id, programs, log))
+            .await?
+            .map_err(unreadable)?;
         Ok(Loaded { home: stored.home, run, stored_bytes })
     }
 }
 
-/// Does work whose time grows with `bytes`: here if that is little, else on a thread that may block.
+/// Does work here if it is little, else on a thread that may block.
 pub(super) async fn off_reactor<T: Send + 'static>(
-    bytes: usize,
+    is_little: bool,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T> {
-    const LITTLE: usize = 32 << 10;
-    let done = match bytes {
-        ..LITTLE => catch_unwind(AssertUnwindSafe(work)).ok(),
-        _ => tokio::task::spawn_blocking(work).await.ok(),
+    let done = match is_little {
+        true => catch_unwind(AssertUnwindSafe(work)).ok(),
+        false => tokio::task::spawn_blocking(work).await.ok(),
     };
     done.ok_or_else(|| Code::Internal.because("weir failed; its log has the cause"))
 }

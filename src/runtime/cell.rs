@@ -40,7 +40,7 @@ const PARK_HORIZON: Duration = Duration::from_secs(5);
 
 pub struct Cell {
     pub id: RunId,
-    /// Gone once the run is on its way out of memory, so that it is freed while the cache still has it.
+    /// Gone once the run is on its way out of memory, so that it is freed while the CPU's cache has it.
     live: Mutex<Option<Box<Live>>>,
     /// Entries of the commit queue that have not been released.
     pub unreleased: AtomicUsize,
@@ -70,15 +70,17 @@ struct Live {
 /// What the store has, or has been sent.
 #[derive(Default)]
 struct Stored {
-    /// The length of those facts, and where they end in the store, which has the large ones packed.
+    /// The length of the run's log when it was last written.
     log_bytes: usize,
+    /// Where that log ends in the store, which has large appends packed.
     position: usize,
     packer: Packer,
     /// The history entries whose endings have been counted.
     entries: usize,
     standing: Option<(u32, RunStatus, Option<Name>)>,
-    /// Since when facts have been recorded that the row does not reflect.
-    stale_since: Option<Time>,
+    /// When the row is to be written again. That brings lists up to date, and lets the store put the
+    /// run's latest facts in their final place.
+    row_due: Option<Time>,
     holds_key: bool,
     lock: LockState,
 }
@@ -103,8 +105,7 @@ impl Cell {
             packer: Packer::default(),
             entries: run.history_len(),
             standing: Some(run.standing()),
-            // Its last owner may have gone before bringing the row up to date.
-            stale_since: Some(Time::now()),
+            row_due: None,
             holds_key,
             lock: run.lock(),
         };
@@ -305,7 +306,7 @@ impl<'a> Turn<'a> {
             return;
         }
         let live = &mut *self.live;
-        if live.stored.stale_since.is_some_and(|since| since + LIST_LAG <= self.now) {
+        if live.stored.row_due.is_some_and(|due| due <= self.now) {
             self.urgency = Urgency::FactsAndRow;
         }
         live.waiters.retain(|waiter| !waiter.sender.is_closed());
@@ -349,7 +350,8 @@ impl<'a> Turn<'a> {
             return None;
         }
         let row = rewrites_row.then(|| {
-            (stored.standing, stored.stale_since) = (Some(standing), None);
+            let is_first = stored.standing.replace(standing).is_none();
+            stored.row_due = is_first.then(|| self.now + linger(run));
             Row {
                 pipeline: run.origin().pins.pipeline.clone(),
                 key: run
@@ -422,8 +424,8 @@ impl<'a> Turn<'a> {
     /// Arranges the next look, unless one is due before that anyway.
     fn plan_look(&mut self) {
         let live = &mut *self.live;
-        let chore = match live.stored.stale_since {
-            Some(since) => Some(since + LIST_LAG),
+        let chore = match live.stored.row_due {
+            Some(due) => Some(due),
             None if live.look_at.is_some() => None,
             None => live.run.needs().map(|_| (live.changed_at + linger(&live.run)).max(self.now + LIST_LAG)),
         };
@@ -439,7 +441,7 @@ impl<'a> Turn<'a> {
         if live.run.log_bytes() > live.stored.log_bytes {
             live.settles_from = Time::default();
             live.changed_at = self.now;
-            live.stored.stale_since.get_or_insert(self.now);
+            live.stored.row_due = live.stored.row_due.into_iter().chain([self.now + LIST_LAG]).min();
         }
         for effect in self.out.effects.drain(..) {
             if !matches!(effect, Effect::Continue) || !mem::replace(&mut live.continuing, true) {

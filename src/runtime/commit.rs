@@ -82,12 +82,14 @@ pub struct Pending {
     cell: Arc<Cell>,
     write: Option<Box<Write>>,
     after: Vec<After>,
+    /// Settled when its batch is back, since a later one may be refused before this is released.
+    verdict: Verdict,
 }
 
 impl Pending {
     pub fn new(cell: &Arc<Cell>, write: Option<Box<Write>>, after: Vec<After>) -> Self {
         cell.unreleased.fetch_add(1, Ordering::AcqRel);
-        Self { cell: cell.clone(), write, after }
+        Self { cell: cell.clone(), write, after, verdict: Verdict::Stored }
     }
 
     fn bytes(&self) -> usize {
@@ -200,6 +202,9 @@ impl Node {
             if let Err(error) = committed {
                 return drop(self.doubt(error));
             }
+            for pending in round.entries.iter_mut().filter(|it| it.cell.refused.load(Ordering::Acquire)) {
+                pending.verdict = Verdict::Refused;
+            }
             self.leased().await;
             stored = round;
         }
@@ -257,8 +262,7 @@ impl Node {
         }
     }
 
-    fn release_one(self: &Arc<Self>, Pending { cell, after, .. }: Pending) {
-        let verdict = if cell.refused.load(Ordering::Acquire) { Verdict::Refused } else { Verdict::Stored };
+    fn release_one(self: &Arc<Self>, Pending { cell, after, verdict, .. }: Pending) {
         cell.unreleased.fetch_sub(1, Ordering::AcqRel);
         for after in after {
             match (after, verdict) {

@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep, timeout},
+};
 
 use super::Node;
 use crate::{
@@ -22,7 +25,7 @@ const ERASED_AT_ONCE: usize = 1000;
 
 impl Node {
     pub(super) async fn keep_lease(self: Arc<Self>) {
-        let ttl = self.shared.settings.cluster.lease.0;
+        let (ttl, revoking) = (self.shared.settings.cluster.lease.0, Arc::new(Mutex::new(())));
         loop {
             let (asked_at, had_lapsed) = (Instant::now(), !self.is_leased());
             let pulse = match self.shared.store.renew(self.lease, ttl).await {
@@ -38,9 +41,11 @@ impl Node {
             }
 
             self.meet(pulse.peers);
-            let node = self.clone();
+            let (node, revoking) = (self.clone(), revoking.clone());
             self.spawn(async move {
                 node.shared.catalogue.catch_up(pulse.revision).await.ok();
+                // A revocation may outlast many beats, and its repeats would take up every connection.
+                let Ok(_revoking) = revoking.try_lock() else { return };
                 for lease in pulse.expired.into_iter().filter(|&lease| lease != node.lease) {
                     match node.shared.store.revoke(lease).await {
                         Ok(()) => {

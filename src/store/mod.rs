@@ -55,8 +55,9 @@ pub trait Store: Send + Sync + 'static {
     /// nobody knows whether it was stored. Only one call per lease is in flight at a time.
     ///
     /// A write is refused for its `revision`, for its keys, when the log already has facts at its
-    /// `position`, or when it has a `row` for an existing run that the lease does not own. A key is
-    /// free only from the batch after the one that releases it, so a loser may find no holder.
+    /// `position`, or when it has a `row` for an existing run that the lease does not own. A new run's id
+    /// is trusted to be fresh. A key is free only from the batch after the one that releases it, so a
+    /// loser may find no holder.
     async fn commit(&self, batch: &Batch<'_>) -> Result<Committed>;
 
     /// A run's row and its whole log, from one snapshot.

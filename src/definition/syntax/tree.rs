@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     definition::context::{Context, quoted},
-    model::{Fault, Name},
+    model::{Fault, Name, json::RESERVED_KEY},
 };
 
 /// Bounds every recursion over the tree. It leaves room for the deepest values in the deepest rule.
@@ -137,6 +137,9 @@ impl<'a> Tree<'a> {
                 Kind::Bare(key) if key == "<<" => merge(&value, &mut merged)?,
                 Kind::Bare(key) if has_false_space(&key) => {
                     return Err(at.fault(format!("the key {} has {FALSE_SPACE}", quoted(&key))));
+                }
+                Kind::Bare(key) | Kind::Quoted(key) if key == RESERVED_KEY => {
+                    return Err(at.fault(format!("the key {} is reserved", quoted(&key))));
                 }
                 Kind::Bare(key) | Kind::Quoted(key) if keys.insert(key.clone()) => {
                     members.push(Member { key, at, value });

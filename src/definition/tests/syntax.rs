@@ -71,6 +71,7 @@ fn unreadable_values_are_refused_at_their_place() {
         ("{n: [§-.inf]}", "not finite"),
         ("{n: §.nan}", "not finite"),
         ("{é: 1, §é: 2}", "duplicate key `é`"),
+        ("{n: {§'$serde_json::private::RawValue': 1}}", "is reserved"),
         ("{n: §! paid}", "quotes"),
         ("{n: §@any}", "quotes"),
         ("{n: $§{ x }}", "quotes"),

@@ -3,7 +3,10 @@
 use super::Stepper;
 use crate::{
     engine::fact::{Ending, FrameId},
-    model::{Code, Failure, Map, Result, codes, json::Weight},
+    model::{
+        Code, Failure, Map, Result, codes,
+        json::{RESERVED_KEY, Weight},
+    },
 };
 
 /// A run's log may be this many times its limit on data, since it also holds what was overwritten.
@@ -33,10 +36,13 @@ impl Stepper<'_> {
         }
     }
 
-    /// The size of a map, unless it nests too deeply or is larger than `limit`.
+    /// The size of a map, unless it could not be read back or is larger than `limit`.
     pub(super) fn check_size(&self, what: &str, map: &Map, limit: usize) -> Result<usize, Failure> {
-        let (Weight { bytes, depth }, deepest) = (Weight::of_map(map), self.cx.limits.value_depth);
-        if depth > deepest {
+        let Weight { bytes, depth, has_reserved_key } = Weight::of_map(map);
+        let deepest = self.cx.limits.value_depth;
+        if has_reserved_key {
+            Err(exceeded(format!("{what} have the key `{RESERVED_KEY}`, which is reserved")))
+        } else if depth > deepest {
             Err(exceeded(format!("{what} nest {depth} deep, past the limit of {deepest}")))
         } else if bytes > limit {
             Err(exceeded(format!("{what} take {bytes} bytes, past the limit of {limit}")))

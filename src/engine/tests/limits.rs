@@ -94,6 +94,15 @@ fn an_outcome_too_deep_to_be_read_back_is_never_stored() {
         .is("failure limit_exceeded a");
 }
 
+#[test]
+fn a_computed_key_that_could_not_be_read_back_is_never_stored() {
+    case(r#"pipeline: [{task: a, name: Set, params: {a: '${ {"$serde_json::" + key: 1} }'}}]"#)
+        .input("{key: 'private::RawValue'}")
+        .start()
+        .crash()
+        .is("failure limit_exceeded a");
+}
+
 fn fork(size: usize) -> Case {
     let tasks: String = (0..size).map(|index| format!("{{task: t{index}, name: A}}, ")).collect();
     let all: Vec<_> = (0..size).map(|index| format!("t{index}")).collect();

@@ -209,7 +209,7 @@ impl Catalogue {
 
 async fn compile(text: String, limits: Limits) -> Result<Compiled> {
     // Even a short definition may hold a costly schema or pattern.
-    Ok(off_reactor(usize::MAX, move || definition::compile(&text, &limits)).await??)
+    Ok(off_reactor(false, move || definition::compile(&text, &limits)).await??)
 }
 
 fn link_fault(compiled: &Compiled, LinkError { through, message }: LinkError) -> Error {

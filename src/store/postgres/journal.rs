@@ -2,8 +2,9 @@
 //!
 //! A row and its index entry cost Postgres far more than the few bytes of a step. So such facts are only
 //! *noted*, all together, in the row that their batch writes anyway. The node remembers them as the run's
-//! *tail*, and *files* that in the log as one append when the run's row next changes. Noted facts are as
-//! durable as filed ones: `weir_load` reads both, and `weir_revoke` files what a lease has left.
+//! *tail*, and *files* that in the log as one append: when the run's row next changes, which the runtime
+//! sees to within a second, or sooner if the tail grows large. Noted facts are as durable as filed ones:
+//! `weir_load` reads both, and `weir_revoke` files what a lease has left.
 
 use std::borrow::Cow;
 
@@ -18,8 +19,10 @@ use crate::{
 const NOTED_BYTES: usize = 640;
 /// So that a tail fits a page, together with the facts that it is filed with.
 const TAIL_BYTES: usize = 4096;
-/// A tail keeps every later batch from being trimmed, so none outlasts twice this many.
+/// A tail keeps every later batch from being trimmed. So in case its run has fallen silent, it is overdue
+/// after this many batches, and so many overdue tails are filed that often.
 const SWEEP_BATCHES: i64 = 1024;
+const SWEPT_AT_ONCE: usize = 1024;
 
 /// What one lease has noted and not yet filed.
 #[derive(Default)]
@@ -82,7 +85,7 @@ impl Journal {
         if batch.number % SWEEP_BATCHES == 0 {
             let written: HashSet<_> = batch.writes.iter().map(|write| write.run).collect();
             let overdue = self.tails.iter().filter(|(run, tail)| is_overdue(tail) && !written.contains(run));
-            routes.filed.extend(overdue.map(|(&run, tail)| Append {
+            routes.filed.extend(overdue.take(SWEPT_AT_ONCE).map(|(&run, tail)| Append {
                 run,
                 position: tail.position,
                 facts: tail.facts.clone().into(),
@@ -99,7 +102,7 @@ impl Journal {
         for write in routes.noted.iter().filter(|write| is_stored(write.run)) {
             let tail = self.tails.entry(write.run).or_default();
             if tail.facts.is_empty() {
-                (tail.since, tail.facts) = (self.last_batch, Vec::with_capacity(NOTED_BYTES));
+                (tail.since, tail.facts) = (self.last_batch, Vec::with_capacity(NOTED_BYTES / 2));
             }
             tail.facts.extend_from_slice(&write.facts);
         }

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use serde_json::json;
-use weir::model::Time;
+use sqlx::{Connection, PgConnection};
+use weir::{
+    client::worker::{Component, Halt, Worker},
+    model::{Map, Time},
+};
 
 use super::{GATE, JOB};
 use crate::support::{
@@ -68,4 +72,23 @@ async fn a_full_server_makes_room_by_parking(database: &Database) {
     drop(watcher);
     until("there to be room", async || server.post("/runs", start.clone()).await.status == 201).await;
     assert_eq!(server.post(&format!("/runs/{first}/cancel"), json!({})).await.ok()["status"], "cancelled");
+}
+
+#[tokio::test]
+async fn a_run_that_waits_for_a_slot_does_not_keep_old_batches() {
+    let database = Database::postgres().await;
+    let server = Server::start(&database).await;
+    let never = Component::new("Work", |_: Map, _| std::future::pending::<Result<(), Halt>>());
+    let _worker = Crew::start(Worker::new([server.url()]).slots(1).serve(never));
+    until("the worker", async || server.list("/workers").await.len() == 1).await;
+    server.publish(JOB).await;
+    for _ in 0..3 {
+        server.begin("job", json!({"n": 1})).await;
+    }
+    let sql = tokio::sync::Mutex::new(PgConnection::connect(database.url()).await.unwrap());
+    until("the notes to be trimmed", async || {
+        let notes = sqlx::query_scalar::<_, i64>("SELECT count(facts) FROM weir_batches");
+        notes.fetch_one(&mut *sql.lock().await).await.unwrap() == 0
+    })
+    .await;
 }
