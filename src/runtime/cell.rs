@@ -105,7 +105,8 @@ impl Cell {
             packer: Packer::default(),
             entries: run.history_len(),
             standing: Some(run.standing()),
-            row_due: None,
+            // Its last owner may have gone before bringing the row up to date.
+            row_due: Some(Time::now() + LIST_LAG),
             holds_key,
             lock: run.lock(),
         };

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use serde_json::json;
+use sqlx::{Connection, PgConnection};
 use weir::model::{Options, Resume, RunId, RunStatus};
 
 use crate::support::{
@@ -10,6 +11,7 @@ use crate::support::{
     mock::Mock,
     rest::column,
     server::Server,
+    until,
     worker::{Crew, Desk},
 };
 
@@ -51,6 +53,30 @@ async fn a_task_in_flight_outlives_its_server(database: &Database) {
     pack.succeed(json!({"parcel": 7}));
     assert_eq!(server.until_status(&id, "success").await["result"], json!({"parcel": 7}));
     assert!(desk.is_clear());
+}
+
+#[tokio::test]
+async fn a_takeover_brings_a_stale_listing_up_to_date() {
+    let database = Database::postgres().await;
+    let mut server = Server::start_with(&database, &[("WEIR_WORKER_GRACE", "10m")]).await;
+    let desk = Desk::default();
+    let _worker = Crew::serving(&[&server], [desk.component("Work")]);
+    server.publish(TWO_STEPS).await;
+    server.begin("order", json!({})).await;
+    let lists_pack = async |server: &Server| server.list("/runs?task=pack").await.len() == 1;
+
+    let mut sql = PgConnection::connect(database.url()).await.unwrap();
+    let stale: Vec<u8> =
+        sqlx::query_scalar("SELECT summary FROM weir_runs").fetch_one(&mut sql).await.unwrap();
+    desk.next().await.pass();
+    let _pack = desk.next().await;
+    until("the listing", async || lists_pack(&server).await).await;
+    server.kill();
+    // As if it had died before the row was due.
+    sqlx::query("UPDATE weir_runs SET summary = $1").bind(stale).execute(&mut sql).await.unwrap();
+
+    server.restart().await;
+    until("the listing after the takeover", async || lists_pack(&server).await).await;
 }
 
 async fn a_webhook_call_lost_with_the_server_is_repeated(database: &Database) {
