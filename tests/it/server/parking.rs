@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use sqlx::{Connection, PgConnection};
-use weir::{
-    client::worker::{Component, Halt, Worker},
-    model::{Map, Time},
-};
+use weir::{client::worker::Worker, model::Time};
 
 use super::{GATE, JOB};
 use crate::support::{
@@ -15,7 +12,7 @@ use crate::support::{
     rest::time,
     server::Server,
     until,
-    worker::{Crew, echo},
+    worker::{Crew, Desk, echo},
 };
 
 on_both_stores!(a_parked_run_wakes_for_what_it_waits_for, a_full_server_makes_room_by_parking);
@@ -78,8 +75,8 @@ async fn a_full_server_makes_room_by_parking(database: &Database) {
 async fn a_run_that_waits_for_a_slot_does_not_keep_old_batches() {
     let database = Database::postgres().await;
     let server = Server::start(&database).await;
-    let never = Component::new("Work", |_: Map, _| std::future::pending::<Result<(), Halt>>());
-    let _worker = Crew::start(Worker::new([server.url()]).slots(1).serve(never));
+    let unattended = Desk::default();
+    let _worker = Crew::start(Worker::new([server.url()]).slots(1).serve(unattended.component("Work")));
     until("the worker", async || server.list("/workers").await.len() == 1).await;
     server.publish(JOB).await;
     for _ in 0..3 {
