@@ -66,6 +66,9 @@ pub struct Outcome {
     /// The least delay before a retry, from a `Retry-After` header.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    /// The call's connection could not be made, so this delivery cannot have taken effect.
+    #[serde(skip)]
+    pub unsent: bool,
 }
 
 #[derive(
@@ -94,6 +97,7 @@ impl Outcome {
             recheck: None,
             logs: Vec::new(),
             retry_after: None,
+            unsent: false,
         }
     }
 

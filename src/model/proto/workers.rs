@@ -126,6 +126,7 @@ impl TryFrom<Outcome> for model::Outcome {
             recheck: read_duration("recheck", outcome.recheck)?.map(Span),
             logs: outcome.logs.into_iter().map(log).collect(),
             retry_after: None,
+            unsent: false,
         })
     }
 }
