@@ -1,4 +1,7 @@
 FROM rust:1.95-slim-trixie AS build
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libssl-dev pkg-config \
+    && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
 
 # Builds the dependencies against empty sources, in a layer that lasts until the manifest changes.
@@ -15,7 +18,7 @@ RUN touch build.rs src/lib.rs src/main.rs examples/echo_worker.rs \
 
 FROM debian:trixie-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl \
+    && apt-get install --yes --no-install-recommends ca-certificates curl libssl3t64 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /data --shell /usr/sbin/nologin weir \
     && install --directory --owner weir --group weir /data
