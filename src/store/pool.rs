@@ -8,8 +8,9 @@ use std::{
     time::Duration,
 };
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
-use sqlx::Connection;
+use sqlx::{ConnectOptions, Connection};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::{Instant, timeout, timeout_at},
@@ -29,8 +30,21 @@ pub enum Lane {
     General,
 }
 
+/// Where a pool gets its connections.
+#[async_trait]
+pub trait Connect<C>: Send + Sync {
+    async fn connect(&self) -> Result<C>;
+}
+
+#[async_trait]
+impl<O: ConnectOptions<Connection: Sized>> Connect<O::Connection> for O {
+    async fn connect(&self) -> Result<O::Connection> {
+        connect(self).await
+    }
+}
+
 pub struct Pool<C: Connection> {
-    options: C::Options,
+    connector: Box<dyn Connect<C>>,
     lanes: [Slots<C>; 3],
 }
 
@@ -50,9 +64,9 @@ pub struct Checkout<'a, C: Connection> {
 
 impl<C: Connection> Pool<C> {
     /// Connects only when asked for a connection.
-    pub fn new(options: C::Options, general_connections: usize) -> Self {
+    pub fn new(connector: impl Connect<C> + 'static, general_connections: usize) -> Self {
         let slots = |size| Slots { permits: Semaphore::new(size), idle: Mutex::default() };
-        Self { options, lanes: [1, 1, general_connections].map(slots) }
+        Self { connector: Box::new(connector), lanes: [1, 1, general_connections].map(slots) }
     }
 
     /// Queues for at most half of the time that is left, and gives that time back. So a call that is sent
@@ -64,7 +78,7 @@ impl<C: Connection> Pool<C> {
         *deadline += queued_at.elapsed();
         let connection = match slots.take_idle() {
             Some(connection) => connection,
-            None => by(*deadline, connect(&self.options)).await.inspect_err(|_| self.close_idle())?,
+            None => by(*deadline, self.connector.connect()).await.inspect_err(|_| self.close_idle())?,
         };
         Ok(Checkout { connection, pool: self, lane, _permit: permit })
     }
