@@ -6,6 +6,7 @@ use serde_json::json;
 use url::Url;
 
 use super::{
+    connect::ConnectDeadline,
     params::{Params, invalid, missing},
     request::{self, Body, Request},
     transport::{CallError, Transport},
@@ -34,9 +35,14 @@ struct Message {
     content: Option<String>,
 }
 
-pub async fn call(transport: &Transport, task: &Task, default_model: &str) -> Result<Outcome, CallError> {
-    let request = request(task, default_model)?;
-    let reply = transport.send(&request).await?;
+pub async fn call(
+    transport: &Transport,
+    task: &Task,
+    default_model: &str,
+    deadline: ConnectDeadline,
+) -> Result<Outcome, CallError> {
+    let request = request(task, default_model).map_err(CallError::unsent)?;
+    let reply = transport.send(&request, deadline).await?;
     let unreadable = |cause: &str| reply.unreadable(&request, "a chat completion", cause);
 
     let Completion { choices, usage } =
@@ -50,14 +56,15 @@ pub async fn call(transport: &Transport, task: &Task, default_model: &str) -> Re
     Ok(Outcome::success(Map::from_iter([("Answer".to_owned(), answer.into()), ("Usage".to_owned(), usage)])))
 }
 
+pub fn base_url(params: Params) -> Result<Url, Failure> {
+    Ok(params.url("ApiUrl")?.unwrap_or_else(|| Url::parse(OPENAI).expect("a constant URL")))
+}
+
 fn request(task: &Task, default_model: &str) -> Result<Request, Failure> {
     let params = Params(&task.params);
     let required = |name| params.text(name)?.ok_or_else(|| missing(name));
 
-    let mut url = match params.url("ApiUrl")? {
-        Some(base) => base,
-        None => Url::parse(OPENAI).expect("a constant URL"),
-    };
+    let mut url = base_url(params)?;
     url.set_path(&format!("{}/chat/completions", url.path().trim_end_matches('/')));
 
     let mut headers = HeaderMap::new();
@@ -97,7 +104,7 @@ mod tests {
         let mock = Mock::start(move |_| reply.to_string()).await;
         params["ApiUrl"] = format!("{}/v1/", mock.url).into();
         let outbound = Outbound::new(&Settings::default()).unwrap();
-        (outbound.builtin(Remote::ChatGpt, &mock::task(params)).await, mock)
+        (outbound.builtin(Remote::ChatGpt, &mock::task(params), None).await, mock)
     }
 
     #[tokio::test]
@@ -137,6 +144,6 @@ mod tests {
     async fn a_missing_token_is_refused_before_the_call() {
         let (outcome, mock) = ask(json!({}), json!({"Token": null, "Question": "2+2?"})).await;
         assert_eq!(outcome.error, Some(missing("Token")));
-        assert!(mock.calls().is_empty());
+        assert!(outcome.unsent && mock.calls().is_empty());
     }
 }

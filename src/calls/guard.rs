@@ -1,6 +1,7 @@
 //! Which addresses a definition may make the server call.
 
 use std::{
+    io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     sync::Arc,
 };
@@ -9,6 +10,7 @@ use ipnet::IpNet;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
+use super::descriptors;
 use crate::model::settings::Settings;
 
 #[derive(Debug)]
@@ -104,7 +106,8 @@ impl Resolve for GuardedResolver {
         Box::pin(async move {
             let mut denied = None;
             let passed: Vec<_> = tokio::net::lookup_host((name.as_str(), 0))
-                .await?
+                .await
+                .map_err(lookup_failure)?
                 .filter(|found| guard.check(found.ip()).map_err(|why| denied = Some(why)).is_ok())
                 .collect();
             match denied {
@@ -113,6 +116,11 @@ impl Resolve for GuardedResolver {
             }
         })
     }
+}
+
+/// A resolver that cannot open its files or its socket may say only that the name is unknown.
+fn lookup_failure(error: io::Error) -> io::Error {
+    tokio::net::TcpSocket::new_v4().err().filter(descriptors::is_exhausted).unwrap_or(error)
 }
 
 #[cfg(test)]

@@ -4,16 +4,22 @@ use reqwest::{
     Method,
     header::{self, HeaderMap},
 };
+use url::Url;
 
 use super::{
+    connect::ConnectDeadline,
     params::{Params, invalid, missing},
     request::{self, Body, Request},
     transport::{CallError, Reply, Transport},
 };
 use crate::model::{Failure, LogLine, Map, Outcome, Task, Value, json};
 
-pub async fn call(transport: &Transport, task: &Task) -> Result<Outcome, CallError> {
-    let reply = transport.send(&request(task)?).await?;
+pub async fn call(
+    transport: &Transport,
+    task: &Task,
+    deadline: ConnectDeadline,
+) -> Result<Outcome, CallError> {
+    let reply = transport.send(&request(task).map_err(CallError::unsent)?, deadline).await?;
     let mut logs = Vec::new();
     let body = match is_json(&reply).then(|| json::parse(&reply.body)) {
         Some(Ok(value)) => value,
@@ -35,9 +41,13 @@ pub async fn call(transport: &Transport, task: &Task) -> Result<Outcome, CallErr
     Ok(Outcome { logs, ..Outcome::success(output) })
 }
 
+pub fn url(params: Params) -> Result<Url, Failure> {
+    params.url("Url")?.ok_or_else(|| missing("Url"))
+}
+
 fn request(task: &Task) -> Result<Request, Failure> {
     let params = Params(&task.params);
-    let mut url = params.url("Url")?.ok_or_else(|| missing("Url"))?;
+    let mut url = url(params)?;
     let mut query = params.pairs("Query")?.map(|(name, value)| (name, json::as_text(value))).peekable();
     // Extending with nothing would still add a `?`.
     if query.peek().is_some() {
@@ -182,7 +192,9 @@ mod tests {
         ] {
             let mut params = json!({"Url": mock.url});
             params[name] = value;
-            let error = http(params).await.error.unwrap();
+            let outcome = http(params).await;
+            assert!(outcome.unsent, "{name}");
+            let error = outcome.error.unwrap();
             assert_eq!(error.code, codes::INVALID_PARAMS);
             assert!(error.message.starts_with(name) && !error.message.contains("secret"), "{error}");
         }

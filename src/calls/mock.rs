@@ -103,7 +103,7 @@ pub async fn http(params: Value) -> Outcome {
 }
 
 pub async fn http_with(settings: &Settings, params: Value) -> Outcome {
-    Outbound::new(settings).unwrap().builtin(Remote::Http, &task(params)).await
+    Outbound::new(settings).unwrap().builtin(Remote::Http, &task(params), None).await
 }
 
 /// The outcome's error code; empty when it has none.

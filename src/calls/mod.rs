@@ -4,6 +4,8 @@
 //! with the address guard, redirects and the size limit, is written once, in [`transport`].
 
 mod chat;
+mod connect;
+mod descriptors;
 mod guard;
 mod http;
 #[cfg(test)]
@@ -14,15 +16,23 @@ mod request;
 mod transport;
 mod webhook;
 
+use std::time::Duration;
+
+use connect::ConnectDeadline;
+pub use descriptors::raise_descriptor_limit;
+use params::Params;
 use transport::Transport;
 pub use webhook::Endpoint;
 
 use crate::{
     builtins::Remote,
-    model::{Outcome, Task, settings::Settings},
+    model::{Map, Name, Outcome, Task, settings::Settings},
 };
 
 /// Makes a server's calls over HTTP, on shared connections. Dropping a call's future abandons it.
+///
+/// `time_left` is how long a task has until it times out. It bounds only the wait for a connection, so
+/// that a host which cannot be reached gives an outcome that is marked `unsent`.
 pub struct Outbound {
     transport: Transport,
     chat_model: String,
@@ -34,18 +44,31 @@ impl Outbound {
     }
 
     /// Runs one attempt of a built-in. The task's secrets are already filled in.
-    pub async fn builtin(&self, which: Remote, task: &Task) -> Outcome {
+    pub async fn builtin(&self, which: Remote, task: &Task, time_left: Option<Duration>) -> Outcome {
+        let deadline = ConnectDeadline::within(time_left);
         match which {
-            Remote::Http => http::call(&self.transport, task).await,
-            Remote::ChatGpt => chat::call(&self.transport, task, &self.chat_model).await,
+            Remote::Http => http::call(&self.transport, task, deadline).await,
+            Remote::ChatGpt => chat::call(&self.transport, task, &self.chat_model, deadline).await,
         }
         .unwrap_or_else(Outcome::from)
     }
 
     /// Posts a task to a webhook and reads its outcome.
-    pub async fn webhook(&self, endpoint: &Endpoint, task: &Task) -> Outcome {
-        endpoint.call(&self.transport, task).await.unwrap_or_else(Outcome::from)
+    pub async fn webhook(&self, endpoint: &Endpoint, task: &Task, time_left: Option<Duration>) -> Outcome {
+        endpoint
+            .call(&self.transport, task, ConnectDeadline::within(time_left))
+            .await
+            .unwrap_or_else(Outcome::from)
     }
+}
+
+/// The scheme, host and port that a built-in will call. Empty when its parameters do not tell.
+pub fn origin(builtin: Remote, params: &Map) -> Name {
+    let url = match builtin {
+        Remote::Http => http::url(Params(params)),
+        Remote::ChatGpt => chat::base_url(Params(params)),
+    };
+    url.map(|url| request::origin(&url)).unwrap_or_default()
 }
 
 /// Must come before the process builds an HTTP client.
@@ -53,4 +76,25 @@ pub fn install_cryptography() {
     // This fails only when the process has a provider already, which serves as well.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but tonic and sqlx use it too")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_origin_is_the_scheme_host_and_port_however_they_are_written() {
+        for (builtin, params, expected) in [
+            (Remote::Http, json!({"Url": "HTTPS://me:pw@Example.com:443/a?b"}), "https://example.com"),
+            (Remote::Http, json!({"Url": "http://example.com:81"}), "http://example.com:81"),
+            (Remote::Http, json!({"Url": "example.com"}), ""),
+            (Remote::Http, json!({}), ""),
+            (Remote::ChatGpt, json!({"ApiUrl": "http://[2001:db8::1]:81/v1"}), "http://[2001:db8::1]:81"),
+            (Remote::ChatGpt, json!({}), "https://api.openai.com"),
+        ] {
+            assert_eq!(origin(builtin, params.as_object().unwrap()), expected, "{params}");
+        }
+    }
 }

@@ -10,7 +10,7 @@ use reqwest::{
 use url::Url;
 use uuid::Uuid;
 
-use crate::model::{Trace, json};
+use crate::model::{Name, Trace, json};
 
 /// Far more than any server accepts, and far fewer than a `HeaderMap` can hold.
 const MAX_HEADERS: usize = 1000;
@@ -49,6 +49,10 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
         }
         Err(error) => Err(format!("is not a URL: {error}")),
     }
+}
+
+pub fn origin(url: &Url) -> Name {
+    url.origin().ascii_serialization().into()
 }
 
 pub fn is_http(url: &Url) -> bool {

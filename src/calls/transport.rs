@@ -1,7 +1,6 @@
 //! The one path that every outbound request takes.
 
 use std::{
-    error::Error,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -15,6 +14,7 @@ use reqwest::{
 use url::Url;
 
 use super::{
+    connect::{self, ConnectDeadline, causes},
     guard::{Denied, Guard, GuardedResolver},
     redact,
     request::{self, Request},
@@ -42,17 +42,25 @@ pub struct Reply {
 pub struct CallError {
     failure: Failure,
     retry_after: Option<Duration>,
+    unsent: bool,
+}
+
+impl CallError {
+    /// For a request of which nothing can have reached anyone.
+    pub fn unsent(failure: Failure) -> Self {
+        Self { unsent: true, ..failure.into() }
+    }
 }
 
 impl From<Failure> for CallError {
     fn from(failure: Failure) -> Self {
-        Self { failure, retry_after: None }
+        Self { failure, retry_after: None, unsent: false }
     }
 }
 
 impl From<CallError> for Outcome {
     fn from(error: CallError) -> Self {
-        Self { retry_after: error.retry_after, ..error.failure.into() }
+        Self { retry_after: error.retry_after, unsent: error.unsent, ..error.failure.into() }
     }
 }
 
@@ -62,7 +70,7 @@ impl Transport {
         let guard = Arc::new(Guard::new(settings));
         // A proxy, or redirects that the client followed by itself, would get around the guard.
         let builder = || {
-            Client::builder()
+            connect::configure(Client::builder())
                 .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
                 .no_proxy()
                 .redirect(redirect::Policy::none())
@@ -79,11 +87,17 @@ impl Transport {
     }
 
     /// Sends a request and follows its redirects. Any reply but a 2xx is an error.
-    pub async fn send(&self, request: &Request) -> Result<Reply, CallError> {
+    pub async fn send(&self, request: &Request, deadline: ConnectDeadline) -> Result<Reply, CallError> {
         let mut hop = Hop::first(request);
         for _ in 0..=MAX_REDIRECTS {
-            self.guard.check_literal(&hop.url).map_err(|why| hop.denied(why))?;
-            let response = hop.send(&self.client).await.map_err(|error| hop.unanswered(error))?;
+            self.guard.check_literal(&hop.url).map_err(|why| hop.unsent(hop.denied(why)))?;
+            let response = match connect::patiently(&hop.url, deadline, || hop.send(&self.client)).await {
+                Ok(response) => response,
+                Err(error) if error.is_connect() || error.is_builder() => {
+                    return Err(hop.unsent(hop.unanswered(error)));
+                }
+                Err(error) => return Err(hop.unanswered(error).into()),
+            };
             if response.status().is_success() {
                 return Ok(self.read(&hop, response).await?);
             }
@@ -136,11 +150,18 @@ struct Hop<'a> {
     url: Url,
     /// False for good once the chain has left the first origin.
     at_first_origin: bool,
+    redirected: bool,
 }
 
 impl<'a> Hop<'a> {
     fn first(request: &'a Request) -> Self {
-        Self { request, method: request.method.clone(), url: request.url.clone(), at_first_origin: true }
+        Self {
+            request,
+            method: request.method.clone(),
+            url: request.url.clone(),
+            at_first_origin: true,
+            redirected: false,
+        }
     }
 
     async fn send(&self, client: &Client) -> reqwest::Result<Response> {
@@ -180,13 +201,18 @@ impl<'a> Hop<'a> {
         let target = location.and_then(|location| self.url.join(str::from_utf8(location).ok()?).ok());
         let Some(url) = target.filter(request::is_http) else { return false };
         self.at_first_origin &= url.origin() == self.url.origin();
-        (self.method, self.url) = (method, url);
+        (self.method, self.url, self.redirected) = (method, url, true);
         true
     }
 
     /// Names only the origin: the path of a URL can be as secret as its query.
     fn failure(&self, code: &str, what: String) -> Failure {
-        Failure::new(code, format!("{} {} {what}", self.method, self.url.origin().ascii_serialization()))
+        Failure::new(code, format!("{} {} {what}", self.method, request::origin(&self.url)))
+    }
+
+    /// For a hop that never left. After a redirect, an earlier host has had the request all the same.
+    fn unsent(&self, failure: Failure) -> CallError {
+        if self.redirected { failure.into() } else { CallError::unsent(failure) }
     }
 
     fn denied(&self, why: Denied) -> Failure {
@@ -213,7 +239,7 @@ impl<'a> Hop<'a> {
             "" => format!("answered {status}"),
             body => format!("answered {status}: {body}"),
         };
-        CallError { failure: self.failure(&format!("http_{}", status.as_u16()), what), retry_after }
+        CallError { retry_after, ..self.failure(&format!("http_{}", status.as_u16()), what).into() }
     }
 }
 
@@ -241,10 +267,6 @@ fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     }
 }
 
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
-}
-
 fn root_cause(error: &reqwest::Error) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }
@@ -253,9 +275,16 @@ fn root_cause(error: &reqwest::Error) -> String {
 mod tests {
     use axum::{body::Body, response::IntoResponse};
     use serde_json::json;
+    use tokio::{io::AsyncReadExt, net::TcpListener};
 
     use super::*;
-    use crate::calls::mock::{self, Mock, http, http_with};
+    use crate::{
+        builtins::Remote,
+        calls::{
+            Outbound,
+            mock::{self, Mock, http, http_with},
+        },
+    };
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {
@@ -288,14 +317,61 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn no_answer_is_an_http_error() {
+    async fn a_refused_connection_is_unsent_unless_a_redirect_led_to_it() {
         // Bound, so that nothing else has the port, but not listening.
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let url = format!("http://{}/?key=key-in-query", socket.local_addr().unwrap());
-        let error = http(json!({"Url": url})).await.error.unwrap();
-        assert_eq!(error.code, codes::HTTP_ERROR);
-        assert!(error.message.contains("refused") && !error.message.contains("key"), "{error}");
+        let gateway = Mock::start(mock::redirect).await;
+        for (url, unsent) in [(format!("{}/307?{url}", gateway.url), false), (url, true)] {
+            let outcome = http(json!({"Url": url})).await;
+            assert_eq!((mock::code(&outcome), outcome.unsent), (codes::HTTP_ERROR, unsent));
+            let error = outcome.error.unwrap();
+            assert!(error.message.contains("refused") && !error.message.contains("key"), "{error}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_host_that_hangs_up_has_had_the_request_unless_it_was_in_the_handshake() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(async move {
+            while let Ok((mut connection, _)) = listener.accept().await {
+                connection.read_u8().await.unwrap();
+            }
+        });
+        for (scheme, unsent) in [("http", false), ("https", true)] {
+            let outcome = http(json!({"Url": format!("{scheme}://{address}")})).await;
+            assert_eq!((mock::code(&outcome), outcome.unsent), (codes::HTTP_ERROR, unsent), "{scheme}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn connecting_ends_in_time_but_waiting_for_the_reply_does_not() {
+        let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let task =
+            |scheme| mock::task(json!({"Url": format!("{scheme}://{}", silent.local_addr().unwrap())}));
+        let outbound = Outbound::new(&Settings::default()).unwrap();
+        for (seconds_left, millis) in [(Some(2), 1800), (Some(8), 7500), (Some(60), 10_000), (None, 10_000)] {
+            let (began, time_left) = (tokio::time::Instant::now(), seconds_left.map(Duration::from_secs));
+            let outcome = outbound.builtin(Remote::Http, &task("https"), time_left).await;
+            assert_eq!((mock::code(&outcome), outcome.unsent), (codes::HTTP_ERROR, true));
+            assert_eq!(began.elapsed().as_millis() / 100, millis / 100);
+        }
+
+        tokio::time::resume();
+        let (listener, time_left) =
+            (TcpListener::bind("127.0.0.1:0").await.unwrap(), Duration::from_secs(60));
+        let task = mock::task(json!({"Url": format!("http://{}", listener.local_addr().unwrap())}));
+        tokio::select! {
+            outcome = outbound.builtin(Remote::Http, &task, Some(time_left)) => panic!("{outcome:?}"),
+            () = async {
+                let (mut connection, _) = listener.accept().await.unwrap();
+                connection.read_u8().await.unwrap();
+                tokio::time::pause();
+                tokio::time::sleep(time_left * 2).await;
+            } => {}
+        }
     }
 
     #[tokio::test]
@@ -335,9 +411,9 @@ mod tests {
         let mut settings = Settings { listen: ([0, 0, 0, 0], 1).into(), ..Settings::default() };
         settings.http.allow = vec!["127.0.0.2/32".parse().unwrap()];
         for target in [inside.url.clone(), inside.url.replace("127.0.0.1", "localhost")] {
-            for url in [format!("{}/302?{target}", gateway.url), target] {
+            for (url, unsent) in [(format!("{}/302?{target}", gateway.url), false), (target, true)] {
                 let outcome = http_with(&settings, json!({"Url": url})).await;
-                assert_eq!(mock::code(&outcome), codes::ADDRESS_DENIED, "{url}");
+                assert_eq!((mock::code(&outcome), outcome.unsent), (codes::ADDRESS_DENIED, unsent), "{url}");
             }
         }
         assert_eq!((gateway.calls().len(), inside.calls().len()), (2, 0));

@@ -12,16 +12,18 @@ use sha2::Sha256;
 use url::Url;
 
 use super::{
+    connect::ConnectDeadline,
     params::invalid,
     redact,
     request::{self, Body, Request},
     transport::{CallError, Transport},
 };
-use crate::model::{Outcome, Task, Webhook, json};
+use crate::model::{Name, Outcome, Task, Webhook, json};
 
 /// A checked webhook registration.
 pub struct Endpoint {
     url: Url,
+    origin: Name,
     headers: HeaderMap,
     signer: Option<Signer>,
 }
@@ -33,7 +35,13 @@ impl Endpoint {
         for (name, value) in &webhook.headers {
             request::add_header(&mut headers, name, value).map_err(|why| format!("headers: {why}"))?;
         }
-        Ok(Self { url, headers, signer: webhook.secret.as_deref().map(Signer::new).transpose()? })
+        let signer = webhook.secret.as_deref().map(Signer::new).transpose()?;
+        Ok(Self { origin: request::origin(&url), url, headers, signer })
+    }
+
+    /// The scheme, host and port that its calls go to.
+    pub fn origin(&self) -> &Name {
+        &self.origin
     }
 
     /// The values to mask where an outcome repeats them.
@@ -46,9 +54,14 @@ impl Endpoint {
         secrets
     }
 
-    pub(super) async fn call(&self, transport: &Transport, task: &Task) -> Result<Outcome, CallError> {
-        let request = self.request(task).map_err(invalid)?;
-        let reply = transport.send(&request).await?;
+    pub(super) async fn call(
+        &self,
+        transport: &Transport,
+        task: &Task,
+        deadline: ConnectDeadline,
+    ) -> Result<Outcome, CallError> {
+        let request = self.request(task).map_err(|why| CallError::unsent(invalid(why)))?;
+        let reply = transport.send(&request, deadline).await?;
         json::parse(&reply.body)
             .map_err(|error| reply.unreadable(&request, "an outcome", &error.to_string()).into())
     }
@@ -76,7 +89,7 @@ impl Endpoint {
 
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint").field("origin", &self.url.origin()).finish_non_exhaustive()
+        f.debug_struct("Endpoint").field("origin", &self.origin).finish_non_exhaustive()
     }
 }
 
@@ -133,7 +146,10 @@ mod tests {
     }
 
     async fn call(registration: Value, task: &Task) -> Outcome {
-        Outbound::new(&Settings::default()).unwrap().webhook(&endpoint(registration).unwrap(), task).await
+        Outbound::new(&Settings::default())
+            .unwrap()
+            .webhook(&endpoint(registration).unwrap(), task, None)
+            .await
     }
 
     #[test]
@@ -194,6 +210,7 @@ mod tests {
         let registration =
             json!({"url": "https://example.com?shop=london", "secret": SECRET, "headers": headers});
         let endpoint = endpoint(registration).unwrap();
+        assert_eq!(*endpoint.origin(), "https://example.com");
         assert_eq!(endpoint.secrets(), ["Bearer t0ken-1", "t0ken-1", &SECRET[6..]]);
         assert!(endpoint.secrets().iter().all(|secret| !format!("{endpoint:?}").contains(secret)));
     }

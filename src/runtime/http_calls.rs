@@ -42,7 +42,8 @@ impl Node {
     pub(super) fn call_builtin(self: &Arc<Self>, builtin: Remote, offer: Offer) {
         let node = self.clone();
         self.call(offer, Arc::default(), move |task| async move {
-            node.shared.outbound.builtin(builtin, &task).await
+            tracing::trace!(origin = %crate::calls::origin(builtin, &task.params), "calling");
+            node.shared.outbound.builtin(builtin, &task, None).await
         });
     }
 
@@ -51,7 +52,8 @@ impl Node {
         self.call(offer, webhook.registration.clone(), move |task| async move {
             match &webhook.endpoint {
                 Ok(endpoint) => {
-                    let mut outcome = node.shared.outbound.webhook(endpoint, &task).await;
+                    tracing::trace!(origin = %endpoint.origin(), "calling");
+                    let mut outcome = node.shared.outbound.webhook(endpoint, &task, None).await;
                     mask(&mut outcome, endpoint.secrets());
                     outcome
                 }

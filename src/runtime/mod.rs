@@ -68,6 +68,7 @@ pub struct Runtime {
 impl Runtime {
     pub async fn start(settings: Settings, store: Arc<dyn Store>) -> Result<Self> {
         let invalid = |why: String| Code::InvalidRequest.because(why);
+        crate::calls::raise_descriptor_limit();
         let outbound = Outbound::new(&settings).map_err(invalid)?;
         let catalogue = Catalogue::open(&settings, store.clone()).await?;
         let mut peer_credentials = Credentials::default();
