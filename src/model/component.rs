@@ -109,6 +109,8 @@ pub struct Hello {
     pub components: Vec<Registration>,
     /// The attempts that it is working on, or whose outcomes are not yet acknowledged.
     pub holding: Vec<AttemptId>,
+    /// It promises five heartbeats or more per grace period, so silence means that it has stopped working.
+    pub heartbeats: bool,
 }
 
 /// What the server tells a worker.

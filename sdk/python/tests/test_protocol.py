@@ -3,7 +3,8 @@
 import asyncio
 import functools
 import json
-from contextlib import asynccontextmanager
+import threading
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 import grpc
@@ -37,14 +38,20 @@ class Stream:
             pass
         return message
 
+    async def silence(self, seconds):
+        """Returns once no heartbeat has come for so long, on a stream that is still open."""
+        with suppress(TimeoutError):
+            while True:
+                await asyncio.wait_for(self.next("heartbeat"), seconds)
+
     async def reported(self):
         return [report.attempt_id for report in (await self.next("reports")).reports]
 
 
 @asynccontextmanager
-async def scripted(*components, grace=PATIENCE):
-    """Gives the streams that a worker opens, the event that stops it, and its task."""
-    streams, stop = asyncio.Queue(), asyncio.Event()
+async def listening(grace):
+    """Gives a server's URL, and the streams that are opened to it."""
+    streams = asyncio.Queue()
 
     async def connect(_, call):
         stream = Stream(call, (await call.read()).hello)
@@ -57,16 +64,26 @@ async def scripted(*components, grace=PATIENCE):
         connect, WorkerMessage.FromString, ServerMessage.SerializeToString
     )
     service = grpc.method_handlers_generic_handler("weir.v1.Workers", {"Connect": method})
-    server = grpc.aio.server(handlers=[service])
+    server = grpc.aio.server(handlers=[service], options=[("grpc.http2.max_ping_strikes", 0)])
     port = server.add_insecure_port("127.0.0.1:0")
     await server.start()
-    worker = asyncio.create_task(weir.Worker(components, f"http://127.0.0.1:{port}").serve(stop))
     try:
-        yield streams, stop, worker
+        yield f"http://127.0.0.1:{port}", streams
     finally:
-        worker.cancel()
-        await asyncio.wait([worker])
         await server.stop(None)
+
+
+@asynccontextmanager
+async def scripted(*components, grace=PATIENCE):
+    """Gives the streams that a worker opens, the event that stops it, and its task."""
+    async with listening(grace) as (url, streams):
+        stop = asyncio.Event()
+        worker = asyncio.create_task(weir.Worker(components, url).serve(stop))
+        try:
+            yield streams, stop, worker
+        finally:
+            worker.cancel()
+            await asyncio.wait([worker])
 
 
 def run(attempt, component="Echo", *, exclusive=False, **params):
@@ -158,3 +175,47 @@ async def test_draining_runs_the_tasks_that_were_on_their_way():
         assert not worker.done()
         await stream.order(Order(forget=b"late"))
         await worker
+
+
+@asynchronous
+async def test_a_blocked_loop_sends_no_heartbeats_and_delivers_once_it_is_free():
+    grace, blocked, release, done = 2, threading.Event(), threading.Event(), threading.Event()
+
+    @weir.component("Block")
+    async def block():
+        blocked.set()
+        release.wait(PATIENCE)
+
+    async def work(url):
+        worker = asyncio.create_task(weir.Worker([block], url).serve())
+        await asyncio.to_thread(done.wait, PATIENCE)
+        worker.cancel()
+
+    async with listening(grace) as (url, streams), asyncio.TaskGroup() as group:
+        group.create_task(asyncio.to_thread(asyncio.run, work(url)))
+        first = await streams.get()
+        assert first.hello.heartbeats
+        await first.order(run(b"b", "Block"))
+        await asyncio.to_thread(blocked.wait, PATIENCE)
+        # Heartbeats that were on their way may still come. Then there is a whole grace period without one.
+        await first.silence(grace)
+        first.ended.set()
+
+        release.set()
+        second = await streams.get()
+        assert (second.hello.holding, await second.reported()) == ([b"b"], [b"b"])
+        done.set()
+
+
+@asynchronous
+async def test_heartbeats_go_on_while_every_thread_is_taken():
+    @weir.component("Wait")
+    def wait(context: weir.Context):
+        context.cancellation.wait(PATIENCE)
+
+    async with scripted(wait, grace=5) as (streams, _, _):
+        stream = await streams.get()
+        await stream.order(*(run(bytes([n]), "Wait") for n in range(200)))
+        for _ in range(5):
+            await stream.order(Order(heartbeat=(await stream.next("heartbeat")).heartbeat))
+        assert streams.empty()

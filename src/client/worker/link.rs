@@ -1,14 +1,18 @@
 //! One stream to one server, and the dialling of it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use bytes::Bytes;
-use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, timeout},
 };
-use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
 use crate::{
@@ -27,11 +31,25 @@ const WELCOME_TIMEOUT: Duration = Duration::from_secs(10);
 type Orders = BoxStream<'static, Result<ServerMessage, Status>>;
 
 /// Opens a stream to one server.
-pub type Opener = Arc<
-    dyn Fn(UnboundedReceiverStream<WorkerMessage>) -> BoxFuture<'static, Result<Orders, Status>>
-        + Send
-        + Sync,
->;
+pub type Opener = Arc<dyn Fn(Outgoing) -> BoxFuture<'static, Result<Orders, Status>> + Send + Sync>;
+
+/// What a worker sends. A heartbeat overtakes queued reports, which on a slow link could hold it up for
+/// longer than the grace period.
+pub struct Outgoing {
+    urgent: mpsc::UnboundedReceiver<WorkerMessage>,
+    reports: mpsc::UnboundedReceiver<WorkerMessage>,
+}
+
+impl Stream for Outgoing {
+    type Item = WorkerMessage;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<WorkerMessage>> {
+        match self.urgent.poll_recv(context) {
+            Poll::Ready(Some(message)) => Poll::Ready(Some(message)),
+            _ => self.reports.poll_recv(context),
+        }
+    }
+}
 
 pub fn over_grpc(url: &str, credentials: Credentials) -> Result<Opener> {
     let endpoint = credentials.endpoint(url)?;
@@ -100,21 +118,23 @@ pub struct Link {
     outcome_bytes: u64,
     /// The orders that came with the welcome.
     first_orders: Option<Vec<proto::Order>>,
-    up: mpsc::UnboundedSender<WorkerMessage>,
+    urgent: mpsc::UnboundedSender<WorkerMessage>,
+    reports: mpsc::UnboundedSender<WorkerMessage>,
     down: Orders,
 }
 
 impl Link {
     async fn open(opener: Opener, greeting: WorkerMessage) -> Result<Self> {
-        let (up, outgoing) = mpsc::unbounded_channel();
-        up.send(greeting).expect("the receiver is in scope");
+        let ((urgent, urgent_queue), (reports, report_queue)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        urgent.send(greeting).expect("the receiver is in scope");
         let greeted_at = Instant::now();
-        let mut down = opener(UnboundedReceiverStream::new(outgoing)).await?;
+        let mut down = opener(Outgoing { urgent: urgent_queue, reports: report_queue }).await?;
 
         let ServerMessage { welcome, orders } = down.try_next().await?.ok_or_else(ended)?;
         let welcome = welcome.ok_or_else(|| Code::Internal.because("the server sent no welcome"))?;
         let (grace, outcome_bytes) = (welcome.grace()?, welcome.outcome_bytes);
-        Ok(Self { greeted_at, grace, outcome_bytes, first_orders: Some(orders), up, down })
+        Ok(Self { greeted_at, grace, outcome_bytes, first_orders: Some(orders), urgent, reports, down })
     }
 
     /// The next batch of orders. Safe to drop.
@@ -125,9 +145,10 @@ impl Link {
         }
     }
 
+    /// Sends ahead of any reports that are queued.
     pub fn send(&self, message: WorkerMessage) {
         // If the stream has broken, `receive` says so.
-        self.up.send(message).ok();
+        self.urgent.send(message).ok();
     }
 
     pub fn report(&self, mut reports: Vec<proto::Report>) {
@@ -138,11 +159,36 @@ impl Link {
             }
         }
         for reports in proto::batches(reports) {
-            self.send(WorkerMessage { reports, ..WorkerMessage::default() });
+            self.reports.send(WorkerMessage { reports, ..WorkerMessage::default() }).ok();
         }
     }
 }
 
 fn ended() -> Error {
     Code::Unavailable.because("the server ended the stream")
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::stream;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_heartbeat_overtakes_queued_reports() {
+        let (opened, mut streams) = mpsc::unbounded_channel();
+        let opener: Opener = Arc::new(move |outgoing| {
+            opened.send(outgoing).unwrap();
+            let welcome = Some(proto::Welcome::new(Duration::from_secs(1), 1000));
+            async move { Ok(stream::iter([Ok(ServerMessage { welcome, orders: Vec::new() })]).boxed()) }
+                .boxed()
+        });
+        let link = Link::open(opener, WorkerMessage::default()).await.unwrap();
+        link.report(vec![proto::Report::default()]);
+        link.send(WorkerMessage { heartbeat: Some(7), ..WorkerMessage::default() });
+        drop(link);
+
+        let sent = streams.recv().await.unwrap().map(|message| (message.heartbeat, message.reports.len()));
+        assert_eq!(sent.collect::<Vec<_>>().await, [(None, 0), (Some(7), 0), (None, 1)]);
+    }
 }

@@ -118,6 +118,7 @@ impl Worker {
             slots: self.slots,
             components: self.components.iter().map(|one| one.registration().clone().into()).collect(),
             holding: Vec::new(),
+            heartbeats: true,
         };
         let mut components = foldhash::HashMap::default();
         for component in self.components {

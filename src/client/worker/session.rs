@@ -3,6 +3,9 @@
 //! The server starts the grace period when it loses the worker, and the worker cannot know when that
 //! is. It does know that the server had it no earlier than it sent the last heartbeat that came back.
 //! Counting from there, its *lease* runs out before the server's count can, whatever the network does.
+//!
+//! Heartbeats also show the server that the worker still works, so they leave from the runtime that runs
+//! its tasks, and stop when that is blocked.
 
 use std::{pin::Pin, time::Duration};
 

@@ -1,6 +1,11 @@
 //! The worker against a scripted server.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, Barrier},
+    thread,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -49,6 +54,15 @@ impl Stream {
         self.send([proto::Order { kind: heartbeat.map(Kind::Heartbeat) }]);
     }
 
+    /// Returns the next heartbeat to the worker.
+    async fn echo_next(&mut self) {
+        loop {
+            if let heartbeat @ Some(_) = self.message().await.heartbeat {
+                return self.echo(heartbeat);
+            }
+        }
+    }
+
     async fn reports(&mut self, count: usize) -> Vec<(AttemptId, Outcome)> {
         let mut reports = Vec::new();
         while reports.len() < count {
@@ -79,6 +93,23 @@ impl workers_server::Workers for Mock {
     }
 }
 
+async fn listen() -> (SocketAddr, mpsc::UnboundedReceiver<Stream>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let (connected, streams) = mpsc::unbounded_channel();
+    let server = Server::builder().add_service(workers_server::WorkersServer::new(Mock(connected)));
+    tokio::spawn(server.serve_with_incoming(TcpIncoming::from(listener)));
+    (address, streams)
+}
+
+async fn accept(streams: &mut mpsc::UnboundedReceiver<Stream>, grace: Duration) -> (Stream, proto::Hello) {
+    let mut stream = soon(streams.recv()).await.unwrap();
+    let hello = stream.message().await.hello.unwrap();
+    let welcome = Some(proto::Welcome::new(grace, OUTCOME_BYTES));
+    stream.down.send(Ok(ServerMessage { welcome, orders: Vec::new() })).unwrap();
+    (stream, hello)
+}
+
 /// A worker that serves `Echo`, and `Gate`, which returns when it gets a permit.
 struct Rig {
     streams: mpsc::UnboundedReceiver<Stream>,
@@ -90,12 +121,7 @@ struct Rig {
 
 impl Rig {
     async fn start(other_servers: &[SocketAddr]) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = listener.local_addr().unwrap();
-        let (connected, streams) = mpsc::unbounded_channel();
-        let server = Server::builder().add_service(workers_server::WorkersServer::new(Mock(connected)));
-        tokio::spawn(server.serve_with_incoming(TcpIncoming::from(listener)));
-
+        let (address, streams) = listen().await;
         let ((starting, started), (stop, stopped)) = (mpsc::unbounded_channel(), oneshot::channel());
         let gate = Arc::new(Semaphore::new(0));
         let permits = gate.clone();
@@ -115,11 +141,7 @@ impl Rig {
     }
 
     async fn accept(&mut self, grace: Duration) -> (Stream, proto::Hello) {
-        let mut stream = soon(self.streams.recv()).await.unwrap();
-        let hello = stream.message().await.hello.unwrap();
-        let welcome = Some(proto::Welcome::new(grace, OUTCOME_BYTES));
-        stream.down.send(Ok(ServerMessage { welcome, orders: Vec::new() })).unwrap();
-        (stream, hello)
+        accept(&mut self.streams, grace).await
     }
 
     async fn started(&mut self) -> Context {
@@ -256,4 +278,60 @@ async fn a_broken_server_is_passed_over_and_a_refusal_is_final() {
     let refusal = Code::Forbidden.because("not a worker's token");
     stream.down.send(Err(refusal.clone().into())).unwrap();
     assert_eq!(soon(rig.worker).await.unwrap(), Err(refusal));
+}
+
+/// Serves one component as `#[tokio::main]` would with two threads, until the sender is dropped.
+fn work_apart(address: SocketAddr, component: Component) -> oneshot::Sender<()> {
+    let (stop, stopped) = oneshot::channel();
+    let worker = Worker::new([format!("http://{address}")]).serve(component);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+    thread::spawn(move || {
+        runtime.block_on(futures_util::future::select(Box::pin(worker.run(std::future::pending())), stopped));
+    });
+    stop
+}
+
+#[tokio::test]
+async fn a_blocked_runtime_sends_no_heartbeats_and_delivers_once_it_is_free() {
+    const GRACE: Duration = Duration::from_secs(3);
+    let (address, mut streams) = listen().await;
+    let ((blocking, mut blocked), release) = (mpsc::unbounded_channel(), Arc::new(Barrier::new(3)));
+    let barrier = release.clone();
+    let block = Component::new("Gate", move |_: Map, _| {
+        blocking.send(()).unwrap();
+        barrier.wait();
+        async { Ok(()) }
+    });
+    let _worker = work_apart(address, block);
+    let (mut stream, hello) = accept(&mut streams, GRACE).await;
+    assert!(hello.heartbeats);
+    stream.send([gate(1), gate(2)]);
+    soon(async { (blocked.recv().await, blocked.recv().await) }).await;
+
+    // Heartbeats that were on their way may still come. Then there is a whole grace period without one.
+    soon(async { while tokio::time::timeout(GRACE, stream.message()).await.is_ok() {} }).await;
+    assert!(streams.is_empty());
+    drop(stream);
+
+    release.wait();
+    let (mut stream, hello) = accept(&mut streams, LONG).await;
+    assert_eq!(holding(hello), [1, 2]);
+    assert!(stream.reports(2).await.iter().all(|(_, outcome)| outcome.error.is_none()));
+}
+
+#[tokio::test]
+async fn a_runtime_that_is_never_idle_still_sends_heartbeats() {
+    let (address, mut streams) = listen().await;
+    let spin = Component::new("Gate", |_: Map, context: Context| async move {
+        while !context.cancellation().is_cancelled() {
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(())
+    });
+    let _worker = work_apart(address, spin);
+    let (mut stream, _) = accept(&mut streams, Duration::from_secs(5)).await;
+    stream.send((0..64).map(gate));
+    for _ in 0..5 {
+        stream.echo_next().await;
+    }
 }

@@ -188,12 +188,12 @@ impl TryFrom<Registration> for model::Registration {
 impl TryFrom<Hello> for model::Hello {
     type Error = Error;
 
-    fn try_from(Hello { id, name, slots, components, holding }: Hello) -> Result<Self> {
+    fn try_from(Hello { id, name, slots, components, holding, heartbeats }: Hello) -> Result<Self> {
         let attempt = |id: &Bytes| {
             AttemptId::from_bytes(id).ok_or_else(|| invalid("holding", "not the attempt_id of a task"))
         };
         let holding = holding.iter().map(attempt).collect::<Result<_>>()?;
-        Ok(Self { id, name, slots, components: try_convert_all(components)?, holding })
+        Ok(Self { id, name, slots, components: try_convert_all(components)?, holding, heartbeats })
     }
 }
 

@@ -5,7 +5,6 @@ import signal
 import sys
 import uuid
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from weir._endpoint import Endpoint, FilePath
 from weir.v1.workers_pb2 import Hello
 from weir.worker.component import Component
 from weir.worker.session import Session
+from weir.worker.threads import Threads
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 # A cancelled attempt gives up its slot at once, and its thread only when the function returns.
@@ -81,8 +81,14 @@ class Worker:
         mend, such as a bad token or registration. Cancelling this stops every task at once.
         """
         registrations = [component.registration for component in self._components.values()]
-        hello = Hello(id=str(uuid.uuid4()), name=self._name, slots=self._slots, components=registrations)
-        threads = ThreadPoolExecutor(self._slots * _THREADS_PER_SLOT, "weir")
+        hello = Hello(
+            id=str(uuid.uuid4()),
+            name=self._name,
+            slots=self._slots,
+            components=registrations,
+            heartbeats=True,
+        )
+        threads = Threads(self._slots * _THREADS_PER_SLOT)
         try:
             await Session(self._endpoints, hello, self._components, threads).run(stop or asyncio.Event())
         finally:

@@ -2,6 +2,9 @@
 
 The worker cannot know when the server began to count its grace period, only that this was no earlier
 than it sent the last heartbeat that came back. Its *lease* counts from there, and so runs out first.
+
+Heartbeats also show the server that the worker still works, so they leave from the event loop that runs
+its tasks, and stop when that is blocked.
 """
 
 import asyncio
