@@ -119,6 +119,12 @@ impl Client {
         Ok(())
     }
 
+    /// Erases a run in any status, even one whose log is damaged. Its calls stop, and nothing is undone.
+    pub async fn erase_run(&self, run: impl Into<RunRef>) -> Result<()> {
+        self.stub().delete_run(proto::DeleteRunRequest { force: true, ..run.into().into() }).await?;
+        Ok(())
+    }
+
     pub async fn runs(&self, filter: RunFilter, paging: Paging) -> Result<Page<RunSummary>> {
         read(self.stub().list_runs(proto::ListRunsRequest::from((filter, paging))).await?)
     }

@@ -146,6 +146,16 @@ impl Service {
         Err(Code::RunNotEnded.because(why))
     }
 
+    /// Erases a run without reading its log, which may be damaged.
+    pub async fn erase_run(&self, caller: &Caller, run: RunRef) -> Result<()> {
+        caller.require(Role::Admin)?;
+        let id = self.run_id(run).await?;
+        match self.store().erase(Erase::Runs(&[id])).await? {
+            0 => Err(Code::NotFound.because(format!("no settled run has the id {id}"))),
+            _ => Ok(()),
+        }
+    }
+
     pub async fn tasks(&self, caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<TaskView>> {
         caller.require(Role::Viewer)?;
         let (from, limit) = (paging::cursor(paging.cursor.as_deref())?.unwrap_or(0), paging::limit(&paging)?);

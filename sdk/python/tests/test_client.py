@@ -51,6 +51,12 @@ def test_a_run_is_started_resumed_read_and_deleted(client, name):
     assert refusal(client.get, run).code == "not_found"
 
 
+def test_a_run_is_erased_by_force(client, name):
+    run = client.start(definition=one_task(name, "Set"), key="A-17", wait=PATIENCE)
+    client.delete(weir.Key(name, "A-17"), force=True)
+    assert refusal(client.get, run).code == "not_found"
+
+
 def test_a_run_is_resolved_cancelled_and_retried(client, name):
     run = client.start(definition=one_task(name, f"{name}_unserved"), wait=0.01)
     assert (run.status, run.reply) == ("running", "pending")

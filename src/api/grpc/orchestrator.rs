@@ -114,8 +114,13 @@ impl orchestrator_server::Orchestrator for Orchestrator {
     }
 
     async fn delete_run(&self, request: Request<DeleteRunRequest>) -> Reply<DeleteRunResponse> {
+        let force = request.get_ref().force;
         let (caller, run) = self.arguments(request)?;
-        self.0.delete_run(&caller, run).await?;
+        if force {
+            self.0.erase_run(&caller, run).await?
+        } else {
+            self.0.delete_run(&caller, run).await?
+        }
         reply(DeleteRunResponse {})
     }
 

@@ -7,6 +7,7 @@ use axum::{
 };
 use futures_util::StreamExt;
 use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
@@ -42,16 +43,36 @@ struct TaskPath {
     path: String,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Deletion {
+    /// Erase it in any status, without reading its log. Its calls stop, and nothing is undone.
+    #[serde(default)]
+    force: bool,
+}
+
 /// Read a run
 #[utoipa::path(get, path = "/", tag = "Runs", params(Wait), responses(RunReplies))]
 async fn get_run(State(service): State<Service>, caller: Caller, run: RunRef, options: Options) -> Reply {
     reply::run(service.run(&caller, run, options).await?)
 }
 
-/// Erase a run that has ended
-#[utoipa::path(delete, path = "/", tag = "Runs", responses((status = 204, description = "It is gone")))]
-async fn delete_run(State(service): State<Service>, caller: Caller, run: RunRef, _: NoQuery) -> Reply {
-    service.delete_run(&caller, run).await?;
+/// Erase a run that has ended, or by force any run
+#[utoipa::path(
+    delete, path = "/", tag = "Runs", params(Deletion), responses((status = 204, description = "It is gone")),
+)]
+async fn delete_run(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    Query(Deletion { force }): Query<Deletion>,
+) -> Reply {
+    if force {
+        service.erase_run(&caller, run).await?
+    } else {
+        service.delete_run(&caller, run).await?
+    }
     reply::deleted()
 }
 

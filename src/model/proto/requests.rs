@@ -198,7 +198,7 @@ impl TryFrom<ResolveTaskRequest> for (RunRef, String, model::Outcome, Options) {
 impl From<RunRef> for DeleteRunRequest {
     fn from(run: RunRef) -> Self {
         let (id, by_key) = write_run(run);
-        Self { id, by_key }
+        Self { id, by_key, force: false }
     }
 }
 

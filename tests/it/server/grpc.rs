@@ -113,6 +113,7 @@ async fn a_run_is_steered_from_start_to_erasure(database: &Database) {
 
     client.delete_run(id).await.unwrap();
     assert_eq!(client.run(id, at_once()).await.unwrap_err().code, Code::NotFound);
+    assert_eq!(client.erase_run(id).await.unwrap_err().code, Code::NotFound);
 }
 
 #[tokio::test]

@@ -38,7 +38,14 @@ async fn a_start_is_made_once_for_as_long_as_its_run_lasts(database: &Database) 
     post_once(&server, "/runs", json!({"pipeline": "gate"})).await.refused(409, "idempotency_conflict");
 
     server.delete(&format!("/runs/{id}")).await.expect(204);
-    assert_ne!(post_once(&server, "/runs", start).await.expect(201)["id"], id);
+    let second = post_once(&server, "/runs", start.clone()).await.expect(201);
+    assert_ne!(second["id"], id);
+
+    let second = format!("/runs/{}", second["id"].as_str().unwrap());
+    server.post(&format!("{second}/cancel?wait=60s"), json!({})).await.ok();
+    server.delete(&format!("{second}?force=yes")).await.refused(422, "invalid_request");
+    server.delete(&format!("{second}?force=true")).await.expect(204);
+    post_once(&server, "/runs", start).await.expect(201);
 }
 
 async fn a_repeated_event_is_taken_once(database: &Database) {

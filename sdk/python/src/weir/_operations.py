@@ -239,9 +239,9 @@ def resolve(
     return Call(request, Run.from_message)
 
 
-def delete(run: RunRef) -> Call[None]:
-    """Erases a run that has ended."""
-    return Call(pb.DeleteRunRequest(**_naming(run)), _nothing)
+def delete(run: RunRef, *, force: bool = False) -> Call[None]:
+    """Erases a run that has ended. `force` erases one in any status, even if damaged, and undoes nothing."""
+    return Call(pb.DeleteRunRequest(**_naming(run), force=force), _nothing)
 
 
 def runs(*, page_size: int | None = None, **where: Unpack[RunFilter]) -> Call[Run]:
