@@ -22,6 +22,8 @@ mod expr;
 pub mod model;
 #[cfg(feature = "server")]
 mod runtime;
+#[cfg(all(test, feature = "server"))]
+mod seeds;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "server")]

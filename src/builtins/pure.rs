@@ -12,11 +12,14 @@ use crate::{
     expr::{
         Expression, Param, Scope,
         budget::{self, Limit},
-        find,
+        find, meter,
         regex::Regex,
     },
     model::{Data, Failure, Map, Outcome, Value, codes, json},
 };
+
+/// The work of parsing one byte of JSON.
+const PARSING_PER_BYTE: usize = 2;
 
 type Entries = Vec<(String, Param)>;
 /// The parameter at fault, and the message.
@@ -139,7 +142,11 @@ fn code<'a, T: Clone>(
     name: &str,
     compile: Reader<'a, T>,
 ) -> Result<Cow<'a, T>, Failure> {
-    compiled.map_or_else(|| required(params, name, compile).map(Cow::Owned), |code| Ok(Cow::Borrowed(code)))
+    if let Some(code) = compiled {
+        return Ok(Cow::Borrowed(code));
+    }
+    meter::charge(budget::COMPILING).map_err(|limit| limit.failure(name))?;
+    required(params, name, compile).map(Cow::Owned)
 }
 
 fn output<const N: usize>(entries: [(&str, Value); N]) -> Map {
@@ -182,6 +189,8 @@ fn search(regex: &Regex, params: &Map) -> Result<Outcome, Failure> {
 }
 
 fn query(queries: &[(String, Query)], params: &Map) -> Result<Outcome, Failure> {
+    let text = params.get("JsonString").and_then(Value::as_str).unwrap_or_default();
+    meter::charge(text.len() * PARSING_PER_BYTE).map_err(|limit| limit.failure("JsonString"))?;
     let parsed = optional(params, "JsonString", read::document)?;
     let document = match (&parsed, params.get("Json")) {
         (Some(document), None | Some(Value::Null)) | (None, Some(document)) => document,

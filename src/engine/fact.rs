@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The format version of the facts that this build writes.
-pub const FORMAT: i16 = 1;
+pub const FORMAT: i16 = 2;
 
 /// A frame's place in the order in which its run's frames were opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,6 +44,8 @@ pub enum Fact {
     /// An attempt begins, with this deadline.
     #[serde(rename = "a")]
     Attempted(FrameId, Option<Time>),
+    /// Its deadline moves to this time, because an outcome may be on its way.
+    DeadlineExtended(FrameId, Time),
     Slept(FrameId, Time),
     Retrying(FrameId, Box<Failure>, Time),
     Blocked(FrameId, Box<Block>),
@@ -55,23 +57,40 @@ pub enum Fact {
     Ended(FrameId, Box<Ending>),
 
     // A call.
-    /// It is known not to be with anybody.
-    Shelved(FrameId),
-    /// From here on it may be with somebody.
-    Offered(FrameId, Option<Time>),
+    /// Nothing can take it now, so nobody has it.
+    #[serde(rename = "shelved")]
+    Unroutable(FrameId),
+    /// It is in the runtime's queue, so nobody has it.
+    #[serde(rename = "w")]
+    Waiting(FrameId),
+    /// It may be sent as soon as this is stored.
+    #[serde(rename = "offered")]
+    Scheduled(FrameId, Option<Time>),
     #[serde(rename = "h")]
-    Handed(FrameId, Option<Time>),
+    Dispatched(FrameId, Option<Time>),
+    /// A new owner found it scheduled, and counts it as dispatched.
+    PresumedSent(FrameId, Option<Time>),
+    /// The worker that had it died.
+    WorkerDied(FrameId),
     Logged(FrameId, Vec<LogLine>),
     /// One of its attempts may or may not have taken effect.
-    Doubted(FrameId),
+    #[serde(rename = "doubted")]
+    OutcomeUnknown(FrameId),
 
     // Data.
     Wrote(FrameId, Writes),
     RolledBack(FrameId),
     /// The task can be undone, with these parameters unless they could not be evaluated.
-    Owed(FrameId, Option<Rendered>),
+    #[serde(rename = "owed")]
+    Compensable(FrameId, Option<Rendered>),
+    /// The step had no budget left for the parameters of the task's undo. They are evaluated later,
+    /// against the workbench as it is now.
+    UndoParamsDeferred(FrameId),
+    /// The deferred parameters, unless they could not be evaluated.
+    UndoParamsRendered(FrameId, Option<Rendered>),
     /// The parameters of the task's undo are to be evaluated again.
-    Reworded(FrameId),
+    #[serde(rename = "reworded")]
+    UndoParamsCleared(FrameId),
 
     // Scopes.
     /// A gate has decided whether its edge from a source is met.
@@ -86,12 +105,14 @@ pub enum Fact {
         routed: bool,
     },
     /// A machine has dealt with its `after` transitions that were due by this time.
-    Lapsed(FrameId, Time),
+    #[serde(rename = "lapsed")]
+    TimersHandled(FrameId, Time),
     Emitted(FrameId, Name),
     /// Children go back to `init`.
     Discarded(FrameId, Vec<FrameId>),
     /// The frame's work will be done anew, under another idempotency key.
-    Spent(FrameId),
+    #[serde(rename = "spent")]
+    KeySpent(FrameId),
     Reopened(FrameId),
 
     // The run as a whole.
@@ -284,7 +305,7 @@ pub enum LogError {
     #[error("its log cannot be unpacked: {0}")]
     Packing(#[from] std::io::Error),
     #[error("its log does not fit its definition: {0}")]
-    Misfit(&'static str),
+    Mismatch(&'static str),
 }
 
 /// A decoded log.

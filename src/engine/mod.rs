@@ -10,8 +10,10 @@
 //!   harmless, so a step may stop anywhere when its budget is spent, and a reloaded run carries on.
 //! - [`sandbox`] drives a run with scripted components and a virtual clock.
 
+mod budget;
+mod call;
+mod eval_scope;
 mod fact;
-mod names;
 mod packing;
 mod progress;
 pub mod sandbox;
@@ -21,18 +23,19 @@ mod step;
 mod tests;
 mod view;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::{Arc, atomic::AtomicBool};
 
+pub use budget::{Budget, Pace};
+pub use call::{Call, Callee, Components, Dispatch, Loss, OpenCall, Recovered, Service};
 pub use fact::{FORMAT, LogError, Origin, RequestKey, Tick, decode, pins};
 pub use packing::Packer;
 pub use progress::Progress;
-pub use state::{LockState, Milestone, Run, Subject};
-pub use step::{Handed, hand_over, start, step};
+pub use state::{LockState, Milestone, Run, RunHeader, Subject};
+pub use step::{admit, dispatch, start, step};
 
 use crate::{
-    builtins::Remote,
     definition::Program,
-    model::{AttemptId, Cancel, Data, Event, Failure, Limits, Name, Outcome, Resume, Retry, Time},
+    model::{AttemptId, Cancel, Error, Event, Failure, Limits, Name, Outcome, Resume, Retry, Time},
 };
 
 /// All that a step may know of the world.
@@ -43,52 +46,24 @@ pub struct Context<'a> {
     pub seed: u64,
     pub limits: &'a Limits,
     pub budget: Budget,
+    /// Once another thread sets it, the step abandons the evaluation in progress and yields.
+    pub interrupt: Option<&'a Arc<AtomicBool>>,
     pub components: &'a dyn Components,
 }
 
-/// How much one step does before it yields.
-#[derive(Clone, Copy, Debug)]
-pub struct Budget {
-    /// Frames looked at.
-    pub frames: usize,
-    /// Bytes of facts.
-    pub bytes: usize,
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self { frames: 2_000, bytes: 1 << 20 }
-    }
-}
-
-/// Which components can be called right now.
-pub trait Components {
-    fn service(&self, callee: &Callee) -> Service;
-
-    /// How long it may take to learn that a worker does not have a call.
-    fn grace(&self) -> Duration {
-        Duration::ZERO
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Service {
-    Unserved,
-    Params,
-    /// It also wants all that the task can look up.
-    ParamsAndVars,
-}
-
+#[derive(Clone)]
 pub enum Input {
     /// Time has passed, the last step yielded, or more components are served.
     Tick,
-    /// The run was loaded by a new owner, so each open call may have been delivered.
+    /// The run was loaded by a new owner, so each scheduled call may have been sent.
     Adopted,
     Request(Request),
     Outcome(AttemptId, Box<Outcome>),
-    /// The attempt was handed out, and its outcome will not come.
-    Lost(AttemptId),
-    /// The attempt cannot be handed out after all.
+    /// The attempt was dispatched, and its outcome will not come.
+    Lost(AttemptId, Loss),
+    /// The scheduled attempt must wait in the runtime's queue after all.
+    Deferred(AttemptId),
+    /// Nothing can take the scheduled or waiting attempt after all.
     Returned(AttemptId),
     LockGranted {
         turn: u32,
@@ -98,6 +73,7 @@ pub enum Input {
 }
 
 /// Something that a user asks of a run.
+#[derive(Clone)]
 pub struct Request {
     pub action: Action,
     pub by: Name,
@@ -133,30 +109,17 @@ pub enum Effect {
     Call(Call),
     /// Stop an attempt whose outcome is no longer wanted.
     Cancel(AttemptId),
-    /// Somebody may hold this attempt from before the run was adopted.
-    Recover {
-        attempt: AttemptId,
-        callee: Callee,
-    },
+    Recover(Recovered),
     /// The budget was spent: step again with [`Input::Tick`].
-    Continue,
+    Continue(Pace),
 }
 
-/// An attempt that is ready to be handed out.
-#[derive(Clone, Debug)]
-pub struct Call {
-    pub attempt: AttemptId,
-    pub callee: Callee,
-    /// The shared limit that it must wait its turn under.
-    pub limit: Option<Name>,
-    /// Taken now, since by the time it is handed out the workbench may hold what is not yet stored.
-    pub vars: Option<Data>,
-    /// Picks the worker that it should go to.
-    pub affinity: Option<u64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Callee {
-    External(Name),
-    Builtin(Remote),
+/// Why a start or a request was not applied. Nothing of it is recorded.
+#[derive(Debug, thiserror::Error)]
+pub enum StepError {
+    #[error(transparent)]
+    Refused(#[from] Error),
+    /// Give it again under [`Budget::HEAVY`].
+    #[error("checking it takes more work than the step may do")]
+    TooHeavy,
 }

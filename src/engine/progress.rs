@@ -46,8 +46,8 @@ impl Run {
                 _ => {}
             }
         }
-        for mark in self.history.iter().rev().take(ENTRIES_EXAMINED) {
-            if let Some((state, &slot)) = mark.state_entered().zip(machines.get(&mark.frame)) {
+        for entry in self.history.iter().rev().take(ENTRIES_EXAMINED) {
+            if let Some((state, &slot)) = entry.state_entered().zip(machines.get(&entry.frame)) {
                 progress.states.insert((slot, state.clone()), TaskStatus::Success);
             }
         }

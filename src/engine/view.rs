@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::{
     fact::FrameId,
-    state::{Delivery, Frame, LockState, Phase, Run},
+    state::{Delivery, Frame, LockState, Phase, Run, RunHeader},
 };
 use crate::{
     builtins::PauseParams,
@@ -19,7 +19,7 @@ use crate::{
 impl Run {
     pub fn summary(&self) -> RunSummary {
         let root = self.root();
-        let (version, status, state) = self.standing();
+        let RunHeader { version, status, state } = self.header();
         RunSummary {
             id: self.id,
             pipeline: self.origin.pins.pipeline.clone(),
@@ -81,7 +81,7 @@ impl Run {
         Some(TaskDetail {
             task: self.slot_view(scope, slot),
             params: frame
-                .filter(|frame| frame.starts > 0 && !frame.shed)
+                .filter(|frame| frame.starts > 0 && !frame.data_dropped)
                 .map(|frame| frame.params.values.clone()),
             idempotency_key: frame.map(Frame::idempotency_key),
             attempt_history: id.map(|id| self.attempts(id)).unwrap_or_default(),
@@ -91,16 +91,16 @@ impl Run {
 
     fn attempts(&self, id: FrameId) -> Vec<AttemptView> {
         let mut attempts: Vec<AttemptView> = Vec::new();
-        for mark in self.history.iter().filter(|mark| mark.frame == id) {
-            if mark.kind == EntryKind::TaskStarted {
+        for entry in self.history.iter().filter(|entry| entry.frame == id) {
+            if entry.kind == EntryKind::TaskStarted {
                 attempts.push(AttemptView {
-                    attempt: mark.attempt,
-                    started_at: mark.at,
+                    attempt: entry.attempt,
+                    started_at: entry.at,
                     finished_at: None,
                     error: None,
                 });
             } else if let Some(attempt) = attempts.last_mut().filter(|attempt| attempt.error.is_none()) {
-                (attempt.finished_at, attempt.error) = (Some(mark.at), mark.error().cloned());
+                (attempt.finished_at, attempt.error) = (Some(entry.at), entry.error().cloned());
             }
         }
         attempts
@@ -153,8 +153,8 @@ impl Run {
         };
         let (kind, reason) = match &frame.phase {
             Phase::Queued => (WaitKind::Slot, None),
-            Phase::Calling(Delivery::Handed) => (WaitKind::Outcome, None),
-            Phase::Calling(Delivery::Offered) if frame.step.limit.is_some() => {
+            Phase::Calling(Delivery::Dispatched) => (WaitKind::Outcome, None),
+            Phase::Calling(Delivery::Waiting | Delivery::Scheduled) if frame.step.limit.is_some() => {
                 (WaitKind::Limit, frame.step.limit.as_ref().map(|limit| format!("the limit {limit}")))
             }
             Phase::Calling(_) => (WaitKind::Worker, None),

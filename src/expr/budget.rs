@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use super::regex;
+use super::{meter, regex};
 use crate::model::{Failure, Map, Value, codes};
 
 /// The work of visiting one item or evaluating one node. A unit of work is a few nanoseconds.
@@ -17,6 +17,8 @@ pub const TEXT_PER_WORK: usize = 8;
 pub const VALUE_BYTES: usize = 16;
 
 pub const MAX_WORK: usize = 20_000_000 * STEP;
+/// The work of compiling code that comes from data. The cost is known only afterwards, so this is for the worst.
+pub const COMPILING: usize = 100_000 * STEP;
 const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,6 +31,9 @@ pub enum Limit {
     Output,
     #[error("it nests values too deeply")]
     Depth,
+    /// The [`meter`] has stopped the evaluation. No user sees this.
+    #[error("its step has no work left")]
+    Step,
 }
 
 thread_local! {
@@ -53,17 +58,20 @@ pub fn check() -> Result<(), Limit> {
 }
 
 pub fn work(units: usize) -> Result<(), Limit> {
-    spend(0, units, Limit::Work)
+    spend(0, units, Limit::Work)?;
+    meter::charge(units)
 }
 
 /// Pays for values that the evaluation makes along the way.
 pub fn memory(bytes: usize) -> Result<(), Limit> {
-    spend(1, bytes, Limit::Memory)
+    spend(1, bytes, Limit::Memory)?;
+    meter::charge_bytes(bytes)
 }
 
 /// Pays for JSON that the evaluation gives out.
 pub fn output(bytes: usize) -> Result<(), Limit> {
-    spend(2, bytes, Limit::Output)
+    spend(2, bytes, Limit::Output)?;
+    meter::charge_bytes(bytes)
 }
 
 fn spend(account: usize, amount: usize, limit: Limit) -> Result<(), Limit> {

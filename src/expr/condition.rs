@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use std::cmp::Ordering;
 
-use super::{Expression, Pattern, Scope, find, number::Number, wording::preview};
+use super::{Expression, Pattern, Scope, budget::bytes_of, find, meter, number::Number, wording::preview};
 use crate::model::{Failure, Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::Display, strum::VariantNames)]
@@ -53,11 +53,16 @@ impl Condition {
             Self::Constant(holds) => *holds,
             Self::Expression(expression) => expression.test(scope)?,
             Self::Compare { key, operator, value } => {
-                find(scope, key).is_some_and(|seen| operator.holds(seen, value))
+                let Some(seen) = find(scope, key) else { return Ok(false) };
+                charge(bytes_of(value) + seen.as_str().map_or(0, str::len))?;
+                operator.holds(seen, value)
             }
             Self::Match { key, pattern } => match find(scope, key) {
                 None | Some(Value::Null) => false,
-                Some(seen) => pattern.matches(&label(seen)),
+                Some(seen) => {
+                    charge(bytes_of(seen))?;
+                    pattern.matches(&label(seen))
+                }
             },
         })
     }
@@ -79,6 +84,10 @@ impl Condition {
             }
         }
     }
+}
+
+fn charge(bytes: usize) -> Result<(), Failure> {
+    meter::charge_bytes(bytes).map_err(|limit| limit.failure("the condition"))
 }
 
 impl Operator {

@@ -6,6 +6,7 @@
 pub(crate) mod budget;
 mod condition;
 mod expression;
+pub(crate) mod meter;
 mod naming;
 pub(crate) mod number;
 mod param;

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{
     Dialect, Expression, Rendered, Scope, SecretHole, budget, expression::invalid, find, is_plain_name,
-    secret::placeholder, syntax::split_at_closing_brace, wording::hint,
+    meter, secret::placeholder, syntax::split_at_closing_brace, wording::hint,
 };
 use crate::model::{Data, Failure, Map, Name, Value, codes, json};
 
@@ -231,6 +231,7 @@ impl Renderer<'_> {
 
     fn missing(&self, key: &str) -> Failure {
         let vars = self.scope.vars();
+        meter::record(budget::bytes_of_map(&vars));
         let hint = hint(key, vars.keys().map(String::as_str));
         Failure::new(codes::MISSING_VARIABLE, format!("the required variable `{key}` was not found{hint}"))
     }

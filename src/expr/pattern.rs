@@ -1,5 +1,6 @@
 //! The patterns of rule guards and transitions: `a`, `a,b`, `NOT:a,b` and `*`.
 
+use super::meter;
 use crate::model::json::excerpt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +24,7 @@ impl Pattern {
 
     /// Empty text matches no pattern.
     pub fn matches(&self, text: &str) -> bool {
+        meter::record(self.source.len());
         !text.is_empty() && self.items.iter().any(|item| item == "*" || item == text) != self.negated
     }
 

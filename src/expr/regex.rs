@@ -16,7 +16,10 @@ use regex_automata::{
 };
 use regex_syntax::hir::{Hir, HirKind};
 
-use super::budget::{self, Limit};
+use super::{
+    budget::{self, Limit},
+    meter,
+};
 use crate::model::json::excerpt;
 
 const MAX_PATTERN_BYTES: usize = 32 << 10;
@@ -69,13 +72,11 @@ impl Regex {
     /// Compiles a pattern that is known only now, out of the evaluation's budget.
     pub fn compile_now(pattern: &str) -> Result<Self, String> {
         const MOST_RECENT: usize = 8;
-        // As much as the largest pattern takes, since the cost is known only afterwards.
-        const COMPILING: usize = 100_000 * budget::STEP;
         RECENT.with_borrow_mut(|recent| {
             if let Some(known) = recent.iter().find(|known| known.0.regex.as_str() == pattern) {
                 return Ok(known.clone());
             }
-            budget::work(COMPILING).map_err(|limit| limit.to_string())?;
+            budget::work(budget::COMPILING).map_err(|limit| limit.to_string())?;
             let regex = Self::compile(pattern)?;
             recent.truncate(MOST_RECENT - 1);
             recent.insert(0, regex.clone());
@@ -110,6 +111,11 @@ impl Regex {
             return budget::work(budget::STEP + worst / budget::TEXT_PER_WORK);
         }
         budget::check()?;
+        if cache.is_none() {
+            // Measuring cannot be stopped either, and the first measurement compiles the DFA.
+            let compiling = if self.0.gauge.get().is_none() { budget::COMPILING } else { 0 };
+            meter::charge(compiling + worst / budget::TEXT_PER_WORK)?;
+        }
         budget::work(self.measure(text, from, cache).unwrap_or(worst))
     }
 
@@ -125,6 +131,11 @@ impl Regex {
         gauge.try_search_fwd(cache, &Input::new(text).range(from..)).ok()?;
         Some(budget::STEP + spent(cache).saturating_sub(before))
     }
+}
+
+/// How many positions of a pattern can be live at once. `None` for one that only a backtracking engine takes.
+pub(super) fn width_of(pattern: &str) -> Option<usize> {
+    regex_syntax::parse(pattern).ok().as_ref().map(width)
 }
 
 fn width(hir: &Hir) -> usize {

@@ -2,35 +2,81 @@
 
 use jsonschema::{ValidationError, Validator};
 
-use super::wording::preview;
+use super::{
+    budget::{MAX_WORK, STEP, VALUE_BYTES, bytes_of_map},
+    meter, regex,
+    wording::preview,
+};
 use crate::model::{Map, Value};
 
 /// The most faults that one message lists.
 const MOST_FAULTS: usize = 20;
+/// The work of copying one value for the validator.
+const COPYING: usize = 2 * STEP;
+/// A schema that is larger with its references written out is taken to have no bound.
+const LARGEST_EXPANSION: usize = 20_000;
 
 #[derive(Clone, Debug)]
-pub struct Schema(Validator);
+pub struct Schema {
+    validator: Validator,
+    /// The most work that checking one value may take. The validator cannot be metered or stopped.
+    work_per_value: usize,
+}
 
 impl Schema {
     /// A `$ref` may point only into the schema itself: nothing is fetched.
     pub fn compile(schema: &Value) -> Result<Self, String> {
         let validator = jsonschema::options().offline().build(schema);
-        validator.map(Self).map_err(|error| format!("the schema is not valid: {}", describe(&error)))
+        let validator =
+            validator.map_err(|error| format!("the schema is not valid: {}", describe(&error)))?;
+        Ok(Self { validator, work_per_value: expanded_size(schema).map_or(MAX_WORK, |size| COPYING + size) })
     }
 
     /// The message names each place that does not fit, and why.
     pub fn check(&self, data: &Map) -> Result<(), String> {
+        let values = bytes_of_map(data) / VALUE_BYTES;
+        meter::charge(values.saturating_mul(self.work_per_value)).map_err(|limit| limit.to_string())?;
         let data = Value::Object(data.clone());
-        if self.0.is_valid(&data) {
+        if self.validator.is_valid(&data) {
             return Ok(());
         }
-        let mut errors = self.0.iter_errors(&data);
+        let mut errors = self.validator.iter_errors(&data);
         let mut faults: Vec<_> = errors.by_ref().take(MOST_FAULTS).map(|error| describe(&error)).collect();
         if errors.next().is_some() {
             faults.push("and more".to_owned());
         }
         Err(faults.join("; "))
     }
+}
+
+/// The nodes of a schema with its references written out, and the widths of its patterns. `None` when
+/// that gives no bound: it is recursive or huge, refers by name, or has a pattern that backtracks.
+fn expanded_size(schema: &Value) -> Option<usize> {
+    let (mut pending, mut size) = (vec![schema], 0_usize);
+    while let Some(node) = pending.pop() {
+        match node {
+            Value::Array(items) => pending.extend(items),
+            Value::Object(map) => pending.extend(map.values()),
+            _ => {}
+        }
+        for (keyword, value) in node.as_object().into_iter().flatten() {
+            match (keyword.as_str(), value) {
+                ("$ref", Value::String(target)) => pending.push(schema.pointer(target.strip_prefix('#')?)?),
+                ("$dynamicRef" | "$recursiveRef", Value::String(_)) => return None,
+                ("pattern", Value::String(pattern)) => size = size.saturating_add(regex::width_of(pattern)?),
+                ("patternProperties", Value::Object(patterns)) => {
+                    let mut widths = patterns.keys().map(|pattern| regex::width_of(pattern));
+                    size = widths.try_fold(size, |size, width| size.checked_add(width?))?;
+                }
+                _ => {}
+            }
+        }
+        size = size.saturating_add(1);
+        if size.saturating_add(pending.len()) > LARGEST_EXPANSION {
+            return None;
+        }
+    }
+    Some(size)
 }
 
 fn describe(error: &ValidationError) -> String {

@@ -72,6 +72,13 @@ enum Applied<T> {
     Elsewhere(Option<Arc<Peer>>),
 }
 
+pub(super) fn refusal(error: engine::StepError) -> Error {
+    match error {
+        engine::StepError::Refused(refusal) => refusal,
+        other => Code::Internal.because(other.to_string()),
+    }
+}
+
 pub(super) fn no_such_run(id: RunId) -> Error {
     Code::NotFound.because(format!("there is no run {id}"))
 }
@@ -79,7 +86,14 @@ pub(super) fn no_such_run(id: RunId) -> Error {
 impl Node {
     pub(super) fn context(&self, now: Time) -> Context<'_> {
         let limits = &self.shared.settings.limits;
-        Context { now, seed: fastrand::u64(..), limits, budget: engine::Budget::default(), components: self }
+        Context {
+            now,
+            seed: fastrand::u64(..),
+            limits,
+            budget: engine::Budget::HEAVY,
+            interrupt: None,
+            components: self,
+        }
     }
 
     pub(super) fn cell(&self, id: RunId) -> Option<Arc<Cell>> {
@@ -147,7 +161,7 @@ impl Node {
     pub async fn rehearse(self: &Arc<Self>, id: RunId, command: &Command) -> Result<()> {
         let mut run = self.load(id).await?.run;
         let input = self.input_for(command, &run.origin().pins.pipeline.clone()).await?;
-        engine::step(&mut run, input, self.context(Time::now()), &mut Output::default())
+        engine::step(&mut run, input, self.context(Time::now()), &mut Output::default()).map_err(refusal)
     }
 
     /// Steps a run with a command, and looks at it in the same turn. A refusal is given only once all
@@ -191,7 +205,7 @@ impl Node {
                         self.input_for(command, &run.origin().pins.pipeline.clone()).await?,
                         Output::default(),
                     );
-                    engine::step(&mut run, input, self.context(Time::now()), &mut out)?;
+                    engine::step(&mut run, input, self.context(Time::now()), &mut out).map_err(refusal)?;
                     if out.facts.is_empty() {
                         return Ok(Applied::Here(unchanged(&run)));
                     }
@@ -214,7 +228,7 @@ impl Node {
     async fn input_for(&self, command: &Command, pipeline: &str) -> Result<Input> {
         Ok(match command.clone() {
             Command::Outcome { attempt, outcome } => Input::Outcome(attempt, outcome),
-            Command::Lost { attempt } => Input::Lost(attempt),
+            Command::Lost { attempt } => Input::Lost(attempt, engine::Loss::WorkerDied),
             Command::LockGranted { turn } => Input::LockGranted { turn },
             Command::Request { action, by, key } => {
                 let version = match &action {

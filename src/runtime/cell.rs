@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     engine::{self, Context, Effect, Input, LockState, Output, Packer, Run, Subject},
-    model::{AttemptId, Code, Name, Result, RunId, RunStatus, RunView, Time},
+    model::{AttemptId, Code, Name, Result, RunId, RunView, Time},
     store::{KeyUse, Keys, Reach, Residence, Revision, Row, Swap, TicketChange, Write},
 };
 
@@ -77,7 +77,7 @@ struct Stored {
     packer: Packer,
     /// The history entries whose endings have been counted.
     entries: usize,
-    standing: Option<(u32, RunStatus, Option<Name>)>,
+    standing: Option<engine::RunHeader>,
     /// When the row is to be written again. That brings lists up to date, and lets the store put the
     /// run's latest facts in their final place.
     row_due: Option<Time>,
@@ -104,7 +104,7 @@ impl Cell {
             position,
             packer: Packer::default(),
             entries: run.history_len(),
-            standing: Some(run.standing()),
+            standing: Some(run.header()),
             // Its last owner may have gone before bringing the row up to date.
             row_due: Some(Time::now() + LIST_LAG),
             holds_key,
@@ -219,7 +219,7 @@ impl<'a> Turn<'a> {
 
     pub fn step(&mut self, input: Input) -> Result<()> {
         self.urgency = self.urgency.max(Urgency::Facts);
-        self.with_engine(|run, cx, out| engine::step(run, input, cx, out))?
+        self.with_engine(|run, cx, out| engine::step(run, input, cx, out))?.map_err(super::access::refusal)
     }
 
     /// The first turn with a run that has been loaded. `failure` is for one that made the engine panic.
@@ -342,8 +342,8 @@ impl<'a> Turn<'a> {
     fn write(&mut self, residence: Residence) -> Option<Box<Write>> {
         let live = &mut *self.live;
         let (run, stored) = (&live.run, &mut live.stored);
-        let standing = run.standing();
-        let status = standing.1;
+        let standing = run.header();
+        let status = standing.status;
         let rewrites_row = self.urgency == Urgency::FactsAndRow
             || residence != Residence::Owned
             || stored.standing.as_ref() != Some(&standing);
@@ -445,7 +445,7 @@ impl<'a> Turn<'a> {
             live.stored.row_due = live.stored.row_due.into_iter().chain([self.now + LIST_LAG]).min();
         }
         for effect in self.out.effects.drain(..) {
-            if !matches!(effect, Effect::Continue) || !mem::replace(&mut live.continuing, true) {
+            if !matches!(effect, Effect::Continue(_)) || !mem::replace(&mut live.continuing, true) {
                 self.after.push(After::Effect(effect));
             }
         }

@@ -281,10 +281,10 @@ impl Node {
                 (After::Fail, _) => self.fail_soon(cell.id),
                 (After::Effect(Effect::Call(call)), _) => self.dispatch(&cell, call),
                 (After::Effect(Effect::Cancel(attempt)), _) => self.cancel_call(attempt),
-                (After::Effect(Effect::Recover { attempt, callee }), _) => {
+                (After::Effect(Effect::Recover(crate::engine::Recovered { attempt, callee, .. })), _) => {
                     self.recover_call(&cell, attempt, &callee)
                 }
-                (After::Effect(Effect::Continue), _) => {
+                (After::Effect(Effect::Continue(_)), _) => {
                     let (node, cell) = (self.clone(), cell.clone());
                     self.spawn(async move { Turn::take(&node, &cell).map(|mut turn| turn.carry_on()) });
                 }

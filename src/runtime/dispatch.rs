@@ -78,10 +78,9 @@ impl Node {
         registration: &Registration,
     ) -> Option<Box<Task>> {
         let mut turn = Turn::take(self, &cell)?;
-        let handed = turn.with_engine(|run, cx, out| {
-            engine::hand_over(run, call.attempt, registration, call.vars, cx, out)
-        });
-        let Ok(Some(engine::Handed { mut task, secrets })) = handed else {
+        let handed =
+            turn.with_engine(|run, cx, out| engine::dispatch(run, call.clone(), registration, cx, out));
+        let Ok(Some(engine::Dispatch { mut task, secrets })) = handed else {
             turn.flush();
             return None;
         };
@@ -132,7 +131,7 @@ impl Node {
             Callee::External(name) if self.shared.catalogue.webhook(name).is_none() => {
                 self.orphan(vec![attempt])
             }
-            _ => self.feed(cell, Input::Lost(attempt)),
+            _ => self.feed(cell, Input::Lost(attempt, engine::Loss::WorkerDied)),
         }
     }
 
@@ -153,7 +152,8 @@ impl Node {
         let node = self.clone();
         self.spawn(async move {
             for cell in node.cells() {
-                if let Some(mut turn) = Turn::take(&node, &cell).filter(|turn| turn.run().has_shelved_call())
+                if let Some(mut turn) =
+                    Turn::take(&node, &cell).filter(|turn| turn.run().has_unroutable_call())
                 {
                     turn.step(Input::Tick).ok();
                 }

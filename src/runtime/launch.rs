@@ -62,7 +62,9 @@ impl Node {
         let mut out = Output { facts: Vec::with_capacity(384), effects: Vec::new() };
         let idempotency_key = origin.request.as_ref().map(|request| keys::idempotency(&request.key));
         let start = || engine::start(id, program, origin, first_event, self.context(Time::now()), &mut out);
-        let run = catch_unwind(AssertUnwindSafe(start)).map_err(|_| Code::Internal.because(PANICKED))??;
+        let run = catch_unwind(AssertUnwindSafe(start))
+            .map_err(|_| Code::Internal.because(PANICKED))?
+            .map_err(super::access::refusal)?;
 
         let cell = Cell::fresh(run);
         let mut turn = Turn::take(self, &cell).ok_or_else(lost)?;

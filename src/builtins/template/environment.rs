@@ -8,13 +8,16 @@ use minijinja::{
     value::{Kwargs, StringInput, ValueKind, ValueOrKwargs},
 };
 
-use crate::{expr::number::Number, model::json::DEPTH_CEILING};
+use crate::{
+    expr::{meter, number::Number},
+    model::json::DEPTH_CEILING,
+};
 
 /// The function and the filter that give a [`plain`] copy.
 pub const PLAIN: &str = "__weir_plain";
 
 /// One unit pays for an instruction, or for 64 bytes of text or values.
-const FUEL: u64 = 3_000_000;
+pub const FUEL: u64 = 3_000_000;
 const MAX_RECURSION: usize = 200;
 
 pub fn syntax() -> SyntaxConfig {
@@ -36,6 +39,7 @@ pub fn shared() -> &'static Environment<'static> {
         environment.set_debug(false);
         environment.remove_global("debug");
         environment.set_formatter(|output, state, value| {
+            check_interrupt()?;
             let text = as_text(state, value)?;
             minijinja::escape_formatter(output, state, &text)
         });
@@ -52,6 +56,11 @@ pub fn shared() -> &'static Environment<'static> {
         environment
     });
     &SHARED
+}
+
+/// minijinja cannot be stopped from outside, so its callbacks stop it.
+fn check_interrupt() -> Result<(), Error> {
+    meter::charge(0).map_err(|_| ErrorKind::OutOfFuel.into())
 }
 
 /// minijinja would write `True`, `None` and `19.0`.
@@ -75,6 +84,7 @@ fn plain(state: &State, value: &Value) -> Result<Value, Error> {
 }
 
 fn copy(state: &State, value: &Value, levels: usize) -> Result<Value, Error> {
+    check_interrupt()?;
     state.consume_fuel(1 + value.as_str().map_or(0, str::len) as u64 / 64)?;
     let inner = |member: &Value| match levels.checked_sub(1) {
         Some(levels) => copy(state, member, levels),

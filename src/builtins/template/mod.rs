@@ -9,18 +9,22 @@ use std::{borrow::Cow, collections::BTreeMap};
 use jiff::Timestamp;
 use minijinja::{Environment, ErrorKind, value::Serde};
 
-use self::source::{Binding, Source, Used};
+use self::{
+    environment::FUEL,
+    source::{Binding, Source, Used},
+};
 use crate::{
     expr::{
         Param, Piece, Scope,
         budget::with_stack,
-        find,
+        find, meter,
         path::{Path, Place},
     },
     model::{Failure, codes, json},
 };
 
 const NAME: &str = "template";
+const WORK_PER_FUEL: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Template {
@@ -63,9 +67,22 @@ impl Template {
     /// Renders within the budget that the caller has started.
     pub fn render(&self, scope: &dyn Scope) -> Result<String, Failure> {
         let context = self.context(scope)?;
-        let render = || self.environment.get_template(NAME)?.render(context);
-        let rendered = with_stack(self.source.stack, render);
-        rendered.map_err(|error| self.failure(&error, scope))
+        let fuel = meter::left().map_or(FUEL, |work| FUEL.min((work / WORK_PER_FUEL) as u64));
+        let rendered = with_stack(self.source.stack, || self.render_with(fuel, context));
+        // An error does not say how much fuel was used, and may come from the want of it. So it costs
+        // all there could be, and counts only if the step can pay that.
+        let used = rendered.as_ref().map_or(FUEL, |(_, used)| *used);
+        meter::charge(used as usize * WORK_PER_FUEL).map_err(|limit| limit.failure("the template"))?;
+        rendered.map(|(text, _)| text).map_err(|error| self.failure(&error, scope))
+    }
+
+    /// The text, and the fuel that it took.
+    fn render_with(&self, fuel: u64, context: minijinja::Value) -> Result<(String, u64), minijinja::Error> {
+        let mut environment = self.environment.clone();
+        environment.set_fuel(Some(fuel));
+        let rendered = environment.get_template(NAME)?.render_captured(context)?;
+        let used = rendered.state().fuel_levels().map_or(0, |(used, _)| used);
+        Ok((rendered.into_output(), used))
     }
 
     /// minijinja cannot borrow from the scope, so it gets copies, and only of what the template names.

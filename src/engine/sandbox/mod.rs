@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
 pub use rig::{Rig, World};
 pub use script::{Reply, Script};
 
-use super::{Action, Call, Effect, Input, LockState, Origin, Request, Run};
+use super::{Action, Call, Effect, Input, LockState, Loss, Origin, Request, Run};
 use crate::{
     definition::Program,
     model::{AttemptId, Name, Outcome, Result, Task, Time},
@@ -173,20 +173,21 @@ impl Sandbox {
         match effect {
             Effect::Call(call) => self.call(call),
             Effect::Cancel(attempt) => self.stopped.push(attempt),
-            Effect::Recover { attempt, .. } => self.step(Input::Lost(attempt)),
-            Effect::Continue => self.step(Input::Tick),
+            Effect::Recover(call) => self.step(Input::Lost(call.attempt, call.loss)),
+            Effect::Continue(pace) => self.rig.step_at(pace, Input::Tick).expect("only requests are refused"),
         }
     }
 
     fn call(&mut self, call: Call) {
         let (attempt, at) = (call.attempt, self.now());
-        let Some(task) = self.rig.hand_over(call) else { return };
+        let scheduled = if call.is_waiting { self.rig.admit(call) } else { Some(call) };
+        let Some(task) = scheduled.and_then(|call| self.rig.dispatch(call)) else { return };
         let scripted = self.script.reply_to(&task);
         let was_scripted = scripted.is_some();
         let reply = match scripted.unwrap_or_else(|| self.script.otherwise.clone()) {
             Reply::Echo => Some((at, Input::Outcome(attempt, Outcome::success(task.params.clone()).into()))),
             Reply::After(delay, outcome) => Some((at + delay, Input::Outcome(attempt, outcome))),
-            Reply::Lost => Some((at, Input::Lost(attempt))),
+            Reply::Lost => Some((at, Input::Lost(attempt, Loss::WorkerDied))),
             Reply::Silent => None,
         };
         self.replies.extend(reply.map(|(due, input)| ((due, self.calls.len()), input)));

@@ -2,7 +2,8 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
 };
 
 use uuid::Uuid;
@@ -11,8 +12,11 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::{
     builtins::Remote,
     definition::Program,
-    engine::{self, Budget, Call, Callee, Components, Context, Effect, Input, Origin, Output, Run, Service},
-    model::{Limits, Name, Registration, Result, RunId, Task, Time, duration::Span},
+    engine::{
+        self, Budget, Call, Callee, Components, Context, Effect, Input, OpenCall, Origin, Output, Pace, Run,
+        Service, StepError,
+    },
+    model::{Code, Limits, Name, Registration, Result, RunId, Task, Time, duration::Span},
 };
 #[cfg(test)]
 use crate::{
@@ -27,20 +31,34 @@ pub struct World {
     /// The run's id, its jitter and its `uuid()`s follow from this.
     pub seed: u64,
     pub limits: Limits,
+    /// The budget of a light step.
     pub budget: Budget,
+    pub interrupt: Option<Arc<AtomicBool>>,
     /// Components that say more of themselves than their name.
     pub registrations: HashMap<Name, Registration>,
     /// External components that nothing serves. All others are served.
     pub unserved: HashSet<Name>,
+    /// External components whose calls must wait in the queue.
+    pub busy: HashSet<Name>,
+    /// Secrets that cannot be filled in.
+    pub unreadable_secrets: HashSet<Name>,
+    pub grace: Duration,
+    /// No deadline fires on a dispatched call before this time.
+    pub grace_until: Option<Time>,
     /// Called after every commit.
     pub audit: Option<fn(&Rig)>,
 }
 
 impl World {
     /// Each step appends to the log, so the log's length gives each its own seed.
-    fn context(&self, log_bytes: usize) -> Context<'_> {
+    fn context(&self, log_bytes: usize, pace: Pace) -> Context<'_> {
         let seed = self.seed.wrapping_add((log_bytes as u64) << 24);
-        Context { now: self.now, seed, limits: &self.limits, budget: self.budget, components: self }
+        let budget = match pace {
+            Pace::Light => self.budget,
+            Pace::Heavy => Budget { pace, ..self.budget },
+        };
+        let interrupt = self.interrupt.as_ref();
+        Context { now: self.now, seed, limits: &self.limits, budget, interrupt, components: self }
     }
 
     fn registration(&self, callee: &Callee) -> Registration {
@@ -61,6 +79,34 @@ impl Components for World {
             _ => Service::Params,
         }
     }
+
+    fn grace(&self) -> Duration {
+        self.grace
+    }
+
+    fn must_wait(&self, callee: &Callee, _: Option<&Name>) -> bool {
+        matches!(callee, Callee::External(name) if self.busy.contains(name))
+    }
+
+    fn can_fill(&self, secret: &str) -> bool {
+        !self.unreadable_secrets.contains(secret)
+    }
+
+    fn grace_until(&self, call: OpenCall) -> Option<Time> {
+        self.grace_until.filter(|_| call.is_dispatched)
+    }
+}
+
+/// As a server does, repeats at the heavy pace what is too heavy for a light step.
+fn at_either_pace<T>(mut attempt: impl FnMut(Pace) -> Result<T, StepError>) -> Result<T> {
+    let answer = match attempt(Pace::Light) {
+        Err(StepError::TooHeavy) => attempt(Pace::Heavy),
+        answer => answer,
+    };
+    answer.map_err(|error| match error {
+        StepError::Refused(refusal) => refusal,
+        StepError::TooHeavy => Code::Internal.because("the step was interrupted"),
+    })
 }
 
 pub struct Rig {
@@ -69,7 +115,7 @@ pub struct Rig {
     pub effects: Vec<Effect>,
     run: Run,
     log: Vec<u8>,
-    /// As on a server, the facts of a hand-over wait for the next commit, and a crash loses them.
+    /// As on a server, the facts of a dispatch wait for the next commit, and a crash loses them.
     pending: Output,
     programs: Vec<Arc<Program>>,
 }
@@ -77,8 +123,10 @@ pub struct Rig {
 impl Rig {
     pub fn start(program: Arc<Program>, origin: Origin, event: Option<Name>, world: World) -> Result<Self> {
         let id = RunId(Uuid::from_u128(xxh3_128(&world.seed.to_be_bytes())));
-        let mut pending = Output::default();
-        let run = engine::start(id, program.clone(), origin, event, world.context(0), &mut pending)?;
+        let (run, pending) = at_either_pace(|pace| {
+            let (cx, mut out) = (world.context(0, pace), Output::default());
+            Ok((engine::start(id, program.clone(), origin.clone(), event.clone(), cx, &mut out)?, out))
+        })?;
         let mut rig =
             Self { world, effects: Vec::new(), run, log: Vec::new(), pending, programs: vec![program] };
         rig.commit();
@@ -99,27 +147,41 @@ impl Rig {
         self.run.next_wake()
     }
 
-    /// Takes one step, and commits it.
+    /// Takes a light step, or a heavy one for a request that needs it, and commits it.
     pub fn step(&mut self, input: Input) -> Result<()> {
-        if let Input::Request(request) = &input {
-            self.programs.extend(request.move_to.clone());
+        at_either_pace(|pace| self.step_at(pace, input.clone()))
+    }
+
+    /// Takes one step, and commits it.
+    pub fn step_at(&mut self, pace: Pace, input: Input) -> Result<(), StepError> {
+        if let Input::Request(request) = &input
+            && let Some(program) = &request.move_to
+        {
+            self.programs.push(program.clone());
         }
-        let cx = self.world.context(self.run.log_bytes());
+        let cx = self.world.context(self.run.log_bytes(), pace);
         let answer = engine::step(&mut self.run, input, cx, &mut self.pending);
         self.commit();
         answer
     }
 
-    /// The task for a call, unless that is no longer wanted or cannot go. Secrets stay unfilled.
-    pub fn hand_over(&mut self, call: Call) -> Option<Task> {
-        let (registration, cx) =
-            (self.world.registration(&call.callee), self.world.context(self.run.log_bytes()));
-        let handed =
-            engine::hand_over(&mut self.run, call.attempt, &registration, call.vars, cx, &mut self.pending);
-        if handed.is_none() {
+    /// Gives a waiting call its turn, unless it is stale, and commits that.
+    pub fn admit(&mut self, call: Call) -> Option<Call> {
+        let cx = self.world.context(self.run.log_bytes(), Pace::Light);
+        let offer = engine::admit(&mut self.run, &call, cx, &mut self.pending)?;
+        self.commit();
+        Some(Call { offer, is_waiting: false, ..call })
+    }
+
+    /// The task for a call, unless that is stale or cannot go. Secrets stay unfilled.
+    pub fn dispatch(&mut self, call: Call) -> Option<Task> {
+        let registration = self.world.registration(&call.callee);
+        let cx = self.world.context(self.run.log_bytes(), Pace::Light);
+        let dispatch = engine::dispatch(&mut self.run, call, &registration, cx, &mut self.pending);
+        if dispatch.is_none() {
             self.commit();
         }
-        handed.map(|handed| handed.task)
+        dispatch.map(|dispatch| dispatch.task)
     }
 
     fn commit(&mut self) {

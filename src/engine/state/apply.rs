@@ -1,8 +1,8 @@
 //! The only way that a run changes. Nothing here evaluates an expression or makes a decision.
 
-use std::{collections::HashSet, mem, sync::Arc, time::Duration};
+use std::{cmp::Reverse, collections::HashSet, mem, sync::Arc, time::Duration};
 
-use super::{Delivery, Inner, Link, LockState, Mail, Phase, Run};
+use super::{BufferedEvent, Delivery, Inner, Link, LockState, Phase, Run};
 use crate::{
     definition::{Body, Role, StateKind},
     engine::fact::{Block, Ending, Fact, FrameId, Writes},
@@ -11,7 +11,7 @@ use crate::{
 
 impl Run {
     pub(in crate::engine) fn apply(&mut self, fact: Fact) {
-        self.note(&fact);
+        self.add_history(&fact);
         match fact {
             Fact::Later(micros) => self.now = self.now + Duration::from_micros(micros),
             Fact::Begun(origin) => {
@@ -33,6 +33,10 @@ impl Run {
             }
             Fact::Queued(id) => self.set_phase(id, Phase::Queued),
             Fact::Attempted(id, deadline) => self.begin_attempt(id, deadline),
+            Fact::DeadlineExtended(id, deadline) => {
+                self[id].deadline = Some(deadline);
+                self.timers.extend(self[id].wake_at().map(|at| Reverse((at, id))));
+            }
             Fact::Slept(id, until) => self.set_phase(id, Phase::Sleeping(until)),
             Fact::Retrying(id, error, until) => {
                 self[id].ending = None;
@@ -42,26 +46,29 @@ impl Run {
             Fact::Released(id) => self.set_timed_phase(id, Phase::Init, None),
             Fact::Concluded(id, ending) => {
                 if id == FrameId::ROOT && ending.status == TaskStatus::Success {
-                    self.keep_only_doubtful_debts();
+                    self.drop_compensations_of_successes();
                 }
                 self[id].ending = Some(ending);
                 self.set_timed_phase(id, Phase::Closing, None);
             }
             Fact::Ended(id, ending) => self.end(id, ending),
 
-            Fact::Shelved(id) => self.set_phase(id, Phase::Calling(Delivery::Shelved)),
-            Fact::Offered(id, deadline) => {
-                self.set_timed_phase(id, Phase::Calling(Delivery::Offered), deadline)
+            Fact::Unroutable(id) => self.set_phase(id, Phase::Calling(Delivery::Unroutable)),
+            Fact::Scheduled(id, deadline) => {
+                self.set_timed_phase(id, Phase::Calling(Delivery::Scheduled), deadline)
             }
-            Fact::Handed(id, deadline) => {
-                self[id].deliveries += 1;
-                self.set_timed_phase(id, Phase::Calling(Delivery::Handed), deadline);
+            Fact::Waiting(id) => self.set_phase(id, Phase::Calling(Delivery::Waiting)),
+            Fact::Dispatched(id, deadline) => self.count_delivery(id, deadline),
+            Fact::PresumedSent(id, deadline) => {
+                self.count_delivery(id, deadline);
+                self[id].presumed_sent = true;
             }
+            Fact::WorkerDied(id) => self[id].losses += 1,
             Fact::Logged(id, lines) => {
                 let attempt = self[id].attempts;
                 self.logs.extend(lines.into_iter().map(|line| (id, TaskLog { attempt, line })));
             }
-            Fact::Doubted(id) => self[id].doubted = true,
+            Fact::OutcomeUnknown(id) => self[id].outcome_unknown = true,
 
             Fact::Wrote(id, writes) => self.write(id, writes),
             Fact::RolledBack(id) => {
@@ -70,8 +77,15 @@ impl Run {
                 }
                 self.mark_undone(id);
             }
-            Fact::Owed(id, params) => self.owe(id, params),
-            Fact::Reworded(id) => _ = self.undo_params.remove(&id),
+            Fact::Compensable(id, params) => self.add_compensation(id, params),
+            Fact::UndoParamsDeferred(id) => {
+                self.deferred_undo_params.insert(id, self.pipeline_of(id).workbench.clone());
+            }
+            Fact::UndoParamsRendered(id, params) => {
+                self.deferred_undo_params.remove(&id);
+                self.undo_params.extend(params.map(|params| (id, params)));
+            }
+            Fact::UndoParamsCleared(id) => _ = self.undo_params.remove(&id),
 
             Fact::Judged { gate, source, met } => {
                 let gate = self[gate].gate_mut();
@@ -79,25 +93,25 @@ impl Run {
                 gate.met.extend(met.then_some(source));
             }
             Fact::Entered { machine, state, .. } => self.enter(machine, state),
-            Fact::Lapsed(id, until) => {
-                self[id].position_mut().lapsed = Some(until);
+            Fact::TimersHandled(id, until) => {
+                self[id].position_mut().timers_handled_until = Some(until);
                 self.set_phase(id, Phase::Active);
             }
             Fact::Emitted(..) => {}
             Fact::Discarded(id, children) => self.discard(id, &children),
-            Fact::Spent(id) => _ = self.spent_keys.insert(self[id].key),
+            Fact::KeySpent(id) => _ = self.spent_keys.insert(self[id].key),
             Fact::Reopened(id) => self.reopen(id),
 
             Fact::Stalled => self.stalled = true,
             Fact::Resumed { .. } => self.stalled = false,
             Fact::Requested(request) => _ = self.requests.insert(request.key, request.digest),
             Fact::Received { event, data, .. } => {
-                self.inbox.push_back(Mail { event, data });
-                self.mail_to_sort = true;
+                self.inbox.push_back(BufferedEvent { event, data });
+                self.inbox_dirty = true;
             }
             Fact::Taken(position) | Fact::Dropped(position) => {
                 self.inbox.remove(position);
-                self.mail_to_sort = !self.inbox.is_empty();
+                self.inbox_dirty = !self.inbox.is_empty();
             }
             Fact::Forced { by } => self.forced_by = Some(by),
             Fact::Abandoned(paths) => self.abandoned.extend(paths),
@@ -108,7 +122,7 @@ impl Run {
             }
             Fact::Locked => {
                 self.lock = LockState::Held { turn: self.lock.turn() };
-                self.shelf_to_check = true;
+                self.recheck_unroutable = true;
             }
             Fact::Unlocked => self.lock = LockState::Free { turn: self.lock.turn() },
         }
@@ -131,9 +145,15 @@ impl Run {
         let frame = &mut self[id];
         frame.attempts += 1;
         frame.tries += 1;
-        frame.deliveries = 0;
-        let phase = if frame.is_call() { Phase::Calling(Delivery::Offered) } else { Phase::Active };
+        (frame.deliveries, frame.losses) = (0, 0);
+        let phase = if frame.is_call() { Phase::Calling(Delivery::Scheduled) } else { Phase::Active };
         self.set_timed_phase(id, phase, deadline);
+    }
+
+    fn count_delivery(&mut self, id: FrameId, deadline: Option<Time>) {
+        self[id].deliveries += 1;
+        self[id].presumed_sent = false;
+        self.set_timed_phase(id, Phase::Calling(Delivery::Dispatched), deadline);
     }
 
     fn block(&mut self, id: FrameId, block: Box<Block>) {
@@ -146,7 +166,7 @@ impl Run {
         let pauses = matches!(frame.step.body, Body::Pause { .. }) && block.error.is_none();
         let deadline = frame.deadline.filter(|_| pauses);
         self.set_timed_phase(id, Phase::Blocked(block), deadline);
-        self.mail_to_sort |= !self.inbox.is_empty();
+        self.inbox_dirty |= !self.inbox.is_empty();
     }
 
     fn end(&mut self, id: FrameId, ending: Box<Ending>) {
@@ -176,7 +196,7 @@ impl Run {
                 self[flow].position_mut().previous = frame.output().cloned();
             }
             (Role::Undo, _, Some(task)) => self.end_undo(task, id),
-            (Role::Finally, ..) => self.forgive_debts_within(id),
+            (Role::Finally, ..) => self.drop_compensations_within(id),
             (_, Link::Listener(listener, _), _) => self.end_listener_call(listener, id),
             _ => {}
         }
@@ -219,7 +239,7 @@ impl Run {
             position.shown = Some(state.clone());
         }
         (position.state, position.entered_at) = (Some(state), now);
-        (position.visit, position.lapsed) = (None, None);
+        (position.visit, position.timers_handled_until) = (None, None);
         self.wake(id);
     }
 
@@ -231,7 +251,7 @@ impl Run {
 
     fn discard(&mut self, id: FrameId, children: &[FrameId]) {
         for &child in children {
-            self.for_subtree(child, Self::keep_debt);
+            self.for_subtree(child, Self::keep_compensation);
             self.retire(child);
         }
         let mut kept = mem::take(&mut self[id].children);
@@ -246,14 +266,14 @@ impl Run {
 
     fn reopen(&mut self, id: FrameId) {
         self.forget_output(id);
-        self.defer_debt(id);
+        self.defer_compensation(id);
         let repeated = self.visit_to_repeat(id).map(|visit| self[visit].link);
         let frame = &mut self[id];
-        (frame.ending, frame.tainted, frame.tries) = (None, false, 0);
+        (frame.ending, frame.descendant_undone, frame.tries) = (None, false, 0);
         match &mut frame.inner {
             Inner::Pipeline(pipeline) => self.data_bytes += pipeline.workbench_bytes,
             Inner::Machine(position) => {
-                (position.visit, position.lapsed) = (None, None);
+                (position.visit, position.timers_handled_until) = (None, None);
                 // A flow repeats its last arrival, under the same number and so the same key.
                 if let (Some(Link::Visit(number)), Some((_, previous))) = (repeated, &position.arrival) {
                     (position.visits, position.previous) = (number, previous.clone());

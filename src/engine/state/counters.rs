@@ -28,18 +28,19 @@ impl Run {
         let live = -change(|phase| *phase == Phase::Ended);
         let has_work = matches!(new, Phase::Init | Phase::Preparing | Phase::Active | Phase::Closing);
         let only_delivery = calling == 0 && matches!(new, Phase::Calling(_));
-        let offered = *new == Phase::Calling(Delivery::Offered);
-        let shelved = change(|phase| *phase == Phase::Calling(Delivery::Shelved));
+        let scheduled = *new == Phase::Calling(Delivery::Scheduled);
+        let unroutable = change(|phase| *phase == Phase::Calling(Delivery::Unroutable));
 
         let wake_at = frame.wake_at();
         if frame.phase != Phase::Init && frame.step.role.is_task() && !mem::replace(&mut frame.listed, true) {
             self.begun.push(id);
         }
         self.timers.extend(wake_at.map(|at| Reverse((at, id))));
-        if offered {
-            self.unsent.push(id);
+        if scheduled {
+            self[id].offers += 1;
+            self.unannounced.push((id, self[id].offers));
         }
-        for (set, change) in [(&mut self.waiting, busy + blocked), (&mut self.shelf, shelved)] {
+        for (set, change) in [(&mut self.waiting, busy + blocked), (&mut self.unroutable, unroutable)] {
             match change {
                 1 => _ = set.insert(id),
                 -1 => _ = set.remove(&id),
@@ -100,7 +101,7 @@ impl Run {
 
     /// A replay notes all the work that the run ever had. This keeps what may still be left of it.
     pub(super) fn drop_finished_work(&mut self) {
-        self.unsent.clear();
+        self.unannounced.clear();
         for id in self.frame_ids() {
             if let Inner::Pipeline(pipeline) = &mut self[id].inner {
                 let mut queue = mem::take(&mut pipeline.slot_queue);
@@ -195,7 +196,7 @@ impl Run {
         self[looping].passes_mut().last_success = Some(newest);
         let keeps_last = LoopParams::read(&self[looping].params.values).is_ok_and(|params| params.keep_last);
         if let Some(older) = older.filter(|_| keeps_last) {
-            self.for_subtree(older, Self::shed);
+            self.for_subtree(older, Self::drop_data);
         }
     }
 
@@ -227,7 +228,7 @@ impl Run {
             if !run[id].has_ended() {
                 run.set_phase(id, Phase::Ended);
             }
-            run.shed(id);
+            run.drop_data(id);
             run[id].retired = true;
             run.machines.remove(&id);
         });
@@ -241,10 +242,10 @@ impl Run {
         }
     }
 
-    fn shed(&mut self, id: FrameId) {
+    fn drop_data(&mut self, id: FrameId) {
         self.forget_output(id);
         let frame = &mut self[id];
-        frame.shed = true;
+        frame.data_dropped = true;
         frame.params.values = json::empty();
         if let Inner::Pipeline(pipeline) = &mut frame.inner {
             (pipeline.input, pipeline.workbench) = (json::empty(), json::empty());

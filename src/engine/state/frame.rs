@@ -58,8 +58,14 @@ pub struct Frame {
     pub attempts: u32,
     /// Attempts since it last started.
     pub tries: u32,
-    /// How often the current attempt has been handed out.
+    /// How many times it has entered [`Delivery::Scheduled`].
+    pub offers: u32,
+    /// How many times the current attempt has been dispatched, or presumed sent.
     pub deliveries: u32,
+    /// How many workers have died with the current attempt.
+    pub losses: u32,
+    /// The latest delivery was presumed at a takeover, and may never have been made.
+    pub presumed_sent: bool,
     pub ending: Option<Box<Ending>>,
     pub started_at: Option<Time>,
     /// How many frames had ended when this one was opened.
@@ -69,15 +75,15 @@ pub struct Frame {
     pub inner: Inner,
 
     /// Some attempt has an unknown outcome.
-    pub doubted: bool,
+    pub outcome_unknown: bool,
     /// Its own work was undone or rolled back.
     pub undone: bool,
-    /// That of a frame below it was.
-    pub tainted: bool,
+    /// Work in a descendant frame was undone.
+    pub descendant_undone: bool,
     /// A retry or a later visit has taken its place.
     pub retired: bool,
-    /// Its parameters, output and workbench have been let go.
-    pub shed: bool,
+    /// Its parameters, output and workbench have been freed.
+    pub data_dropped: bool,
 
     /// Children that have not ended.
     pub live: u32,
@@ -122,9 +128,13 @@ pub enum Phase {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
-    Shelved,
-    Offered,
-    Handed,
+    /// Nothing can take the call now. The run may be parked.
+    Unroutable,
+    /// In the runtime's queue, and with nobody.
+    Waiting,
+    /// Free to be sent, so a new owner presumes that it was.
+    Scheduled,
+    Dispatched,
 }
 
 impl Phase {
@@ -209,7 +219,7 @@ pub struct Position {
     pub shown: Option<Name>,
     pub entered_at: Time,
     /// `after` transitions due by then have had their turn.
-    pub lapsed: Option<Time>,
+    pub timers_handled_until: Option<Time>,
     pub visit: Option<FrameId>,
     pub visits: u32,
     /// The output of a flow's last processor.
@@ -265,17 +275,20 @@ impl Frame {
             starts: 0,
             attempts: 0,
             tries: 0,
+            offers: 0,
             deliveries: 0,
+            losses: 0,
+            presumed_sent: false,
             ending: None,
             started_at: None,
             opened_after: 0,
             end_order: 0,
             inner,
-            doubted: false,
+            outcome_unknown: false,
             undone: false,
-            tainted: false,
+            descendant_undone: false,
             retired: false,
-            shed: false,
+            data_dropped: false,
             live: 0,
             busy: 0,
             blocked: 0,
@@ -295,6 +308,11 @@ impl Frame {
 
     pub fn is_gate(&self) -> bool {
         matches!(self.inner, Inner::Gate(_))
+    }
+
+    /// Where its call stands, if it has one open.
+    pub fn delivery(&self) -> Option<Delivery> {
+        if let Phase::Calling(delivery) = self.phase { Some(delivery) } else { None }
     }
 
     pub fn is_call(&self) -> bool {

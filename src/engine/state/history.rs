@@ -7,7 +7,7 @@ use crate::{
 };
 
 #[derive(Debug, PartialEq)]
-pub struct Mark {
+pub struct HistoryEntry {
     pub at: Time,
     pub kind: EntryKind,
     pub frame: FrameId,
@@ -32,7 +32,7 @@ impl From<EntryDetail> for Extra {
     }
 }
 
-impl Mark {
+impl HistoryEntry {
     pub fn state_entered(&self) -> Option<&Name> {
         if let Extra::Change(change) = &self.extra { Some(&change.1) } else { None }
     }
@@ -47,7 +47,7 @@ impl Mark {
 
 impl Run {
     /// Adds the entries that a fact stands for. It sees the run as it was before the fact.
-    pub(super) fn note(&mut self, fact: &Fact) {
+    pub(super) fn add_history(&mut self, fact: &Fact) {
         const RUN: FrameId = FrameId::ROOT;
         let is_task = |id: &FrameId| self[*id].step.role.is_task();
         let detail = EntryDetail::default;
@@ -60,7 +60,7 @@ impl Run {
                 (
                     EntryKind::RunEnded,
                     RUN,
-                    EntryDetail { by, abandoned: self.abandoned.clone(), ..tell(ending) }.into(),
+                    EntryDetail { by, abandoned: self.abandoned.clone(), ..detail_of(ending) }.into(),
                 )
             }
             Fact::Attempted(id, _) if is_task(id) => (EntryKind::TaskStarted, *id, Extra::None),
@@ -73,8 +73,8 @@ impl Run {
                 let (error, reason) = (block.error.clone(), block.reason.clone());
                 (EntryKind::TaskBlocked, *id, EntryDetail { error, reason, ..detail() }.into())
             }
-            Fact::Ended(id, ending) if is_task(id) => (EntryKind::TaskEnded, *id, tell(ending).into()),
-            Fact::Entered { machine, state, routed } => return self.note_arrival(*machine, state, *routed),
+            Fact::Ended(id, ending) if is_task(id) => (EntryKind::TaskEnded, *id, detail_of(ending).into()),
+            Fact::Entered { machine, state, routed } => return self.add_arrival(*machine, state, *routed),
             Fact::Emitted(id, event) => {
                 let data = Some(self.pipeline_of(*id).workbench.clone());
                 (EntryKind::Emitted, *id, EntryDetail { event: Some(event.clone()), data, ..detail() }.into())
@@ -84,8 +84,11 @@ impl Run {
                 (EntryKind::EventReceived, RUN, EntryDetail { event, data, by, ..detail() }.into())
             }
             Fact::Dropped(position) => {
-                let (event, data) =
-                    self.inbox.get(*position).map(|mail| (mail.event.clone(), mail.data.clone())).unzip();
+                let (event, data) = self
+                    .inbox
+                    .get(*position)
+                    .map(|buffered| (buffered.event.clone(), buffered.data.clone()))
+                    .unzip();
                 (EntryKind::EventDropped, RUN, EntryDetail { event, data, ..detail() }.into())
             }
             _ => return,
@@ -99,15 +102,16 @@ impl Run {
             Fact::Ended(_, ending) => Some(ending.status),
             _ => None,
         };
-        self.history.push(Mark { at: self.now, kind, frame, attempt, status, extra });
+        self.history.push(HistoryEntry { at: self.now, kind, frame, attempt, status, extra });
     }
 
-    fn note_arrival(&mut self, frame: FrameId, state: &Name, routed: bool) {
+    fn add_arrival(&mut self, frame: FrameId, state: &Name, routed: bool) {
         let from = self[frame].position().shown.clone();
         let changes = from.as_ref() != Some(state) && !self.is_transient(frame, state);
         let at = self.now;
-        let mut add =
-            |kind, extra| self.history.push(Mark { at, kind, frame, attempt: 0, status: None, extra });
+        let mut add = |kind, extra| {
+            self.history.push(HistoryEntry { at, kind, frame, attempt: 0, status: None, extra })
+        };
         if routed {
             add(EntryKind::NodeDecided, Extra::Node(state.clone()));
         }
@@ -127,16 +131,16 @@ impl Run {
     }
 
     pub(in crate::engine) fn entry(&self, index: usize) -> Entry {
-        let mark = &self.history[index];
+        let entry = &self.history[index];
         let none = EntryDetail::default();
         Entry {
             seq: index as u64 + 1,
-            at: mark.at,
-            kind: mark.kind,
-            task: Some(self.path(mark.frame)).filter(|path| !path.is_empty()),
-            attempt: Some(mark.attempt).filter(|&attempt| attempt > 0),
-            status: mark.status,
-            detail: match &mark.extra {
+            at: entry.at,
+            kind: entry.kind,
+            task: Some(self.path(entry.frame)).filter(|path| !path.is_empty()),
+            attempt: Some(entry.attempt).filter(|&attempt| attempt > 0),
+            status: entry.status,
+            detail: match &entry.extra {
                 Extra::None => none,
                 Extra::By(by) => EntryDetail { by: Some(by.clone()), ..none },
                 Extra::Node(node) => EntryDetail { node: Some(node.clone()), ..none },
@@ -149,7 +153,7 @@ impl Run {
     }
 }
 
-fn tell(ending: &Ending) -> EntryDetail {
+fn detail_of(ending: &Ending) -> EntryDetail {
     let (error, reason, by) = (ending.error.as_deref().cloned(), ending.reason.clone(), ending.by.clone());
     EntryDetail { error, reason, by, ..EntryDetail::default() }
 }

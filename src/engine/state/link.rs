@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Ear, Frame, Inner, Link, Phase, Pipeline, Run, StepRef};
+use super::{Frame, Inner, Link, ListenerCursor, Phase, Pipeline, Run, StepRef};
 use crate::{
     definition::{Body, Role},
     engine::fact::{FrameId, Place, Stage},
@@ -16,8 +16,8 @@ impl Run {
         let root =
             Frame::new(StepRef::root(self.plan()), None, Link::Root, FrameId::ROOT, self.id.0.as_u128());
         self.frames.push(root);
-        self.furnish(FrameId::ROOT, self.origin.input.clone());
-        self.ears.resize_with(self.plan().listeners.len(), Ear::default);
+        self.init_pipeline(FrameId::ROOT, self.origin.input.clone());
+        self.listener_cursors.resize_with(self.plan().listeners.len(), ListenerCursor::default);
         self.set_phase(FrameId::ROOT, self.origin.start_at.map_or(Phase::Init, Phase::Sleeping));
     }
 
@@ -39,7 +39,7 @@ impl Run {
             self[holder].children.push(id);
         }
         if let Some(input) = input {
-            self.furnish(id, input);
+            self.init_pipeline(id, input);
         }
         self.register(parent, id);
         self.set_phase(id, Phase::Init);
@@ -64,9 +64,10 @@ impl Run {
             }
             Link::Nested(Some(_)) => self.index_pass(parent, id),
             Link::Listener(listener, seq) => {
-                self.ears[listener as usize] = Ear { heard: seq as usize, call: Some(id) }
+                self.listener_cursors[listener as usize] =
+                    ListenerCursor { position: seq as usize, call: Some(id) }
             }
-            Link::Step if self[id].step.role == Role::Undo => self.clear_debt(parent),
+            Link::Step if self[id].step.role == Role::Undo => self.remove_compensation(parent),
             _ => {}
         }
     }
@@ -125,7 +126,7 @@ impl Run {
     }
 
     /// Gives a pipeline its workbench.
-    fn furnish(&mut self, id: FrameId, input: Data) {
+    fn init_pipeline(&mut self, id: FrameId, input: Data) {
         let in_until_loop = self[id]
             .parent
             .is_some_and(|parent| matches!(self[parent].step.body, Body::Loop { until: Some(_), .. }));
@@ -166,8 +167,9 @@ impl Run {
     /// Moves the run to its next program, which has the same shape.
     pub(super) fn relink(&mut self) {
         self.program = self.moves.pop_front().expect("only facts that fit are applied");
-        let heard = self.history.len();
-        self.ears.resize_with(self.plan().listeners.len(), || Ear { heard, call: None });
+        let position = self.history.len();
+        self.listener_cursors
+            .resize_with(self.plan().listeners.len(), || ListenerCursor { position, call: None });
 
         let ids = self.frame_ids();
         for id in ids.clone() {

@@ -21,19 +21,19 @@ pub enum Subject {
 impl Run {
     /// The endings among the history entries past `seq`.
     pub fn milestones(&self, seq: usize) -> impl Iterator<Item = Milestone> {
-        self.history[seq..].iter().filter_map(|mark| {
-            let frame = &self[mark.frame];
-            let (subject, began) = match mark.kind {
+        self.history[seq..].iter().filter_map(|entry| {
+            let frame = &self[entry.frame];
+            let (subject, began) = match entry.kind {
                 EntryKind::RunEnded => {
                     (Subject::Run { pipeline: self.origin.pins.pipeline.clone() }, self.created_at)
                 }
                 EntryKind::TaskEnded => (
                     Subject::Task { component: frame.step.component.clone()? },
-                    frame.started_at.unwrap_or(mark.at),
+                    frame.started_at.unwrap_or(entry.at),
                 ),
                 _ => return None,
             };
-            Some(Milestone { subject, status: mark.status?, took: mark.at.since(began) })
+            Some(Milestone { subject, status: entry.status?, took: entry.at.since(began) })
         })
     }
 }

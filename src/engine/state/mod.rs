@@ -1,16 +1,16 @@
 //! A run's state, and its replay from a log.
 
 mod apply;
+mod compensations;
 mod counters;
-mod debts;
-mod ears;
-mod fit;
 mod frame;
 mod history;
 mod link;
+mod listeners;
 mod milestones;
-mod standing;
+mod status;
 mod tree;
+mod validate;
 
 use std::{
     cmp::Reverse,
@@ -19,11 +19,12 @@ use std::{
     sync::Arc,
 };
 
-use ears::Ear;
 pub use frame::*;
-use history::Mark;
+use history::HistoryEntry;
+use listeners::ListenerCursor;
 
 pub use milestones::{Milestone, Subject};
+pub use status::RunHeader;
 
 use super::fact::{Fact, FrameId, Log, LogError, Origin};
 use crate::{
@@ -45,20 +46,22 @@ pub struct Run {
     pub(super) frames: Vec<Frame>,
     /// Tasks in the order in which they first left `init`.
     pub(super) begun: Vec<FrameId>,
-    pub(super) history: Vec<Mark>,
+    pub(super) history: Vec<HistoryEntry>,
     pub(super) logs: Vec<(FrameId, TaskLog)>,
 
     /// Tasks that can be undone, by the order in which they ended.
-    pub(super) debts: BTreeMap<u32, FrameId>,
+    pub(super) compensations: BTreeMap<u32, FrameId>,
     pub(super) undo_params: HashMap<FrameId, Rendered>,
-    /// Those of them that were discarded, by idempotency key.
-    pub(super) discarded_debts: HashMap<u128, FrameId>,
+    /// Tasks whose undo's parameters are still to be evaluated, each with the workbench at its end.
+    pub(super) deferred_undo_params: BTreeMap<FrameId, Data>,
+    /// Discarded tasks that can be undone, by idempotency key.
+    pub(super) discarded_compensations: HashMap<u128, FrameId>,
     /// Idempotency keys whose work was undone or is to be redone.
     pub(super) spent_keys: HashSet<u128>,
-    pub(super) inbox: VecDeque<Mail>,
+    pub(super) inbox: VecDeque<BufferedEvent>,
     /// The digest of each resume and event that carried an idempotency key.
     pub(super) requests: HashMap<String, String>,
-    pub(super) ears: Vec<Ear>,
+    pub(super) listener_cursors: Vec<ListenerCursor>,
     pub(super) lock: LockState,
     pub(super) stalled: bool,
     pub(super) forced_by: Option<Name>,
@@ -71,6 +74,8 @@ pub struct Run {
     pub(super) data_bytes: usize,
     pub(super) log_bytes: usize,
 
+    /// Frames that go before the agenda: one whose evaluation was abandoned, and those past their deadline.
+    pub(super) urgent: VecDeque<FrameId>,
     /// Frames that may have something to do.
     pub(super) agenda: VecDeque<FrameId>,
     /// Scopes in which nothing may be running any more. The innermost comes first, since it is the newest.
@@ -79,19 +84,19 @@ pub struct Run {
     pub(super) timers: BinaryHeap<Reverse<(Time, FrameId)>>,
     /// Every frame that is busy or blocked.
     pub(super) waiting: BTreeSet<FrameId>,
-    /// How many of them are calls, shelved ones included.
+    /// How many calls are open, unroutable ones included.
     pub(super) calls_open: usize,
-    pub(super) shelf: BTreeSet<FrameId>,
-    /// Calls that have been offered since effects were last given out.
-    pub(super) unsent: Vec<FrameId>,
-    /// Whether an event in the inbox may have found a taker.
-    pub(super) mail_to_sort: bool,
-    /// Whether a shelved call may be able to go.
-    pub(super) shelf_to_check: bool,
+    pub(super) unroutable: BTreeSet<FrameId>,
+    /// Calls that the runtime has yet to be told of, each with its offer number.
+    pub(super) unannounced: Vec<(FrameId, u32)>,
+    /// Whether an event in the inbox may have become deliverable.
+    pub(super) inbox_dirty: bool,
+    /// Whether an unroutable call may have become routable.
+    pub(super) recheck_unroutable: bool,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Mail {
+pub struct BufferedEvent {
     pub event: Name,
     pub data: Data,
 }
@@ -147,13 +152,14 @@ impl Run {
             begun: Vec::with_capacity(steps.min(64)),
             history: Vec::with_capacity(2 * steps.min(64)),
             logs: Vec::new(),
-            debts: BTreeMap::new(),
+            compensations: BTreeMap::new(),
             undo_params: HashMap::new(),
-            discarded_debts: HashMap::new(),
+            deferred_undo_params: BTreeMap::new(),
+            discarded_compensations: HashMap::new(),
             spent_keys: HashSet::new(),
             inbox: VecDeque::new(),
             requests: HashMap::new(),
-            ears: Vec::new(),
+            listener_cursors: Vec::new(),
             lock: LockState::default(),
             stalled: false,
             forced_by: None,
@@ -164,15 +170,16 @@ impl Run {
             steps: 0,
             data_bytes: 0,
             log_bytes: 0,
+            urgent: VecDeque::new(),
             agenda: VecDeque::new(),
             reviews: BinaryHeap::new(),
             timers: BinaryHeap::new(),
             waiting: BTreeSet::new(),
             calls_open: 0,
-            shelf: BTreeSet::new(),
-            unsent: Vec::new(),
-            mail_to_sort: false,
-            shelf_to_check: false,
+            unroutable: BTreeSet::new(),
+            unannounced: Vec::new(),
+            inbox_dirty: false,
+            recheck_unroutable: false,
         }
     }
 
@@ -181,7 +188,7 @@ impl Run {
         let mut programs = VecDeque::from(programs);
         let (Some(program), [Fact::Later(_), Fact::Begun(_), ..]) = (programs.pop_front(), &log.facts[..])
         else {
-            return Err(LogError::Misfit("it has no beginning"));
+            return Err(LogError::Mismatch("it has no beginning"));
         };
         let mut run = Self { moves: programs, ..Self::new(id, program) };
         run.extend(log)?;
@@ -193,7 +200,7 @@ impl Run {
     pub(super) fn extend(&mut self, log: Log) -> Result<(), LogError> {
         self.log_bytes += log.bytes;
         for fact in log.facts {
-            self.check_fit(&fact).map_err(LogError::Misfit)?;
+            self.validate(&fact).map_err(LogError::Mismatch)?;
             self.apply(fact);
         }
         Ok(())

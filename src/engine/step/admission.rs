@@ -1,42 +1,63 @@
 //! Whether a frame that has been reached runs, and with which parameters.
 
-use serde_json::json;
-
 use super::Stepper;
 use crate::{
     definition::{Body, Role, Sequence},
     engine::{
         fact::{Block, Ending, Fact, FrameId, Severity},
-        names::Reach,
         state::{Link, Phase},
     },
     expr::Rendered,
-    model::{Failure, Map, TaskStatus, codes},
+    model::{Failure, TaskStatus, codes},
 };
+
+/// What a frame's guards and parameters have decided.
+pub(super) enum Admission {
+    GuardFailed(Failure),
+    Rejected(Ending),
+    /// A scope runs with no parameters.
+    Scope,
+    Task(Result<Rendered, Failure>),
+}
 
 impl Stepper<'_> {
     /// Checks a frame's guards, evaluates its parameters and starts it.
     pub(super) fn admit(&mut self, id: FrameId) {
-        // A retry reopens from the inside out, and what is outside may still change this frame's workbench.
-        if self.run[id]
-            .parent
-            .is_some_and(|parent| self.run[parent].phase == Phase::Init && self.run[parent].on_agenda)
-        {
+        if self.waits_for_parent(id) {
             return self.run.wake(id);
         }
+        if let Some(admission) = self.evaluate(|this| this.admission(id)) {
+            self.apply_admission(id, admission);
+        }
+    }
+
+    /// A retry reopens from the inside out, and what is outside may still change this frame's workbench.
+    fn waits_for_parent(&self, id: FrameId) -> bool {
+        let parent = self.run[id].parent.map(|parent| &self.run[parent]);
+        parent.is_some_and(|parent| parent.phase == Phase::Init && parent.on_agenda)
+    }
+
+    pub(super) fn admission(&self, id: FrameId) -> Admission {
         let refusal = if self.run[id].has_begun() { Ok(None) } else { self.refusal(id) };
         match refusal {
-            Err(failure) => self.fail_at_guard(id, failure),
-            Ok(Some(ending)) => self.turn_away(id, ending),
-            Ok(None) if self.run[id].step.role == Role::Scope => self.attempt(id),
-            Ok(None) => match self.render_params(id) {
-                Err(failure) => self.fail_for_good(id, failure),
-                Ok(params) => {
-                    self.mend_nested_input(id, &params.values);
-                    self.record(Fact::Started(id, params));
-                    self.prepare(id);
-                }
-            },
+            Err(failure) => Admission::GuardFailed(failure),
+            Ok(Some(ending)) => Admission::Rejected(ending),
+            Ok(None) if self.run[id].step.role == Role::Scope => Admission::Scope,
+            Ok(None) => Admission::Task(self.render_params(id)),
+        }
+    }
+
+    pub(super) fn apply_admission(&mut self, id: FrameId, admission: Admission) {
+        match admission {
+            Admission::GuardFailed(failure) => self.fail_at_guard(id, failure),
+            Admission::Rejected(ending) => self.reject(id, ending),
+            Admission::Scope => self.attempt(id),
+            Admission::Task(Err(failure)) => self.fail_for_good(id, failure),
+            Admission::Task(Ok(params)) => {
+                self.update_nested_input(id, &params.values);
+                self.record(Fact::Started(id, params));
+                self.prepare(id);
+            }
         }
     }
 
@@ -49,9 +70,9 @@ impl Stepper<'_> {
         if let (Link::Nested(_), Some(schema)) = (frame.link, &frame.step.plan.input) {
             schema
                 .check(&frame.pipeline().input)
-                .map_err(|misfit| Failure::new(codes::INVALID_INPUT, misfit))?;
+                .map_err(|mismatch| Failure::new(codes::INVALID_INPUT, mismatch))?;
         }
-        let names = self.names(id);
+        let names = self.eval_scope(id);
         for guard in &frame.step.guards {
             let names = names.for_guard(guard);
             if !guard.holds(&names)? {
@@ -67,7 +88,7 @@ impl Stepper<'_> {
     }
 
     /// Ends a frame that a guard or an interceptor has refused, as its role calls for.
-    pub(super) fn turn_away(&mut self, id: FrameId, ending: Ending) {
+    pub(super) fn reject(&mut self, id: FrameId, ending: Ending) {
         let step = self.run[id].step.clone();
         let skipped = || Ending { status: TaskStatus::Skipped, ..ending.clone() };
         match (step.role, &step.body) {
@@ -103,13 +124,13 @@ impl Stepper<'_> {
         let rendered = match (frame.step.role, frame.link, frame.parent) {
             (_, Link::Hook(stage, _), Some(call)) => return Ok(self.hook_params(call, stage)),
             (_, Link::Listener(_, seq), _) => {
-                frame.step.params.render(&self.names(id).under(Some(&self.entry_for(seq)), None))
+                frame.step.params.render(&self.eval_scope(id).under(Some(&self.entry_for(seq)), None))
             }
             (Role::Undo, _, Some(task)) => match self.run.undo_params.get(&task) {
                 Some(stored) => return Ok(stored.clone()),
                 None => self.render_undo(task),
             },
-            _ => frame.step.params.render(&self.names(id)),
+            _ => frame.step.params.render(&self.eval_scope(id)),
         }?;
         let limits = self.cx.limits;
         self.check_size(
@@ -117,25 +138,6 @@ impl Stepper<'_> {
             &rendered.values,
             if frame.is_call() { limits.task_bytes } else { limits.run_bytes },
         )?;
-        Ok(rendered)
-    }
-
-    pub(super) fn render_undo(&self, task: FrameId) -> Result<Rendered, Failure> {
-        let frame = &self.run[task];
-        let Some(undo) = frame.step.compensate.map(|slot| frame.step.sibling(slot)) else {
-            return Ok(Rendered::default());
-        };
-        let (outcome, reach) = if frame.status() == TaskStatus::Success {
-            ("success", Reach::Role)
-        } else {
-            ("unknown", Reach::Lenient)
-        };
-        let about = json!({"key": frame.idempotency_key(), "outcome": outcome});
-        let about = Map::from_iter([("undo".to_owned(), about)]);
-        let names =
-            self.names(task).under(Some(&about), frame.output().map(|output| &**output)).reaching(reach);
-        let rendered = undo.params.render(&names)?;
-        self.check_size("the parameters", &rendered.values, self.cx.limits.task_bytes)?;
         Ok(rendered)
     }
 }

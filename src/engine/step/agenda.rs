@@ -20,14 +20,12 @@ impl Stepper<'_> {
             return;
         }
         while self.has_work() && self.spend() {
-            if let Some(id) = self.run.agenda.pop_front() {
-                self.run[id].on_agenda = false;
-                self.advance(id);
-                if self.run[id].is_pipeline() {
-                    self.fill_slots(id);
-                }
-            } else if self.run.mail_to_sort {
-                self.sort_mail();
+            if let Some(task) = self.next_deferred_undo() {
+                self.render_deferred_undo(task);
+            } else if let Some(id) = self.next_frame() {
+                self.visit_frame(id);
+            } else if self.run.inbox_dirty {
+                self.deliver_event();
             } else if let Some(id) = self.run.reviews.pop() {
                 self.run[id].under_review = false;
                 self.review(id);
@@ -38,9 +36,36 @@ impl Stepper<'_> {
 
     fn has_work(&mut self) -> bool {
         !self.run.agenda.is_empty()
-            || self.run.mail_to_sort
+            || !self.run.urgent.is_empty()
+            || self.next_deferred_undo().is_some()
+            || self.run.inbox_dirty
             || self.wake_those_due()
             || !self.run.reviews.is_empty()
+    }
+
+    fn next_frame(&mut self) -> Option<FrameId> {
+        self.run.urgent.pop_front().or_else(|| {
+            let id = self.run.agenda.pop_front()?;
+            self.run[id].on_agenda = false;
+            Some(id)
+        })
+    }
+
+    fn visit_frame(&mut self, id: FrameId) {
+        self.advance(id);
+        if self.run[id].is_pipeline() && !self.has_yielded() {
+            self.fill_slots(id);
+        }
+        if self.has_abandoned() {
+            self.revisit(id);
+        }
+    }
+
+    /// Has the next step begin with this frame, so that yielding does not change the order of work.
+    pub(super) fn revisit(&mut self, id: FrameId) {
+        if self.run.urgent.front() != Some(&id) {
+            self.run.urgent.push_front(id);
+        }
     }
 
     pub(super) fn has_timer_due(&mut self) -> bool {
@@ -48,30 +73,39 @@ impl Stepper<'_> {
     }
 
     /// Puts the frames whose time has come on the agenda. Listeners are looked at in every step anyway.
-    fn wake_those_due(&mut self) -> bool {
-        let mut woken = false;
+    pub(super) fn wake_those_due(&mut self) -> bool {
+        let (has_backlog, mut woken) = (!self.run.agenda.is_empty(), false);
         while self.has_timer_due()
             && let Some(Reverse((_, id))) = self.run.timers.pop()
         {
-            if !self.run[id].is_listener() {
-                self.run.wake(id);
-                woken = true;
+            // Asked now, since the call that earns the grace may be over by the time of the visit.
+            self.grant_grace(id);
+            if self.run[id].is_listener() || self.run[id].wake_at().is_some_and(|at| at > self.now) {
+                continue;
             }
+            // A timeout does not wait behind the work that it is there to stop.
+            if has_backlog && self.is_overdue(id) {
+                self.run.urgent.push_back(id);
+            } else {
+                self.run.wake(id);
+            }
+            woken = true;
         }
         woken
     }
 
     /// Does the next thing for one frame, if there is one.
     pub(super) fn advance(&mut self, id: FrameId) {
-        let frame = &self.run[id];
-        if frame.deadline.is_some_and(|deadline| deadline <= self.now) {
+        self.grant_grace(id);
+        if self.is_overdue(id) {
             return self.time_out(id);
         }
+        let frame = &self.run[id];
         match &frame.phase {
             Phase::Init if frame.is_gate() => {}
             Phase::Init => self.admit(id),
             Phase::Preparing => self.prepare(id),
-            Phase::Active if self.waits_to_be_heard(id) => {}
+            Phase::Active if self.waits_for_listeners(id) => {}
             Phase::Active => self.advance_body(id),
             Phase::Sleeping(until) if *until <= self.now && id == FrameId::ROOT => self.admit(id),
             Phase::Sleeping(until) if *until <= self.now => self.conclude(id, Ending::success(None)),
@@ -81,6 +115,7 @@ impl Stepper<'_> {
             }
             Phase::Blocked(block) if block.recheck.is_some_and(|at| at <= self.now) => self.recheck(id),
             Phase::Closing if frame.is_call() => self.run_closing_hooks(id),
+            Phase::Closing if self.awaits_route(id) => self.close(id),
             Phase::Closing => self.run.ask_review(id),
             _ => {}
         }
@@ -103,7 +138,7 @@ impl Stepper<'_> {
         match (&frame.phase, &frame.step.body) {
             _ if frame.busy > 0 => {}
             (Phase::Closing, _) => self.close(id),
-            _ if self.waits_to_be_heard(id) => {}
+            _ if self.waits_for_listeners(id) => {}
             (Phase::Active, Body::Graph(_)) => self.review_graph(id),
             (Phase::Active, Body::Loop { .. }) => self.review_loop(id),
             _ => {}
@@ -111,8 +146,11 @@ impl Stepper<'_> {
     }
 
     fn recheck(&mut self, id: FrameId) {
-        self.rouse();
-        if self.run[id].is_awaiting() { self.take_timed_transition(id) } else { self.release(id) }
+        if self.run[id].is_awaiting() {
+            return self.take_timed_transition(id);
+        }
+        self.record_resumed();
+        self.release(id);
     }
 
     /// Has a blocked frame start again.
@@ -122,7 +160,7 @@ impl Stepper<'_> {
     }
 
     /// Notes that a blocked run goes on.
-    pub(super) fn rouse(&mut self) {
+    pub(super) fn record_resumed(&mut self) {
         if self.run.stalled {
             self.record(Fact::Resumed { by: None });
         }

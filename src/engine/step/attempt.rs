@@ -1,6 +1,4 @@
-//! An attempt: waiting for a slot, beginning, and its answer or its timeout.
-
-use std::time::Duration;
+//! An attempt: waiting for a slot, beginning, and its answer.
 
 use super::Stepper;
 use crate::{
@@ -8,9 +6,9 @@ use crate::{
     definition::Body,
     engine::{
         fact::{Block, Ending, Fact, FrameId, Severity, Writes},
-        state::{Delivery, Phase},
+        state::Phase,
     },
-    model::{Failure, Name, Outcome, OutcomeStatus, codes, duration::Span},
+    model::{Failure, Name, Outcome, OutcomeStatus, codes},
 };
 
 impl Stepper<'_> {
@@ -39,6 +37,10 @@ impl Stepper<'_> {
                     return;
                 }
                 self.attempt(next);
+                if self.run[next].phase == Phase::Queued {
+                    // A move has made it a pure built-in, whose evaluation was abandoned.
+                    return;
+                }
             }
             self.run[scope].pipeline_mut().slot_queue.pop_front();
         }
@@ -46,15 +48,18 @@ impl Stepper<'_> {
 
     pub(super) fn attempt(&mut self, id: FrameId) {
         let step = self.run[id].step.clone();
+        let params = self.run[id].params.values.clone();
+        if let Body::Pure(builtin) = &step.body {
+            if let Some(outcome) = self.evaluate(|this| builtin.run(&params, &this.eval_scope(id))) {
+                self.record(Fact::Attempted(id, None));
+                self.answer(id, outcome, None);
+            }
+            return;
+        }
         let limit = if self.run[id].is_call() { step.queue_timeout } else { step.timeout };
         self.record(Fact::Attempted(id, limit.map(|limit| self.now + limit)));
 
-        let params = self.run[id].params.values.clone();
         let begun = match &step.body {
-            Body::Pure(builtin) => {
-                let outcome = builtin.run(&params, &self.names(id));
-                return self.answer(id, outcome, None);
-            }
             Body::Nothing => return self.conclude(id, Ending::success(None)),
             Body::Any | Body::Not => return self.pass_gate(id),
             Body::Sequence(_) => return self.begin_sequence(id),
@@ -65,7 +70,8 @@ impl Stepper<'_> {
                 self.block(id, Block { reason: pause.reason.map(String::from), ..Block::default() })
             }),
             Body::Loop { .. } => self.begin_loop(id),
-            Body::External | Body::Remote(_) | Body::Sub(_) | Body::Graph(_) | Body::Machine(_) => Ok(()),
+            Body::Pure(_) | Body::External | Body::Remote(_) => Ok(()),
+            Body::Sub(_) | Body::Graph(_) | Body::Machine(_) => Ok(()),
         };
         if let Err(failure) = begun {
             self.fail_for_good(id, failure);
@@ -103,25 +109,5 @@ impl Stepper<'_> {
                 }
             }
         }
-    }
-
-    pub(super) fn time_out(&mut self, id: FrameId) {
-        let frame = &self.run[id];
-        let after = |limit: Option<Duration>| limit.map(|limit| format!(" of {}", Span(limit)));
-        let (code, what, limit) = match frame.phase {
-            _ if frame.is_pipeline() => {
-                (codes::RUN_TIMEOUT, "the run passed its timeout", frame.step.timeout)
-            }
-            Phase::Calling(Delivery::Handed) => {
-                (codes::TIMEOUT, "the component did not answer within its timeout", frame.step.timeout)
-            }
-            Phase::Calling(_) => {
-                (codes::NO_WORKER, "nothing took the task within its queue_timeout", frame.step.queue_timeout)
-            }
-            _ => (codes::TIMEOUT, "the task passed its timeout", frame.step.timeout),
-        };
-        let failure = Failure::new(code, format!("{what}{}", after(limit).unwrap_or_default()));
-        self.give_up_attempt(id);
-        self.conclude(id, Ending::failure(failure, Severity::Ordinary));
     }
 }

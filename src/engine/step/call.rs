@@ -1,4 +1,4 @@
-//! Calls that leave the engine: offering them, handing them out, and taking their outcomes.
+//! Calls that leave the engine: scheduling them, dispatching them, and taking their outcomes.
 
 use std::{mem, sync::Arc, time::Duration};
 
@@ -6,83 +6,84 @@ use super::Stepper;
 use crate::{
     definition::Body,
     engine::{
-        Call, Callee, Effect, Service,
-        fact::{Ending, Fact, FrameId, Severity},
+        Call, Callee, Dispatch, Effect, Service,
+        fact::{Fact, FrameId},
         state::{Delivery, Link, Phase},
     },
-    expr::{Rendered, Scope, SecretHole},
+    expr::{Rendered, Scope},
     model::{AttemptId, Data, Failure, Map, Outcome, Registration, Task, codes, json, json::Weight},
 };
 
-/// How often a call whose outcome was lost is repeated.
-const REPEATS: u32 = 5;
 const SAME_MOMENT: Duration = Duration::from_millis(1);
 
 /// After these, the component may or may not have done its work.
 const UNKNOWN_OUTCOMES: [&str; 3] = [codes::HTTP_ERROR, codes::INVALID_OUTCOME, codes::LIMIT_EXCEEDED];
 
-/// A task on its way to a component.
-#[derive(Debug)]
-pub struct Handed {
-    pub task: Task,
-    /// The places in its parameters that are still to be filled.
-    pub secrets: Vec<SecretHole>,
-}
-
 impl Stepper<'_> {
-    /// Gives out the calls that were offered in this step. One that cannot go is shelved, so that the
-    /// run can be parked and still know that nobody has it.
-    pub(super) fn send_calls(&mut self) {
-        if mem::take(&mut self.run.shelf_to_check) {
-            for id in self.run.shelf.clone() {
+    /// Tells the runtime of the calls that were scheduled in this step.
+    pub(super) fn announce_calls(&mut self) {
+        if mem::take(&mut self.run.recheck_unroutable) {
+            for id in self.run.unroutable.clone() {
                 if self.service(id) != Service::Unserved {
-                    self.record(Fact::Offered(id, self.run[id].deadline));
+                    self.reschedule(id);
                 }
             }
         }
-        let mut unsent = mem::take(&mut self.run.unsent);
-        for id in unsent.drain(..) {
-            if self.run[id].phase != Phase::Calling(Delivery::Offered) {
-                continue;
+        let mut unannounced = mem::take(&mut self.run.unannounced);
+        for (id, offer) in unannounced.drain(..) {
+            match self.run[id].delivery().filter(|_| self.run[id].offers == offer) {
+                Some(Delivery::Scheduled) => self.route_call(id),
+                Some(Delivery::Waiting) => self.announce(id, self.service(id)),
+                _ => {}
             }
-            let vars = match self.service(id) {
-                Service::Unserved => {
-                    self.record(Fact::Shelved(id));
-                    continue;
-                }
-                Service::Params => None,
-                Service::ParamsAndVars => Some(Arc::new(self.vars(id))),
-            };
-            let (attempt, limit) = (self.run.attempt_id(id), self.run[id].step.limit.clone());
-            let affinity = self.run.origin.tick.as_ref().map(|tick| tick.affinity);
-            self.out.effects.push(Effect::Call(Call {
-                attempt,
-                callee: self.callee(id),
-                limit,
-                vars,
-                affinity,
-            }));
         }
-        self.run.unsent = unsent;
+        self.run.unannounced = unannounced;
+    }
+
+    fn reschedule(&mut self, id: FrameId) {
+        self.record(Fact::Scheduled(id, self.run[id].deadline));
+    }
+
+    /// A call that cannot leave at once is recorded as such, so that a new owner knows that nobody has it.
+    fn route_call(&mut self, id: FrameId) {
+        let service = self.service(id);
+        if service == Service::Unserved {
+            return self.record(Fact::Unroutable(id));
+        }
+        if self.cx.components.must_wait(&self.callee(id), self.run[id].step.limit.as_ref()) {
+            self.record(Fact::Waiting(id));
+        }
+        self.announce(id, service);
+    }
+
+    fn announce(&mut self, id: FrameId, service: Service) {
+        let (frame, callee) = (&self.run[id], self.callee(id));
+        self.out.effects.push(Effect::Call(Call {
+            attempt: self.run.attempt_id(id),
+            limit: frame.step.limit.clone(),
+            is_waiting: frame.delivery() == Some(Delivery::Waiting),
+            offer: frame.offers,
+            losses: frame.losses,
+            exclusive: self.is_exclusive(),
+            params: matches!(callee, Callee::Builtin(_)).then(|| frame.params.values.clone()),
+            vars: (service == Service::ParamsAndVars).then(|| Arc::new(self.vars(id))),
+            affinity: self.run.origin.tick.as_ref().map(|tick| tick.affinity),
+            callee,
+        }));
+    }
+
+    pub(super) fn is_exclusive(&self) -> bool {
+        self.run.origin.tick.as_ref().is_some_and(|tick| tick.exclusive)
     }
 
     fn vars(&self, id: FrameId) -> Map {
         match self.run[id].link {
-            Link::Listener(_, seq) => self.names(id).under(Some(&self.entry_for(seq)), None).vars(),
-            _ => self.names(id).vars(),
+            Link::Listener(_, seq) => self.eval_scope(id).under(Some(&self.entry_for(seq)), None).vars(),
+            _ => self.eval_scope(id).vars(),
         }
     }
 
-    fn calls_in(&self, delivery: Delivery) -> Vec<FrameId> {
-        self.run
-            .waiting
-            .iter()
-            .copied()
-            .filter(|&id| self.run[id].phase == Phase::Calling(delivery))
-            .collect()
-    }
-
-    fn callee(&self, id: FrameId) -> Callee {
+    pub(super) fn callee(&self, id: FrameId) -> Callee {
         let step = &self.run[id].step;
         match step.body {
             Body::Remote(builtin) => Callee::Builtin(builtin),
@@ -91,21 +92,44 @@ impl Stepper<'_> {
     }
 
     fn service(&self, id: FrameId) -> Service {
-        if self.run.holds_back(id) {
-            return Service::Unserved;
-        }
-        self.cx.components.service(&self.callee(id))
+        if self.can_leave(id) { self.cx.components.service(&self.callee(id)) } else { Service::Unserved }
     }
 
-    pub(super) fn hand_over(
-        &mut self,
-        attempt: AttemptId,
-        registration: &Registration,
-        vars: Option<Data>,
-    ) -> Option<Handed> {
-        let (id, Delivery::Offered) = self.run.calling(attempt)? else { return None };
-        if self.run.holds_back(id) || (registration.vars && vars.is_none()) {
-            self.record(Fact::Offered(id, self.run[id].deadline));
+    fn can_leave(&self, id: FrameId) -> bool {
+        let mut secrets = self.run[id].params.secrets.iter();
+        !self.run.holds_back(id) && secrets.all(|hole| self.cx.components.can_fill(&hole.name))
+    }
+
+    /// The frame of a call that is not stale, and is in this state.
+    fn current(&self, call: &Call, expected: Delivery) -> Option<FrameId> {
+        let (id, delivery) = self.run.calling(call.attempt)?;
+        (delivery == expected && self.run[id].offers == call.offer).then_some(id)
+    }
+
+    pub(super) fn defer_call(&mut self, attempt: AttemptId) {
+        if let Some((id, Delivery::Scheduled)) = self.run.calling(attempt) {
+            self.record(Fact::Waiting(id));
+        }
+    }
+
+    pub(super) fn return_call(&mut self, attempt: AttemptId) {
+        if let Some((id, Delivery::Scheduled | Delivery::Waiting)) = self.run.calling(attempt) {
+            self.record(Fact::Unroutable(id));
+            self.run.recheck_unroutable = true;
+        }
+    }
+
+    pub(super) fn admit_call(&mut self, call: &Call) -> Option<u32> {
+        let id = self.current(call, Delivery::Waiting)?;
+        self.reschedule(id);
+        // The runtime has the call already.
+        self.run.unannounced.pop().map(|(_, offer)| offer)
+    }
+
+    pub(super) fn dispatch(&mut self, call: Call, registration: &Registration) -> Option<Dispatch> {
+        let (id, vars) = (self.current(&call, Delivery::Scheduled)?, call.vars);
+        if !self.can_leave(id) || (registration.vars && vars.is_none()) {
+            self.reschedule(id);
             return None;
         }
         let vars = vars.filter(|_| registration.vars).unwrap_or_else(json::empty);
@@ -115,12 +139,12 @@ impl Stepper<'_> {
         let params = checked.map_err(|failure| self.fail_for_good(id, failure)).ok()?;
 
         let timeout = self.run[id].step.timeout.or(registration.timeout.map(|timeout| timeout.0));
-        let handed = Fact::Handed(id, timeout.map(|timeout| self.now + timeout));
-        // The tasks of a fork leave together, and need no time each.
+        let dispatched = Fact::Dispatched(id, timeout.map(|timeout| self.now + timeout));
+        // The tasks of a fork leave together, and share one time stamp.
         if self.now < self.run.now + SAME_MOMENT {
-            self.append(handed)
+            self.append(dispatched)
         } else {
-            self.record(handed)
+            self.record(dispatched)
         }
         let frame = &self.run[id];
         let task = Task {
@@ -132,13 +156,13 @@ impl Stepper<'_> {
             delivery: frame.deliveries,
             idempotency_key: frame.idempotency_key(),
             deadline: frame.deadline,
-            exclusive: self.run.origin.tick.as_ref().is_some_and(|tick| tick.exclusive),
+            exclusive: self.is_exclusive(),
             params,
             vars,
             env: self.run.pipeline_of(id).env.clone(),
             trace: self.run.origin.trace.clone(),
         };
-        Some(Handed { task, secrets })
+        Some(Dispatch { task, secrets })
     }
 
     fn fits_a_task(&self, id: FrameId, params: Data, vars: &Data) -> Result<Data, Failure> {
@@ -156,47 +180,18 @@ impl Stepper<'_> {
 
     pub(super) fn take_outcome(&mut self, attempt: AttemptId, outcome: Outcome) {
         let Some((id, delivery)) = self.run.calling(attempt) else { return };
-        if delivery == Delivery::Handed && self.run[id].deliveries > 1 {
+        if delivery == Delivery::Dispatched && self.run[id].deliveries > 1 {
             // This may be the answer to an earlier delivery, while the latest is still being worked on.
             self.out.effects.push(Effect::Cancel(attempt));
         }
-        if outcome.error.as_ref().is_some_and(|error| UNKNOWN_OUTCOMES.contains(&error.code.as_str())) {
-            self.doubt(id);
+        let may_have_taken_effect = outcome.error.as_ref().is_some_and(|error| match outcome.unsent {
+            true => self.run[id].deliveries > 1,
+            false => UNKNOWN_OUTCOMES.contains(&error.code.as_str()),
+        });
+        if may_have_taken_effect {
+            self.mark_outcome_unknown(id);
         }
         self.answer(id, outcome, None);
-    }
-
-    /// After a change of owner, nobody knows who has the calls that were out.
-    pub(super) fn adopt_calls(&mut self) {
-        for id in self.calls_in(Delivery::Offered) {
-            // It must not time out before it is known whether it was ever called.
-            let known_at = self.now + self.cx.components.grace();
-            self.record(Fact::Handed(id, self.run[id].step.timeout.map(|timeout| known_at + timeout)));
-        }
-        for id in self.calls_in(Delivery::Handed) {
-            self.out
-                .effects
-                .push(Effect::Recover { attempt: self.run.attempt_id(id), callee: self.callee(id) });
-        }
-        self.run.shelf_to_check = true;
-    }
-
-    pub(super) fn repeat_call(&mut self, attempt: AttemptId) {
-        let Some((id, Delivery::Offered | Delivery::Handed)) = self.run.calling(attempt) else { return };
-        let frame = &self.run[id];
-        if frame.deliveries <= REPEATS {
-            return self.record(Fact::Offered(id, frame.step.queue_timeout.map(|limit| self.now + limit)));
-        }
-        let message = format!("the task was handed out {} times, and no outcome came back", frame.deliveries);
-        self.doubt(id);
-        self.conclude(id, Ending::failure(Failure::new(codes::WORKER_LOST, message), Severity::Ordinary));
-    }
-
-    pub(super) fn shelve_call(&mut self, attempt: AttemptId) {
-        if let Some((id, Delivery::Offered)) = self.run.calling(attempt) {
-            self.record(Fact::Shelved(id));
-            self.run.shelf_to_check = true;
-        }
     }
 
     /// Stops waiting for the current attempt, whose work may have been done all the same.
@@ -208,13 +203,13 @@ impl Stepper<'_> {
             self.out.effects.push(Effect::Cancel(self.run.attempt_id(id)));
         }
         if delivered || under_way {
-            self.doubt(id);
+            self.mark_outcome_unknown(id);
         }
     }
 
-    pub(super) fn doubt(&mut self, id: FrameId) {
-        if !self.run[id].doubted {
-            self.record(Fact::Doubted(id));
+    pub(super) fn mark_outcome_unknown(&mut self, id: FrameId) {
+        if !self.run[id].outcome_unknown {
+            self.record(Fact::OutcomeUnknown(id));
         }
     }
 }

@@ -16,7 +16,7 @@ impl Stepper<'_> {
         frame.live > 0
             || self.closing_stage(id, ending).is_some()
             || (frame.is_pipeline() && !frame.step.plan.finally.is_empty())
-            || (self.is_undo_boundary(id) && !self.run.debts.is_empty())
+            || (self.is_undo_boundary(id) && !self.run.compensations.is_empty())
     }
 
     fn is_undo_boundary(&self, id: FrameId) -> bool {
@@ -60,8 +60,8 @@ impl Stepper<'_> {
             }
             // Left as it is, it might retry, block or move its flow on.
             (Phase::Closing, Some(ending))
-                if frame.nests()
-                    && (ending.status == TaskStatus::Failure || frame.step.role == Role::FlowTask) =>
+                if (frame.nests() && ending.status == TaskStatus::Failure)
+                    || frame.step.role == Role::FlowTask =>
             {
                 self.record(Fact::Concluded(id, Box::new(cancelled)));
             }
@@ -92,8 +92,8 @@ impl Stepper<'_> {
     }
 
     /// The tasks that must be undone before this frame ends, the last to finish first.
-    fn debts_due(&self, id: FrameId) -> impl Iterator<Item = FrameId> {
-        let due = (self.unwinds(id) || id == FrameId::ROOT).then(|| self.run.debts_within(id));
+    fn compensations_due(&self, id: FrameId) -> impl Iterator<Item = FrameId> {
+        let due = (self.unwinds(id) || id == FrameId::ROOT).then(|| self.run.compensations_within(id));
         due.into_iter().flatten().filter(|&task| self.run[task].step.compensate.is_some())
     }
 
@@ -103,12 +103,12 @@ impl Stepper<'_> {
         if self.run.forced_by.is_some() {
             if id == FrameId::ROOT && self.run.root().live == 0 {
                 let left: Vec<_> =
-                    self.debts_due(id).map(|task| format!("{}:undo", self.run.path(task))).collect();
+                    self.compensations_due(id).map(|task| format!("{}:undo", self.run.path(task))).collect();
                 self.abandon(left);
             }
             return false;
         }
-        let Some(task) = self.debts_due(id).next() else { return false };
+        let Some(task) = self.compensations_due(id).next() else { return false };
         // What an undo or a `finally` task does is no business of the scopes around it.
         let outwards = self.run.lineage(id).take_while(|&frame| !self.run[frame].step.role.is_cleanup());
         let deferred = outwards.filter_map(|frame| self.run[frame].parent).any(|above| self.unwinds(above));

@@ -12,8 +12,8 @@ use crate::{
 impl Stepper<'_> {
     /// Decides how a frame's attempt ends. What must come before its end, comes first.
     pub(super) fn conclude(&mut self, id: FrameId, mut ending: Ending) {
-        if let Err(failure) = self.check_produce(id, &ending) {
-            self.doubt(id);
+        if let Err(failure) = self.check_output(id, &ending) {
+            self.mark_outcome_unknown(id);
             ending = Ending::failure(failure, Severity::Final);
         }
         if self.run[id].live == 0 && self.retry(id, &ending, Duration::ZERO) {
@@ -67,13 +67,13 @@ impl Stepper<'_> {
         }
         self.end_sequence(id, &ending);
         if id == FrameId::ROOT {
-            self.drop_all_mail();
+            self.drop_all_events();
         }
         let succeeded = ending.status == TaskStatus::Success;
         self.record(Fact::Ended(id, Box::new(ending)));
         let frame = &self.run[id];
-        if frame.step.compensate.is_some() && (succeeded || frame.doubted) {
-            self.record(Fact::Owed(id, self.render_undo(id).ok()));
+        if frame.step.compensate.is_some() && (succeeded || frame.outcome_unknown) {
+            self.record_compensation(id);
         }
     }
 }

@@ -12,9 +12,11 @@ use crate::{
     builtins::PauseParams,
     definition::{Body, Slot},
     engine::{
+        StepError,
         fact::{Ending, Fact, FrameId, Writes},
-        state::Mail,
+        state::BufferedEvent,
     },
+    expr::{budget::STEP, meter},
     model::{Code, Error, Event, Map, Name, Result},
 };
 
@@ -22,13 +24,13 @@ use crate::{
 const INBOX: usize = 1000;
 
 /// Why an event is not taken.
-enum Misfit {
+enum Rejection {
     NotAwaited,
     Data(String),
 }
 
 /// What becomes of an event in the inbox.
-enum Sorted {
+enum Destination {
     ToPause(FrameId),
     /// With the body of the transition that it takes.
     ToMachine(FrameId, Slot),
@@ -36,18 +38,24 @@ enum Sorted {
 }
 
 impl Stepper<'_> {
-    pub(super) fn receive(&mut self, Event { event, data }: Event, by: Name) -> Result<()> {
+    pub(super) fn receive(&mut self, Event { event, data }: Event, by: Name) -> Result<(), StepError> {
         self.require_unfinished()?;
-        let mail = Mail { event, data };
-        if self.run.inbox.len() >= INBOX && !self.is_taken_at_once(&mail) {
+        let buffered = BufferedEvent { event, data };
+        self.check(|this| this.check_event(&buffered))?;
+        self.record(Fact::Received { event: buffered.event, data: buffered.data, by });
+        self.record_resumed();
+        Ok(())
+    }
+
+    fn check_event(&self, buffered: &BufferedEvent) -> Result<()> {
+        if self.run.inbox.len() >= INBOX && !self.is_taken_at_once(buffered) {
             return Err(Code::LimitExceeded
                 .because(format!("the run already keeps {INBOX} events, which is the limit")));
         }
-        let (Mail { event, data }, receivers) = (mail, receivers::of(self.run));
-        match self.acceptance(&receivers, &event, &data) {
-            Ok(()) => {}
-            Err(Misfit::Data(misfit)) => return Err(Code::InvalidInput.because(misfit)),
-            Err(Misfit::NotAwaited) => {
+        let (BufferedEvent { event, data }, receivers) = (buffered, receivers::of(self.run));
+        self.acceptance(&receivers, event, data).map_err(|rejection| match rejection {
+            Rejection::Data(mismatch) => Code::InvalidInput.because(mismatch),
+            Rejection::NotAwaited => {
                 let allowed = self.allowed(&receivers);
                 let detail = match allowed.as_slice() {
                     [] => format!("the run cannot take the event {event:?}, nor any other"),
@@ -56,42 +64,41 @@ impl Stepper<'_> {
                         allowed.join("; ")
                     ),
                 };
-                return Err(Error { allowed: Some(allowed), ..Code::EventNotAllowed.because(detail) });
+                Error { allowed: Some(allowed), ..Code::EventNotAllowed.because(detail) }
             }
-        }
-        self.record(Fact::Received { event, data, by });
-        self.rouse();
-        Ok(())
+        })
     }
 
-    fn is_taken_at_once(&self, mail: &Mail) -> bool {
-        !self.run.mail_to_sort && self.waiters().any(|waiter| self.offer_mail(waiter, mail).is_some())
+    fn is_taken_at_once(&self, buffered: &BufferedEvent) -> bool {
+        !self.run.inbox_dirty && self.waiters().any(|waiter| self.offer_event(waiter, buffered).is_some())
     }
 
     fn waiters(&self) -> impl Iterator<Item = FrameId> {
         self.run.waiting.iter().copied().filter(|&id| self.run[id].is_pausing() || self.run[id].is_awaiting())
     }
 
-    fn acceptance(&self, receivers: &[Receiver], event: &str, data: &Map) -> Result<(), Misfit> {
-        let mut misfit = Misfit::NotAwaited;
+    fn acceptance(&self, receivers: &[Receiver], event: &str, data: &Map) -> Result<(), Rejection> {
+        let mut mismatch = Rejection::NotAwaited;
         for receiver in receivers {
             let verdict = match receiver {
-                Receiver::Pause { event: Some(awaited), .. } if awaited != event => Err(Misfit::NotAwaited),
+                Receiver::Pause { event: Some(awaited), .. } if awaited != event => {
+                    Err(Rejection::NotAwaited)
+                }
                 Receiver::Pause { schema, .. } => {
-                    schema.map_or(Ok(()), |schema| schema.check(data).map_err(Misfit::Data))
+                    schema.map_or(Ok(()), |schema| schema.check(data).map_err(Rejection::Data))
                 }
                 Receiver::Awaiting(machine) => self.transition_for(*machine, event, data).map(drop),
                 Receiver::Transition(pattern) => {
-                    pattern.matches(event).then_some(()).ok_or(Misfit::NotAwaited)
+                    pattern.matches(event).then_some(()).ok_or(Rejection::NotAwaited)
                 }
             };
             match verdict {
                 Ok(()) => return Ok(()),
-                Err(Misfit::NotAwaited) => {}
-                Err(other) => misfit = other,
+                Err(Rejection::NotAwaited) => {}
+                Err(other) => mismatch = other,
             }
         }
-        Err(misfit)
+        Err(mismatch)
     }
 
     fn allowed(&self, receivers: &[Receiver]) -> Vec<String> {
@@ -103,67 +110,78 @@ impl Stepper<'_> {
         each.collect::<IndexSet<_>>().into_iter().collect()
     }
 
-    fn transition_for(&self, machine: FrameId, event: &str, data: &Map) -> Result<Slot, Misfit> {
+    fn transition_for(&self, machine: FrameId, event: &str, data: &Map) -> Result<Slot, Rejection> {
         let matching = self
             .run
             .transitions(machine)
             .iter()
             .filter(|each| each.pattern().is_some_and(|pattern| pattern.matches(event)));
         match self.first_that_holds(machine, matching, Some(data)) {
-            Ok(body) => body.ok_or(Misfit::NotAwaited),
-            Err(failure) => Err(Misfit::Data(failure.message)),
+            Ok(body) => body.ok_or(Rejection::NotAwaited),
+            Err(failure) => Err(Rejection::Data(failure.message)),
         }
     }
 
     /// Deals with one event of the inbox, if any can be dealt with.
-    pub(super) fn sort_mail(&mut self) {
-        self.run.mail_to_sort = false;
-        let Some((position, sorted)) = self.next_mail() else { return };
+    pub(super) fn deliver_event(&mut self) {
+        self.run.inbox_dirty = false;
+        let next = self.evaluate(Self::next_event);
+        self.run.inbox_dirty = next.is_none();
+        let Some((position, destination)) = next.flatten() else { return };
         let data = self.run.inbox[position].data.clone();
-        match sorted {
-            Sorted::ToPause(pause) => {
+        match destination {
+            Destination::ToPause(pause) => {
                 self.record(Fact::Taken(position));
                 self.conclude(pause, Ending::success(Some(data)));
             }
-            Sorted::ToMachine(machine, body) => {
+            Destination::ToMachine(machine, body) => {
                 self.record(Fact::Taken(position));
                 self.merge(machine, &data);
                 self.visit(machine, body);
             }
-            Sorted::Dropped => self.record(Fact::Dropped(position)),
+            Destination::Dropped => self.record(Fact::Dropped(position)),
         }
     }
 
     /// The oldest event that can be taken, by whoever has waited longest for it, or whose turn with a
     /// machine has come and that nothing has a use for.
-    fn next_mail(&self) -> Option<(usize, Sorted)> {
+    fn next_event(&self) -> Option<(usize, Destination)> {
         let run = &*self.run;
         let mut waiters: Vec<_> = self.waiters().collect();
         waiters.sort_by_key(|&id| run[id].since);
         let machine_waits = waiters.iter().any(|&id| run[id].is_awaiting());
         let receivers = LazyCell::new(|| receivers::of(run));
-        run.inbox.iter().enumerate().find_map(|(position, mail)| {
-            let is_useless =
-                || machine_waits && self.acceptance(&receivers, &mail.event, &mail.data).is_err();
-            let taken = waiters.iter().find_map(|&waiter| self.offer_mail(waiter, mail));
-            Some((position, taken.or_else(|| is_useless().then_some(Sorted::Dropped))?))
-        })
+        run.inbox.iter().take_while(|_| meter::charge(STEP).is_ok()).enumerate().find_map(
+            |(position, buffered)| {
+                let is_useless =
+                    || machine_waits && self.acceptance(&receivers, &buffered.event, &buffered.data).is_err();
+                let taken = waiters.iter().find_map(|&waiter| self.offer_event(waiter, buffered));
+                Some((position, taken.or_else(|| is_useless().then_some(Destination::Dropped))?))
+            },
+        )
     }
 
-    fn offer_mail(&self, waiter: FrameId, Mail { event, data }: &Mail) -> Option<Sorted> {
+    fn offer_event(
+        &self,
+        waiter: FrameId,
+        BufferedEvent { event, data }: &BufferedEvent,
+    ) -> Option<Destination> {
         let frame = &self.run[waiter];
         if frame.is_awaiting() {
-            return self.transition_for(waiter, event, data).ok().map(|body| Sorted::ToMachine(waiter, body));
+            return self
+                .transition_for(waiter, event, data)
+                .ok()
+                .map(|body| Destination::ToMachine(waiter, body));
         }
         let awaited = PauseParams::read(&frame.params.values).ok()?.event?;
         (awaited == event.as_str() && self.check_pause_data(waiter, data).is_ok())
-            .then_some(Sorted::ToPause(waiter))
+            .then_some(Destination::ToPause(waiter))
     }
 
     pub(super) fn check_pause_data(&self, id: FrameId, data: &Map) -> Result<()> {
         let Body::Pause { schema: Some(schema) } = &self.run[id].step.body else { return Ok(()) };
-        schema.check(data).map_err(|misfit| {
-            Code::InvalidInput.because(format!("the data for {}: {misfit}", self.run.path(id)))
+        schema.check(data).map_err(|mismatch| {
+            Code::InvalidInput.because(format!("the data for {}: {mismatch}", self.run.path(id)))
         })
     }
 
@@ -174,7 +192,7 @@ impl Stepper<'_> {
         }
     }
 
-    pub(super) fn drop_all_mail(&mut self) {
+    pub(super) fn drop_all_events(&mut self) {
         while !self.run.inbox.is_empty() {
             self.record(Fact::Dropped(0));
         }

@@ -2,13 +2,13 @@
 
 use super::Stepper;
 use crate::{
-    definition::{FlowNode, RouteWhen, StateIndex, StateKind},
+    definition::{FlowNode, Role, RouteWhen, StateIndex, StateKind},
     engine::{
         fact::{Block, Ending, Fact, FrameId},
-        state::verdict,
+        state::{Phase, verdict},
     },
     expr::label,
-    model::{Failure, codes, json},
+    model::{Failure, TaskStatus, codes, json},
 };
 
 impl Stepper<'_> {
@@ -20,13 +20,29 @@ impl Stepper<'_> {
         }
     }
 
+    /// Whether this is a flow's task that has succeeded, and has only its routes left to evaluate.
+    pub(super) fn awaits_route(&self, id: FrameId) -> bool {
+        let frame = &self.run[id];
+        let succeeded = frame.ending.as_ref().is_some_and(|ending| ending.status == TaskStatus::Success);
+        frame.step.role == Role::FlowTask && succeeded && frame.live == 0
+    }
+
     /// Ends a flow's task that has succeeded and moves the flow on, or interrupts it there.
     pub(super) fn follow_route(&mut self, id: FrameId, mut ending: Ending) {
-        if let Some(writes) = ending.writes.take() {
+        let writes = ending.writes.take();
+        let is_recorded = writes.is_none() && self.run[id].phase == Phase::Closing;
+        if let Some(writes) = writes {
             self.record(Fact::Wrote(id, *writes));
         }
+        let Some(route) = self.evaluate(|this| this.route(id, &ending)) else {
+            // The task keeps its answer while it closes, and closing leads here again.
+            if is_recorded {
+                return self.run.wake(id);
+            }
+            return self.record(Fact::Concluded(id, Box::new(ending)));
+        };
         let interruption = Block { output: ending.output.clone(), ..Block::default() };
-        match (self.route(id, &ending), self.run[id].parent) {
+        match (route, self.run[id].parent) {
             (Ok(Some(next)), Some(flow)) => {
                 self.end(id, ending);
                 self.enter(flow, next, true);
@@ -39,7 +55,7 @@ impl Stepper<'_> {
     }
 
     fn route(&self, id: FrameId, ending: &Ending) -> Result<Option<StateIndex>, Failure> {
-        let names = self.names(id).under(ending.output.as_deref(), None);
+        let names = self.eval_scope(id).under(ending.output.as_deref(), None);
         let verdict = verdict(ending.output.as_ref()).map(label);
         for route in self.flow_node(id).into_iter().flat_map(|node| &node.routes) {
             let applies = match &route.when {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Stepper;
+use super::{Stepper, admission::Admission};
 use crate::{
     builtins::AnyParams,
     definition::{Body, Edge},
@@ -10,50 +10,56 @@ use crate::{
     model::{Failure, Map, TaskStatus},
 };
 
+/// What follows for a gate from one more of its edges.
+enum Decision {
+    Undecided,
+    Omit(Ending),
+    Admit(Admission),
+}
+
 impl Stepper<'_> {
     pub(super) fn judge_edge(&mut self, gate: FrameId, edge: &Edge) {
         let Some(source) = self.run.latest(gate, edge.source) else { return };
         if !self.run[source].has_ended() || self.run[gate].gate().judged.contains(&source) {
             return;
         }
-        let unmet = if self.run[source].passed() {
-            self.unmet_condition(gate, edge).map(|why| why.is_some())
-        } else {
-            Ok(true)
-        };
-        let decided = unmet.and_then(|unmet| {
-            self.record(Fact::Judged { gate, source, met: !unmet });
-            self.decide_gate(gate)
+        let judgement = self.evaluate(|this| {
+            let met = this.run[source].passed() && this.unmet_condition(gate, edge)?.is_none();
+            Ok((met, this.decide_gate(gate, met)))
         });
-        if let Err(failure) = decided {
-            self.fail_for_good(gate, failure);
+        let Some(judgement) = judgement else { return };
+        let decision = judgement.and_then(|(met, decision)| {
+            self.record(Fact::Judged { gate, source, met });
+            decision
+        });
+        match decision {
+            Ok(Decision::Undecided) => {}
+            Ok(Decision::Omit(ending)) => self.end(gate, ending),
+            Ok(Decision::Admit(admission)) => self.apply_admission(gate, admission),
+            Err(failure) => self.fail_for_good(gate, failure),
         }
     }
 
-    fn decide_gate(&mut self, id: FrameId) -> Result<(), Failure> {
+    /// `is_met` is for the edge that is about to be recorded.
+    fn decide_gate(&self, id: FrameId, is_met: bool) -> Result<Decision, Failure> {
         let frame = &self.run[id];
-        let (met, judged) = (frame.gate().met.len(), frame.gate().judged.len());
+        let (met, judged) = (frame.gate().met.len() + usize::from(is_met), frame.gate().judged.len() + 1);
         if matches!(frame.step.body, Body::Not) {
-            match met {
-                0 => self.admit(id),
-                _ => self.end(id, Ending::because(TaskStatus::Omitted, "its dependency was met")),
-            }
-            return Ok(());
+            return Ok(match met {
+                0 => Decision::Admit(self.admission(id)),
+                _ => Decision::Omit(Ending::because(TaskStatus::Omitted, "its dependency was met")),
+            });
         }
-        let need = AnyParams::read(&frame.step.params.render(&self.names(id))?.values)?.need;
+        let need = AnyParams::read(&frame.step.params.render(&self.eval_scope(id))?.values)?.need;
         let possible = met + frame.step.edges.incoming.len() - judged;
-        if met >= need {
-            self.admit(id);
+        Ok(if met >= need {
+            Decision::Admit(self.admission(id))
         } else if possible < need {
-            self.end(
-                id,
-                self.omission(
-                    id,
-                    format!("it needs {need} of its dependencies, and at most {possible} can be met"),
-                ),
-            );
-        }
-        Ok(())
+            let reason = format!("it needs {need} of its dependencies, and at most {possible} can be met");
+            Decision::Omit(self.omission(id, reason))
+        } else {
+            Decision::Undecided
+        })
     }
 
     pub(super) fn pass_gate(&mut self, id: FrameId) {

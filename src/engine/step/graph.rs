@@ -1,11 +1,11 @@
 //! How a DAG runs: which edges are met, and when the graph is done.
 
-use super::{Stepper, blame};
+use super::{Stepper, failure_handling};
 use crate::{
     definition::{Body, Edge, Role},
     engine::{
+        eval_scope::Reach,
         fact::{Ending, FrameId},
-        names::Reach,
         state::Phase,
     },
     model::{Failure, TaskStatus},
@@ -16,16 +16,20 @@ impl Stepper<'_> {
         let step = self.run[id].step.clone();
         let Body::Graph(tasks) = &step.body else { return };
         while self.run[id].pipeline().graph.fatal.is_none()
-            && let Some((slot, edge)) = self.run[id].pipeline_mut().graph.ready.pop_front()
+            && let Some(&(slot, edge)) = self.run[id].pipeline().graph.ready.front()
         {
             let task = self.run.latest(id, slot).unwrap_or_else(|| self.open_step(id, slot));
             if self.run[task].is_gate() && self.run[task].phase == Phase::Init {
                 self.judge_edge(task, &step.plan.steps[slot].edges.incoming[edge]);
+                if !self.has_work_left() {
+                    return self.revisit(id);
+                }
             }
+            self.run[id].pipeline_mut().graph.ready.pop_front();
         }
         let graph = &self.run[id].pipeline().graph;
         if graph.fatal.is_some() || graph.ended == tasks.len() {
-            match blame::first_unhandled(self.run, id) {
+            match failure_handling::first_unhandled(self.run, id) {
                 Some(task) => self.fail_through(id, task),
                 None => self.succeed_pipeline(id),
             }
@@ -34,7 +38,7 @@ impl Stepper<'_> {
 
     /// Nothing is running, though something is blocked.
     pub(super) fn review_graph(&mut self, id: FrameId) {
-        if let Some(task) = blame::first_unhandled(self.run, id) {
+        if let Some(task) = failure_handling::first_unhandled(self.run, id) {
             self.fail_through(id, task);
         }
     }
@@ -88,7 +92,7 @@ impl Stepper<'_> {
         let reach =
             if matches!(source.step.body, Body::Pause { .. }) { Reach::Overlays } else { Reach::Role };
         let names = self
-            .names(id)
+            .eval_scope(id)
             .under(Some(&edge.properties), source.output().map(|output| &**output))
             .reaching(reach);
         let holds = condition.holds(&names)?;

@@ -51,7 +51,7 @@ impl Stepper<'_> {
                     "the interceptor {} refused it",
                     self.run[hook].step.component.clone().unwrap_or_default()
                 );
-                self.turn_away(id, Ending::because(TaskStatus::Omitted, reason));
+                self.reject(id, Ending::because(TaskStatus::Omitted, reason));
                 return false;
             }
             next = depth + 1;
@@ -69,7 +69,7 @@ impl Stepper<'_> {
                 last.and_then(|(hook, _)| self.hook_failure(hook)).filter(|_| stage == Stage::After)
             {
                 // The call itself did its work.
-                self.doubt(id);
+                self.mark_outcome_unknown(id);
                 return self.record(Fact::Concluded(id, Box::new(Ending::failure(failure, Severity::Final))));
             }
             let outer = last.map_or(self.interceptors(id), |(_, depth)| depth);

@@ -75,7 +75,7 @@ impl Stepper<'_> {
     }
 
     /// Checks that the run can hold what a frame has produced.
-    pub(super) fn check_produce(&self, id: FrameId, ending: &Ending) -> Result<(), Failure> {
+    pub(super) fn check_output(&self, id: FrameId, ending: &Ending) -> Result<(), Failure> {
         let set = ending.writes.as_ref().map(|writes| &writes.set);
         let mut bytes = 0;
         for produced in ending.output.as_deref().into_iter().chain(set).filter(|map| !map.is_empty()) {

@@ -14,16 +14,16 @@ use crate::{
 
 impl Stepper<'_> {
     /// Moves each listener on as far as it can go. False when none could.
-    pub(super) fn tell_listeners(&mut self) -> bool {
+    pub(super) fn notify_listeners(&mut self) -> bool {
         let before = self.run.log_bytes;
-        for listener in 0..self.run.ears.len() {
+        for listener in 0..self.run.listener_cursors.len() {
             loop {
-                if let Some(call) = self.run.ears[listener].call {
+                if let Some(call) = self.run.listener_cursors[listener].call {
                     self.advance_listener(call);
                 }
-                let ear = &self.run.ears[listener];
-                let seq = ear.heard + 1;
-                if ear.call.is_some() || seq > self.run.history.len() || !self.spend() {
+                let cursor = &self.run.listener_cursors[listener];
+                let seq = cursor.position + 1;
+                if cursor.call.is_some() || seq > self.run.history.len() || !self.spend() {
                     break;
                 }
                 self.open(FrameId::ROOT, Place::Listener(listener as u32, seq as u32));
@@ -48,7 +48,7 @@ impl Stepper<'_> {
     }
 
     /// A run does not go past its last task, and so does not end, until its `sync` listeners have heard.
-    pub(super) fn waits_to_be_heard(&self, id: FrameId) -> bool {
+    pub(super) fn waits_for_listeners(&self, id: FrameId) -> bool {
         id == FrameId::ROOT && self.run[id].live == 0 && self.run.awaits_listener()
     }
 
@@ -56,8 +56,8 @@ impl Stepper<'_> {
     pub(super) fn is_held_by_listener(&self) -> bool {
         let run = &*self.run;
         let is_out =
-            |&id: &FrameId| run[id].phase == Phase::Calling(Delivery::Handed) && !run[id].is_listener();
-        run.ears.iter().filter_map(|ear| ear.call).any(|call| run[call].phase.is_blocked())
+            |&id: &FrameId| run[id].phase == Phase::Calling(Delivery::Dispatched) && !run[id].is_listener();
+        run.listener_cursors.iter().filter_map(|cursor| cursor.call).any(|call| run[call].phase.is_blocked())
             && !run.waiting.iter().any(is_out)
     }
 }

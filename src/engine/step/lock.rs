@@ -34,7 +34,7 @@ impl Stepper<'_> {
         };
         run.root().has_begun()
             && run.forced_by.is_none()
-            && (!run.debts.is_empty() || run.program.has_finally() || is_undoing())
+            && (!run.compensations.is_empty() || run.program.has_finally() || is_undoing())
     }
 
     pub(super) fn take_lock(&mut self, granted: u32) {

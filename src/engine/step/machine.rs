@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Stepper;
 use crate::{
-    definition::{Machine, Slot, StateIndex, StateKind, Transition, Trigger},
+    definition::{Body, Machine, Slot, StateIndex, StateKind, Transition, Trigger},
     engine::fact::{Block, Ending, Fact, FrameId, Place},
     expr::{Scope, hint},
     model::{Failure, Map, Time, codes, json},
@@ -32,26 +32,12 @@ pub(super) fn first_state(machine: &Machine, names: &dyn Scope) -> Result<StateI
 
 impl Stepper<'_> {
     pub(super) fn advance_machine(&mut self, id: FrameId) {
-        let Some((machine, state)) = self.run.machine(id) else { return };
+        let Some((_, state)) = self.run.machine(id) else { return };
         let position = self.run[id].position();
         match (position.visit, state) {
             (Some(visit), _) if self.run[visit].has_ended() => self.leave_transition(id, visit),
             (Some(_), _) => {}
-            (None, None) => {
-                let is_first = self.run[id].scope == FrameId::ROOT
-                    && self.run.first_machine().is_some_and(|(slot, _)| slot == self.run[id].step.slot);
-                let asked = self
-                    .run
-                    .origin
-                    .state
-                    .as_ref()
-                    .filter(|_| is_first)
-                    .and_then(|state| machine.state(state));
-                match asked.map_or_else(|| first_state(machine, &self.names(id)), Ok) {
-                    Ok(state) => self.enter(id, state, false),
-                    Err(failure) => self.fail_for_good(id, failure),
-                }
-            }
+            (None, None) => self.enter_first_state(id),
             (None, Some(StateKind::End { fails: false })) => self.conclude(id, Ending::success(None)),
             (None, Some(StateKind::End { fails: true })) => {
                 let node = position.state.clone().unwrap_or_default();
@@ -66,6 +52,20 @@ impl Stepper<'_> {
                 }
             }
             (None, Some(StateKind::Await(_))) => self.await_event(id),
+        }
+    }
+
+    fn enter_first_state(&mut self, id: FrameId) {
+        let step = self.run[id].step.clone();
+        let Body::Machine(machine) = &step.body else { return };
+        let is_first = self.run[id].scope == FrameId::ROOT
+            && self.run.first_machine().is_some_and(|(slot, _)| slot == step.slot);
+        let asked =
+            self.run.origin.state.as_ref().filter(|_| is_first).and_then(|state| machine.state(state));
+        match self.evaluate(|this| asked.map_or_else(|| first_state(machine, &this.eval_scope(id)), Ok)) {
+            Some(Ok(state)) => self.enter(id, state, false),
+            Some(Err(failure)) => self.fail_for_good(id, failure),
+            None => {}
         }
     }
 
@@ -117,17 +117,20 @@ impl Stepper<'_> {
             .transitions(id)
             .iter()
             .filter_map(move |each| Some((position.entered_at + delay(each)?, each)));
-        timed.filter(|(due, _)| position.lapsed.is_none_or(|lapsed| *due > lapsed))
+        timed.filter(|(due, _)| {
+            position.timers_handled_until.is_none_or(|timers_handled_until| *due > timers_handled_until)
+        })
     }
 
     pub(super) fn take_timed_transition(&mut self, id: FrameId) {
         let earliest = self.timed_transitions(id).map(|(due, _)| due).min().filter(|&due| due <= self.now);
-        let due = self
-            .timed_transitions(id)
-            .filter(|(due, _)| Some(*due) == earliest)
-            .map(|(_, transition)| transition);
-        let chosen = self.first_that_holds(id, due, None);
-        self.record(Fact::Lapsed(id, earliest.unwrap_or(self.now)));
+        let chosen = self.evaluate(|this| {
+            let due = this.timed_transitions(id).filter(|(due, _)| Some(*due) == earliest);
+            this.first_that_holds(id, due.map(|(_, transition)| transition), None)
+        });
+        let Some(chosen) = chosen else { return };
+        self.record_resumed();
+        self.record(Fact::TimersHandled(id, earliest.unwrap_or(self.now)));
         match chosen {
             Ok(Some(body)) => _ = self.visit(id, body),
             Ok(None) => {}
@@ -142,7 +145,7 @@ impl Stepper<'_> {
         transitions: impl Iterator<Item = &'t Transition>,
         data: Option<&Map>,
     ) -> Result<Option<Slot>, Failure> {
-        let names = self.names(id).under(data, None);
+        let names = self.eval_scope(id).under(data, None);
         'transitions: for transition in transitions {
             for guard in &transition.guards {
                 if !guard.holds(&names.for_guard(guard))? {

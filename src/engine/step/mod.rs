@@ -3,11 +3,12 @@
 mod admission;
 mod agenda;
 mod attempt;
-mod blame;
 mod call;
 mod closing;
+mod deadlines;
 mod ending;
 mod events;
+mod failure_handling;
 mod flow;
 mod gates;
 mod graph;
@@ -19,30 +20,33 @@ mod machine;
 mod nesting;
 mod origin;
 mod receivers;
+mod recovery;
 mod reopen;
 mod requests;
 mod result;
 mod retries;
 mod sequence;
+mod undo_params;
+mod yielding;
 
 use std::sync::Arc;
 
-pub use call::Handed;
+use yielding::Allowance;
 
 use super::{
-    Context, Effect, Input, Output,
+    Call, Context, Dispatch, Effect, Input, Output, StepError,
+    eval_scope::{EvalScope, StepRng},
     fact::{Ending, Fact, FrameId, Origin, Place, Severity},
-    names::{Dice, Names},
     state::{Phase, Run},
 };
 use crate::{
     definition::{Program, Slot},
-    model::{AttemptId, Data, Event, Failure, Name, Registration, Result, RunId, RunStatus, Time, json},
+    model::{Event, Failure, Name, Registration, RunId, RunStatus, Time, json},
 };
 
 const USUAL_STEP_BYTES: usize = 128;
 
-/// Begins a run. When it is refused, `out` means nothing.
+/// Begins a run. After an error, `out` means nothing.
 pub fn start(
     id: RunId,
     program: Arc<Program>,
@@ -50,14 +54,18 @@ pub fn start(
     first_event: Option<Name>,
     cx: Context<'_>,
     out: &mut Output,
-) -> Result<Run> {
+) -> Result<Run, StepError> {
     let mut run = Run::new(id, program);
-    let origin = origin::complete(&run, origin, cx)?;
-    let by = origin.by.clone();
     let mut stepper = Stepper::new(&mut run, cx, out);
+    let origin = stepper.check(|stepper| origin::complete(stepper.run, origin, cx))?;
+    let by = origin.by.clone();
     stepper.record(Fact::Begun(Box::new(origin)));
     stepper.work();
     if let Some(event) = first_event {
+        // Whether the event is accepted depends on how far the run has come.
+        if stepper.has_abandoned() {
+            return Err(StepError::TooHeavy);
+        }
         stepper.receive(Event { event, data: json::empty() }, by)?;
         stepper.work();
     }
@@ -65,20 +73,24 @@ pub fn start(
     Ok(run)
 }
 
-/// Applies one input. A refused request changes nothing, though the time that has passed may have.
-pub fn step(run: &mut Run, input: Input, cx: Context<'_>, out: &mut Output) -> Result<()> {
+/// Applies one input. Only a request can give an error. It then changes nothing, though the time that
+/// has passed may have, so `out` still counts.
+pub fn step(run: &mut Run, input: Input, cx: Context<'_>, out: &mut Output) -> Result<(), StepError> {
     let mut stepper = Stepper::new(run, cx, out);
-    if !matches!(input, Input::Adopted | Input::Fail(_)) && stepper.has_timer_due() {
-        stepper.work();
-    }
+    stepper.catch_up_before(&input);
     let mut answer = Ok(());
     match input {
-        Input::Tick => stepper.run.shelf_to_check = true,
+        Input::Tick => stepper.run.recheck_unroutable = true,
         Input::Adopted => stepper.adopt_calls(),
-        Input::Request(request) => answer = stepper.request(request),
+        Input::Request(request) => {
+            answer = stepper.request(request);
+            // A request that was too heavy, or a cancel, may leave nothing heavy to do.
+            stepper.allowance.renew_work();
+        }
         Input::Outcome(attempt, outcome) => stepper.take_outcome(attempt, *outcome),
-        Input::Lost(attempt) => stepper.repeat_call(attempt),
-        Input::Returned(attempt) => stepper.shelve_call(attempt),
+        Input::Lost(attempt, loss) => stepper.lose_call(attempt, loss),
+        Input::Deferred(attempt) => stepper.defer_call(attempt),
+        Input::Returned(attempt) => stepper.return_call(attempt),
         Input::LockGranted { turn } => stepper.take_lock(turn),
         Input::Fail(failure) => stepper.fail_run(failure),
     }
@@ -87,22 +99,27 @@ pub fn step(run: &mut Run, input: Input, cx: Context<'_>, out: &mut Output) -> R
     answer
 }
 
-/// Gives an offered attempt to a component, unless it is no longer wanted or cannot go.
-pub fn hand_over(
+/// Schedules a waiting call whose turn has come, unless it is stale, and gives its new offer number.
+/// It may be dispatched once the facts are stored.
+pub fn admit(run: &mut Run, call: &Call, cx: Context<'_>, out: &mut Output) -> Option<u32> {
+    Stepper::new(run, cx, out).admit_call(call)
+}
+
+/// Gives a scheduled call to a component, unless it is stale or cannot go.
+pub fn dispatch(
     run: &mut Run,
-    attempt: AttemptId,
+    call: Call,
     registration: &Registration,
-    vars: Option<Data>,
     cx: Context<'_>,
     out: &mut Output,
-) -> Option<Handed> {
+) -> Option<Dispatch> {
     let mut stepper = Stepper::new(run, cx, out);
-    let handed = stepper.hand_over(attempt, registration, vars);
-    if handed.is_none() {
+    let dispatch = stepper.dispatch(call, registration);
+    if dispatch.is_none() {
         stepper.work();
         stepper.finish();
     }
-    handed
+    dispatch
 }
 
 struct Stepper<'a> {
@@ -111,25 +128,27 @@ struct Stepper<'a> {
     out: &'a mut Output,
     /// Never before the run's last fact, whatever the node's clock says.
     now: Time,
-    dice: Dice,
-    budget: usize,
-    /// The length of the log at which the step yields.
-    log_budget: usize,
-    yielded: bool,
+    rng: StepRng,
+    allowance: Allowance,
 }
 
 impl<'a> Stepper<'a> {
     fn new(run: &'a mut Run, cx: Context<'a>, out: &'a mut Output) -> Self {
-        let (now, log_budget) = (cx.now.max(run.now), run.log_bytes + cx.budget.bytes);
-        Self {
-            run,
-            cx,
-            out,
-            now,
-            dice: Dice::new(cx.seed),
-            budget: cx.budget.frames,
-            log_budget,
-            yielded: false,
+        let (now, allowance) = (cx.now.max(run.now), Allowance::new(cx, run.log_bytes));
+        Self { run, cx, out, now, rng: StepRng::new(cx.seed), allowance }
+    }
+
+    /// Does what was due before an input arrived.
+    fn catch_up_before(&mut self, input: &Input) {
+        match input {
+            Input::Adopted | Input::Fail(_) => {}
+            // The call is repeated first, so that a deadline that is due can give way to the repeat too.
+            Input::Lost(..) if self.run.has_lock() => _ = self.wake_those_due(),
+            _ if self.has_timer_due() => {
+                self.work();
+                self.allowance.renew_work();
+            }
+            _ => {}
         }
     }
 
@@ -161,15 +180,8 @@ impl<'a> Stepper<'a> {
         self.open(parent, Place::Step(name))
     }
 
-    fn names(&self, id: FrameId) -> Names<'_> {
-        Names::new(self.run, id, self.now, &self.dice)
-    }
-
-    /// Takes one unit of the budget, or notes that the step must yield.
-    fn spend(&mut self) -> bool {
-        self.yielded |= self.budget == 0 || self.run.log_bytes > self.log_budget;
-        self.budget = self.budget.saturating_sub(1);
-        !self.yielded
+    fn eval_scope(&self, id: FrameId) -> EvalScope<'_> {
+        EvalScope::new(self.run, id, self.now, &self.rng)
     }
 
     fn fail_run(&mut self, failure: Failure) {
@@ -187,17 +199,15 @@ impl<'a> Stepper<'a> {
 
     /// Settles the run's status, and gives out what the step has led to.
     fn finish(&mut self) {
-        while self.tell_listeners() && self.spend() {
+        while self.notify_listeners() && self.spend() {
             self.work();
         }
-        if !self.yielded && self.has_stalled() {
+        if !self.has_yielded() && self.has_stalled() {
             self.record(Fact::Stalled);
-            self.tell_listeners();
+            self.notify_listeners();
         }
         self.release_lock();
-        self.send_calls();
-        if self.yielded {
-            self.out.effects.push(Effect::Continue);
-        }
+        self.announce_calls();
+        self.out.effects.extend(self.allowance.next_pace().map(Effect::Continue));
     }
 }

@@ -46,7 +46,7 @@ impl Stepper<'_> {
     }
 
     /// After a retry, gives the nested pipelines that go on whatever has changed in their `InputData`.
-    pub(super) fn mend_nested_input(&mut self, id: FrameId, params: &Map) {
+    pub(super) fn update_nested_input(&mut self, id: FrameId, params: &Map) {
         let frame = &self.run[id];
         if !frame.nests() || frame.starts == 0 {
             return;
@@ -85,7 +85,9 @@ impl Stepper<'_> {
         let has_answered = matches!(&frame.phase, Phase::Blocked(block) if block.output.is_some());
         let keeps_passes = matches!(frame.step.body, Body::Loop { .. }) && !has_answered;
         let stands = |&pass: &FrameId| {
-            keeps_passes && self.run[pass].status() == TaskStatus::Success && !self.run[pass].tainted
+            keeps_passes
+                && self.run[pass].status() == TaskStatus::Success
+                && !self.run[pass].descendant_undone
         };
         if frame.nests() {
             let stale = frame.children.iter().copied().filter(|pass| !stands(pass)).collect();
@@ -100,7 +102,7 @@ impl Stepper<'_> {
         if let Some(first) = earliest.and_then(|earliest| passes.binary_search(earliest).ok()) {
             let goes_on_from =
                 passes[..first].iter().rfind(|&&pass| self.run[pass].status() == TaskStatus::Success);
-            let can_go_on = goes_on_from.is_none_or(|&pass| !self.run[pass].shed);
+            let can_go_on = goes_on_from.is_none_or(|&pass| !self.run[pass].data_dropped);
             stale = passes[if can_go_on { first } else { 0 }..].to_vec();
         }
         if !stale.is_empty() {
@@ -133,11 +135,11 @@ impl Stepper<'_> {
             .filter_map(|(index, pass)| Some((index, (*pass)?)));
         let outdated = passes.filter(|&(index, pass)| match (items.get(index), &self.run[pass]) {
             (None, _) => true,
-            (item, pass) => !pass.shed && pass.pipeline().input.get(params.item_key) != item,
+            (item, pass) => !pass.data_dropped && pass.pipeline().input.get(params.item_key) != item,
         });
         let outdated: Vec<_> = outdated.map(|(_, pass)| pass).collect();
         for &pass in &outdated {
-            self.record(Fact::Spent(pass));
+            self.record(Fact::KeySpent(pass));
         }
         self.discard_passes(id, outdated);
         Ok(())
@@ -158,17 +160,20 @@ impl Stepper<'_> {
             return Ok(());
         }
         let (index, live) = (passes.next, frame.live as usize);
-        let last_result = passes.last_success.and_then(|pass| self.run[pass].output());
+        let last_result = passes.last_success.and_then(|pass| self.run[pass].output()).cloned();
         let mut laid_over = Map::new();
-        let more = match (params.items, self.until(id)) {
+        let more = match (params.items, self.until(id).cloned()) {
             (Some(_), _) if live >= params.concurrency => return Ok(()),
             (Some(items), _) => {
                 laid_over.extend(items.get(index).map(|item| (params.item_key.to_owned(), item.clone())));
                 index < items.len()
             }
             (None, Some(until)) if live == 0 => {
-                laid_over.extend(last_result.into_iter().flat_map(|result| (**result).clone()));
-                !self.has_reached(id, until, last_result, &params)?
+                let reached =
+                    self.evaluate(|this| this.has_reached(id, &until, last_result.as_ref(), &params));
+                let Some(reached) = reached.transpose()? else { return Ok(()) };
+                laid_over.extend(last_result.into_iter().flat_map(Arc::unwrap_or_clone));
+                !reached
             }
             (None, _) => return Ok(()),
         };
@@ -196,7 +201,7 @@ impl Stepper<'_> {
         let Some(&latest) = passes.by_index.last() else { return Ok(false) };
         let index = Map::from_iter([(params.index_key.to_owned(), Value::from(passes.next - 1))]);
         if latest == passes.last_success
-            && until.test(&self.names(id).under(result.map(|result| &**result), Some(&index)))?
+            && until.test(&self.eval_scope(id).under(result.map(|result| &**result), Some(&index)))?
         {
             return Ok(true);
         }

@@ -4,8 +4,8 @@ use super::machine::{find_state, first_state};
 use crate::{
     engine::{
         Context,
+        eval_scope::{EvalScope, StepRng},
         fact::{Fact, FrameId, Origin},
-        names::{Dice, Names},
         state::Run,
     },
     model::{Code, Failure, Result, Value, json},
@@ -18,7 +18,7 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
     if let Some(schema) = &plan.input {
         schema
             .check(&origin.input)
-            .map_err(|misfit| Code::InvalidInput.because(format!("the input: {misfit}")))?;
+            .map_err(|mismatch| Code::InvalidInput.because(format!("the input: {mismatch}")))?;
     }
     let machine = blank.first_machine().map(|(_, machine)| machine);
     if let Some(state) = &origin.state {
@@ -33,8 +33,8 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
 
     let mut sketch = Run::new(blank.id, blank.program.clone());
     sketch.apply(Fact::Begun(Box::new(origin.clone())));
-    let dice = Dice::new(!cx.seed);
-    let names = Names::new(&sketch, FrameId::ROOT, cx.now, &dice);
+    let rng = StepRng::new(!cx.seed);
+    let names = EvalScope::new(&sketch, FrameId::ROOT, cx.now, &rng);
     let refuse =
         |what: &str, failure: Failure| Code::InvalidInput.because(format!("{what}: {}", failure.message));
     if let Some(machine) = mapped {

@@ -2,11 +2,12 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{Stepper, blame};
+use super::{Stepper, failure_handling};
 use crate::{
     builtins::LoopParams,
     definition::{Body, Program, Role, StateKind},
     engine::{
+        StepError,
         fact::{Fact, FrameId},
         state::Link,
     },
@@ -15,7 +16,7 @@ use crate::{
 
 /// What a retry does with a frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum RetryAction {
     Keep,
     /// It goes on from where it was, keeping some of its children.
     Reopen,
@@ -35,11 +36,11 @@ impl Stepper<'_> {
         retry: &Retry,
         move_to: Option<Arc<Program>>,
         by: Name,
-    ) -> Result<()> {
+    ) -> Result<(), StepError> {
         let status = self.run.status();
         if !matches!(status, RunStatus::Failure | RunStatus::Cancelled) {
-            return Err(Code::NotRetryable
-                .because(format!("only a failed or cancelled run is retried, and this one is {status}")));
+            let detail = format!("only a failed or cancelled run is retried, and this one is {status}");
+            return Err(Code::NotRetryable.because(detail).into());
         }
         let mut from = None;
         if let Some(path) = &retry.from {
@@ -49,6 +50,7 @@ impl Stepper<'_> {
             let (scope, slot) = self.run.locate(path).ok_or_else(unknown)?;
             from = self.run.latest(scope, slot).filter(|&task| !self.run[task].step.role.is_cleanup());
         }
+        self.render_all_deferred_undos()?;
         self.move_to(move_to);
         self.record(Fact::Resumed { by: Some(by) });
         self.reopen(FrameId::ROOT, &Reopening { data: &retry.data, from });
@@ -56,20 +58,20 @@ impl Stepper<'_> {
     }
 
     fn reopen(&mut self, id: FrameId, how: &Reopening) {
-        let fates = match self.run[id].step.body {
-            Body::Graph(_) => self.graph_fates(id, how),
-            Body::Sequence(_) => self.sequence_fates(id, how),
-            Body::Machine(_) => self.visit_fates(id),
-            _ => self.pass_fates(id, how),
+        let actions = match self.run[id].step.body {
+            Body::Graph(_) => self.graph_actions(id, how),
+            Body::Sequence(_) => self.sequence_actions(id, how),
+            Body::Machine(_) => self.visit_actions(id),
+            _ => self.pass_actions(id, how),
         };
         let mut discarded = Vec::new();
-        for (child, fate) in fates {
-            match fate {
-                Fate::Keep => {}
-                Fate::Reopen => self.reopen(child, how),
-                Fate::Discard => discarded.push(child),
-                Fate::Redo => {
-                    self.record(Fact::Spent(child));
+        for (child, action) in actions {
+            match action {
+                RetryAction::Keep => {}
+                RetryAction::Reopen => self.reopen(child, how),
+                RetryAction::Discard => discarded.push(child),
+                RetryAction::Redo => {
+                    self.record(Fact::KeySpent(child));
                     discarded.push(child);
                 }
             }
@@ -101,7 +103,7 @@ impl Stepper<'_> {
     }
 
     /// The fate of a frame on its own account. A failure that was `handled` stays.
-    fn fate(&self, id: FrameId, handled: bool, how: &Reopening) -> Fate {
+    fn action(&self, id: FrameId, handled: bool, how: &Reopening) -> RetryAction {
         let frame = &self.run[id];
         let holds_from = how.from.is_some_and(|from| self.run.is_within(from, id));
         let done = frame.passed()
@@ -109,17 +111,17 @@ impl Stepper<'_> {
             || (frame.step.role == Role::Scope && frame.status() == TaskStatus::Omitted);
         let can_go_on = (frame.nests() || frame.step.role == Role::Scope)
             && frame.attempts > 0
-            && !frame.shed
+            && !frame.data_dropped
             && !frame.undone;
         // A machine that has reached an end has no state to go on from.
         let is_spent_machine =
             matches!(frame.step.body, Body::Machine(_)) && done && !(holds_from && self.is_flow(id));
         match () {
-            () if how.from == Some(id) => Fate::Redo,
-            () if done && !frame.tainted && !holds_from => Fate::Keep,
-            () if can_go_on && !is_spent_machine => Fate::Reopen,
-            () if holds_from => Fate::Redo,
-            () => Fate::Discard,
+            () if how.from == Some(id) => RetryAction::Redo,
+            () if done && !frame.descendant_undone && !holds_from => RetryAction::Keep,
+            () if can_go_on && !is_spent_machine => RetryAction::Reopen,
+            () if holds_from => RetryAction::Redo,
+            () => RetryAction::Discard,
         }
     }
 
@@ -128,17 +130,21 @@ impl Stepper<'_> {
     }
 
     /// The fate of what lies behind work that goes back.
-    fn fate_behind(&self, id: FrameId, redo: bool) -> Fate {
-        if redo && self.run[id].status() == TaskStatus::Success { Fate::Redo } else { Fate::Discard }
+    fn downstream_action(&self, id: FrameId, redo: bool) -> RetryAction {
+        if redo && self.run[id].status() == TaskStatus::Success {
+            RetryAction::Redo
+        } else {
+            RetryAction::Discard
+        }
     }
 
-    fn graph_fates(&self, id: FrameId, how: &Reopening) -> Vec<(FrameId, Fate)> {
+    fn graph_actions(&self, id: FrameId, how: &Reopening) -> Vec<(FrameId, RetryAction)> {
         let (run, step) = (&*self.run, &self.run[id].step);
         let Body::Graph(tasks) = &step.body else { return Vec::new() };
-        let excused = blame::excused(run, id);
+        let handled = failure_handling::handled(run, id);
         // For each slot behind work that goes back, whether `from` is among the reasons.
         let mut behind: Vec<Option<bool>> = vec![None; step.plan.steps.len()];
-        let mut fates = Vec::new();
+        let mut actions = Vec::new();
         for &slot in tasks {
             let outgoing = &step.plan.steps[slot].edges.outgoing;
             let mut spreads = behind[slot];
@@ -149,101 +155,109 @@ impl Stepper<'_> {
                         .any(|&(gate, _)| run.latest(id, gate).is_some_and(|gate| self.cancels_rest(gate)))
                 };
                 let handled = match run[task].status() {
-                    TaskStatus::Failure => excused[slot] && !run[task].aborts(),
+                    TaskStatus::Failure => handled[slot] && !run[task].aborts(),
                     TaskStatus::Cancelled => lost_a_race(),
                     _ => false,
                 };
                 let is_asked = how.from.is_some_and(|from| run.is_within(from, task));
-                let fate = match behind[slot] {
-                    Some(redo) if how.from != Some(task) => self.fate_behind(task, redo),
-                    _ => self.fate(task, handled, how),
+                let action = match behind[slot] {
+                    Some(redo) if how.from != Some(task) => self.downstream_action(task, redo),
+                    _ => self.action(task, handled, how),
                 };
-                if is_asked || (run[task].tainted && spreads.is_none()) {
+                if is_asked || (run[task].descendant_undone && spreads.is_none()) {
                     spreads = Some(is_asked);
                 }
-                fates.push((task, fate));
+                actions.push((task, action));
             }
             for &(target, _) in outgoing {
                 behind[target] = behind[target].max(spreads);
             }
         }
-        self.free_the_losers(id, &mut fates);
-        fates
+        self.discard_race_losers(id, &mut actions);
+        actions
     }
 
     /// A task that lost a race stays cancelled only if the `@any` that won stays too.
-    fn free_the_losers(&self, id: FrameId, fates: &mut [(FrameId, Fate)]) {
-        let kept: HashSet<_> =
-            fates.iter().filter(|(_, fate)| *fate == Fate::Keep).map(|(task, _)| *task).collect();
-        for (task, fate) in fates
-            .iter_mut()
-            .filter(|(task, fate)| *fate == Fate::Keep && self.run[*task].status() == TaskStatus::Cancelled)
-        {
+    fn discard_race_losers(&self, id: FrameId, actions: &mut [(FrameId, RetryAction)]) {
+        let kept: HashSet<_> = actions
+            .iter()
+            .filter(|(_, action)| *action == RetryAction::Keep)
+            .map(|(task, _)| *task)
+            .collect();
+        for (task, action) in actions.iter_mut().filter(|(task, action)| {
+            *action == RetryAction::Keep && self.run[*task].status() == TaskStatus::Cancelled
+        }) {
             let mut gates =
                 self.run[*task].step.edges.outgoing.iter().filter_map(|&(gate, _)| self.run.latest(id, gate));
             if !gates.any(|gate| kept.contains(&gate) && self.cancels_rest(gate)) {
-                *fate = Fate::Discard;
+                *action = RetryAction::Discard;
             }
         }
     }
 
     /// All after the first child that does not stay goes back too.
-    fn ordered_fates(
+    fn ordered_actions(
         &self,
         children: impl Iterator<Item = (FrameId, bool)>,
         how: &Reopening,
-    ) -> Vec<(FrameId, Fate)> {
+    ) -> Vec<(FrameId, RetryAction)> {
         let mut behind = None;
-        let fate_of = |(child, handled)| {
+        let action_of = |(child, handled)| {
             let is_asked = how.from.is_some_and(|from| self.run.is_within(from, child));
-            let fate = match behind {
-                Some(redo) => self.fate_behind(child, redo || is_asked),
-                None => self.fate(child, handled, how),
+            let action = match behind {
+                Some(redo) => self.downstream_action(child, redo || is_asked),
+                None => self.action(child, handled, how),
             };
-            if fate != Fate::Keep {
+            if action != RetryAction::Keep {
                 behind = Some(behind == Some(true) || is_asked);
             }
-            (child, fate)
+            (child, action)
         };
-        children.map(fate_of).collect()
+        children.map(action_of).collect()
     }
 
-    fn sequence_fates(&self, id: FrameId, how: &Reopening) -> Vec<(FrameId, Fate)> {
+    fn sequence_actions(&self, id: FrameId, how: &Reopening) -> Vec<(FrameId, RetryAction)> {
         let children =
             self.run[id].children.iter().filter(|&&child| self.run[child].step.role != Role::Finally);
-        self.ordered_fates(children.map(|&child| (child, false)), how)
+        self.ordered_actions(children.map(|&child| (child, false)), how)
     }
 
-    fn pass_fates(&self, id: FrameId, how: &Reopening) -> Vec<(FrameId, Fate)> {
+    fn pass_actions(&self, id: FrameId, how: &Reopening) -> Vec<(FrameId, RetryAction)> {
         let frame = &self.run[id];
         let tolerant = LoopParams::read(&frame.params.values).is_ok_and(|params| !params.break_on_error);
         let passes = frame.children.iter().filter(|&&child| matches!(self.run[child].link, Link::Nested(_)));
         let passes = passes.map(|&pass| (pass, tolerant && self.run[pass].status() == TaskStatus::Failure));
         if !matches!(frame.step.body, Body::Loop { until: Some(_), .. }) {
-            return passes.map(|(pass, handled)| (pass, self.fate(pass, handled, how))).collect();
+            return passes.map(|(pass, handled)| (pass, self.action(pass, handled, how))).collect();
         }
-        let mut fates = self.ordered_fates(passes, how);
+        let mut actions = self.ordered_actions(passes, how);
         // A pass starts from the result before it. Where that was let go, the loop starts over.
-        let kept = fates.iter().take_while(|(_, fate)| *fate == Fate::Keep);
+        let kept = actions.iter().take_while(|(_, action)| *action == RetryAction::Keep);
         let last_result = kept.filter(|(pass, _)| self.run[*pass].status() == TaskStatus::Success).last();
-        if last_result.is_some_and(|(pass, _)| self.run[*pass].shed) {
-            fates
-                .iter_mut()
-                .for_each(|(_, fate)| *fate = if *fate == Fate::Redo { Fate::Redo } else { Fate::Discard });
+        if last_result.is_some_and(|(pass, _)| self.run[*pass].data_dropped) {
+            actions.iter_mut().for_each(|(_, action)| {
+                *action = if *action == RetryAction::Redo { RetryAction::Redo } else { RetryAction::Discard }
+            });
         }
-        fates
+        actions
     }
 
     /// A machine goes on from its state. The visit that did not get it out of there goes back, and so do those
     /// whose work was undone.
-    fn visit_fates(&self, id: FrameId) -> Vec<(FrameId, Fate)> {
+    fn visit_actions(&self, id: FrameId) -> Vec<(FrameId, RetryAction)> {
         let goes_back = |&visit: &FrameId| {
             let frame = &self.run[visit];
             let was_stopped =
                 self.run[id].position().visit == Some(visit) && frame.status() != TaskStatus::Success;
-            was_stopped || (frame.tainted && !frame.retired && matches!(frame.link, Link::Visit(_)))
+            was_stopped || (frame.descendant_undone && !frame.retired && matches!(frame.link, Link::Visit(_)))
         };
-        self.run[id].children.iter().copied().filter(goes_back).map(|visit| (visit, Fate::Discard)).collect()
+        self.run[id]
+            .children
+            .iter()
+            .copied()
+            .filter(goes_back)
+            .map(|visit| (visit, RetryAction::Discard))
+            .collect()
     }
 
     /// The visit of a machine or a flow that holds the task that `from` names.
@@ -268,15 +282,15 @@ impl Stepper<'_> {
         let Some(visit) = asked.or(repeated) else { return };
         if let Some(asked) = asked {
             // Whichever node it goes back to, the arrival has the number of the last one.
-            repeated.into_iter().chain([asked]).for_each(|visit| self.record(Fact::Spent(visit)));
+            repeated.into_iter().chain([asked]).for_each(|visit| self.record(Fact::KeySpent(visit)));
         }
         self.record(Fact::Entered { machine: id, state: self.run[visit].step.name.clone(), routed: false });
     }
 
     /// After a move, a stuck undo takes its parameters from the mended definition.
-    pub(super) fn mend_undo(&mut self, id: FrameId) {
+    pub(super) fn clear_undo_params(&mut self, id: FrameId) {
         if let (Role::Undo, Some(task)) = (self.run[id].step.role, self.run[id].parent) {
-            self.record(Fact::Reworded(task));
+            self.record(Fact::UndoParamsCleared(task));
         }
     }
 }

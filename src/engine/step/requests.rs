@@ -7,7 +7,7 @@ use crate::{
     builtins::PauseParams,
     definition::{Program, Role},
     engine::{
-        Action, Request,
+        Action, Request, StepError,
         fact::{Ending, Fact, FrameId},
         state::Phase,
     },
@@ -15,14 +15,15 @@ use crate::{
 };
 
 impl Stepper<'_> {
-    pub(super) fn request(&mut self, Request { action, by, key, move_to }: Request) -> Result<()> {
+    pub(super) fn request(&mut self, Request { action, by, key, move_to }: Request) -> Result<(), StepError> {
         if let Some((key, digest)) =
             key.as_ref().and_then(|key| Some((key, self.run.requests.get(&key.key)?)))
         {
             return match *digest == key.digest {
                 true => Ok(()),
                 false => Err(Code::IdempotencyConflict
-                    .because(format!("the key {:?} was used for another request", key.key))),
+                    .because(format!("the key {:?} was used for another request", key.key))
+                    .into()),
             };
         }
         if let Some(program) = &move_to {
@@ -32,17 +33,19 @@ impl Stepper<'_> {
             })?;
         }
         match action {
-            Action::Resume(resume) => self.resume(&resume, true, move_to, by),
-            Action::ResumeInBulk(resume) => self.resume(&resume, false, move_to, by),
+            Action::Resume(resume) => self.resume(&resume, true, move_to, by)?,
+            Action::ResumeInBulk(resume) => self.resume(&resume, false, move_to, by)?,
             Action::Event(event) => {
-                self.check_request_data(&event.data).and_then(|()| self.receive(event, by))
+                self.check_request_data(&event.data)?;
+                self.receive(event, by)?;
             }
-            Action::Cancel(cancel) => self.cancel(cancel, by),
+            Action::Cancel(cancel) => self.cancel(cancel, by)?,
             Action::Retry(retry) => {
-                self.check_request_data(&retry.data).and_then(|()| self.reopen_run(&retry, move_to, by))
+                self.check_request_data(&retry.data)?;
+                self.reopen_run(&retry, move_to, by)?;
             }
-            Action::Resolve { path, outcome } => self.resolve(&path, *outcome, by),
-        }?;
+            Action::Resolve { path, outcome } => self.resolve(&path, *outcome, by)?,
+        }
         if let Some(key) = key {
             self.record(Fact::Requested(key));
         }
@@ -91,7 +94,7 @@ impl Stepper<'_> {
         releases_pauses: bool,
         move_to: Option<Arc<Program>>,
         by: Name,
-    ) -> Result<()> {
+    ) -> Result<(), StepError> {
         self.require_unfinished()?;
         self.check_request_data(&resume.data)?;
         let touched = self.touched_by_resume(resume.task.as_deref(), releases_pauses)?;
@@ -103,9 +106,9 @@ impl Stepper<'_> {
                 pauses.len(),
                 paths.join(", ")
             );
-            return Err(Code::AmbiguousResume.because(detail));
+            return Err(Code::AmbiguousResume.because(detail).into());
         }
-        pauses.iter().try_for_each(|&id| self.check_pause_data(id, &resume.data))?;
+        self.check(|this| pauses.iter().try_for_each(|&id| this.check_pause_data(id, &resume.data)))?;
 
         let moved = move_to.is_some();
         self.move_to(move_to);
@@ -117,7 +120,7 @@ impl Stepper<'_> {
         }
         for id in others {
             if moved {
-                self.mend_undo(id);
+                self.clear_undo_params(id);
             }
             self.release(id);
         }
@@ -169,9 +172,10 @@ impl Stepper<'_> {
         Ok(())
     }
 
-    fn resolve(&mut self, path: &str, outcome: Outcome, by: Name) -> Result<()> {
+    fn resolve(&mut self, path: &str, outcome: Outcome, by: Name) -> Result<(), StepError> {
         self.require_unfinished()?;
-        let refuse = |why: &str| Code::NotResolvable.because(format!("the task {path} {why}"));
+        let refuse =
+            |why: &str| StepError::Refused(Code::NotResolvable.because(format!("the task {path} {why}")));
         let id = self.find_task(path)?.ok_or_else(|| refuse("has not been reached"))?;
         let frame = &self.run[id];
         match (&frame.phase, outcome.status) {
@@ -184,10 +188,10 @@ impl Stepper<'_> {
             (_, OutcomeStatus::Blocked) if frame.live > 0 => {
                 return Err(refuse("has work under way, and cannot be blocked"));
             }
-            (_, OutcomeStatus::Success) => self.check_pause_data(id, &outcome.output)?,
+            (_, OutcomeStatus::Success) => self.check(|this| this.check_pause_data(id, &outcome.output))?,
             _ => {}
         }
-        self.rouse();
+        self.record_resumed();
         self.give_up_attempt(id);
         self.answer(id, outcome, Some(by));
         Ok(())

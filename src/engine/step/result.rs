@@ -6,8 +6,8 @@ use super::Stepper;
 use crate::{
     definition::ResultSpec,
     engine::{
+        eval_scope::{Reach, Tasks},
         fact::{Ending, FrameId},
-        names::{Reach, Tasks},
     },
     expr::Scope,
     model::{Data, Failure, Map, Value},
@@ -15,14 +15,15 @@ use crate::{
 
 impl Stepper<'_> {
     pub(super) fn succeed_pipeline(&mut self, id: FrameId) {
-        match self.result(id) {
-            Ok(result) => self.conclude(id, Ending::success(Some(result))),
-            Err(failure) => self.fail_for_good(id, failure),
+        match self.evaluate(|this| this.result(id)) {
+            Some(Ok(result)) => self.conclude(id, Ending::success(Some(result))),
+            Some(Err(failure)) => self.fail_for_good(id, failure),
+            None => {}
         }
     }
 
     fn result(&self, id: FrameId) -> Result<Data, Failure> {
-        let (frame, names) = (&self.run[id], self.names(id).reaching(Reach::Result));
+        let (frame, names) = (&self.run[id], self.eval_scope(id).reaching(Reach::Result));
         let keys = match &frame.step.plan.result {
             ResultSpec::Computed(params) => {
                 let mut result = params.render(&names)?.values;

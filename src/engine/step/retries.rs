@@ -42,7 +42,7 @@ impl Stepper<'_> {
         let (frame, policy) = (&self.run[id], &self.run[id].step.retry);
         let grown =
             policy.delay.as_secs_f64() * policy.backoff.powf(f64::from(frame.tries.saturating_sub(1)));
-        let jitter = 1.0 + f64::from(self.dice.roll() as u32) / f64::from(u32::MAX) / 10.0;
+        let jitter = 1.0 + f64::from(self.rng.draw() as u32) / f64::from(u32::MAX) / 10.0;
         let seconds =
             if policy.delay.is_zero() { 0.0 } else { grown.min(policy.max_delay.as_secs_f64()) * jitter };
         self.now + Duration::try_from_secs_f64(seconds).unwrap_or(policy.max_delay).max(least)

@@ -26,7 +26,7 @@ fn a_tight_cycle_fails_at_the_limit_on_steps_without_overflowing_the_stack() {
 fn a_tight_cycle_gives_way_to_other_runs() {
     let rig = limited(case(SPIN), Limits::default()).rig();
     assert_eq!(rig.run().status(), RunStatus::Running);
-    assert!(matches!(rig.effects[..], [Effect::Continue]));
+    assert!(matches!(rig.effects[..], [Effect::Continue(_)]));
 }
 
 #[test]

@@ -18,5 +18,4 @@ mod nesting;
 mod reload;
 mod repair;
 mod rules;
-mod seeds;
 mod simulator;

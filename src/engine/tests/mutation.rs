@@ -7,15 +7,13 @@ use std::{sync::Arc, time::Duration};
 use fastrand::Rng;
 use serde_json::json;
 
-use super::{
-    seeds::{self, Dice},
-    simulator,
-};
+use super::simulator;
 use crate::{
     definition::{Program, compile},
     engine::fact::Fact,
     engine::sandbox::{Sandbox, Setup},
     model::{Limits, Map, Outcome, Value},
+    seeds::{self, Chance},
 };
 
 const YAML: &str = r#"name: order # a comment

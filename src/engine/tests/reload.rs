@@ -20,10 +20,30 @@ pub fn audit(rig: &Rig) {
 
 /// Compares all but the lists of what may need attention, of which a reload has more.
 pub fn assert_same(run: &Run, reloaded: &Run) {
-    assert_fields_eq!(run, reloaded, program.pins, created_at, now, history, logs, debts, undo_params);
-    assert_fields_eq!(run, reloaded, discarded_debts, spent_keys, inbox, requests, ears, lock, stalled);
+    assert_fields_eq!(
+        run,
+        reloaded,
+        program.pins,
+        created_at,
+        now,
+        history,
+        logs,
+        compensations,
+        undo_params
+    );
+    assert_fields_eq!(
+        run,
+        reloaded,
+        discarded_compensations,
+        spent_keys,
+        inbox,
+        requests,
+        listener_cursors,
+        lock,
+        stalled
+    );
     assert_fields_eq!(run, reloaded, forced_by, abandoned, machines, last_state, endings, steps, data_bytes);
-    assert_fields_eq!(run, reloaded, log_bytes, waiting, calls_open, shelf);
+    assert_fields_eq!(run, reloaded, log_bytes, waiting, calls_open, unroutable, deferred_undo_params);
     assert_eq!(run.frames.len(), reloaded.frames.len());
     run.frames.iter().zip(&reloaded.frames).for_each(|(frame, other)| assert_same_frame(frame, other));
 }
@@ -31,8 +51,18 @@ pub fn assert_same(run: &Run, reloaded: &Run) {
 fn assert_same_frame(frame: &Frame, other: &Frame) {
     assert_fields_eq!(frame, other, step.slot, parent, link, scope, children, key, phase, since, deadline);
     assert_fields_eq!(frame, other, params, starts, attempts, tries, deliveries, ending, started_at);
-    assert_fields_eq!(frame, other, opened_after, end_order, doubted, undone, tainted, retired, shed);
-    assert_fields_eq!(frame, other, live, busy, blocked);
+    assert_fields_eq!(
+        frame,
+        other,
+        opened_after,
+        end_order,
+        outcome_unknown,
+        undone,
+        descendant_undone,
+        retired,
+        data_dropped
+    );
+    assert_fields_eq!(frame, other, live, busy, blocked, offers, losses, presumed_sent);
     match (&frame.inner, &other.inner) {
         (Inner::Pipeline(own), Inner::Pipeline(other)) => {
             assert_fields_eq!(own, other, input, workbench, written, env, latest, calls_in_flight);

@@ -26,7 +26,8 @@ pub use self::functions::names as function_names;
 use self::{functions::RegexValue, lower::Lowering, value::Item};
 use super::{
     Dialect, Scope,
-    budget::with_stack,
+    budget::{STEP, with_stack},
+    meter,
     path::{Path, Place},
     syntax::PlainCel,
 };
@@ -39,6 +40,9 @@ const INTERPRETER_FRAME: usize = 48 << 10;
 /// For the functions at the leaves, which recurse over values.
 const LEAF_STACK: usize = 512 << 10;
 
+/// Outside a loop a node also bears a share of setting the interpreter up.
+const NODE_WORK: usize = 4 * STEP;
+
 const MAX_BRACKET_DEPTH: u16 = 64;
 const MAX_NODES: usize = 100_000;
 
@@ -47,6 +51,8 @@ pub struct Program {
     tree: IdedExpr,
     slots: Vec<Slot>,
     stack: usize,
+    /// The work of evaluating each node once.
+    work: usize,
 }
 
 /// What the identifier `@<index>` stands for.
@@ -71,8 +77,9 @@ impl Program {
             let parsed = parser.parse(&plain.text).map_err(|errors| syntax_error(&errors, &plain))?;
             let mut lowering = Lowering::new(&plain);
             let tree = lowering.lower(parsed)?;
-            let stack = LEAF_STACK + ast::Extent::of(&tree).depth * INTERPRETER_FRAME;
-            Ok(Self { tree, slots: lowering.into_slots(), stack })
+            let extent = ast::Extent::of(&tree);
+            let stack = LEAF_STACK + extent.depth * INTERPRETER_FRAME;
+            Ok(Self { tree, slots: lowering.into_slots(), stack, work: extent.nodes * NODE_WORK })
         })
     }
 
@@ -85,6 +92,7 @@ impl Program {
 
     /// The error is the cause, in words. The caller checks the budget.
     pub fn run<'a>(&'a self, scope: &'a dyn Scope) -> Result<Cow<'a, Value>, String> {
+        meter::charge(self.work).map_err(|limit| limit.to_string())?;
         // An expression that is only a path needs no interpreter.
         if let (Expr::Ident(_), [Slot::Path(path)]) = (&self.tree.expr, self.slots.as_slice()) {
             let place = path.follow(scope).map_err(|missing| missing.to_string())?;

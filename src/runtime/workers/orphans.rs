@@ -78,7 +78,7 @@ impl Node {
     pub(super) fn lose(self: &Arc<Self>, attempts: Vec<AttemptId>) {
         for attempt in attempts {
             match self.cell(attempt.run) {
-                Some(cell) => self.feed(&cell, Input::Lost(attempt)),
+                Some(cell) => self.feed(&cell, Input::Lost(attempt, crate::engine::Loss::WorkerDied)),
                 None => {
                     let node = self.clone();
                     self.spawn(async move {

@@ -10,12 +10,10 @@ use crate::{
     engine::{
         Input,
         sandbox::{Sandbox, Setup},
-        tests::{
-            case::{action, outcome},
-            seeds::{self, Dice},
-        },
+        tests::case::{action, outcome},
     },
     model::{Limits, RunStatus, TaskStatus, TaskStatus::*, Value},
+    seeds::{self, Chance},
 };
 
 #[derive(Clone, Copy, PartialEq)]

@@ -5,11 +5,9 @@ use std::iter;
 use serde_json::json;
 
 use crate::{
-    engine::tests::{
-        case::case,
-        seeds::{self, Dice},
-    },
+    engine::tests::case::case,
     model::Value,
+    seeds::{self, Chance},
 };
 
 const ANSWERS: [&str; 9] =

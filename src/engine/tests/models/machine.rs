@@ -4,11 +4,9 @@ use fastrand::Rng;
 use serde_json::json;
 
 use crate::{
-    engine::tests::{
-        case::case,
-        seeds::{self, Dice},
-    },
+    engine::tests::case::case,
     model::{Code, Map, Value},
+    seeds::{self, Chance},
 };
 
 const STATES: [&str; 4] = ["p", "q", "r", "z"];

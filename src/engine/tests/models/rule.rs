@@ -6,11 +6,9 @@ use fastrand::Rng;
 use serde_json::json;
 
 use crate::{
-    engine::tests::{
-        case::{Case, case},
-        seeds::{self, Dice},
-    },
+    engine::tests::case::{Case, case},
     model::{Map, TaskStatus, Value},
+    seeds::{self, Chance},
 };
 
 #[derive(Clone, Copy, PartialEq)]

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::{engine::tests::seeds::Dice, model::Value};
+use crate::{model::Value, seeds::Chance};
 
 /// Both versions of a seed's definition have the same shape.
 pub fn definition(seed: u64, version: u32) -> String {

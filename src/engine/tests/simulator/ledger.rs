@@ -29,7 +29,7 @@ pub struct Ledger {
     /// Whether a retry has named a task to redo.
     pub redone: bool,
     /// The last `seq` that each listener was sent.
-    heard: HashMap<u32, u32>,
+    position: HashMap<u32, u32>,
     /// How many frames have been looked at for the order of undos.
     frames_seen: usize,
     was_unwinding: bool,
@@ -57,7 +57,7 @@ fn not_undone(run: &Run) -> impl Iterator<Item = &Frame> {
             .any(|&child| run[child].step.role == Role::Undo && run[child].status() != TaskStatus::Cancelled)
     };
     run.frame_ids().filter(|&id| !is_cleanup(run, id)).map(|id| &run[id]).filter(move |task| {
-        let took_effect = task.has_ended() && (task.doubted || task.status() == TaskStatus::Success);
+        let took_effect = task.has_ended() && (task.outcome_unknown || task.status() == TaskStatus::Success);
         task.step.compensate.is_some() && took_effect && !task.retired && !has_undo(task)
     })
 }
@@ -102,7 +102,7 @@ impl Ledger {
     }
 
     fn hear(&mut self, run: &Run, listener: u32, seq: u32) {
-        if let Some(last) = self.heard.insert(listener, seq).filter(|&last| last != seq) {
+        if let Some(last) = self.position.insert(listener, seq).filter(|&last| last != seq) {
             assert!(last < seq, "a listener heard out of order");
             self.assert_none_missed(run, listener, last, seq);
         }
@@ -120,7 +120,7 @@ impl Ledger {
     }
 
     pub fn assert_heard_all(&self, run: &Run, only_sync: bool) {
-        for (&listener, &last) in &self.heard {
+        for (&listener, &last) in &self.position {
             if !only_sync || run.plan().listeners[listener as usize].sync {
                 self.assert_none_missed(run, listener, last - 1, run.history.len() as u32 + 1);
             }
@@ -164,10 +164,10 @@ impl Ledger {
                 run.frames.iter().all(|frame| frame.has_ended() || frame.is_listener()),
                 "the run ended with work left"
             );
-            let is_owed =
+            let has_compensation =
                 |task: &Frame| run.status() != RunStatus::Success || task.status() != TaskStatus::Success;
             assert!(
-                run.forced_by.is_some() || !not_undone(run).any(is_owed),
+                run.forced_by.is_some() || !not_undone(run).any(has_compensation),
                 "the run ended with an undo owed"
             );
             if run.status() != RunStatus::Success && run.forced_by.is_none() {

@@ -13,14 +13,12 @@ use fastrand::Rng;
 use ledger::Ledger;
 use serde_json::json;
 
-use super::{
-    reload,
-    seeds::{self, Dice},
-};
+use super::reload;
 use crate::{
     definition::{Program, compile},
     engine::{
-        Action, Budget, Call, Effect, FORMAT, Input, LockState, Origin, Request, RequestKey, Run, decode,
+        Action, Budget, Call, Effect, FORMAT, Input, LockState, Loss, Origin, Recovered, Request, RequestKey,
+        Run, decode,
         fact::FrameId,
         sandbox::{Rig, World},
     },
@@ -28,10 +26,11 @@ use crate::{
         AttemptId, Cancel, Data, Event, Failure, Limits, Map, Outcome, Registration, Resume, Retry, WaitKind,
         Waiting, duration::Span,
     },
+    seeds::{self, Chance},
 };
 
 /// More moves than any definition needs once the faults have stopped.
-const PATIENCE: usize = 20_000;
+const MOST_MOVES: usize = 20_000;
 
 #[test]
 fn every_promise_holds_and_every_run_ends() {
@@ -64,7 +63,7 @@ pub fn simulate(mut rng: Rng) -> Simulation {
         ledger: Ledger::default(),
         version: 1,
         offers: Vec::new(),
-        handed: Vec::new(),
+        dispatched: Vec::new(),
         orphans: Vec::new(),
         has_yielded: false,
     };
@@ -86,7 +85,7 @@ pub struct Simulation {
     crash_odds: u32,
     offers: Vec<Call>,
     /// Attempts that components have, wanted or not.
-    handed: Vec<AttemptId>,
+    dispatched: Vec<AttemptId>,
     /// Attempts that a new owner takes for delivered, and that nobody has.
     orphans: Vec<AttemptId>,
     has_yielded: bool,
@@ -123,11 +122,11 @@ impl Simulation {
         for effect in mem::take(&mut self.rig.effects) {
             match effect {
                 Effect::Call(call) => self.offers.push(call),
-                Effect::Recover { attempt, .. } if !self.handed.contains(&attempt) => {
+                Effect::Recover(Recovered { attempt, .. }) if !self.dispatched.contains(&attempt) => {
                     self.orphans.push(attempt)
                 }
-                Effect::Continue => self.has_yielded = true,
-                Effect::Recover { .. } | Effect::Cancel(_) => {}
+                Effect::Continue(_) => self.has_yielded = true,
+                Effect::Recover(_) | Effect::Cancel(_) => {}
             }
         }
         self.ledger.committed(&self.stored, self.has_yielded);
@@ -153,7 +152,7 @@ impl Simulation {
     /// Some of the calls that were ready get out just before it.
     fn crash(&mut self) {
         while !self.offers.is_empty() && !self.rng.one_in(4) {
-            self.hand_over();
+            self.dispatch();
         }
         let is_idle = self.is_at_rest() && self.rig.run().needs().is_some();
         let stored = self.rig.log().len();
@@ -169,7 +168,7 @@ impl Simulation {
             self.has_yielded = false;
             self.step(Input::Tick);
         } else if !self.offers.is_empty() {
-            self.hand_over();
+            self.dispatch();
         } else if let Some(attempt) = self.orphans.pop() {
             self.lose(attempt);
         } else if let LockState::Queued { turn, .. } = self.rig.run().lock() {
@@ -180,13 +179,13 @@ impl Simulation {
         true
     }
 
-    fn hand_over(&mut self) {
+    fn dispatch(&mut self) {
         let call = self.offers.swap_remove(self.rng.usize(..self.offers.len()));
         let attempt = call.attempt;
-        match self.rig.hand_over(call) {
+        match self.rig.dispatch(call) {
             Some(task) => {
                 self.ledger.called(&self.stored, attempt, &task);
-                self.handed.push(attempt);
+                self.dispatched.push(attempt);
             }
             None => self.check_commit(),
         }
@@ -194,15 +193,16 @@ impl Simulation {
 
     fn lose(&mut self, attempt: AttemptId) {
         let run = self.rig.run();
-        let has_repeats_left = run.awaits(attempt) && run[FrameId(attempt.frame)].deliveries <= 5;
+        let has_repeats_left = run.awaits(attempt) && run[FrameId(attempt.frame)].losses < 5;
         let must_repeat = has_repeats_left && self.is_at_rest();
         self.ledger.lost(attempt);
-        self.step(Input::Lost(attempt));
+        self.step(Input::Lost(attempt, Loss::WorkerDied));
         assert!(!must_repeat || self.rig.run().awaits(attempt), "a lost call spent its attempt");
     }
 
     fn take_handed(&mut self) -> Option<AttemptId> {
-        (!self.handed.is_empty()).then(|| self.handed.swap_remove(self.rng.usize(..self.handed.len())))
+        (!self.dispatched.is_empty())
+            .then(|| self.dispatched.swap_remove(self.rng.usize(..self.dispatched.len())))
     }
 
     fn answer(&mut self, attempt: AttemptId, outcome: Outcome) {
@@ -240,14 +240,14 @@ impl Simulation {
             (0..10, Some(attempt)) => {
                 let outcome = self.any_outcome();
                 self.answer(attempt, outcome);
-                self.handed.extend(self.rng.one_in(5).then_some(attempt));
+                self.dispatched.extend(self.rng.one_in(5).then_some(attempt));
             }
             (10, Some(attempt)) => {
                 self.lose(attempt);
-                self.handed.extend(self.rng.bool().then_some(attempt));
+                self.dispatched.extend(self.rng.bool().then_some(attempt));
             }
             (choice, attempt) => {
-                self.handed.extend(attempt);
+                self.dispatched.extend(attempt);
                 match choice {
                     _ if has_ended => self.retry(),
                     11 | 12 => self.pass_time(),
@@ -371,7 +371,7 @@ impl Simulation {
     fn calm_down(&mut self) {
         self.rig.world.unserved.clear();
         self.step(Input::Tick);
-        for _ in 0..PATIENCE {
+        for _ in 0..MOST_MOVES {
             if self.serve() {
                 continue;
             }

@@ -39,12 +39,12 @@ fn range(text: &str) -> Range<u64> {
     }
 }
 
-pub trait Dice {
+pub trait Chance {
     fn one_in(&mut self, odds: u32) -> bool;
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T;
 }
 
-impl Dice for Rng {
+impl Chance for Rng {
     fn one_in(&mut self, odds: u32) -> bool {
         self.u32(..odds) == 0
     }

@@ -13,13 +13,14 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Names<'a> {
+pub struct EvalScope<'a> {
     run: &'a Run,
     frame: FrameId,
     now: Time,
-    dice: &'a Dice,
+    rng: &'a StepRng,
     /// Looked at first, in order.
     overlays: [Option<&'a Map>; 2],
+    workbench: &'a Map,
     reach: Reach,
 }
 
@@ -37,21 +38,27 @@ pub enum Reach {
 }
 
 /// Random numbers that follow from a step's seed.
-pub struct Dice(AtomicU64);
+pub struct StepRng(AtomicU64);
 
-impl Dice {
+impl StepRng {
     pub fn new(seed: u64) -> Self {
         Self(seed.into())
     }
 
-    pub fn roll(&self) -> u128 {
+    pub fn draw(&self) -> u128 {
         xxh3_128(&self.0.fetch_add(1, Ordering::Relaxed).to_be_bytes())
     }
 }
 
-impl<'a> Names<'a> {
-    pub fn new(run: &'a Run, frame: FrameId, now: Time, dice: &'a Dice) -> Self {
-        Self { run, frame, now, dice, overlays: [None; 2], reach: Reach::Role }
+impl<'a> EvalScope<'a> {
+    pub fn new(run: &'a Run, frame: FrameId, now: Time, rng: &'a StepRng) -> Self {
+        let workbench = &run.pipeline_of(frame).workbench;
+        Self { run, frame, now, rng, overlays: [None; 2], workbench, reach: Reach::Role }
+    }
+
+    /// Looks at an earlier state of the workbench.
+    pub fn with_workbench(self, workbench: &'a Map) -> Self {
+        Self { workbench, ..self }
     }
 
     pub fn under(self, first: Option<&'a Map>, second: Option<&'a Map>) -> Self {
@@ -71,7 +78,7 @@ impl<'a> Names<'a> {
     fn search<T>(&self, mut visit: impl FnMut(&'a Map) -> Option<T>) -> Option<T> {
         self.overlays.iter().flatten().find_map(|map| visit(map)).or_else(|| match self.reach {
             Reach::Overlays => None,
-            Reach::Workbench => visit(&self.run.pipeline_of(self.frame).workbench),
+            Reach::Workbench => visit(self.workbench),
             Reach::Result => self.search_results(&mut visit),
             Reach::Role | Reach::Lenient => self.search_from(self.frame, &mut visit),
         })
@@ -99,7 +106,7 @@ impl<'a> Names<'a> {
             (Role::Finally, _) => return self.search_results(visit),
             _ => None,
         };
-        nearer.or_else(|| visit(&run.pipeline_of(id).workbench))
+        nearer.or_else(|| visit(self.workbench))
     }
 
     /// The output of the nearest component above a node of a rule.
@@ -117,7 +124,7 @@ impl<'a> Names<'a> {
         let (run, near) = (self.run, self.frame);
         run.result_outputs(near, Tasks::Last)
             .find_map(&mut *visit)
-            .or_else(|| visit(&run.pipeline_of(near).workbench))
+            .or_else(|| visit(self.workbench))
             .or_else(|| run.result_outputs(near, Tasks::Others).rev().find_map(visit))
     }
 }
@@ -145,7 +152,7 @@ impl Run {
     }
 }
 
-impl Scope for Names<'_> {
+impl Scope for EvalScope<'_> {
     fn lookup(&self, name: &str) -> Option<&Value> {
         self.search(|map| map.get(name))
     }
@@ -209,7 +216,7 @@ impl Scope for Names<'_> {
     }
 
     fn random(&self) -> u128 {
-        self.dice.roll()
+        self.rng.draw()
     }
 
     fn missing_is_null(&self) -> bool {

@@ -2,12 +2,20 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
-use super::{Delivery, Frame, LockState, Mark, Phase, Run};
+use super::{Delivery, Frame, HistoryEntry, LockState, Phase, Run};
 use crate::{
     definition::Program,
     engine::fact::{FrameId, Origin},
     model::{AttemptId, Name, RunId, RunStatus, TaskStatus, Time},
 };
+
+/// The fields of a run that a list must never show stale.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunHeader {
+    pub version: u32,
+    pub status: RunStatus,
+    pub state: Option<Name>,
+}
 
 impl Run {
     pub fn id(&self) -> RunId {
@@ -26,10 +34,10 @@ impl Run {
         self.lock
     }
 
-    /// The version, status and state: what a list must never show stale.
-    pub fn standing(&self) -> (u32, RunStatus, Option<Name>) {
+    pub fn header(&self) -> RunHeader {
         let live_state = self.machines.iter().find_map(|&machine| self[machine].position().shown.clone());
-        (self.program.pins.version, self.status(), live_state.or_else(|| self.last_state.clone()))
+        let state = live_state.or_else(|| self.last_state.clone());
+        RunHeader { version: self.program.pins.version, status: self.status(), state }
     }
 
     /// When it ended, if it has.
@@ -46,7 +54,7 @@ impl Run {
     pub fn footprint(&self) -> usize {
         size_of::<Self>()
             + self.frames.capacity() * size_of::<Frame>()
-            + self.history.capacity() * size_of::<Mark>()
+            + self.history.capacity() * size_of::<HistoryEntry>()
             + 4 * self.log_bytes
     }
 
@@ -64,7 +72,7 @@ impl Run {
 
     /// Whether it has ended and its listeners have caught up.
     pub fn is_settled(&self) -> bool {
-        self.root().has_ended() && self.ears.iter().all(|ear| self.has_caught_up(ear))
+        self.root().has_ended() && self.listener_cursors.iter().all(|cursor| self.has_caught_up(cursor))
     }
 
     /// When time alone will next change it.
@@ -81,14 +89,24 @@ impl Run {
     /// The components whose arrival would move it on, or `None` when a call of its is out and it
     /// must stay in memory.
     pub fn needs(&self) -> Option<Vec<Name>> {
-        let unserved = self.shelf.iter().filter(|&&call| !self.holds_back(call));
+        let unserved = self.unroutable.iter().filter(|&&call| !self.holds_back(call));
         let names = unserved.filter_map(|&call| self[call].step.component.clone());
-        (self.calls_open == self.shelf.len()).then(|| names.collect::<BTreeSet<_>>().into_iter().collect())
+        (self.calls_open == self.unroutable.len())
+            .then(|| names.collect::<BTreeSet<_>>().into_iter().collect())
     }
 
     /// Whether one of its calls waits for something to serve it.
-    pub fn has_shelved_call(&self) -> bool {
-        !self.shelf.is_empty()
+    pub fn has_unroutable_call(&self) -> bool {
+        !self.unroutable.is_empty()
+    }
+
+    /// Every attempt whose outcome is still wanted.
+    pub fn open_attempts(&self) -> Vec<AttemptId> {
+        self.open_calls().map(|(id, _)| self.attempt_id(id)).collect()
+    }
+
+    pub(in crate::engine) fn open_calls(&self) -> impl Iterator<Item = (FrameId, Delivery)> {
+        self.waiting.iter().filter_map(|&id| Some((id, self[id].delivery()?)))
     }
 
     /// Whether this attempt's outcome is still wanted.
@@ -96,9 +114,9 @@ impl Run {
         self.calling(attempt).is_some()
     }
 
-    /// Whether this attempt is on its way to a component, or with one.
+    /// Whether this attempt is in the runtime's queue, on its way to a component, or with one.
     pub fn has_out(&self, attempt: AttemptId) -> bool {
-        self.calling(attempt).is_some_and(|(_, delivery)| delivery != Delivery::Shelved)
+        self.calling(attempt).is_some_and(|(_, delivery)| delivery != Delivery::Unroutable)
     }
 
     /// The names of the secrets in an attempt's parameters.

@@ -4,40 +4,44 @@ use super::{Link, Run};
 use crate::{definition::Listener, engine::fact::FrameId};
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Ear {
+pub struct ListenerCursor {
     /// How many history entries it has been called for or has no use for.
-    pub heard: usize,
+    pub position: usize,
     pub call: Option<FrameId>,
 }
 
 impl Run {
     /// Moves each idle listener on to the next entry that it wants.
     pub(super) fn skip_unwanted_entries(&mut self) {
-        for (ear, Listener { on, .. }) in self.ears.iter_mut().zip(&self.program.plan.listeners) {
-            if ear.call.is_none() && !on.is_empty() {
-                ear.heard +=
-                    self.history[ear.heard..].iter().take_while(|mark| !on.contains(&mark.kind)).count();
+        for (cursor, Listener { on, .. }) in
+            self.listener_cursors.iter_mut().zip(&self.program.plan.listeners)
+        {
+            if cursor.call.is_none() && !on.is_empty() {
+                cursor.position += self.history[cursor.position..]
+                    .iter()
+                    .take_while(|entry| !on.contains(&entry.kind))
+                    .count();
             }
         }
     }
 
     pub(super) fn end_listener_call(&mut self, listener: u32, call: FrameId) {
-        self.ears[listener as usize].call = None;
+        self.listener_cursors[listener as usize].call = None;
         if self.is_sync_listener(call) {
-            self.shelf_to_check = true;
+            self.recheck_unroutable = true;
             self.wake(FrameId::ROOT);
             self.ask_review(FrameId::ROOT);
         }
     }
 
-    pub(super) fn has_caught_up(&self, ear: &Ear) -> bool {
-        ear.call.is_none() && ear.heard == self.history.len()
+    pub(super) fn has_caught_up(&self, cursor: &ListenerCursor) -> bool {
+        cursor.call.is_none() && cursor.position == self.history.len()
     }
 
     /// Whether a `sync` listener has yet to hear something.
     pub(in crate::engine) fn awaits_listener(&self) -> bool {
-        let mut listeners = self.plan().listeners.iter().zip(&self.ears);
-        listeners.any(|(listener, ear)| listener.sync && !self.has_caught_up(ear))
+        let mut listeners = self.plan().listeners.iter().zip(&self.listener_cursors);
+        listeners.any(|(listener, cursor)| listener.sync && !self.has_caught_up(cursor))
     }
 
     pub(in crate::engine) fn is_sync_listener(&self, id: FrameId) -> bool {

@@ -7,7 +7,7 @@ use crate::{
 };
 
 impl Run {
-    pub(super) fn check_fit(&self, fact: &Fact) -> Result<(), &'static str> {
+    pub(super) fn validate(&self, fact: &Fact) -> Result<(), &'static str> {
         let require = |holds: bool, otherwise| holds.then_some(()).ok_or(otherwise);
         let frame =
             |id: &FrameId| self.frames.get(id.0 as usize).ok_or("it names a frame that was never opened");
@@ -24,7 +24,7 @@ impl Run {
                 frame(source)?;
                 require(frame(gate)?.is_gate(), "it takes a task for a gate")
             }
-            Fact::Entered { machine, .. } | Fact::Lapsed(machine, _) => {
+            Fact::Entered { machine, .. } | Fact::TimersHandled(machine, _) => {
                 require(matches!(frame(machine)?.inner, Inner::Machine(_)), "it takes a step for a machine")
             }
             Fact::Discarded(id, children) => {
@@ -47,16 +47,22 @@ impl Run {
             | Fact::Retrying(id, ..)
             | Fact::Blocked(id, _)
             | Fact::Released(id)
-            | Fact::Shelved(id)
-            | Fact::Offered(id, _)
-            | Fact::Handed(id, _)
+            | Fact::Unroutable(id)
+            | Fact::Scheduled(id, _)
+            | Fact::Dispatched(id, _)
+            | Fact::Waiting(id)
+            | Fact::PresumedSent(id, _)
+            | Fact::WorkerDied(id)
+            | Fact::DeadlineExtended(id, _)
+            | Fact::UndoParamsDeferred(id)
+            | Fact::UndoParamsRendered(id, _)
             | Fact::Logged(id, _)
-            | Fact::Doubted(id)
+            | Fact::OutcomeUnknown(id)
             | Fact::Wrote(id, _)
-            | Fact::Owed(id, _)
-            | Fact::Reworded(id)
+            | Fact::Compensable(id, _)
+            | Fact::UndoParamsCleared(id)
             | Fact::Emitted(id, _)
-            | Fact::Spent(id)
+            | Fact::KeySpent(id)
             | Fact::Reopened(id) => frame(id).map(drop),
             Fact::Later(_)
             | Fact::Stalled
@@ -91,7 +97,7 @@ impl Run {
             }
             (Place::Listener(listener, seq), _) => {
                 id == FrameId::ROOT
-                    && (*listener as usize) < self.ears.len()
+                    && (*listener as usize) < self.listener_cursors.len()
                     && (1..=self.history.len()).contains(&(*seq as usize))
             }
         }

@@ -12,27 +12,27 @@ pub fn first_unhandled(run: &Run, graph: FrameId) -> Option<FrameId> {
     if counters.failures.is_empty() {
         return None;
     }
-    let excused = excused(run, graph);
-    counters.failures.iter().copied().find(|&task| run[task].aborts() || !excused[run[task].step.slot])
+    let handled = handled(run, graph);
+    counters.failures.iter().copied().find(|&task| run[task].aborts() || !handled[run[task].step.slot])
 }
 
 /// For each slot, whether its not passing reaches a gate that makes up for it, through tasks that did
 /// not pass either.
-pub fn excused(run: &Run, graph: FrameId) -> Vec<bool> {
+pub fn handled(run: &Run, graph: FrameId) -> Vec<bool> {
     let step = &run[graph].step;
-    let mut excused = vec![false; step.plan.steps.len()];
-    let Body::Graph(tasks) = &step.body else { return excused };
+    let mut handled = vec![false; step.plan.steps.len()];
+    let Body::Graph(tasks) = &step.body else { return handled };
     let status = |slot| run.latest(graph, slot).map_or(TaskStatus::Init, |task| run[task].status());
     let undecided = !run[graph].phase.is_decided() && run[graph].pipeline().graph.fatal.is_none();
     for &slot in tasks.iter().rev() {
-        excused[slot] = step.plan.steps[slot].edges.outgoing.iter().any(|&(target, _)| {
+        handled[slot] = step.plan.steps[slot].edges.outgoing.iter().any(|&(target, _)| {
             match (&step.plan.steps[target].body, status(target)) {
                 (Body::Not, _) | (Body::Any, TaskStatus::Success | TaskStatus::Skipped) => true,
                 (Body::Any, TaskStatus::Init) => undecided,
-                (_, TaskStatus::Omitted | TaskStatus::Cancelled) => excused[target],
+                (_, TaskStatus::Omitted | TaskStatus::Cancelled) => handled[target],
                 _ => false,
             }
         });
     }
-    excused
+    handled
 }

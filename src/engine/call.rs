@@ -1,0 +1,111 @@
+//! What the engine and the runtime tell each other about calls.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    builtins::Remote,
+    expr::SecretHole,
+    model::{AttemptId, Data, Name, Task, Time},
+};
+
+/// What the runtime knows of the components right now.
+pub trait Components {
+    fn service(&self, callee: &Callee) -> Service;
+
+    /// How long it may take to learn that a worker does not have a call.
+    fn grace(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Whether a new call would queue, and so is to be recorded as waiting.
+    fn must_wait(&self, _callee: &Callee, _limit: Option<&Name>) -> bool {
+        false
+    }
+
+    /// Whether this node can put a secret into a call. Until it can, the call is unroutable.
+    fn can_fill(&self, _secret: &str) -> bool {
+        true
+    }
+
+    /// Until when a deadline at or above this call must not fire, because weir was away.
+    fn grace_until(&self, _call: OpenCall) -> Option<Time> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Unserved,
+    Params,
+    /// It also wants all that the task can look up.
+    ParamsAndVars,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Callee {
+    External(Name),
+    Builtin(Remote),
+}
+
+/// An attempt for the runtime to send.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub attempt: AttemptId,
+    pub callee: Callee,
+    /// The shared limit that it must wait its turn under.
+    pub limit: Option<Name>,
+    /// It is recorded as waiting, so it must be [admitted](super::admit), and that stored, before it leaves.
+    pub is_waiting: bool,
+    /// How many times its task has been scheduled. A call with an older number is stale.
+    pub offer: u32,
+    /// How many workers have died with this attempt.
+    pub losses: u32,
+    /// Whether two workers must never have it at once.
+    pub exclusive: bool,
+    /// The parameters of a built-in, with no secrets filled in.
+    pub params: Option<Data>,
+    /// Taken now, since by the time it is dispatched the workbench may hold what is not yet stored.
+    pub vars: Option<Data>,
+    /// Picks the worker that it should go to.
+    pub affinity: Option<u64>,
+}
+
+/// A task on its way to a component.
+#[derive(Debug)]
+pub struct Dispatch {
+    pub task: Task,
+    /// The places in its parameters that are still to be filled.
+    pub secrets: Vec<SecretHole>,
+}
+
+/// A call whose outcome is still wanted.
+#[derive(Clone, Copy, Debug)]
+pub struct OpenCall {
+    pub attempt: AttemptId,
+    /// When it was last dispatched, scheduled, queued or found unroutable.
+    pub since: Time,
+    pub is_dispatched: bool,
+}
+
+/// Why the outcome of a dispatched call will not come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Loss {
+    /// Counts against the task, which may have been the cause.
+    WorkerDied,
+    /// The call or its outcome was lost on the way, or the call never left.
+    InTransit,
+}
+
+/// An attempt that somebody may hold from before the run was adopted.
+#[derive(Clone, Debug)]
+pub struct Recovered {
+    pub attempt: AttemptId,
+    pub callee: Callee,
+    pub limit: Option<Name>,
+    pub exclusive: bool,
+    /// What it counts as if nobody turns up with it.
+    pub loss: Loss,
+}

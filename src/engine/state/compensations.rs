@@ -1,0 +1,83 @@
+//! Debts: the tasks that can still be undone.
+
+use super::Run;
+use crate::{engine::fact::FrameId, expr::Rendered, model::TaskStatus};
+
+impl Run {
+    pub(super) fn add_compensation(&mut self, id: FrameId, params: Option<Rendered>) {
+        // The same work has now succeeded under the same key, so one undo covers both.
+        let key = self[id].key;
+        if self[id].status() == TaskStatus::Success
+            && let Some(earlier) = self.discarded_compensations.remove(&key)
+        {
+            self.remove_compensation(earlier);
+        }
+        self.compensations.insert(self[id].end_order, id);
+        self.undo_params.extend(params.map(|params| (id, params)));
+    }
+
+    pub(super) fn remove_compensation(&mut self, task: FrameId) {
+        let order = self[task].end_order;
+        self.compensations.remove(&order);
+    }
+
+    /// A debt outlives its task's being discarded.
+    pub(super) fn keep_compensation(&mut self, task: FrameId) {
+        if self.has_compensation(task)
+            && let Some(earlier) = self.discarded_compensations.insert(self[task].key, task)
+            && self[earlier].status() != TaskStatus::Success
+        {
+            self.remove_compensation(earlier);
+        }
+    }
+
+    /// A task that is reopened with its undo still owed owes it anew when it ends, however it ends.
+    pub(super) fn defer_compensation(&mut self, task: FrameId) {
+        if self.has_compensation(task) {
+            self.remove_compensation(task);
+            self[task].outcome_unknown = true;
+        }
+    }
+
+    fn has_compensation(&self, task: FrameId) -> bool {
+        self.compensations.get(&self[task].end_order) == Some(&task)
+    }
+
+    pub(super) fn end_undo(&mut self, task: FrameId, undo: FrameId) {
+        self.drop_compensations_within(undo);
+        match self[undo].status() {
+            // It was abandoned, and is owed again should the run be retried.
+            TaskStatus::Cancelled => _ = self.compensations.insert(self[task].end_order, task),
+            TaskStatus::Success => {
+                self.spent_keys.insert(self[task].key);
+                self.mark_undone(task);
+            }
+            _ => {}
+        }
+    }
+
+    /// The successes of a run that has succeeded stand for good.
+    pub(super) fn drop_compensations_of_successes(&mut self) {
+        self.compensations.retain(|_, task| self.frames[task.0 as usize].status() != TaskStatus::Success);
+    }
+
+    /// Work done while cleaning up is not itself undone.
+    pub(super) fn drop_compensations_within(&mut self, id: FrameId) {
+        for task in self.compensations_within(id).collect::<Vec<_>>() {
+            self.remove_compensation(task);
+        }
+    }
+
+    /// The tasks below a frame that can be undone, the last to finish first.
+    pub(in crate::engine) fn compensations_within(&self, id: FrameId) -> impl Iterator<Item = FrameId> {
+        let since_it_opened = self.compensations.range(self[id].opened_after..).rev().map(|(_, &task)| task);
+        since_it_opened.filter(move |&task| task != id && self.is_within(task, id))
+    }
+
+    pub(super) fn mark_undone(&mut self, id: FrameId) {
+        self[id].undone = true;
+        for above in self.lineage(id).collect::<Vec<_>>() {
+            self[above].descendant_undone = true;
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Deadlines, and the grace that keeps weir's own absence from counting as a component's lateness.
+
+use std::time::Duration;
+
+use super::Stepper;
+use crate::{
+    engine::{
+        OpenCall,
+        fact::{Ending, Fact, FrameId, Severity},
+        state::{Delivery, Phase},
+    },
+    model::{Failure, Time, codes, duration::Span},
+};
+
+impl Stepper<'_> {
+    pub(super) fn is_overdue(&self, id: FrameId) -> bool {
+        self.run[id].deadline.is_some_and(|deadline| deadline <= self.now)
+    }
+
+    /// Moves a deadline that is due, if a call at or below its frame is still given grace.
+    pub(super) fn grant_grace(&mut self, id: FrameId) {
+        if self.is_overdue(id)
+            && let Some(until) = self.latest_grace(id).filter(|&until| until > self.now)
+        {
+            self.extend_deadline(id, until);
+        }
+    }
+
+    fn latest_grace(&self, id: FrameId) -> Option<Time> {
+        let (mut pending, mut latest) = (vec![id], None);
+        while let Some(id) = pending.pop() {
+            let frame = &self.run[id];
+            if let Some(delivery) = frame.delivery() {
+                let (attempt, is_dispatched) = (self.run.attempt_id(id), delivery == Delivery::Dispatched);
+                let call = OpenCall { attempt, since: frame.since, is_dispatched };
+                latest = latest.max(self.cx.components.grace_until(call));
+            }
+            pending.extend(frame.children.iter().filter(|&&child| self.run[child].busy > 0));
+        }
+        latest
+    }
+
+    /// Makes sure that a frame's deadline, if it has one, is no earlier than `until`.
+    pub(super) fn extend_deadline(&mut self, id: FrameId, until: Time) {
+        if self.run[id].deadline.is_some_and(|deadline| deadline < until) {
+            self.record(Fact::DeadlineExtended(id, until));
+        }
+    }
+
+    pub(super) fn time_out(&mut self, id: FrameId) {
+        let frame = &self.run[id];
+        let after = |limit: Option<Duration>| limit.map(|limit| format!(" of {}", Span(limit)));
+        let (code, what, limit) = match frame.phase {
+            _ if frame.is_pipeline() => {
+                (codes::RUN_TIMEOUT, "the run passed its timeout", frame.step.timeout)
+            }
+            Phase::Calling(Delivery::Dispatched) => {
+                (codes::TIMEOUT, "the component did not answer within its timeout", frame.step.timeout)
+            }
+            Phase::Calling(_) => {
+                (codes::NO_WORKER, "nothing took the task within its queue_timeout", frame.step.queue_timeout)
+            }
+            _ => (codes::TIMEOUT, "the task passed its timeout", frame.step.timeout),
+        };
+        let failure = Failure::new(code, format!("{what}{}", after(limit).unwrap_or_default()));
+        self.give_up_attempt(id);
+        self.conclude(id, Ending::failure(failure, Severity::Ordinary));
+    }
+}

@@ -1,0 +1,80 @@
+//! Calls whose outcomes may not come: those of a run that has a new owner, and those that were lost.
+
+use std::time::Duration;
+
+use super::Stepper;
+use crate::{
+    engine::{
+        Effect, Loss, Recovered,
+        fact::{Ending, Fact, FrameId, Severity},
+        state::Delivery,
+    },
+    model::{AttemptId, Failure, codes},
+};
+
+/// An attempt fails once this many workers have died with it.
+const MOST_LOSSES: u32 = 6;
+/// Ends an attempt that is lost again and again in some other way.
+const MOST_DELIVERIES: u32 = 25;
+/// Lets the runtime report a loss at the end of the grace period before a deadline fires.
+const GRACE_MARGIN: Duration = Duration::from_secs(1);
+
+impl Stepper<'_> {
+    /// A new owner does not know who has the calls that were free to leave.
+    pub(super) fn adopt_calls(&mut self) {
+        for (id, delivery) in self.run.open_calls().collect::<Vec<_>>() {
+            match delivery {
+                Delivery::Unroutable => continue,
+                Delivery::Waiting => self.run.unannounced.push((id, self.run[id].offers)),
+                Delivery::Scheduled => {
+                    self.presume_sent(id);
+                    self.recover(id);
+                }
+                Delivery::Dispatched => self.recover(id),
+            }
+            self.extend_past_grace(id);
+        }
+        self.run.recheck_unroutable = true;
+    }
+
+    fn presume_sent(&mut self, id: FrameId) {
+        // It must not time out before it is known whether it was ever called.
+        let known_at = self.now + self.cx.components.grace();
+        self.record(Fact::PresumedSent(id, self.run[id].step.timeout.map(|timeout| known_at + timeout)));
+    }
+
+    fn recover(&mut self, id: FrameId) {
+        let frame = &self.run[id];
+        self.out.effects.push(Effect::Recover(Recovered {
+            attempt: self.run.attempt_id(id),
+            callee: self.callee(id),
+            limit: frame.step.limit.clone(),
+            exclusive: self.is_exclusive(),
+            loss: if frame.presumed_sent { Loss::InTransit } else { Loss::WorkerDied },
+        }));
+    }
+
+    fn extend_past_grace(&mut self, call: FrameId) {
+        let grace = self.cx.components.grace();
+        if !grace.is_zero() {
+            for id in self.run.lineage(call).collect::<Vec<_>>() {
+                self.extend_deadline(id, self.now + grace + GRACE_MARGIN);
+            }
+        }
+    }
+
+    /// Schedules a lost call again, unless it has been lost too often.
+    pub(super) fn lose_call(&mut self, attempt: AttemptId, loss: Loss) {
+        let Some((id, Delivery::Dispatched)) = self.run.calling(attempt) else { return };
+        if loss == Loss::WorkerDied {
+            self.record(Fact::WorkerDied(id));
+        }
+        let frame = &self.run[id];
+        if frame.losses < MOST_LOSSES && frame.deliveries < MOST_DELIVERIES {
+            return self.record(Fact::Scheduled(id, frame.step.queue_timeout.map(|limit| self.now + limit)));
+        }
+        let message = format!("the task was handed out {} times, and no outcome came back", frame.deliveries);
+        self.mark_outcome_unknown(id);
+        self.conclude(id, Ending::failure(Failure::new(codes::WORKER_LOST, message), Severity::Ordinary));
+    }
+}

@@ -1,0 +1,70 @@
+//! The parameters of an undo, which are evaluated against the workbench as its task left it.
+
+use serde_json::json;
+
+use super::Stepper;
+use crate::{
+    engine::{
+        StepError,
+        eval_scope::Reach,
+        fact::{Fact, FrameId},
+    },
+    expr::Rendered,
+    model::{Failure, Map, TaskStatus},
+};
+
+impl Stepper<'_> {
+    /// Records that a task that has just ended can be undone.
+    pub(super) fn record_compensation(&mut self, task: FrameId) {
+        match self.evaluate(|this| this.render_undo(task).ok()) {
+            Some(params) => self.record(Fact::Compensable(task, params)),
+            None => {
+                self.record(Fact::Compensable(task, None));
+                self.record(Fact::UndoParamsDeferred(task));
+            }
+        }
+    }
+
+    /// These come before all other work, which could change what they see. A forced cancel needs none.
+    pub(super) fn next_deferred_undo(&self) -> Option<FrameId> {
+        self.run.deferred_undo_params.keys().next().copied().filter(|_| self.run.forced_by.is_none())
+    }
+
+    pub(super) fn render_deferred_undo(&mut self, task: FrameId) {
+        if let Some(params) = self.evaluate(|this| this.render_undo(task).ok()) {
+            self.record(Fact::UndoParamsRendered(task, params));
+        }
+    }
+
+    /// Evaluates those that a forced cancel has left, before a retry discards the outputs that they read.
+    pub(super) fn render_all_deferred_undos(&mut self) -> Result<(), StepError> {
+        let rendered: Vec<_> = self.check(|this| {
+            let tasks = this.run.deferred_undo_params.keys();
+            Ok(tasks.map(|&task| Fact::UndoParamsRendered(task, this.render_undo(task).ok())).collect())
+        })?;
+        rendered.into_iter().for_each(|fact| self.record(fact));
+        Ok(())
+    }
+
+    pub(super) fn render_undo(&self, task: FrameId) -> Result<Rendered, Failure> {
+        let frame = &self.run[task];
+        let Some(undo) = frame.step.compensate.map(|slot| frame.step.sibling(slot)) else {
+            return Ok(Rendered::default());
+        };
+        let (outcome, reach) = if frame.status() == TaskStatus::Success {
+            ("success", Reach::Role)
+        } else {
+            ("unknown", Reach::Lenient)
+        };
+        let about = json!({"key": frame.idempotency_key(), "outcome": outcome});
+        let about = Map::from_iter([("undo".to_owned(), about)]);
+        let workbench =
+            self.run.deferred_undo_params.get(&task).unwrap_or(&self.run.pipeline_of(task).workbench);
+        let output = frame.output().map(|output| &**output);
+        let names =
+            self.eval_scope(task).with_workbench(workbench).under(Some(&about), output).reaching(reach);
+        let rendered = undo.params.render(&names)?;
+        self.check_size("the parameters", &rendered.values, self.cx.limits.task_bytes)?;
+        Ok(rendered)
+    }
+}
