@@ -21,7 +21,7 @@ use super::{
 use crate::{
     engine::{self, Action, Context, Input, LogError, Output, Packer, Request, RequestKey, Run},
     model::{AttemptId, Code, Error, Failure, Name, Outcome, Result, RunId, RunView, Time, codes},
-    store::{Claim, Home, Reach, StoreError, UniqueKey},
+    store::{Claim, ClaimScope, Location, StoreError, UniqueKey},
 };
 
 /// A shorter log than this is read on the reactor.
@@ -62,7 +62,7 @@ pub(super) enum Found {
 
 /// A run as the store has it.
 struct Loaded {
-    home: Home,
+    home: Location,
     run: Run,
     stored_bytes: usize,
 }
@@ -173,7 +173,7 @@ impl Node {
         then: impl FnOnce(&mut Turn) -> T,
         unchanged: impl FnOnce(&Run) -> T,
     ) -> Result<Applied<T>> {
-        let mut reach = Reach::Unsettled;
+        let mut reach = ClaimScope::Unsettled;
         loop {
             match self.find(id, reach).await? {
                 Found::Here(cell) => {
@@ -200,7 +200,9 @@ impl Node {
                 }
                 Found::Settled => {
                     // Nearly every command leaves such a run as it is, and then it need not be claimed.
-                    let Loaded { home: Home::Settled, mut run, .. } = self.load(id).await? else { continue };
+                    let Loaded { home: Location::Settled, mut run, .. } = self.load(id).await? else {
+                        continue;
+                    };
                     let (input, mut out) = (
                         self.input_for(command, &run.origin().pins.pipeline.clone()).await?,
                         Output::default(),
@@ -209,7 +211,7 @@ impl Node {
                     if out.facts.is_empty() {
                         return Ok(Applied::Here(unchanged(&run)));
                     }
-                    reach = Reach::Any;
+                    reach = ClaimScope::Any;
                 }
                 Found::Elsewhere(owner) => return Ok(Applied::Elsewhere(owner)),
             }
@@ -292,7 +294,7 @@ impl Node {
     }
 
     /// Finds a run, and claims it if nobody has it.
-    pub(super) async fn find(self: &Arc<Self>, id: RunId, reach: Reach) -> Result<Found> {
+    pub(super) async fn find(self: &Arc<Self>, id: RunId, reach: ClaimScope) -> Result<Found> {
         if let Some(cell) = self.cell(id) {
             return Ok(Found::Here(cell));
         }
@@ -304,13 +306,13 @@ impl Node {
         self.spawn(async move { node.claim(id, reach, None).await }).await.ok().flatten().ok_or_else(lost)?
     }
 
-    async fn claim(self: &Arc<Self>, id: RunId, reach: Reach, first: Option<Input>) -> Result<Found> {
+    async fn claim(self: &Arc<Self>, id: RunId, reach: ClaimScope, first: Option<Input>) -> Result<Found> {
         let _loading = self.loading[id.0.as_u128() as usize % self.loading.len()].lock().await;
         if let Some(cell) = self.cell(id) {
             return Ok(Found::Here(cell));
         }
         let claim = loop {
-            match self.shared.store.claim(self.lease, id, reach).await {
+            match self.shared.store.claim(self.claimant(), id, reach).await {
                 Err(StoreError::Busy) => {}
                 claim => break claim.map_err(|error| self.doubt(error))?,
             }
@@ -338,7 +340,7 @@ impl Node {
             if let Some(cell) = self.cell(id) {
                 self.pipeline_of(&cell).await?;
             }
-            self.claim(id, Reach::Unsettled, first).await
+            self.claim(id, ClaimScope::Unsettled, first).await
         };
         if let Err(error) = adopted.await.map(drop)
             && !self.is_closed()
@@ -374,7 +376,7 @@ impl Node {
         let run = off_reactor(log.bytes() < LITTLE_BYTES, move || Run::replay(id, programs, log))
             .await?
             .map_err(unreadable)?;
-        Ok(Loaded { home: stored.home, run, stored_bytes })
+        Ok(Loaded { home: stored.location, run, stored_bytes })
     }
 }
 

@@ -28,7 +28,7 @@ use super::{
 use crate::{
     engine::{self, Context, Effect, Input, LockState, Output, Packer, Run, Subject},
     model::{AttemptId, Code, Name, Result, RunId, RunView, Time},
-    store::{KeyUse, Keys, Reach, Residence, Revision, Row, Swap, TicketChange, Write},
+    store::{CasWrite, ClaimScope, KeyUse, Keys, Placement, Revision, Row, TicketChange, Write},
 };
 
 pub const PANICKED: &str = "weir failed while stepping this run; its log has the cause";
@@ -90,7 +90,7 @@ struct Stored {
 pub struct Conditions {
     pub revision: Option<Revision>,
     pub idempotency_key: Option<Vec<u8>>,
-    pub swap: Option<Swap>,
+    pub swap: Option<CasWrite>,
     /// The run starts or is retried, so its business key must be free though it may end in this turn.
     pub begins: bool,
 }
@@ -174,7 +174,7 @@ pub struct Turn<'a> {
     after: Vec<After>,
     urgency: Urgency,
     conditions: Conditions,
-    parking: Option<Residence>,
+    parking: Option<Placement>,
 }
 
 /// How much of what is outstanding a turn sends to the store.
@@ -223,8 +223,8 @@ impl<'a> Turn<'a> {
     }
 
     /// The first turn with a run that has been loaded. `failure` is for one that made the engine panic.
-    pub fn adopt(&mut self, failure: Option<Input>, reach: Reach) -> Result<()> {
-        if reach == Reach::Any {
+    pub fn adopt(&mut self, failure: Option<Input>, reach: ClaimScope) -> Result<()> {
+        if reach == ClaimScope::Any {
             // It has been claimed for a retry, which comes in the next turn.
             self.live.settles_from = self.now + LIST_LAG;
         }
@@ -319,33 +319,33 @@ impl<'a> Turn<'a> {
             && live.waiters.is_empty()
             && wake_at.is_none_or(|at| at > self.now + PARK_HORIZON)
         {
-            self.parking = live.run.needs().map(|needs| Residence::Parked { wake_at, needs });
+            self.parking = live.run.needs().map(|needs| Placement::Parked { wake_at, needs });
         }
     }
 
     /// Parks the run for any node to take at once.
     pub fn hand_over(mut self) {
-        self.parking = Some(Residence::Parked { wake_at: Some(self.now), needs: Vec::new() });
+        self.parking = Some(Placement::Parked { wake_at: Some(self.now), needs: Vec::new() });
     }
 
-    fn residence(&mut self) -> Residence {
+    fn placement(&mut self) -> Placement {
         let run = &self.live.run;
         let may_leave = self.live.settles_from <= self.now || self.parking.is_some();
         match run.finished_at().filter(|_| run.is_settled() && may_leave) {
             Some(finished_at) => {
-                Residence::Settled { expires_at: self.node.retention(run).map(|keep| finished_at + keep) }
+                Placement::Settled { expires_at: self.node.retention(run).map(|keep| finished_at + keep) }
             }
-            None => self.parking.take().unwrap_or(Residence::Owned),
+            None => self.parking.take().unwrap_or(Placement::Owned),
         }
     }
 
-    fn write(&mut self, residence: Residence) -> Option<Box<Write>> {
+    fn write(&mut self, placement: Placement) -> Option<Box<Write>> {
         let live = &mut *self.live;
         let (run, stored) = (&live.run, &mut live.stored);
         let standing = run.header();
         let status = standing.status;
         let rewrites_row = self.urgency == Urgency::FactsAndRow
-            || residence != Residence::Owned
+            || placement != Placement::Owned
             || stored.standing.as_ref() != Some(&standing);
         if !rewrites_row && self.out.facts.is_empty() {
             return None;
@@ -363,7 +363,7 @@ impl<'a> Turn<'a> {
                     .or_else(|| Some(run.origin().tick.as_ref()?.key.clone())),
                 status,
                 summary: listing::encode(run.summary()),
-                residence,
+                placement,
             }
         });
 
@@ -403,7 +403,7 @@ impl<'a> Turn<'a> {
             revision,
             keys: Keys { idempotency, business },
             ticket,
-            swap,
+            cas: swap,
         }))
     }
 
@@ -454,13 +454,13 @@ impl<'a> Turn<'a> {
         self.node.memory.fetch_add(growth, Ordering::Relaxed);
         self.wind_up();
 
-        let residence = self.residence();
-        self.live.leaving = residence != Residence::Owned;
+        let placement = self.placement();
+        self.live.leaving = placement != Placement::Owned;
         if self.live.leaving {
             self.after.insert(0, After::Leave);
         }
         let write = if self.urgency > Urgency::Nothing || !self.after.is_empty() {
-            self.write(residence)
+            self.write(placement)
         } else {
             None
         };

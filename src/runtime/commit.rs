@@ -22,7 +22,7 @@ use super::{
 use crate::{
     engine::{Effect, FORMAT, Milestone},
     model::{AttemptId, Name, Result, RunId, RunView},
-    store::{Batch, KeyUse, LockName, Swap, Write},
+    store::{Batch, CasWrite, KeyUse, LockName, Write},
 };
 
 const BATCH_ENTRIES: usize = 4096;
@@ -131,14 +131,14 @@ impl CommitQueue {
         }
     }
 
-    pub fn push_swap(&self, swap: Swap) -> Receipt {
+    pub fn push_swap(&self, swap: CasWrite) -> Receipt {
         let (sender, receiver) = oneshot::channel();
         let mut backlog = self.backlog.lock();
         if !backlog.closed {
             let id = RunId::generate();
             backlog.swaps.push(PendingSwap {
                 id,
-                write: Some(Write { swap: Some(swap), ..Write::empty(id) }),
+                write: Some(Write { cas: Some(swap), ..Write::empty(id) }),
                 sender,
             });
             self.filled.notify_one();
@@ -218,7 +218,14 @@ impl Node {
         }
         *number += 1;
         let (began, bytes) = (Instant::now(), writes.iter().map(|write| write.facts.len()).sum());
-        let batch = Batch { lease: self.lease, number: *number, format: FORMAT, writes: &writes };
+        let batch = Batch {
+            lease: self.lease,
+            number: *number,
+            format: FORMAT,
+            writes: &writes,
+            released: &[],
+            erased: &[],
+        };
         let committed = self.shared.store.commit(&batch).await?;
         self.shared.metrics.committed(writes.len(), bytes, began.elapsed());
         // Effects must go to the components as they are now, whichever node changed them.
@@ -314,7 +321,7 @@ fn absorb(write: &mut Write, later: Write) {
     write.facts.extend(later.facts);
     write.row = later.row.or(write.row.take());
     write.ticket = later.ticket.or(write.ticket.take());
-    write.swap = later.swap.or(write.swap.take());
+    write.cas = later.cas.or(write.cas.take());
     write.keys.business = match (write.keys.business.take(), later.keys.business) {
         (Some((key, KeyUse::Take)), Some((_, KeyUse::Release))) => Some((key, KeyUse::Pass)),
         (Some((_, KeyUse::Release)), Some((_, KeyUse::Take))) => None,

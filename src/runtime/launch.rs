@@ -19,7 +19,7 @@ use crate::{
     definition::Program,
     engine::{self, Origin, Output},
     model::{Code, Name, Result, RunId, RunView, Time},
-    store::{Revision, Swap},
+    store::{CasWrite, Revision},
 };
 
 /// A run to be started.
@@ -27,7 +27,7 @@ pub struct Launch {
     pub id: RunId,
     /// The run is stored only while the catalogue is at this revision, and only if `swap` succeeds.
     pub revision: Revision,
-    pub swap: Option<Swap>,
+    pub swap: Option<CasWrite>,
     pub program: Arc<Program>,
     pub origin: Origin,
     pub first_event: Option<Name>,

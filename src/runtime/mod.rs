@@ -43,7 +43,7 @@ use crate::{
     calls::Outbound,
     client::Credentials,
     model::{Code, Error, Result, settings::Settings},
-    store::{NodeAddress, Store, StoreError},
+    store::{NodeAddress, Revocation, Store, StoreError},
 };
 
 const REJOIN_DELAY: Duration = Duration::from_millis(250);
@@ -126,7 +126,7 @@ async fn supervise(shared: Arc<Shared>, current: Arc<RwLock<Arc<Node>>>, stoppin
         let node = current.read().clone();
         if stopping.run_until_cancelled(node.closed()).await.is_none() {
             node.hand_over().await;
-            if let Err(error) = shared.store.revoke(node.lease).await {
+            if let Err(error) = shared.store.revoke(node.lease, Revocation::Now).await {
                 tracing::warn!(%error, "the lease could not be given up, and will run out");
             }
             return;
@@ -149,7 +149,7 @@ async fn supervise(shared: Arc<Shared>, current: Arc<RwLock<Arc<Node>>>, stoppin
 
 fn address(settings: &Settings) -> NodeAddress {
     let host = gethostname::gethostname().display().to_string();
-    NodeAddress { host, listen: settings.listen.to_string(), advertise: settings.advertised_url() }
+    NodeAddress { host, listen: settings.listen.to_string(), advertise: settings.advertised_url(), key: None }
 }
 
 impl From<StoreError> for Error {

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     model::{Code, Error, Result, RunId},
-    store::{LeaseId, NodeAddress},
+    store::{Claimant, LeaseId, NodeAddress, Revocation},
 };
 
 /// Loads of different runs that share one of these wait for each other.
@@ -80,7 +80,15 @@ pub(super) async fn until_answered<T, F: Future<Output = Result<T>>>(read: impl 
 impl Node {
     pub(super) async fn join(shared: Arc<Shared>, address: &NodeAddress) -> Result<Arc<Self>> {
         let (asked_at, ttl) = (Instant::now(), shared.settings.cluster.lease.0);
-        let lease = shared.store.join(address, ttl).await?;
+        for member in shared.store.membership().await?.members {
+            if (&member.address.host, &member.address.listen) == (&address.host, &address.listen) {
+                shared.store.revoke(member.lease, Revocation::Now).await?;
+            }
+        }
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(|error| Code::Internal.because(error.to_string()))?;
+        let lease = LeaseId(uuid::Uuid::from_bytes(random));
+        shared.store.join(lease, address, ttl).await?;
         shared.catalogue.refresh().await?;
         shared.metrics.leases.increment(1);
         let closed = CancellationToken::new();
@@ -114,6 +122,10 @@ impl Node {
         node.spawn(node.clone().follow_catalogue());
         node.spawn(node.clone().schedule_forever());
         Ok(node)
+    }
+
+    pub(super) fn claimant(&self) -> Claimant {
+        Claimant { lease: self.lease, epoch: 0 }
     }
 
     /// Runs a task for as long as the node lasts.

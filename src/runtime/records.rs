@@ -5,7 +5,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Node, commit::Verdict};
 use crate::{
     model::{Code, Result},
-    store::{Record, Swap},
+    store::{CasWrite, Record},
 };
 
 /// Version 0 is a record that does not exist yet.
@@ -17,11 +17,11 @@ pub struct Versioned<T> {
 
 impl<T: Serialize> Versioned<T> {
     /// The change from this to `next`.
-    pub fn swap_for(&self, family: &str, member: &str, next: &T) -> Swap {
+    pub fn swap_for(&self, family: &str, member: &str, next: &T) -> CasWrite {
         let body = serde_json::to_vec(next).expect("records have string keys");
-        Swap {
-            family: family.to_owned(),
-            record: Record { member: member.to_owned(), version: self.version + 1, body },
+        CasWrite {
+            namespace: family.to_owned(),
+            record: Record { name: member.to_owned(), version: self.version + 1, body },
         }
     }
 
@@ -36,7 +36,7 @@ impl Node {
         family: &str,
         member: Option<&str>,
     ) -> Result<Vec<(String, Versioned<T>)>> {
-        let read = |Record { member, version, body }| {
+        let read = |Record { name: member, version, body }| {
             let value = serde_json::from_slice(&body).map_err(|error| {
                 Code::Internal.because(format!("the record of {family} cannot be read: {error}"))
             })?;

@@ -12,7 +12,7 @@ use super::Node;
 use crate::{
     engine::Run,
     model::{RunStatus, Time},
-    store::{Erase, StoreError},
+    store::{Erase, Revocation, StoreError},
 };
 
 const BEAT: Duration = Duration::from_millis(500);
@@ -40,15 +40,16 @@ impl Node {
                 self.hand_out_all();
             }
 
-            self.meet(pulse.peers);
+            let (expired, alive): (Vec<_>, Vec<_>) = pulse.members.into_iter().partition(|it| it.has_expired);
+            self.meet(alive.into_iter().map(|it| (it.lease, it.address.advertise)).collect());
             let (node, revoking) = (self.clone(), revoking.clone());
             self.spawn(async move {
                 node.shared.catalogue.catch_up(pulse.revision).await.ok();
                 // A revocation may outlast many beats, and its repeats would take up every connection.
                 let Ok(_revoking) = revoking.try_lock() else { return };
-                for lease in pulse.expired.into_iter().filter(|&lease| lease != node.lease) {
-                    match node.shared.store.revoke(lease).await {
-                        Ok(()) => {
+                for lease in expired.into_iter().map(|it| it.lease) {
+                    match node.shared.store.revoke(lease, Revocation::IfExpired).await {
+                        Ok(_) => {
                             tracing::info!(lease = %lease.0, "took the runs from a node whose lease ran out")
                         }
                         Err(error) => tracing::warn!(%error, "a lease that ran out could not be revoked"),
@@ -66,7 +67,11 @@ impl Node {
             let mut claimed = 0;
             if self.has_room() && !self.is_draining() {
                 let (until, served) = (Time::now() + LOOKAHEAD, self.served_components());
-                let runs = match self.shared.store.claim_due(self.lease, until, &served, CLAIMS_AT_ONCE).await
+                let runs = match self
+                    .shared
+                    .store
+                    .claim_due(self.claimant(), until, &served, CLAIMS_AT_ONCE)
+                    .await
                 {
                     Ok(runs) => runs,
                     Err(StoreError::Busy) => continue,

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     engine::Run,
     model::{Code, Result, RunId, RunView},
-    store::Reach,
+    store::ClaimScope,
 };
 
 /// A wait with no end of its own is made of waits this long.
@@ -146,7 +146,7 @@ impl Node {
         until: Instant,
     ) -> Result<Option<RunView>> {
         let wait = async {
-            match self.find(id, Reach::Unsettled).await? {
+            match self.find(id, ClaimScope::Unsettled).await? {
                 Found::Here(cell) => {
                     let answer = Turn::take(self, &cell).map(|mut turn| turn.add_waiter(goal));
                     match answer {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use uuid::Uuid;
 
-use super::{Batch, KeyUse, LeaseId, Record, Residence, Revision, Row, TicketChange, Write, columns::digest};
+use super::{Batch, KeyUse, LeaseId, Placement, Record, Revision, Row, TicketChange, Write, columns::digest};
 use crate::model::Time;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct Changes<'a> {
     /// In the order of their writes, which becomes their order in a queue.
     pub tickets: Vec<(Uuid, &'a TicketChange)>,
     /// Sorted, and at most one for each record.
-    pub swaps: Vec<SwapRow<'a>>,
+    pub records: Vec<CasRow<'a>>,
 }
 
 pub struct RunRow<'a> {
@@ -38,9 +38,9 @@ pub struct RunRow<'a> {
     pub due: Option<i64>,
 }
 
-pub struct SwapRow<'a> {
+pub struct CasRow<'a> {
     pub run: Uuid,
-    pub family: Uuid,
+    pub namespace: Uuid,
     pub record: &'a Record,
 }
 
@@ -63,9 +63,9 @@ impl<'a> Changes<'a> {
         let is_beaten = |row: &&KeyRow| row.business(KeyUse::Pass).is_some_and(|key| taken.contains(&key));
         changes.refused = changes.keys.iter().filter(is_beaten).map(|row| row.run).collect();
 
-        changes.swaps.sort_by_key(|row| (row.family, &row.record.member));
-        changes.swaps.dedup_by(|later, first| {
-            let is_rival = (later.family, &later.record.member) == (first.family, &first.record.member);
+        changes.records.sort_by_key(|row| (row.namespace, &row.record.name));
+        changes.records.dedup_by(|later, first| {
+            let is_rival = (later.namespace, &later.record.name) == (first.namespace, &first.record.name);
             changes.refused.extend(is_rival.then_some(later.run));
             is_rival
         });
@@ -79,7 +79,7 @@ impl<'a> Changes<'a> {
             if write.position > 0 {
                 self.replaced.push(run);
             }
-            if let Residence::Parked { needs, .. } = &row.residence {
+            if let Placement::Parked { needs, .. } = &row.placement {
                 self.needs.extend(needs.iter().map(|component| (run, digest(component.as_str()))));
             }
             self.rows.push(RunRow::new(lease, run, row));
@@ -90,11 +90,17 @@ impl<'a> Changes<'a> {
             self.keys.push(KeyRow { run, idempotency, business });
         }
         self.tickets.extend(write.ticket.as_ref().map(|change| (run, change)));
-        self.swaps.extend(write.swap.as_ref().map(|swap| SwapRow {
+        self.records.extend(write.cas.as_ref().map(|cas| CasRow {
             run,
-            family: digest(&swap.family),
-            record: &swap.record,
+            namespace: digest(&cas.namespace),
+            record: &cas.record,
         }));
+    }
+
+    /// The runs whose writes are refused whatever else is stored, with the catalogue at this revision.
+    pub fn refused_at(&self, revision: Revision) -> HashSet<Uuid> {
+        let outdated = self.revisions.iter().filter(|&&(_, seen)| seen != revision).map(|(run, _)| run);
+        self.refused.iter().chain(outdated).copied().collect()
     }
 
     /// Leaves out everything that these runs asked for.
@@ -102,18 +108,18 @@ impl<'a> Changes<'a> {
         self.replaced.retain(|run| !runs.contains(run));
         self.rows.retain(|row| !runs.contains(&row.run));
         self.needs.retain(|(run, _)| !runs.contains(run));
-        self.swaps.retain(|row| !runs.contains(&row.run));
+        self.records.retain(|row| !runs.contains(&row.run));
         self.keys.retain(|row| !runs.contains(&row.run));
         self.tickets.retain(|(run, _)| !runs.contains(run));
     }
 }
 
 impl<'a> RunRow<'a> {
-    fn new(lease: LeaseId, run: Uuid, row: &'a Row) -> Self {
-        let (settled, owner, due) = match row.residence {
-            Residence::Owned => (false, Some(lease.0), None),
-            Residence::Parked { wake_at, .. } => (false, None, wake_at),
-            Residence::Settled { expires_at } => (true, None, expires_at),
+    pub fn new(lease: LeaseId, run: Uuid, row: &'a Row) -> Self {
+        let (settled, owner, due) = match row.placement {
+            Placement::Owned => (false, Some(lease.0), None),
+            Placement::Parked { wake_at, .. } => (false, None, wake_at),
+            Placement::Settled { expires_at } => (true, None, expires_at),
         };
         Self {
             run,

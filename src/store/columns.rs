@@ -4,8 +4,8 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{
-    CatalogueEntry, Claim, Committed, Grant, Home, LeaseId, LockName, Record, Result, Revision, Source,
-    StoredRun, UniqueKey,
+    CatalogueChanges, CatalogueEntry, Claim, Committed, Grant, LeaseId, Location, LockName, Record, Result,
+    Revision, Source, StoredRun, UniqueKey,
 };
 use crate::model::{RunId, Time};
 
@@ -46,13 +46,13 @@ pub fn committed(revision: Revision, refused: impl IntoIterator<Item = Uuid>) ->
 pub type LogRow = (bool, Option<Uuid>, Option<i16>, Option<Vec<u8>>);
 
 pub fn stored_run(rows: Vec<LogRow>) -> Option<StoredRun> {
-    let home = match *rows.first()? {
-        (true, ..) => Home::Settled,
-        (false, Some(owner), ..) => Home::Owned(LeaseId(owner)),
-        (false, None, ..) => Home::Parked,
+    let location = match *rows.first()? {
+        (true, ..) => Location::Settled,
+        (false, Some(owner), ..) => Location::Owned(LeaseId(owner)),
+        (false, None, ..) => Location::Parked,
     };
     Some(StoredRun {
-        home,
+        location,
         log: rows.into_iter().filter_map(|(.., format, facts)| format.zip(facts)).collect(),
     })
 }
@@ -75,37 +75,33 @@ pub fn grants(rows: Vec<(Uuid, i64)>) -> Result<Vec<Grant>> {
     rows.into_iter().map(grant).collect()
 }
 
-/// Members from `$2` up to and including `$3`.
+/// The records named from `$2` up to and including `$3`.
 pub const RECORDS: &str =
     "SELECT member, version, body FROM weir_records WHERE family = $1 AND member BETWEEN $2 AND $3";
 
-/// The bounds that take in one member, or all: no UTF-8 has the byte 0xff.
-pub fn members(member: Option<&str>) -> (&[u8], &[u8]) {
-    member.map_or((b"", b"\xff"), |member| (member.as_bytes(), member.as_bytes()))
+/// The bounds that take in one name, or all: no UTF-8 has the byte 0xff.
+pub fn name_range(name: Option<&str>) -> (&[u8], &[u8]) {
+    name.map_or((b"", b"\xff"), |name| (name.as_bytes(), name.as_bytes()))
 }
 
 pub fn records(rows: Vec<(Vec<u8>, i64, Vec<u8>)>) -> Result<Vec<Record>> {
-    let record = |(member, version, body)| {
-        Ok(Record { member: String::from_utf8(member).map_err(corrupt)?, version, body })
-    };
+    let record =
+        |(name, version, body)| Ok(Record { name: String::from_utf8(name).map_err(corrupt)?, version, body });
     rows.into_iter().map(record).collect()
 }
 
-pub const CATALOGUE: &str = "
-    SELECT r.revision, c.kind, c.name, c.body
-    FROM weir_revision r LEFT JOIN weir_catalogue c ON c.revision > $1 ORDER BY c.revision";
+/// The revision, whether the rows are the whole catalogue, and perhaps an entry's kind, name and body.
+pub type CatalogueRow = (Revision, bool, Option<String>, Option<Vec<u8>>, Option<Vec<u8>>);
 
-pub type CatalogueRow = (Revision, Option<String>, Option<Vec<u8>>, Option<Vec<u8>>);
-
-pub fn catalogue(rows: Vec<CatalogueRow>) -> Result<(Revision, Vec<CatalogueEntry>)> {
-    let revision = rows.first().ok_or(sqlx::Error::RowNotFound)?.0;
+pub fn catalogue(rows: Vec<CatalogueRow>) -> Result<CatalogueChanges> {
+    let &(revision, is_complete, ..) = rows.first().ok_or(sqlx::Error::RowNotFound)?;
     let mut entries = Vec::new();
-    for (_, kind, name, body) in rows {
+    for (.., kind, name, body) in rows {
         if let Some((kind, name)) = kind.zip(name) {
             entries.push(CatalogueEntry { kind, name: String::from_utf8(name).map_err(corrupt)?, body });
         }
     }
-    Ok((revision, entries))
+    Ok(CatalogueChanges { revision, entries, is_complete })
 }
 
 pub const SOURCE: &str = "SELECT text, created_at FROM weir_sources WHERE pipeline = $1 AND version = $2";

@@ -26,6 +26,7 @@ const MAX_IDLE: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy)]
 pub enum Lane {
     Commit,
+    /// Its caller has a runtime of its own, to which its connection is tied.
     Renewal,
     General,
 }
@@ -59,6 +60,7 @@ pub struct Checkout<'a, C: Connection> {
     connection: C,
     pool: &'a Pool<C>,
     lane: Lane,
+    is_reused: bool,
     _permit: SemaphorePermit<'a>,
 }
 
@@ -76,17 +78,20 @@ impl<C: Connection> Pool<C> {
         let permit = timeout((*deadline - queued_at) / 2, slots.permits.acquire()).await;
         let permit = permit.map_err(|_| StoreError::Busy)?.map_err(|_| sqlx::Error::PoolClosed)?;
         *deadline += queued_at.elapsed();
-        let connection = match slots.take_idle() {
+        let idle = slots.take_idle();
+        let is_reused = idle.is_some();
+        let connection = match idle {
             Some(connection) => connection,
-            None => by(*deadline, self.connector.connect()).await.inspect_err(|_| self.close_idle())?,
+            None => by(*deadline, self.connector.connect()).await.inspect_err(|_| self.close_idle(lane))?,
         };
-        Ok(Checkout { connection, pool: self, lane, _permit: permit })
+        Ok(Checkout { connection, pool: self, lane, is_reused, _permit: permit })
     }
 
     /// What broke one connection has probably broken the rest, and each would fail a call to show it.
-    fn close_idle(&self) {
-        for slots in &self.lanes {
-            slots.idle.lock().clear();
+    /// Renewals keep theirs until it fails them, since a database in trouble may refuse a new one.
+    fn close_idle(&self, failed: Lane) {
+        for lane in [failed, Lane::Commit, Lane::General] {
+            self.lanes[lane as usize].idle.lock().clear();
         }
     }
 }
@@ -100,11 +105,16 @@ impl<C> Slots<C> {
 }
 
 impl<C: Connection> Checkout<'_, C> {
+    /// Whether it has lain idle, so that the server may have closed it.
+    pub fn is_reused(&self) -> bool {
+        self.is_reused
+    }
+
     /// Passes on the result of a call, and keeps the connection if it succeeded.
     pub fn finish<T>(self, result: Result<T>) -> Result<T> {
         match result {
             Ok(_) => self.pool.lanes[self.lane as usize].idle.lock().push((self.connection, Instant::now())),
-            Err(_) => self.pool.close_idle(),
+            Err(_) => self.pool.close_idle(self.lane),
         }
         result
     }

@@ -1,50 +1,65 @@
 //! What goes into a store and comes out of it.
 
+use std::time::Duration;
+
 use uuid::Uuid;
 
 use crate::model::{Name, RunId, RunStatus, Time};
 
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("the database failed: {0}")]
-    Database(#[from] sqlx::Error),
-    #[error("the database did not answer in time")]
-    Timeout,
-    /// Nothing was sent.
-    #[error("every connection to the database is busy")]
-    Busy,
-    #[error("this node's lease was revoked, or the database lost a batch that it had acknowledged")]
-    Fenced,
-    #[error("{0}")]
-    Open(String),
-}
-
 /// A node's identity from one join to its revocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LeaseId(pub Uuid);
 
-/// Counts the changes to the catalogue, from 0.
+/// Who makes a claim. Raising a lease's epoch fences the claims that were sent before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claimant {
+    pub lease: LeaseId,
+    /// A lease starts at 0.
+    pub epoch: i64,
+}
+
+/// Names one state of the catalogue. It is 0 at first and grows with each change, by any amount.
+/// A failover may take it back, but no number is given to two states.
 pub type Revision = i64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeAddress {
     pub host: String,
-    /// The socket that the node has bound. With `host`, no two live nodes share it.
+    /// The socket that the node has bound.
     pub listen: String,
     /// The URL that other nodes use.
     pub advertise: String,
+    /// A fingerprint of the node's secret key.
+    pub key: Option<String>,
 }
 
-/// What a lease renewal brings back, so that an idle node needs few statements.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pulse {
+/// The cluster as the database sees it. Each renewal brings it back, so an idle node needs few statements.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Membership {
+    /// By the database's clock.
+    pub now: Time,
     pub revision: Revision,
-    /// The other live nodes, with their URLs.
-    pub peers: Vec<(LeaseId, String)>,
-    /// Other leases that have run out. A revocation that is cut short changes nothing, so its lease ends up here.
-    pub expired: Vec<LeaseId>,
+    /// Sorted by lease, expired ones included.
+    pub members: Vec<Member>,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub lease: LeaseId,
+    pub address: NodeAddress,
+    /// Since its join or its last renewal.
+    pub silent_for: Duration,
+    pub has_expired: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Revocation {
+    Now,
+    /// Of this and a renewal that races it, only one succeeds.
+    IfExpired,
+}
+
+#[derive(Clone, Copy, Debug)]
 pub struct Batch<'a> {
     pub lease: LeaseId,
     /// From 1 for each lease. A batch is stored only if the one before it is.
@@ -53,6 +68,10 @@ pub struct Batch<'a> {
     pub format: i16,
     /// At most one for each run.
     pub writes: &'a [Write],
+    /// Runs that lose their owner and wake at this time. Their logs and rows stay as they are.
+    pub released: &'a [(RunId, Time)],
+    /// Runs that are erased with all that they hold, whatever the state of their logs.
+    pub erased: &'a [RunId],
 }
 
 /// All that one commit changes about one run.
@@ -69,32 +88,32 @@ pub struct Write {
     pub keys: Keys,
     /// The run's lock ticket from now on.
     pub ticket: Option<TicketChange>,
-    /// Refuse the write unless this succeeds. A write with a swap has no `keys`, and may have nothing else at all.
-    pub swap: Option<Swap>,
+    /// Refuse the write unless this succeeds. A write with one has no `keys`, and may have nothing else at all.
+    pub cas: Option<CasWrite>,
 }
 
 impl Write {
     /// One that changes nothing.
     pub fn empty(run: RunId) -> Self {
         let (facts, keys) = Default::default();
-        Self { run, position: 0, facts, row: None, revision: None, keys, ticket: None, swap: None }
+        Self { run, position: 0, facts, row: None, revision: None, keys, ticket: None, cas: None }
     }
 }
 
 /// A small value that nodes share.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
-    /// Its name within its family, in at most 1 KiB.
-    pub member: String,
+    /// Its name within its namespace, in at most 1 KiB.
+    pub name: String,
     /// From 1.
     pub version: i64,
     pub body: Vec<u8>,
 }
 
-/// Stores a record if the one that it replaces has the version before, or if there is none.
+/// A compare-and-set: stores a record if the one that it replaces has the version before, or if there is none.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Swap {
-    pub family: String,
+pub struct CasWrite {
+    pub namespace: String,
     pub record: Record,
 }
 
@@ -128,11 +147,11 @@ pub struct Row {
     pub key: Option<String>,
     pub status: RunStatus,
     pub summary: Vec<u8>,
-    pub residence: Residence,
+    pub placement: Placement,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Residence {
+pub enum Placement {
     /// In the memory of the node that writes the row.
     Owned,
     /// With no owner, until `wake_at`, or one of `needs` is served, or somebody asks for it.
@@ -149,13 +168,13 @@ pub struct Committed {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredRun {
-    pub home: Home,
+    pub location: Location,
     /// In order, each piece with its format version. A piece may hold the facts of several writes.
     pub log: Vec<(i16, Vec<u8>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Home {
+pub enum Location {
     Owned(LeaseId),
     Parked,
     Settled,
@@ -163,7 +182,7 @@ pub enum Home {
 
 /// Which runs a claim may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum ClaimScope {
     Unsettled,
     /// A settled run too, which becomes unsettled again.
     Any,
@@ -235,6 +254,15 @@ pub struct CatalogueEntry {
     pub name: String,
     /// `None` once it is deleted.
     pub body: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CatalogueChanges {
+    pub revision: Revision,
+    /// In the order of their last changes, deleted ones included.
+    pub entries: Vec<CatalogueEntry>,
+    /// Whether `entries` is the whole catalogue, and so replaces whatever the caller has.
+    pub is_complete: bool,
 }
 
 /// The text of one version of a definition. Never changed or deleted, since runs refer to it.

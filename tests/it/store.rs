@@ -1,11 +1,16 @@
-//! One suite for both stores, and what is particular to each.
+//! One suite for every store, and what is particular to each.
 
+mod batches;
 mod catalogue;
+mod cluster;
 mod journal;
 mod keys;
+mod leases;
 mod locks;
+mod memory;
 mod plans;
 mod postgres;
+mod postgres_faults;
 mod records;
 mod runs;
 mod scan;
@@ -14,6 +19,7 @@ mod sqlite;
 use std::{sync::Arc, time::Duration};
 
 use tokio::sync::Mutex;
+use uuid::Uuid;
 use weir::{
     model::{RunId, RunStatus, Time},
     store::{self, *},
@@ -24,6 +30,53 @@ use crate::support::database::Database;
 const FORMAT: i16 = 7;
 const TTL: Duration = Duration::from_secs(600);
 
+/// Makes a test for each named store of each `async fn NAME(database: &impl Backend)`.
+macro_rules! on_stores {
+    ($stores:tt: $($test:ident),+ $(,)?) => {$(
+        mod $test {
+            $crate::store::on_stores!(@tests $test $stores);
+        }
+    )+};
+    (@tests $test:ident [$($store:ident),+]) => {$(
+        #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        async fn $store() {
+            super::$test(&$crate::store::on_stores!(@fresh $store)).await;
+        }
+    )+};
+    (@fresh postgres) => { $crate::support::database::Database::postgres().await };
+    (@fresh sqlite) => { $crate::support::database::Database::sqlite() };
+    (@fresh memory) => { weir::store::MemoryStore::new(weir::model::Time::now) };
+}
+use on_stores;
+
+/// Where a test's data lives.
+trait Backend {
+    async fn open(&self) -> Arc<dyn Store>;
+
+    /// Whether it can hold several leases at once.
+    fn is_shared(&self) -> bool;
+}
+
+impl Backend for Database {
+    async fn open(&self) -> Arc<dyn Store> {
+        store::open(self.url()).await.unwrap()
+    }
+
+    fn is_shared(&self) -> bool {
+        self.is_postgres()
+    }
+}
+
+impl Backend for MemoryStore {
+    async fn open(&self) -> Arc<dyn Store> {
+        Arc::new(self.clone())
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+}
+
 /// A store with a lease, which numbers its batches.
 #[derive(Clone)]
 struct Node {
@@ -33,35 +86,56 @@ struct Node {
 }
 
 impl Node {
-    async fn open(database: &Database) -> Self {
-        Self::join(store::open(database.url()).await.unwrap(), "first").await
+    async fn open(database: &impl Backend) -> Self {
+        Self::join(database.open().await, "first").await
     }
 
     async fn join(store: Arc<dyn Store>, host: &str) -> Self {
-        let lease = store.join(&address(host), TTL).await.unwrap();
+        let lease = LeaseId(Uuid::new_v4());
+        store.join(lease, &address(host), TTL).await.unwrap();
         Self { store, lease, last_batch: Arc::default() }
     }
 
-    /// Callers to race each other: nodes of their own on Postgres, and tasks of one node on SQLite.
-    async fn rivals(database: &Database) -> Vec<Self> {
+    /// Gives up the lease, and takes another.
+    async fn rejoin(&self) -> Self {
+        self.store.revoke(self.lease, Revocation::Now).await.unwrap();
+        Self::join(self.store.clone(), "first").await
+    }
+
+    /// Callers to race each other: nodes of their own, or on SQLite tasks of one node.
+    async fn rivals(database: &impl Backend) -> Vec<Self> {
         let mut nodes = vec![Self::open(database).await];
         for host in ["second", "third", "fourth"] {
-            nodes.push(match database.is_postgres() {
-                true => Self::join(store::open(database.url()).await.unwrap(), host).await,
+            nodes.push(match database.is_shared() {
+                true => Self::join(database.open().await, host).await,
                 false => nodes[0].clone(),
             });
         }
         nodes
     }
 
-    async fn try_commit(&self, writes: &[Write]) -> store::Result<Committed> {
+    fn claimant(&self, epoch: i64) -> Claimant {
+        Claimant { lease: self.lease, epoch }
+    }
+
+    fn batch<'a>(&self, number: i64, writes: &'a [Write]) -> Batch<'a> {
+        Batch { lease: self.lease, number, format: FORMAT, writes, released: &[], erased: &[] }
+    }
+
+    /// Sends a batch under the next number.
+    async fn send(&self, batch: Batch<'_>) -> store::Result<Committed> {
         let mut last_batch = self.last_batch.lock().await;
-        let committed = self
-            .store
-            .commit(&Batch { lease: self.lease, number: *last_batch + 1, format: FORMAT, writes })
-            .await?;
+        let committed = self.store.commit(&Batch { number: *last_batch + 1, ..batch }).await?;
         *last_batch += 1;
         Ok(committed)
+    }
+
+    async fn try_commit(&self, writes: &[Write]) -> store::Result<Committed> {
+        self.send(self.batch(0, writes)).await
+    }
+
+    async fn renew(&self, ttl: Duration) -> Option<Membership> {
+        self.store.renew(self.lease, ttl).await.unwrap()
     }
 
     async fn refused(&self, writes: &[Write]) -> Vec<RunId> {
@@ -72,8 +146,8 @@ impl Node {
         assert_eq!(self.refused(writes).await, []);
     }
 
-    async fn home(&self, run: RunId) -> Option<Home> {
-        self.store.load(run).await.unwrap().map(|stored| stored.home)
+    async fn location(&self, run: RunId) -> Option<Location> {
+        self.store.load(run).await.unwrap().map(|stored| stored.location)
     }
 
     /// A run's facts, in whatever pieces the store keeps them.
@@ -83,13 +157,13 @@ impl Node {
         pieces.into_iter().flat_map(|(_, facts)| facts).collect()
     }
 
-    async fn claim(&self, run: RunId, reach: Reach) -> Claim {
-        self.store.claim(self.lease, run, reach).await.unwrap()
+    async fn claim(&self, run: RunId, scope: ClaimScope) -> Claim {
+        self.store.claim(self.claimant(0), run, scope).await.unwrap()
     }
 
     async fn claim_due(&self, until: i64, components: &[&str], limit: usize) -> Vec<RunId> {
         let components: Vec<_> = components.iter().map(|&name| name.into()).collect();
-        sorted(self.store.claim_due(self.lease, at(until), &components, limit).await.unwrap())
+        sorted(self.store.claim_due(self.claimant(0), at(until), &components, limit).await.unwrap())
     }
 }
 
@@ -107,7 +181,19 @@ fn address(host: &str) -> NodeAddress {
         host: host.into(),
         listen: "127.0.0.1:8470".into(),
         advertise: format!("http://{host}:8470"),
+        key: (host != "first").then(|| format!("key of {host}")),
     }
+}
+
+fn entry(kind: &str, name: &str, body: Option<&str>) -> CatalogueEntry {
+    CatalogueEntry { kind: kind.into(), name: name.into(), body: body.map(Into::into) }
+}
+
+/// Changes the catalogue, and returns its new revision.
+async fn publish(store: &dyn Store, change: &CatalogueEntry) -> Revision {
+    let revision = async || store.membership().await.unwrap().revision;
+    assert!(store.change_catalogue(revision().await, change, None).await.unwrap());
+    revision().await
 }
 
 fn at(micros: i64) -> Time {
@@ -128,16 +214,16 @@ fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items
 }
 
-const SETTLED: Residence = Residence::Settled { expires_at: None };
+const SETTLED: Placement = Placement::Settled { expires_at: None };
 
-fn parked(wake_at: Option<i64>, needs: &[&str]) -> Residence {
-    Residence::Parked { wake_at: wake_at.map(at), needs: needs.iter().map(|&name| name.into()).collect() }
+fn parked(wake_at: Option<i64>, needs: &[&str]) -> Placement {
+    Placement::Parked { wake_at: wake_at.map(at), needs: needs.iter().map(|&name| name.into()).collect() }
 }
 
-fn row(residence: Residence) -> Row {
+fn row(placement: Placement) -> Row {
     let status =
-        if matches!(residence, Residence::Settled { .. }) { RunStatus::Success } else { RunStatus::Running };
-    Row { pipeline: "order".into(), key: None, status, summary: b"summary".to_vec(), residence }
+        if matches!(placement, Placement::Settled { .. }) { RunStatus::Success } else { RunStatus::Running };
+    Row { pipeline: "order".into(), key: None, status, summary: b"summary".to_vec(), placement }
 }
 
 /// One byte of facts, so that a run's nth write is at position n.
@@ -150,16 +236,16 @@ fn append(run: RunId, position: i64) -> Write {
         revision: None,
         keys: Keys::default(),
         ticket: None,
-        swap: None,
+        cas: None,
     }
 }
 
-fn moved(run: RunId, position: i64, residence: Residence) -> Write {
-    Write { row: Some(row(residence)), ..append(run, position) }
+fn moved(run: RunId, position: i64, placement: Placement) -> Write {
+    Write { row: Some(row(placement)), ..append(run, position) }
 }
 
 fn start(run: RunId) -> Write {
-    moved(run, 0, Residence::Owned)
+    moved(run, 0, Placement::Owned)
 }
 
 fn keyed(write: Write, idempotency: Option<&str>, business: Option<(&str, KeyUse)>) -> Write {

@@ -29,7 +29,7 @@ use crate::{
         Code, Failure, LimitSpec, Limits, Name, Registration, Result, Webhook, codes, duration::Span,
         settings::Settings,
     },
-    store::{CatalogueEntry, Revision, Source, Store, StoreError},
+    store::{CatalogueChanges, CatalogueEntry, Revision, Source, Store, StoreError},
 };
 
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(60);
@@ -113,11 +113,11 @@ impl Catalogue {
     /// Fetches all that any node has changed.
     pub async fn refresh(&self) -> Result<()> {
         let known = self.revision();
-        let (mut revision, mut changes) = self.store.catalogue(known).await?;
+        let CatalogueChanges { revision, entries: changes, is_complete } =
+            self.store.catalogue(known).await?;
         // The database has gone back, to a backup or to a standby that was behind.
-        let rewound = revision < known;
+        let rewound = is_complete && known != 0;
         if rewound {
-            (revision, changes) = self.store.catalogue(0).await?;
             self.programs.forget_all();
         }
         let mut entries = self.entries.write();

@@ -16,7 +16,7 @@ use tokio::{
 use super::{Node, cell::Turn, dispatch::Offer, records::Versioned};
 use crate::{
     model::{AttemptId, LimitSpec, Name, Result, Time},
-    store::{LeaseId, Reach},
+    store::{ClaimScope, LeaseId},
 };
 
 /// How often a node that waits looks at the record, in case nobody has told it of its turn.
@@ -109,7 +109,7 @@ impl Node {
                 ended.push(attempt);
             } else if !is_alive(LeaseId(lease)) {
                 // Recovery leaves it where it is if the runs that wait for its place fill the memory budget.
-                self.find(attempt.run, Reach::Unsettled).await.ok();
+                self.find(attempt.run, ClaimScope::Unsettled).await.ok();
             }
         }
         ended

@@ -21,7 +21,7 @@ use super::{Node, records::Versioned};
 use crate::{
     engine::Run,
     model::{Code, Error, Name, Overlap, Result, RunId, Schedule, ScheduleSpec, SeriesView, Time},
-    store::{LeaseId, Swap},
+    store::{CasWrite, LeaseId},
 };
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -149,7 +149,7 @@ impl Node {
 
     /// The change to its series that a retry of a schedule's run must be stored with, so that the retry and
     /// the next tick cannot both win. `None` for any other run, and where runs may overlap.
-    pub(super) async fn rejoin_series(self: &Arc<Self>, id: RunId) -> Result<Option<Swap>> {
+    pub(super) async fn rejoin_series(self: &Arc<Self>, id: RunId) -> Result<Option<CasWrite>> {
         let place = |run: &Run| {
             let (tick, input) = (run.origin().tick.as_ref()?, &run.origin().input);
             let member = tick.tenant.clone().map_or(Member::Only, Member::Tenant);

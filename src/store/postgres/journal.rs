@@ -1,40 +1,61 @@
 //! Spares the log a row for each step of a busy run.
 //!
 //! A row and its index entry cost Postgres far more than the few bytes of a step. So such facts are only
-//! *noted*, all together, in the row that their batch writes anyway. The node remembers them as the run's
-//! *tail*, and *files* that in the log as one append: when the run's row next changes, which the runtime
-//! sees to within a second, or sooner if the tail grows large. Noted facts are as durable as filed ones:
-//! `weir_load` reads both, and `weir_revoke` files what a lease has left.
+//! *journaled*, all together, in the row that their batch writes anyway. The node remembers them as the
+//! run's *tail*, and *compacts* that into the log as one append: when the run's row next changes, which the
+//! runtime sees to within a second, or sooner if the tail grows large. Journaled facts are as durable as
+//! compacted ones: `weir_load` reads both, and `weir_revoke` compacts what a lease has left.
+//!
+//! The tails change only when a batch is answered. So a batch that is sent again is routed as it was the
+//! first time, and it does not matter which of the tries the database stored.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
 
 use crate::{
     model::RunId,
-    store::{Batch, Keys, Residence, Result, StoreError, Write},
+    store::{Batch, Keys, Placement, Write},
 };
 
 /// Past this, writing facts twice costs more than a row of their own.
-const NOTED_BYTES: usize = 640;
-/// So that a tail fits a page, together with the facts that it is filed with.
+const JOURNALED_BYTES: usize = 640;
+/// So that a tail fits a page, together with the facts that it is compacted with.
 const TAIL_BYTES: usize = 4096;
 /// A tail keeps every later batch from being trimmed. So in case its run has fallen silent, it is overdue
-/// after this many batches, and so many overdue tails are filed that often.
+/// after this many batches, and so many overdue tails are compacted that often.
 const SWEEP_BATCHES: i64 = 1024;
 const SWEPT_AT_ONCE: usize = 1024;
 
-/// What one lease has noted and not yet filed.
+/// What one lease has journaled and not yet compacted.
 #[derive(Default)]
 pub struct Journal {
+    tails: Mutex<Tails>,
+    /// A copy, so that a renewal never waits for work on the tails.
+    span: Mutex<Span>,
+}
+
+/// The batches that the database must keep.
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    /// The first that may hold facts which are not compacted.
+    pub first_needed: i64,
+    pub last_stored: i64,
+}
+
+#[derive(Default)]
+struct Tails {
     last_batch: i64,
     /// Has each run whose row this lease wrote last, as its owner.
-    tails: HashMap<RunId, Tail>,
+    by_run: HashMap<RunId, Tail>,
+    /// How many tails begin in each batch.
+    beginnings: BTreeMap<i64, usize>,
 }
 
 #[derive(Default)]
 struct Tail {
-    /// Where the run's filed log ends.
+    /// Where the run's compacted log ends.
     position: i64,
     facts: Vec<u8>,
     /// The batch that holds the first of `facts`.
@@ -44,10 +65,12 @@ struct Tail {
 /// Where the facts of one batch go.
 #[derive(Default)]
 pub struct Routes<'a> {
-    pub noted: Vec<&'a Write>,
-    pub filed: Vec<Append<'a>>,
+    pub journaled: Vec<&'a Write>,
+    pub appends: Vec<Append<'a>>,
     /// Runs whose writes do not follow on from their tails.
     pub misplaced: Vec<RunId>,
+    /// Runs that are this lease's only by a claim, which the database must confirm: a failover may have lost it.
+    pub claimed: Vec<RunId>,
 }
 
 pub struct Append<'a> {
@@ -55,64 +78,107 @@ pub struct Append<'a> {
     pub position: i64,
     pub facts: Cow<'a, [u8]>,
     /// Where the run lives afterwards, if its row changes.
-    residence: Option<&'a Residence>,
+    placement: Option<&'a Placement>,
 }
 
 impl Journal {
-    /// The first batch that may hold facts which are not filed, and the last that is stored.
-    pub fn span(&self) -> (i64, i64) {
-        let unfiled = self.tails.values().filter(|tail| !tail.facts.is_empty());
-        (unfiled.map(|tail| tail.since).min().unwrap_or(self.last_batch), self.last_batch)
+    pub fn span(&self) -> Span {
+        *self.span.lock()
     }
 
-    pub fn route<'a>(&self, batch: &Batch<'a>) -> Result<Routes<'a>> {
-        // The batch before may be stored though its call failed, and then the tails lack its notes.
-        if batch.number != self.last_batch + 1 {
-            return Err(StoreError::Fenced);
+    /// `None` unless the batch is the next.
+    pub fn route<'a>(&self, batch: &Batch<'a>) -> Option<Routes<'a>> {
+        let tails = self.tails.lock();
+        (batch.number == tails.last_batch + 1).then(|| tails.route(batch))
+    }
+
+    /// Takes in a batch that is stored, unless a duplicate of it was answered first. `refused` is sorted.
+    pub fn advance(&self, batch: &Batch<'_>, routes: &Routes<'_>, refused: &[RunId]) {
+        let mut tails = self.tails.lock();
+        if batch.number == tails.last_batch + 1 {
+            tails.advance(batch, routes, refused);
+            *self.span.lock() = tails.span();
         }
+    }
+}
+
+impl Tails {
+    fn span(&self) -> Span {
+        let first_needed = self.beginnings.keys().next().copied().unwrap_or(self.last_batch);
+        Span { first_needed, last_stored: self.last_batch }
+    }
+
+    fn route<'a>(&self, batch: &Batch<'a>) -> Routes<'a> {
         let mut routes = Routes::default();
         let is_overdue = |tail: &Tail| !tail.facts.is_empty() && tail.since + SWEEP_BATCHES < batch.number;
         for write in batch.writes {
-            match self.tails.get(&write.run) {
+            match self.by_run.get(&write.run) {
                 Some(tail) if tail.end() != write.position => routes.misplaced.push(write.run),
                 Some(tail) if is_small_step(write) && tail.facts.len() < TAIL_BYTES && !is_overdue(tail) => {
-                    routes.noted.push(write)
+                    routes.journaled.push(write)
                 }
-                None if is_small_start(write) => routes.noted.push(write),
-                tail => routes.filed.push(Append::of(write, tail)),
+                None if is_small_start(write) => routes.journaled.push(write),
+                None if write.position > 0 && write.row.is_none() => {
+                    routes.claimed.push(write.run);
+                    routes.appends.push(Append::of(write, None));
+                }
+                tail => routes.appends.push(Append::of(write, tail)),
             }
         }
         if batch.number % SWEEP_BATCHES == 0 {
             let written: HashSet<_> = batch.writes.iter().map(|write| write.run).collect();
-            let overdue = self.tails.iter().filter(|(run, tail)| is_overdue(tail) && !written.contains(run));
-            routes.filed.extend(overdue.take(SWEPT_AT_ONCE).map(|(&run, tail)| Append {
+            let overdue = self.by_run.iter().filter(|(run, tail)| is_overdue(tail) && !written.contains(run));
+            routes.appends.extend(overdue.take(SWEPT_AT_ONCE).map(|(&run, tail)| Append {
                 run,
                 position: tail.position,
                 facts: tail.facts.clone().into(),
-                residence: None,
+                placement: None,
             }));
         }
-        Ok(routes)
+        routes
     }
 
-    /// Takes in a batch that is stored. `refused` is sorted, and those runs keep the tails that they had.
-    pub fn advance(&mut self, routes: &Routes<'_>, refused: &[RunId]) {
-        self.last_batch += 1;
+    /// The runs whose writes were refused keep the tails that they had.
+    fn advance(&mut self, batch: &Batch<'_>, routes: &Routes<'_>, refused: &[RunId]) {
+        self.last_batch = batch.number;
         let is_stored = |run| refused.binary_search(&run).is_err();
-        for write in routes.noted.iter().filter(|write| is_stored(write.run)) {
-            let tail = self.tails.entry(write.run).or_default();
-            if tail.facts.is_empty() {
-                (tail.since, tail.facts) = (self.last_batch, Vec::with_capacity(NOTED_BYTES / 2));
-            }
-            tail.facts.extend_from_slice(&write.facts);
+        for write in routes.journaled.iter().filter(|write| is_stored(write.run)) {
+            self.extend(write.run, &write.facts);
         }
-        for append in routes.filed.iter().filter(|append| is_stored(append.run)) {
-            let was_owned = self.tails.remove(&append.run).is_some();
-            if append.residence.map_or(was_owned, |residence| *residence == Residence::Owned) {
+        for append in routes.appends.iter().filter(|append| is_stored(append.run)) {
+            let was_owned = self.remove(append.run);
+            if append.placement.map_or(was_owned, |placement| *placement == Placement::Owned) {
                 let position = append.position + append.facts.len() as i64;
-                self.tails.insert(append.run, Tail { position, ..Tail::default() });
+                self.by_run.insert(append.run, Tail { position, ..Tail::default() });
             }
         }
+        // The database has compacted the tails of the released runs itself.
+        for &run in batch.released.iter().map(|(run, _)| run).chain(batch.erased) {
+            self.remove(run);
+        }
+    }
+
+    fn extend(&mut self, run: RunId, facts: &[u8]) {
+        let tail = self.by_run.entry(run).or_default();
+        if tail.facts.is_empty() {
+            (tail.since, tail.facts) = (self.last_batch, Vec::with_capacity(JOURNALED_BYTES / 2));
+            *self.beginnings.entry(tail.since).or_default() += 1;
+        }
+        tail.facts.extend_from_slice(facts);
+    }
+
+    /// Says whether the run had a tail, even an empty one.
+    fn remove(&mut self, run: RunId) -> bool {
+        let Some(tail) = self.by_run.remove(&run) else { return false };
+        if !tail.facts.is_empty()
+            && let Some(count) = self.beginnings.get_mut(&tail.since)
+        {
+            *count -= 1;
+            if *count == 0 {
+                self.beginnings.remove(&tail.since);
+            }
+        }
+        true
     }
 }
 
@@ -128,22 +194,22 @@ impl<'a> Append<'a> {
             Some(tail) => (tail.position, [&tail.facts[..], &write.facts].concat().into()),
             None => (write.position, Cow::from(&write.facts)),
         };
-        Self { run: write.run, position, facts, residence: write.row.as_ref().map(|row| &row.residence) }
+        Self { run: write.run, position, facts, placement: write.row.as_ref().map(|row| &row.placement) }
     }
 }
 
-/// Facts are noted before anything is refused, so a step must depend on nothing.
+/// Facts are journaled before anything is refused, so a step must depend on nothing.
 fn is_small_step(write: &Write) -> bool {
-    let is_unconditional = write.revision.is_none() && write.swap.is_none() && write.keys == Keys::default();
+    let is_unconditional = write.revision.is_none() && write.cas.is_none() && write.keys == Keys::default();
     is_small(write) && write.row.is_none() && is_unconditional
 }
 
-/// A start may be refused: then it has no row, and so nothing reads its note.
+/// A start may be refused: then it has no row, and so nothing reads its journaled facts.
 fn is_small_start(write: &Write) -> bool {
-    let stays = write.row.as_ref().is_some_and(|row| row.residence == Residence::Owned);
+    let stays = write.row.as_ref().is_some_and(|row| row.placement == Placement::Owned);
     is_small(write) && write.position == 0 && stays
 }
 
 fn is_small(write: &Write) -> bool {
-    (1..=NOTED_BYTES).contains(&write.facts.len())
+    (1..=JOURNALED_BYTES).contains(&write.facts.len())
 }

@@ -2,36 +2,59 @@
 
 use std::collections::HashSet;
 
-use sqlx::{SqliteConnection, query_scalar};
+use sqlx::{SqliteConnection, query, query_as, query_scalar};
 use uuid::Uuid;
 
-use super::bulk::Bulk;
+use super::{bulk::Bulk, runs};
 use crate::store::{
     Batch, Committed, KeyUse, Result, Revision, StoreError, TicketChange,
-    changes::{Changes, KeyRow, SwapRow, queued},
+    changes::{CasRow, Changes, KeyRow, queued},
     columns,
 };
 
 pub async fn commit(db: &mut SqliteConnection, batch: &Batch<'_>) -> Result<Committed> {
-    let revision: Revision = query_scalar(
-        "UPDATE weir_leases SET last_batch = $2 WHERE id = $1 AND last_batch = $2 - 1
+    let advance = query_scalar(
+        "UPDATE weir_leases SET last_batch = $2, refused = x'' WHERE id = $1 AND last_batch = $2 - 1
          RETURNING (SELECT revision FROM weir_revision)",
-    )
-    .bind(batch.lease.0)
-    .bind(batch.number)
-    .fetch_all(&mut *db)
-    .await?
-    .pop()
-    .ok_or(StoreError::Fenced)?;
+    );
+    let Some(revision) = advance.bind(batch.lease.0).bind(batch.number).fetch_all(&mut *db).await?.pop()
+    else {
+        return first_answer(db, batch).await;
+    };
+    let refused = store_writes(db, batch, revision).await?;
+    runs::give_up(db, batch).await?;
+    if !refused.is_empty() {
+        let ids: Vec<u8> = refused.iter().flat_map(|run| run.into_bytes()).collect();
+        query("UPDATE weir_leases SET refused = $2 WHERE id = $1")
+            .bind(batch.lease.0)
+            .bind(ids)
+            .execute(db)
+            .await?;
+    }
+    Ok(columns::committed(revision, refused))
+}
 
+/// Answers a repeat of the lease's last batch.
+async fn first_answer(db: &mut SqliteConnection, batch: &Batch<'_>) -> Result<Committed> {
+    let sql = "SELECT revision, refused FROM weir_revision, weir_leases WHERE id = $1 AND last_batch = $2 AND $2 > 0";
+    let row = query_as(sql).bind(batch.lease.0).bind(batch.number).fetch_optional(db).await?;
+    let (revision, refused): (Revision, Vec<u8>) = row.ok_or(StoreError::Fenced)?;
+    Ok(columns::committed(revision, refused.as_chunks().0.iter().copied().map(Uuid::from_bytes)))
+}
+
+/// Returns the runs whose writes were refused.
+async fn store_writes(
+    db: &mut SqliteConnection,
+    batch: &Batch<'_>,
+    revision: Revision,
+) -> Result<HashSet<Uuid>> {
     let mut changes = Changes::of(batch);
-    let mut refused: HashSet<Uuid> = changes.refused.drain(..).collect();
-    refused.extend(changes.revisions.iter().filter(|&&(_, seen)| seen != revision).map(|&(run, _)| run));
+    let mut refused = changes.refused_at(revision);
     refused.extend(misplaced(batch).fetch_ids(db).await?);
     refused.extend(blocked_passes(&changes.keys).fetch_ids(db).await?);
     changes.leave_out(&refused);
     refused.extend(take_keys(db, &changes.keys).await?);
-    refused.extend(swap_records(db, &changes.swaps).await?);
+    refused.extend(write_records(db, &changes.records).await?);
     changes.leave_out(&refused);
 
     appends(batch, &refused).execute(db).await?;
@@ -40,7 +63,7 @@ pub async fn commit(db: &mut SqliteConnection, batch: &Batch<'_>) -> Result<Comm
     {
         statement.execute(db).await?;
     }
-    Ok(columns::committed(revision, refused))
+    Ok(refused)
 }
 
 /// Finds the writes that do not follow on from what is stored.
@@ -90,17 +113,17 @@ async fn take_keys(db: &mut SqliteConnection, keys: &[KeyRow]) -> Result<Vec<Uui
     over_wanted(losers).fetch_ids(db).await
 }
 
-/// Returns the runs whose swaps lost.
-async fn swap_records(db: &mut SqliteConnection, swaps: &[SwapRow<'_>]) -> Result<Vec<Uuid>> {
+/// Returns the runs whose compare-and-set lost.
+async fn write_records(db: &mut SqliteConnection, records: &[CasRow<'_>]) -> Result<Vec<Uuid>> {
     let sql = "INSERT INTO weir_records {rows} ON CONFLICT (family, member) DO UPDATE
                SET version = excluded.version, writer = excluded.writer, body = excluded.body
                WHERE version = excluded.version - 1 RETURNING writer";
-    let swap = Bulk::new(sql, swaps, |values, row| {
-        values.push_bind(row.family).push_bind(row.record.member.as_bytes()).push_bind(row.record.version);
+    let upsert = Bulk::new(sql, records, |values, row| {
+        values.push_bind(row.namespace).push_bind(row.record.name.as_bytes()).push_bind(row.record.version);
         values.push_bind(row.run).push_bind(&row.record.body);
     });
-    let won: HashSet<Uuid> = swap.fetch_ids(db).await?.into_iter().collect();
-    Ok(swaps.iter().map(|row| row.run).filter(|run| !won.contains(run)).collect())
+    let won: HashSet<Uuid> = upsert.fetch_ids(db).await?.into_iter().collect();
+    Ok(records.iter().map(|row| row.run).filter(|run| !won.contains(run)).collect())
 }
 
 fn releases(keys: &[KeyRow]) -> [Bulk; 2] {

@@ -5,11 +5,12 @@
 
 mod bulk;
 mod commit;
+mod leases;
 mod locks;
 mod open;
 mod runs;
 
-use std::time::Duration;
+use std::{fs::File, time::Duration};
 
 use async_trait::async_trait;
 use sqlx::{Connection, SqliteConnection, query, query_as, query_scalar};
@@ -22,14 +23,15 @@ use super::{
     scan::Walk,
     *,
 };
+use crate::model::{Name, RunId};
 
 /// The deadline of every call. A local file is never away, but its disk may be slow.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct SqliteStore {
     pool: Pool<SqliteConnection>,
-    read_lane: Lane,
-    _anchor: open::Anchor,
+    /// Keeps other servers out for as long as it is open.
+    _lock: File,
 }
 
 impl SqliteStore {
@@ -45,7 +47,7 @@ impl SqliteStore {
     }
 
     async fn read<T>(&self, call: impl AsyncFnOnce(&mut SqliteConnection) -> Result<T>) -> Result<T> {
-        self.call(self.read_lane, call).await
+        self.call(Lane::General, call).await
     }
 
     async fn write<T>(&self, call: impl AsyncFnOnce(&mut SqliteConnection) -> Result<T>) -> Result<T> {
@@ -60,30 +62,7 @@ impl SqliteStore {
 }
 
 #[async_trait]
-impl Store for SqliteStore {
-    async fn join(&self, _node: &NodeAddress, _ttl: Duration) -> Result<LeaseId> {
-        self.write(async |db| {
-            for earlier in query_scalar("SELECT id FROM weir_leases").fetch_all(&mut *db).await? {
-                runs::revoke(db, earlier).await?;
-            }
-            let lease = Uuid::now_v7();
-            query("INSERT INTO weir_leases (id) VALUES ($1)").bind(lease).execute(db).await?;
-            Ok(LeaseId(lease))
-        })
-        .await
-    }
-
-    async fn renew(&self, lease: LeaseId, _ttl: Duration) -> Result<Option<Pulse>> {
-        let sql = "SELECT revision FROM weir_revision, weir_leases WHERE id = $1";
-        let revision =
-            self.read(async |db| Ok(query_scalar(sql).bind(lease.0).fetch_optional(db).await?)).await?;
-        Ok(revision.map(|revision| Pulse { revision, ..Pulse::default() }))
-    }
-
-    async fn revoke(&self, lease: LeaseId) -> Result<()> {
-        self.write(async |db| runs::revoke(db, lease.0).await).await
-    }
-
+impl Log for SqliteStore {
     async fn commit(&self, batch: &Batch<'_>) -> Result<Committed> {
         self.write(async |db| commit::commit(db, batch).await).await
     }
@@ -96,37 +75,51 @@ impl Store for SqliteStore {
         self.read(async |db| Ok(columns::stored_run(query_as(sql).bind(run.0).fetch_all(db).await?))).await
     }
 
-    async fn claim(&self, lease: LeaseId, run: RunId, reach: Reach) -> Result<Claim> {
-        self.write(async |db| runs::claim(db, lease, run, reach).await).await
+    async fn erase(&self, which: Erase<'_>) -> Result<usize> {
+        self.write(async |db| runs::erase(db, which).await).await
+    }
+}
+
+#[async_trait]
+impl Coordination for SqliteStore {
+    async fn join(&self, lease: LeaseId, _node: &NodeAddress, _ttl: Duration) -> Result<()> {
+        self.write(async |db| leases::join(db, lease).await).await
+    }
+
+    async fn renew(&self, lease: LeaseId, _ttl: Duration) -> Result<Option<Membership>> {
+        let query =
+            query_scalar("SELECT revision FROM weir_revision, weir_leases WHERE id = $1").bind(lease.0);
+        self.call(Lane::Renewal, async |db| Ok(query.fetch_optional(db).await?.map(alone))).await
+    }
+
+    async fn membership(&self) -> Result<Membership> {
+        let query = query_scalar("SELECT revision FROM weir_revision");
+        self.read(async |db| Ok(alone(query.fetch_one(db).await?))).await
+    }
+
+    async fn revoke(&self, lease: LeaseId, when: Revocation) -> Result<bool> {
+        match when {
+            Revocation::Now => self.write(async |db| leases::revoke(db, lease).await).await,
+            Revocation::IfExpired => Ok(false),
+        }
+    }
+
+    async fn claim(&self, claimant: Claimant, run: RunId, scope: ClaimScope) -> Result<Claim> {
+        self.write(async |db| runs::claim(db, claimant, run, scope).await).await
     }
 
     async fn claim_due(
         &self,
-        lease: LeaseId,
+        claimant: Claimant,
         until: Time,
         components: &[Name],
         limit: usize,
     ) -> Result<Vec<RunId>> {
-        self.write(async |db| runs::claim_due(db, lease, until, components, limit).await).await
+        self.write(async |db| runs::claim_due(db, claimant, until, components, limit).await).await
     }
 
-    async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>> {
-        let (idempotency, business) = columns::key_columns(key);
-        let sql = "SELECT run FROM weir_keys WHERE idempotency = $1
-                   UNION ALL SELECT run FROM weir_keys WHERE business = $2";
-        self.read(async |db| {
-            Ok(query_scalar(sql).bind(idempotency).bind(business).fetch_optional(db).await?.map(RunId))
-        })
-        .await
-    }
-
-    async fn scan(&self, scan: &Scan) -> Result<Scanned> {
-        let walk = Walk::of(scan);
-        self.read(async |db| runs::scan(db, &walk).await).await
-    }
-
-    async fn erase(&self, which: Erase<'_>) -> Result<usize> {
-        self.write(async |db| runs::erase(db, which).await).await
+    async fn owned(&self, claimant: Claimant) -> Result<Vec<RunId>> {
+        self.write(async |db| leases::owned(db, claimant).await).await
     }
 
     async fn grant(&self, locks: &[LockName]) -> Result<Vec<Grant>> {
@@ -147,17 +140,39 @@ impl Store for SqliteStore {
         .await
     }
 
-    async fn records(&self, family: &str, member: Option<&str>) -> Result<Vec<Record>> {
-        let (first, last) = columns::members(member);
-        let query = query_as(columns::RECORDS).bind(columns::digest(family)).bind(first).bind(last);
+    async fn records(&self, namespace: &str, name: Option<&str>) -> Result<Vec<Record>> {
+        let (first, last) = columns::name_range(name);
+        let query = query_as(columns::RECORDS).bind(columns::digest(namespace)).bind(first).bind(last);
         self.read(async |db| columns::records(query.fetch_all(db).await?)).await
     }
+}
 
-    async fn catalogue(&self, after: Revision) -> Result<(Revision, Vec<CatalogueEntry>)> {
+#[async_trait]
+impl Search for SqliteStore {
+    async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>> {
+        let (idempotency, business) = columns::key_columns(key);
+        let sql = "SELECT run FROM weir_keys WHERE idempotency = $1
+                   UNION ALL SELECT run FROM weir_keys WHERE business = $2";
         self.read(async |db| {
-            columns::catalogue(query_as(columns::CATALOGUE).bind(after).fetch_all(db).await?)
+            Ok(query_scalar(sql).bind(idempotency).bind(business).fetch_optional(db).await?.map(RunId))
         })
         .await
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Scanned> {
+        let walk = Walk::of(scan);
+        self.read(async |db| runs::scan(db, &walk).await).await
+    }
+}
+
+#[async_trait]
+impl Catalogue for SqliteStore {
+    async fn catalogue(&self, after: Revision) -> Result<CatalogueChanges> {
+        // Revisions go up by one, and the file cannot go back while this node has it open.
+        let sql = "SELECT r.revision, r.since = 0, c.kind, c.name, c.body
+                   FROM (SELECT revision, iif($1 BETWEEN 0 AND revision, $1, 0) AS since FROM weir_revision) r
+                   LEFT JOIN weir_catalogue c ON c.revision > r.since ORDER BY c.revision";
+        self.read(async |db| columns::catalogue(query_as(sql).bind(after).fetch_all(db).await?)).await
     }
 
     async fn change_catalogue(
@@ -177,6 +192,10 @@ impl Store for SqliteStore {
         })
         .await
     }
+}
+
+fn alone(revision: Revision) -> Membership {
+    Membership { now: Time::now(), revision, members: Vec::new() }
 }
 
 async fn change_catalogue(

@@ -10,27 +10,15 @@ use sqlx::{
     ConnectOptions, Connection, SqliteConnection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
-use uuid::Uuid;
 
 use super::{PATIENCE, SqliteStore};
 use crate::store::{
     Result, StoreError,
-    pool::{Lane, Pool, connect},
+    pool::{Pool, connect},
     schema,
 };
 
 const READERS: usize = 4;
-
-/// What a store holds on to for as long as it lives.
-pub enum Anchor {
-    File {
-        _lock: File,
-    },
-    /// A database in memory ends with its last connection, and the pool may close all of its own.
-    Memory {
-        _connection: SqliteConnection,
-    },
-}
 
 impl SqliteStore {
     pub async fn open(path: &Path) -> Result<Self> {
@@ -42,40 +30,25 @@ impl SqliteStore {
         // An absolute path cannot be mistaken for a `file:` URI or for `:memory:`.
         let path = std::path::absolute(path).map_err(file_error)?;
         let lock = lock_beside(&path)?;
-        let options = options()
-            .filename(path)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full)
-            // On macOS a plain fsync leaves the data in the drive's cache.
-            .pragma("fullfsync", "on");
-        migrated(&options).await?.close().await?;
-        Ok(Self {
-            pool: Pool::new(options, READERS),
-            read_lane: Lane::General,
-            _anchor: Anchor::File { _lock: lock },
-        })
-    }
-
-    pub async fn in_memory() -> Result<Self> {
-        let options = options().filename(format!("/weir-{}", Uuid::now_v7())).vfs("memdb");
-        let anchor = Anchor::Memory { _connection: migrated(&options).await? };
-        // There is no WAL in memory, so a reader beside the writer could only wait for it.
-        Ok(Self { pool: Pool::new(options, 0), read_lane: Lane::Commit, _anchor: anchor })
+        let options = options(&path);
+        let mut connection: SqliteConnection = connect(&options).await?;
+        schema::migrate(sqlx::migrate!("migrations/sqlite"), &mut connection).await?;
+        connection.close().await?;
+        Ok(Self { pool: Pool::new(options, READERS), _lock: lock })
     }
 }
 
-fn options() -> SqliteConnectOptions {
+fn options(path: &Path) -> SqliteConnectOptions {
     SqliteConnectOptions::new()
+        .filename(path)
         .create_if_missing(true)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        // On macOS a plain fsync leaves the data in the drive's cache.
+        .pragma("fullfsync", "on")
         .busy_timeout(PATIENCE)
         .pragma("temp_store", "memory")
         .disable_statement_logging()
-}
-
-async fn migrated(options: &SqliteConnectOptions) -> Result<SqliteConnection> {
-    let mut connection: SqliteConnection = connect(options).await?;
-    schema::migrate(sqlx::migrate!("migrations/sqlite"), &mut connection).await?;
-    Ok(connection)
 }
 
 /// Locks `PATH.lock`, beside the real file if `path` is a link. The database itself is left alone,

@@ -3,30 +3,18 @@
 use sqlx::{AssertSqlSafe, SqliteConnection, query, query_as, query_scalar};
 use uuid::Uuid;
 
-use super::bulk::Bulk;
+use super::{bulk::Bulk, leases};
 use crate::{
     model::{Name, RunId, Time},
     store::{
-        Claim, Erase, LeaseId, Reach, Result, Scanned, StoreError,
+        Batch, Claim, ClaimScope, Claimant, Erase, LeaseId, Result, Scanned,
         columns::{self, digest, row_limit},
         scan::{Path, Walk, WalkedRow},
     },
 };
 
-pub async fn revoke(db: &mut SqliteConnection, lease: Uuid) -> Result<()> {
-    query("DELETE FROM weir_leases WHERE id = $1").bind(lease).execute(&mut *db).await?;
-    query("UPDATE weir_runs SET owner = NULL, wake_at = 0 WHERE owner = $1").bind(lease).execute(db).await?;
-    Ok(())
-}
-
-async fn require_lease(db: &mut SqliteConnection, lease: LeaseId) -> Result<()> {
-    let row = query("SELECT 1 FROM weir_leases WHERE id = $1").bind(lease.0).fetch_optional(db).await?;
-    row.map(drop).ok_or(StoreError::Fenced)
-}
-
 /// Gives parked runs to a lease.
 async fn own(db: &mut SqliteConnection, lease: LeaseId, runs: &[Uuid]) -> Result<()> {
-    require_lease(db, lease).await?;
     let update = "WITH w (run, lease) AS ({rows})
                   UPDATE weir_runs SET owner = (SELECT lease FROM w), wake_at = NULL WHERE id IN (SELECT run FROM w)";
     Bulk::of_pairs(update, runs.iter().map(|&run| (run, lease.0))).execute(db).await?;
@@ -34,14 +22,21 @@ async fn own(db: &mut SqliteConnection, lease: LeaseId, runs: &[Uuid]) -> Result
     Ok(())
 }
 
-pub async fn claim(db: &mut SqliteConnection, lease: LeaseId, run: RunId, reach: Reach) -> Result<Claim> {
-    let home: Option<(bool, Option<Uuid>)> = query_as("SELECT settled, owner FROM weir_homes WHERE id = $1")
-        .bind(run.0)
-        .fetch_optional(&mut *db)
-        .await?;
-    match home {
+pub async fn claim(
+    db: &mut SqliteConnection,
+    claimant: Claimant,
+    run: RunId,
+    scope: ClaimScope,
+) -> Result<Claim> {
+    let lease = leases::check(db, claimant).await?;
+    let location: Option<(bool, Option<Uuid>)> =
+        query_as("SELECT settled, owner FROM weir_homes WHERE id = $1")
+            .bind(run.0)
+            .fetch_optional(&mut *db)
+            .await?;
+    match location {
         Some((false, None)) => {}
-        Some((true, _)) if reach == Reach::Any => {
+        Some((true, _)) if scope == ClaimScope::Any => {
             query(
                 "INSERT INTO weir_runs SELECT id, pipeline, key, NULL, NULL, status, summary FROM weir_settled WHERE id = $1;
                  DELETE FROM weir_settled WHERE id = $1",
@@ -50,7 +45,7 @@ pub async fn claim(db: &mut SqliteConnection, lease: LeaseId, run: RunId, reach:
             .execute(&mut *db)
             .await?;
         }
-        _ => return Ok(columns::claim(lease, home.map(|(_, owner)| (owner, None)))),
+        _ => return Ok(columns::claim(lease, location.map(|(_, owner)| (owner, None)))),
     }
     own(db, lease, &[run.0]).await?;
     Ok(Claim::Won)
@@ -58,11 +53,12 @@ pub async fn claim(db: &mut SqliteConnection, lease: LeaseId, run: RunId, reach:
 
 pub async fn claim_due(
     db: &mut SqliteConnection,
-    lease: LeaseId,
+    claimant: Claimant,
     until: Time,
     components: &[Name],
     limit: usize,
 ) -> Result<Vec<RunId>> {
+    let lease = leases::check(db, claimant).await?;
     let mut runs: Vec<Uuid> =
         query_scalar("SELECT id FROM weir_runs WHERE wake_at <= $1 ORDER BY wake_at LIMIT $2")
             .bind(until.as_micros())
@@ -135,9 +131,33 @@ pub async fn erase(db: &mut SqliteConnection, which: Erase<'_>) -> Result<usize>
             .await?
         }
     };
-    for table in ["weir_log", "weir_keys", "weir_tickets"] {
-        let delete = format!("DELETE FROM {table} WHERE run IN ({{rows}})");
-        Bulk::of_ids(&delete, erased.iter().copied()).execute(db).await?;
-    }
+    erase_contents(db, &erased).await?;
     Ok(erased.len())
+}
+
+/// Erases and releases the runs that a batch names for that, if its lease owns them.
+pub async fn give_up(db: &mut SqliteConnection, batch: &Batch<'_>) -> Result<()> {
+    let delete = "DELETE FROM weir_runs WHERE (id, owner) IN ({rows}) RETURNING id";
+    let erased = Bulk::of_pairs(delete, batch.erased.iter().map(|run| (run.0, batch.lease.0)));
+    let erased = erased.fetch_ids(db).await?;
+    erase_contents(db, &erased).await?;
+
+    let update = "WITH w (run, lease, wake_at) AS ({rows})
+                  UPDATE weir_runs SET owner = NULL, wake_at = w.wake_at FROM w WHERE id = w.run AND owner = w.lease";
+    let release = Bulk::new(update, batch.released, |values, (run, wake_at)| {
+        values.push_bind(run.0).push_bind(batch.lease.0).push_bind(wake_at.as_micros());
+    });
+    release.execute(db).await.map(drop)
+}
+
+/// Only parked runs have needs, and those are never erased.
+async fn erase_contents(db: &mut SqliteConnection, runs: &[Uuid]) -> Result<()> {
+    for delete in [
+        "DELETE FROM weir_log WHERE run IN ({rows})",
+        "DELETE FROM weir_keys WHERE run IN ({rows})",
+        "DELETE FROM weir_tickets WHERE run IN ({rows})",
+    ] {
+        Bulk::of_ids(delete, runs.iter().copied()).execute(db).await?;
+    }
+    Ok(())
 }

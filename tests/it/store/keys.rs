@@ -3,9 +3,8 @@
 use KeyUse::{Pass, Release, Take};
 
 use super::*;
-use crate::support::database::on_both_stores;
 
-on_both_stores!(
+on_stores!([postgres, sqlite, memory]:
     a_write_takes_all_its_keys_or_none,
     the_earlier_of_two_writes_in_a_batch_wins,
     a_key_is_any_bytes,
@@ -28,7 +27,7 @@ fn start_with(run: RunId, idempotency: &str, business: &str) -> Write {
     keyed(start(run), Some(idempotency), Some((business, Take)))
 }
 
-async fn a_write_takes_all_its_keys_or_none(database: &Database) {
+async fn a_write_takes_all_its_keys_or_none(database: &impl Backend) {
     let node = Node::open(database).await;
     let [holder, repeat, rival, other] = ids();
     node.commit(&[start_with(holder, "i", "b")]).await;
@@ -37,12 +36,12 @@ async fn a_write_takes_all_its_keys_or_none(database: &Database) {
     assert_eq!(node.holders("i", "b").await, [Some(holder); 2]);
     assert_eq!(node.holders("i2", "b2").await, [None; 2]);
     assert_eq!(node.holders("b", "i").await, [Some(other); 2]);
-    assert_eq!((node.home(repeat).await, node.home(rival).await), (None, None));
+    assert_eq!((node.location(repeat).await, node.location(rival).await), (None, None));
     // A refused start left no log behind.
     node.commit(&[start(repeat)]).await;
 }
 
-async fn the_earlier_of_two_writes_in_a_batch_wins(database: &Database) {
+async fn the_earlier_of_two_writes_in_a_batch_wins(database: &impl Backend) {
     let node = Node::open(database).await;
     let [a, b, c, d] = ids();
     let once = |run| keyed(start(run), Some("once"), None);
@@ -51,7 +50,7 @@ async fn the_earlier_of_two_writes_in_a_batch_wins(database: &Database) {
     assert_eq!(node.holders("once", "b").await, [Some(c), Some(b)]);
 }
 
-async fn a_key_is_any_bytes(database: &Database) {
+async fn a_key_is_any_bytes(database: &impl Backend) {
     let node = Node::open(database).await;
     let long: String = (0..4000).map(|_| fastrand::alphanumeric()).collect();
     for key in ["", "\0", "a\0b", "a\0c", "'; --", &long] {
@@ -61,7 +60,7 @@ async fn a_key_is_any_bytes(database: &Database) {
     }
 }
 
-async fn only_its_holder_releases_a_key(database: &Database) {
+async fn only_its_holder_releases_a_key(database: &impl Backend) {
     let node = Node::open(database).await;
     let [holder, plain] = ids();
     node.commit(&[start_with(holder, "i", "b"), keyed(start(plain), None, Some(("p", Take)))]).await;
@@ -78,16 +77,16 @@ async fn only_its_holder_releases_a_key(database: &Database) {
     assert_eq!(node.holders("i", "p").await, [Some(holder), None]);
 }
 
-async fn a_retried_run_takes_its_key_again(database: &Database) {
+async fn a_retried_run_takes_its_key_again(database: &impl Backend) {
     let node = Node::open(database).await;
     let [retried, newer] = ids();
     let end = |run| keyed(moved(run, 1, SETTLED), None, Some(("b", Release)));
-    let retry = |position| keyed(moved(retried, position, Residence::Owned), None, Some(("b", Take)));
+    let retry = |position| keyed(moved(retried, position, Placement::Owned), None, Some(("b", Take)));
     node.commit(&[start_with(retried, "i", "b")]).await;
     node.commit(&[end(retried)]).await;
     node.commit(&[start_with(newer, "i2", "b")]).await;
 
-    assert_eq!(node.claim(retried, Reach::Any).await, Claim::Won);
+    assert_eq!(node.claim(retried, ClaimScope::Any).await, Claim::Won);
     assert_eq!(node.refused(&[retry(2)]).await, [retried]);
     assert_eq!(node.log(retried).await, [0, 1]);
     node.commit(&[end(newer)]).await;
@@ -96,7 +95,7 @@ async fn a_retried_run_takes_its_key_again(database: &Database) {
     assert_eq!(node.holders("i", "b").await, [Some(retried); 2]);
 }
 
-async fn a_passed_key_must_be_free_and_stays_free(database: &Database) {
+async fn a_passed_key_must_be_free_and_stays_free(database: &impl Backend) {
     let node = Node::open(database).await;
     let [first, second, beaten, holder, late] = ids();
     let pass = |run, idempotency| keyed(moved(run, 0, SETTLED), idempotency, Some(("b", Pass)));
@@ -107,7 +106,7 @@ async fn a_passed_key_must_be_free_and_stays_free(database: &Database) {
     assert_eq!(node.holders("i3", "b").await, [None, Some(holder)]);
 }
 
-async fn each_contended_key_has_one_winner(database: &Database) {
+async fn each_contended_key_has_one_winner(database: &impl Backend) {
     let nodes = Node::rivals(database).await;
     for round in 0..10 {
         let winners = race(&nodes, |node| async move {

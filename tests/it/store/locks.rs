@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use TicketChange::{Remove, Taken};
 
 use super::*;
-use crate::support::database::on_both_stores;
 
-on_both_stores!(
+on_stores!([postgres, sqlite, memory]:
     a_lock_goes_to_its_oldest_tickets_while_it_has_room,
     queueing_again_goes_to_the_back,
     a_ticket_without_room_is_not_overtaken,
@@ -23,7 +22,7 @@ impl Node {
     }
 }
 
-async fn a_lock_goes_to_its_oldest_tickets_while_it_has_room(database: &Database) {
+async fn a_lock_goes_to_its_oldest_tickets_while_it_has_room(database: &impl Backend) {
     let node = Node::open(database).await;
     let [fourth, third, second, first] = ids();
     node.commit(&[first, second, third, fourth].map(|run| ticketed(start(run), queue(LOCK, 2)))).await;
@@ -40,7 +39,7 @@ async fn a_lock_goes_to_its_oldest_tickets_while_it_has_room(database: &Database
     assert_eq!(node.store.grant(&[]).await.unwrap(), []);
 }
 
-async fn queueing_again_goes_to_the_back(database: &Database) {
+async fn queueing_again_goes_to_the_back(database: &impl Backend) {
     let node = Node::open(database).await;
     let [first, second] = ids();
     node.commit(&[first, second].map(|run| ticketed(start(run), queue(LOCK, 1)))).await;
@@ -52,7 +51,7 @@ async fn queueing_again_goes_to_the_back(database: &Database) {
     assert_eq!(node.store.grant(&[LOCK]).await.unwrap(), [Grant { run: first, turn: u32::MAX }]);
 }
 
-async fn a_ticket_without_room_is_not_overtaken(database: &Database) {
+async fn a_ticket_without_room_is_not_overtaken(database: &impl Backend) {
     let node = Node::open(database).await;
     let [first, strict, lenient] = ids();
     let tickets = [(first, 5), (strict, 1), (lenient, u32::MAX)];
@@ -62,7 +61,7 @@ async fn a_ticket_without_room_is_not_overtaken(database: &Database) {
     assert_eq!(node.grant().await, [strict, lenient]);
 }
 
-async fn stalled_locks_are_those_that_a_grant_would_move(database: &Database) {
+async fn stalled_locks_are_those_that_a_grant_would_move(database: &impl Backend) {
     let node = Node::open(database).await;
     let [full, untaken, free] = [[1; 16], [0; 16], [255; 16]];
     let [holder, waiter, granted, ungranted] = ids();
@@ -77,7 +76,7 @@ async fn stalled_locks_are_those_that_a_grant_would_move(database: &Database) {
     assert_eq!(sorted(node.store.stalled_locks(9).await.unwrap()), [untaken, full, free]);
 }
 
-async fn racing_grants_never_exceed_the_capacity(database: &Database) {
+async fn racing_grants_never_exceed_the_capacity(database: &impl Backend) {
     let nodes = Node::rivals(database).await;
     let inside = Arc::new(AtomicUsize::new(0));
     race(&nodes, |node| {

@@ -42,15 +42,15 @@ async fn call_everything(node: &Node) {
     node.commit(&[ticketed(moved(run, 1, parked(Some(1), &["Echo"])), TicketChange::Taken)]).await;
     assert_eq!(node.claim_due(1, &["Echo"], 9).await, [run]);
     node.commit(&[moved(run, 2, parked(None, &["Echo"]))]).await;
-    assert_eq!(node.claim(run, Reach::Any).await, Claim::Won);
+    assert_eq!(node.claim(run, ClaimScope::Any).await, Claim::Won);
     assert_eq!(node.claim_due(1, &["Echo"], 9).await, []);
     let end = keyed(
-        moved(run, 3, Residence::Settled { expires_at: Some(at(1)) }),
+        moved(run, 3, Placement::Settled { expires_at: Some(at(1)) }),
         None,
         Some(("b", KeyUse::Release)),
     );
     node.commit(&[ticketed(end, TicketChange::Remove)]).await;
-    assert_eq!(node.home(run).await, Some(Home::Settled));
+    assert_eq!(node.location(run).await, Some(Location::Settled));
 
     let newest = Scan { limit: 1, ..Scan::default() };
     for scan in [
@@ -63,10 +63,19 @@ async fn call_everything(node: &Node) {
     }
 
     let other = Node::join(store.clone(), "second").await;
-    assert_eq!(other.claim(passing, Reach::Any).await, Claim::Won);
-    other.commit(&[Write { facts: Vec::new(), ..moved(passing, 1, Residence::Owned) }]).await;
+    assert_eq!(other.claim(passing, ClaimScope::Any).await, Claim::Won);
+    other.commit(&[Write { facts: Vec::new(), ..moved(passing, 1, Placement::Owned) }]).await;
     other.commit(&[append(passing, 1)]).await;
-    store.revoke(other.lease).await.unwrap();
+    let [released, erased] = ids();
+    other.commit(&[start(released), ticketed(keyed(start(erased), Some("e"), None), queue(lock, 1))]).await;
+    let batch = Batch { released: &[(released, at(1))], erased: &[erased], ..other.batch(0, &[]) };
+    other.send(batch).await.unwrap();
+    store.commit(&Batch { number: 4, ..batch }).await.unwrap();
+    assert_eq!(other.claim(released, ClaimScope::Any).await, Claim::Won);
+    other.commit(&[append(released, 1)]).await;
+    other.send(Batch { erased: &[released], ..other.batch(0, &[]) }).await.unwrap();
+    assert_eq!(store.owned(other.claimant(1)).await.unwrap(), [passing]);
+    store.revoke(other.lease, Revocation::Now).await.unwrap();
     assert_eq!(node.claim_due(0, &[], 9).await, [passing]);
     node.commit(&[moved(passing, 2, SETTLED)]).await;
     store.renew(node.lease, TTL).await.unwrap();
@@ -114,6 +123,6 @@ async fn every_function_that_the_store_calls_has_its_planner_settings() {
     let database = Database::postgres().await;
     store::open(database.url()).await.unwrap();
     let without = "SELECT count(*) FROM pg_proc WHERE proname LIKE 'weir\\_%' AND proconfig IS NULL
-                   AND proname <> 'weir_hold'";
+                   AND proname NOT IN ('weir_hold', 'weir_check_epoch', 'weir_micros', 'weir_synchronous')";
     assert_eq!(Session::open(&database).await.number(without).await, 0);
 }

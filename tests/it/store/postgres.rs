@@ -1,4 +1,4 @@
-//! What only Postgres does: several nodes, and a database or a node that misbehaves.
+//! What only Postgres does: opening, and a database or a node that misbehaves.
 
 use reqwest::Url;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, query_scalar, raw_sql};
@@ -43,7 +43,7 @@ impl Session {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Link {
+pub enum Link {
     Up,
     /// Connections stay open, and those that have known this never carry anything again.
     Silent,
@@ -51,7 +51,7 @@ enum Link {
 }
 
 /// Relays connections to the database on loopback. Returns its URL, and the switch that sets its state.
-async fn relay(database: &Database) -> (String, watch::Sender<Link>) {
+pub async fn relay(database: &Database) -> (String, watch::Sender<Link>) {
     let mut url = Url::parse(database.url()).unwrap();
     let server = url.socket_addrs(|| Some(5432)).unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -79,7 +79,7 @@ async fn nodes_that_start_together_all_open() {
     let database = Database::postgres().await;
     let stores = futures_util::future::join_all((0..6).map(|_| store::open(database.url()))).await;
     for store in stores {
-        assert_eq!(store.unwrap().catalogue(0).await.unwrap(), (0, vec![]));
+        assert_eq!(store.unwrap().catalogue(0).await.unwrap().revision, 0);
     }
 }
 
@@ -104,48 +104,6 @@ async fn an_unfit_database_is_refused_with_the_cause_and_without_the_password() 
 }
 
 #[tokio::test]
-async fn nodes_see_their_peers_and_take_over_from_an_expired_one() {
-    let database = Database::postgres().await;
-    let first = Node::open(&database).await;
-    let second = Node::join(first.store.clone(), "second").await;
-    let pulse = async || first.store.renew(first.lease, TTL).await.unwrap().unwrap();
-    let url = address("second").advertise;
-    let [run] = ids();
-    second.commit(&[start(run)]).await;
-    assert_eq!(pulse().await, Pulse { peers: vec![(second.lease, url.clone())], ..Pulse::default() });
-    assert_eq!(first.claim(run, Reach::Any).await, Claim::OwnedBy(second.lease, Some(url)));
-    assert_eq!(first.refused(&[moved(run, 1, SETTLED)]).await, [run]);
-
-    second.store.renew(second.lease, Duration::ZERO).await.unwrap().unwrap();
-    assert_eq!(pulse().await, Pulse { expired: vec![second.lease], ..Pulse::default() });
-    first.store.revoke(second.lease).await.unwrap();
-    assert_eq!(pulse().await, Pulse::default());
-    assert_eq!(first.claim_due(0, &[], 9).await, [run]);
-    assert_eq!(Session::open(&database).await.number("SELECT count(*) FROM weir_batches").await, 1);
-}
-
-#[tokio::test]
-async fn one_of_racing_claims_wins() {
-    let database = Database::postgres().await;
-    let nodes = Node::rivals(&database).await;
-    for residence in [parked(None, &[]), SETTLED].into_iter().cycle().take(40) {
-        let [run] = ids();
-        nodes[0].commit(&[moved(run, 0, residence)]).await;
-        let claims =
-            race(&nodes, |node| async move { (node.lease, node.claim(run, Reach::Any).await) }).await;
-        let Some(Home::Owned(winner)) = nodes[0].home(run).await else { panic!("nobody won") };
-        for (lease, claim) in claims {
-            match claim {
-                Claim::Won => assert_eq!(lease, winner),
-                claim => {
-                    assert!(lease != winner && matches!(claim, Claim::OwnedBy(owner, _) if owner == winner))
-                }
-            }
-        }
-    }
-}
-
-#[tokio::test]
 async fn a_revocation_waits_for_a_commit_in_flight_and_frees_its_runs() {
     let database = Database::postgres().await;
     let node = Node::open(&database).await;
@@ -159,10 +117,10 @@ async fn a_revocation_waits_for_a_commit_in_flight_and_frees_its_runs() {
             watcher.wait_for_sessions(2, "wait_event_type = 'Lock'").await;
             blocker.run("ROLLBACK").await;
         };
-        tokio::join!(node.store.revoke(node.lease), unblock).0.unwrap();
+        tokio::join!(node.store.revoke(node.lease, Revocation::Now), unblock).0.unwrap();
     };
     tokio::join!(node.commit(&writes), revocation);
-    assert_eq!(node.home(run).await, Some(Home::Parked));
+    assert_eq!(node.location(run).await, Some(Location::Parked));
 }
 
 #[tokio::test]
@@ -170,8 +128,8 @@ async fn a_session_frozen_with_a_lease_in_hand_does_not_stop_its_revocation() {
     let database = Database::postgres().await;
     let node = Node::open(&database).await;
     let mut frozen = Session::open(&database).await;
-    frozen.run("SET application_name = weir; BEGIN; SELECT weir_hold(id) FROM weir_leases").await;
-    node.store.revoke(node.lease).await.unwrap();
+    frozen.run("SET application_name = weir; BEGIN; SELECT weir_hold(id, 0) FROM weir_leases").await;
+    node.store.revoke(node.lease, Revocation::Now).await.unwrap();
     assert_eq!(node.store.renew(node.lease, TTL).await.unwrap(), None);
 }
 
@@ -217,9 +175,10 @@ async fn calls_fail_while_the_database_is_away_and_work_when_it_is_back() {
     link.send(Link::Up).unwrap();
     assert!(matches!(every_lane().await, [None, None, None]));
 
-    // One failure is enough to retire the connections of every lane.
     link.send(Link::Cut).unwrap();
-    assert!(matches!(node.store.load(run).await, Err(StoreError::Database(_))));
+    assert!(
+        matches!(node.store.load(run).await, Err(error @ StoreError::Database(_)) if error.is_transient())
+    );
     link.send(Link::Up).unwrap();
     assert!(matches!(every_lane().await, [None, None, None]));
 }

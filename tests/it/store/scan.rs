@@ -1,9 +1,8 @@
 //! Lists of runs.
 
 use super::*;
-use crate::support::database::on_both_stores;
 
-on_both_stores!(
+on_stores!([postgres, sqlite, memory]:
     pages_add_up_to_exactly_the_matching_runs,
     a_rare_match_gives_short_pages_unless_an_index_finds_it,
     a_run_that_moves_between_tables_is_always_listed_once,
@@ -31,12 +30,12 @@ fn matches(scan: &Scan, run: RunId, row: &Row) -> bool {
     scan.pipeline.as_ref().is_none_or(|pipeline| row.pipeline == pipeline.as_str())
         && (scan.key.is_none() || row.key == scan.key)
         && scan.status.is_none_or(|status| row.status == status)
-        && !(scan.unsettled_only && row.residence == SETTLED)
+        && !(scan.unsettled_only && row.placement == SETTLED)
         && scan.before.is_none_or(|before| run < before)
         && scan.from.is_none_or(|from| run >= from)
 }
 
-async fn pages_add_up_to_exactly_the_matching_runs(database: &Database) {
+async fn pages_add_up_to_exactly_the_matching_runs(database: &impl Backend) {
     use RunStatus::{Blocked, Failure, Running, Success};
     let node = Node::open(database).await;
     let mut random = fastrand::Rng::with_seed(1);
@@ -44,9 +43,9 @@ async fn pages_add_up_to_exactly_the_matching_runs(database: &Database) {
     let runs: [RunId; 200] = ids();
     let rows = runs.map(|_| {
         let status = random.choice([Running, Blocked, Success, Failure]).unwrap();
-        let residence = if status.has_ended() && random.u8(..4) > 0 { SETTLED } else { Residence::Owned };
+        let placement = if status.has_ended() && random.u8(..4) > 0 { SETTLED } else { Placement::Owned };
         let pipeline = random.choice(["order", "refund"]).unwrap().into();
-        Row { pipeline, key: random.choice(&keys).unwrap().clone(), status, ..row(residence) }
+        Row { pipeline, key: random.choice(&keys).unwrap().clone(), status, ..row(placement) }
     });
     node.commit(&runs.iter().zip(&rows).map(|(&run, row)| listed(run, row.clone())).collect::<Vec<_>>())
         .await;
@@ -69,21 +68,21 @@ async fn pages_add_up_to_exactly_the_matching_runs(database: &Database) {
     }
 }
 
-async fn a_rare_match_gives_short_pages_unless_an_index_finds_it(database: &Database) {
+async fn a_rare_match_gives_short_pages_unless_an_index_finds_it(database: &impl Backend) {
     let node = Node::open(database).await;
     let [failed, blocked] = ids();
-    let crowd = |residence: Residence| -> Vec<Write> {
-        many_ids(5000).into_iter().map(|run| listed(run, row(residence.clone()))).collect()
+    let crowd = |placement: Placement| -> Vec<Write> {
+        many_ids(5000).into_iter().map(|run| listed(run, row(placement.clone()))).collect()
     };
-    let rare = |status, residence| Row {
+    let rare = |status, placement| Row {
         pipeline: "rare".into(),
         key: Some("A-17".into()),
         status,
-        ..row(residence)
+        ..row(placement)
     };
     node.commit(&[
         listed(failed, rare(RunStatus::Failure, SETTLED)),
-        listed(blocked, rare(RunStatus::Blocked, Residence::Owned)),
+        listed(blocked, rare(RunStatus::Blocked, Placement::Owned)),
     ])
     .await;
     node.commit(&crowd(SETTLED)).await;
@@ -94,25 +93,25 @@ async fn a_rare_match_gives_short_pages_unless_an_index_finds_it(database: &Data
     assert_eq!(pages(&node, by_pipeline.clone()).await, [[blocked, failed]]);
     assert_eq!(pages(&node, Scan { status: Some(RunStatus::Failure), ..scan }).await, [[failed]]);
 
-    node.commit(&crowd(Residence::Owned)).await;
+    node.commit(&crowd(Placement::Owned)).await;
     assert_eq!(pages(&node, by_key).await, [[blocked, failed]]);
     assert_eq!(pages(&node, by_pipeline).await, [vec![], vec![], vec![blocked, failed]]);
 }
 
-async fn a_run_that_moves_between_tables_is_always_listed_once(database: &Database) {
+async fn a_run_that_moves_between_tables_is_always_listed_once(database: &impl Backend) {
     let node = Node::open(database).await;
     let [run] = ids();
     node.commit(&[start(run)]).await;
     let moving = async {
         for position in 1..50 {
             node.commit(&[moved(run, position, SETTLED)]).await;
-            assert_eq!(node.claim(run, Reach::Any).await, Claim::Won);
+            assert_eq!(node.claim(run, ClaimScope::Any).await, Claim::Won);
         }
     };
     let looking = async {
         for _ in 0..100 {
             assert_eq!(node.store.scan(&Scan { limit: 9, ..Scan::default() }).await.unwrap().rows.len(), 1);
-            assert!(node.home(run).await.is_some());
+            assert!(node.location(run).await.is_some());
         }
     };
     tokio::join!(moving, looking);

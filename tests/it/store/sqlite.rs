@@ -51,17 +51,17 @@ async fn the_file_is_in_wal_mode_and_a_newer_schema_is_refused() {
 }
 
 #[tokio::test]
-async fn stores_in_memory_are_apart_and_outlive_a_failed_call() {
-    let node = Node::join(in_memory().await.unwrap(), "first").await;
-    let other = Node::join(in_memory().await.unwrap(), "first").await;
-    let [run] = ids();
-    node.commit(&[start(run)]).await;
-    assert!(
-        node.store
-            .commit(&Batch { lease: node.lease, number: 9, format: FORMAT, writes: &[] })
-            .await
-            .is_err()
-    );
-    assert_eq!(node.home(run).await, Some(Home::Owned(node.lease)));
-    assert_eq!(other.home(run).await, None);
+async fn a_lease_never_expires_and_the_next_join_revokes_it() {
+    let database = Database::sqlite();
+    let before = Node::open(&database).await;
+    let [owned, sleeping] = ids();
+    before.commit(&[start(owned), moved(sleeping, 0, parked(None, &[]))]).await;
+    before.renew(Duration::ZERO).await.unwrap();
+    assert!(!before.store.revoke(before.lease, Revocation::IfExpired).await.unwrap());
+    assert_eq!(before.store.membership().await.unwrap().members, []);
+
+    let after = Node::join(before.store.clone(), "second").await;
+    assert!(matches!(before.try_commit(&[]).await, Err(StoreError::Fenced)));
+    assert_eq!(after.claim_due(0, &[], 9).await, [owned]);
+    after.commit(&[append(owned, 1)]).await;
 }

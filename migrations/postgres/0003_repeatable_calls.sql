@@ -1,0 +1,467 @@
+-- A node keeps its lease when a call fails, and makes the call again. So a batch can be repeated, claims
+-- are fenced by an epoch, and nothing is harmed by a call that arrives late. 0002_functions.sql says how
+-- the functions are written.
+--
+-- No node of 0.1.0 holds a live lease by now (src/store/postgres/upgrade.rs), and none can get one
+-- afterwards: its functions are gone, and a call that was already inside one finds its lease revoked,
+-- or leaves out a column that has no default.
+
+DROP FUNCTION weir_hold, weir_join, weir_renew, weir_revoke, weir_commit, weir_claim, weir_claim_due;
+
+---- Tables
+
+-- key is a fingerprint of the node's secret key. The epoch changes only after a claim has failed.
+ALTER TABLE weir_leases ADD key text, ADD epoch bigint NOT NULL DEFAULT 0;
+ALTER TABLE weir_leases ALTER epoch DROP DEFAULT;
+
+ALTER TABLE weir_renewals ADD renewed_at timestamptz NOT NULL DEFAULT now();
+
+-- The runs whose writes the batch left out, to answer a repeat with. Null when there were none.
+ALTER TABLE weir_batches ADD refused uuid[];
+
+-- The revisions that this database has had. One that a failover lost is not among them.
+CREATE TABLE weir_revisions (revision bigint PRIMARY KEY);
+INSERT INTO weir_revisions SELECT revision FROM weir_revision;
+ALTER TABLE weir_revision ADD FOREIGN KEY (revision) REFERENCES weir_revisions;
+
+---- Sessions
+
+-- Makes the caller's transaction wait for its commit to reach the disk. Every level but `off` does, and
+-- how long to wait for standbys is the operator's choice. Unlike a function's SET clause, this setting
+-- lasts until the commit.
+CREATE FUNCTION weir_synchronous() RETURNS text LANGUAGE sql AS $$
+    SELECT set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)
+$$;
+
+-- Even an autocommit statement keeps its locks until the client's last few bytes arrive, and no timeout
+-- of the server's covers that wait. A role that may not end sessions waits for the connection to break.
+CREATE FUNCTION weir_end_stalled_sessions() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user AND application_name = 'weir'
+      AND xact_start IS NOT NULL AND wait_event_type = 'Client'
+      -- A session that is only sending a long log to a slow reader is in nobody's way.
+      AND (wait_event = 'ClientRead' OR backend_xid IS NOT NULL)
+      AND state_change < clock_timestamp() - interval '2 seconds';
+EXCEPTION WHEN insufficient_privilege THEN
+    RETURN;
+END $$;
+
+---- Leases
+
+CREATE FUNCTION weir_join(_lease uuid, _host text, _listen text, _advertise text, _key text, _ttl_seconds float8)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _now timestamptz := clock_timestamp();
+BEGIN
+    PERFORM weir_synchronous();
+    INSERT INTO weir_leases (id, host, listen, advertise, key, epoch) VALUES (_lease, _host, _listen, _advertise, _key, 0);
+    INSERT INTO weir_renewals (lease, renewed_at, expires_at)
+    VALUES (_lease, _now, _now + make_interval(secs => _ttl_seconds));
+END $$;
+
+CREATE FUNCTION weir_micros(_time timestamptz) RETURNS bigint STABLE LANGUAGE sql AS $$
+    SELECT (extract(epoch FROM _time) * 1000000)::bigint
+$$;
+
+CREATE TYPE weir_member AS (
+    now bigint, revision bigint,
+    lease uuid, host text, listen text, advertise text, key text, renewed_at bigint, has_expired boolean
+);
+
+-- A row for each lease, in order, and one without a lease, so that there is always a time and a revision.
+CREATE FUNCTION weir_membership() RETURNS SETOF weir_member STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    _now timestamptz := clock_timestamp();
+    _revision bigint := (SELECT revision FROM weir_revision);
+BEGIN
+    RETURN NEXT (weir_micros(_now), _revision, NULL, '', '', '', NULL, 0, false)::weir_member;
+    RETURN QUERY
+    SELECT weir_micros(_now), _revision, id, host, listen, advertise, key, weir_micros(renewed_at), expires_at <= _now
+    FROM weir_leases JOIN weir_renewals ON lease = id ORDER BY id;
+END $$;
+
+-- Trims the batches before `_needed`. Returns nothing, and changes nothing, if the lease was revoked or a
+-- failover has lost the batch `_last_stored`: what that one compacted is then only in those before it.
+CREATE FUNCTION weir_renew(_lease uuid, _ttl_seconds float8, _needed bigint, _last_stored bigint)
+RETURNS SETOF weir_member LANGUAGE plpgsql AS $$
+DECLARE
+    _first bigint := (SELECT first_batch FROM weir_renewals WHERE lease = _lease);
+BEGIN
+    IF _last_stored > 0 AND NOT EXISTS (SELECT FROM weir_batches WHERE lease = _lease AND number >= _last_stored) THEN
+        RETURN;
+    END IF;
+    PERFORM weir_synchronous();
+    UPDATE weir_renewals
+    SET renewed_at = clock_timestamp(), expires_at = clock_timestamp() + make_interval(secs => _ttl_seconds),
+        first_batch = greatest(first_batch, _needed)
+    WHERE lease = _lease;
+    IF FOUND THEN
+        DELETE FROM weir_batches WHERE lease = _lease AND number >= _first AND number < _needed;
+        RETURN QUERY SELECT * FROM weir_membership();
+    END IF;
+END $$;
+
+-- One transaction: cut short, it leaves the lease whole, to run out and be revoked by anyone.
+CREATE FUNCTION weir_revoke(_lease uuid, _if_expired boolean) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _first bigint;
+BEGIN
+    PERFORM weir_synchronous(), weir_end_stalled_sessions();
+    -- Waits for a renewal in flight, and then judges the row as that left it.
+    DELETE FROM weir_renewals WHERE lease = _lease AND (NOT _if_expired OR expires_at <= clock_timestamp())
+    RETURNING first_batch INTO _first;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    -- Waits for the commits and claims that hold the lease, so the steps below see all that they did.
+    DELETE FROM weir_leases WHERE id = _lease;
+    INSERT INTO weir_log SELECT * FROM weir_unfiled(_lease, _first, NULL);
+    DELETE FROM weir_batches WHERE lease = _lease;
+    UPDATE weir_runs SET owner = NULL, batch = NULL, wake_at = 0 WHERE owner = _lease;
+    RETURN true;
+END $$;
+
+---- Claims
+
+-- `_current` is the lease's epoch, or null if it was revoked.
+CREATE FUNCTION weir_check_epoch(_lease uuid, _epoch bigint, _current bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF _current IS NULL THEN
+        RAISE 'lease % was revoked', _lease USING ERRCODE = 'WR001';
+    ELSIF _epoch < _current THEN
+        RAISE 'lease % has left epoch % behind', _lease, _epoch USING ERRCODE = 'WR002';
+    END IF;
+END $$;
+
+-- Keeps a lease from being revoked, and its epoch from being raised, until the caller's transaction ends.
+CREATE FUNCTION weir_hold(_lease uuid, _epoch bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM weir_synchronous(),
+            weir_check_epoch(_lease, _epoch, (SELECT epoch FROM weir_leases WHERE id = _lease FOR SHARE));
+END $$;
+
+-- Returns the owner afterwards, which only a settled run lacks.
+CREATE FUNCTION weir_claim(_lease uuid, _epoch bigint, _run uuid, _revive boolean)
+RETURNS TABLE (_owner uuid, _advertise text) LANGUAGE plpgsql AS $$
+DECLARE
+    _settled boolean;
+BEGIN
+    PERFORM weir_check_epoch(_lease, _epoch, (SELECT epoch FROM weir_leases WHERE id = _lease));
+    LOOP
+        SELECT settled, owner, (SELECT advertise FROM weir_leases l WHERE l.id = owner)
+        INTO _settled, _owner, _advertise FROM weir_homes WHERE id = _run;
+        IF NOT FOUND THEN
+            RETURN;
+        END IF;
+        EXIT WHEN _owner IS NOT NULL OR _settled AND NOT _revive;
+
+        PERFORM weir_hold(_lease, _epoch);
+        IF _settled THEN
+            WITH revived AS (DELETE FROM weir_settled WHERE id = _run RETURNING *)
+            INSERT INTO weir_runs SELECT id, pipeline, key, _lease, NULL, status, summary FROM revived;
+        ELSE
+            UPDATE weir_runs SET owner = _lease, wake_at = NULL WHERE id = _run AND owner IS NULL;
+            IF FOUND THEN
+                DELETE FROM weir_needs WHERE run = _run;
+            END IF;
+        END IF;
+    END LOOP;
+    RETURN NEXT;
+END $$;
+
+CREATE FUNCTION weir_claim_due(_lease uuid, _epoch bigint, _until bigint, _components uuid[], _limit bigint)
+RETURNS SETOF uuid LANGUAGE plpgsql AS $$
+DECLARE
+    _needing uuid[] := ARRAY(SELECT run FROM weir_needs WHERE component = ANY (_components) LIMIT _limit);
+    _runs uuid[];
+BEGIN
+    PERFORM weir_check_epoch(_lease, _epoch, (SELECT epoch FROM weir_leases WHERE id = _lease));
+    -- Holding the lease is a write, which an idle node should not wait for on every poll.
+    IF _needing = '{}' AND NOT EXISTS (SELECT FROM weir_runs WHERE wake_at <= _until) THEN
+        RETURN;
+    END IF;
+    PERFORM weir_hold(_lease, _epoch);
+    _runs := ARRAY(
+        SELECT id FROM weir_runs WHERE wake_at <= _until ORDER BY wake_at LIMIT _limit FOR UPDATE SKIP LOCKED);
+    _runs := _runs || ARRAY(
+        SELECT id FROM weir_runs WHERE id = ANY (_needing) AND id <> ALL (_runs) AND owner IS NULL
+        LIMIT _limit - cardinality(_runs) FOR UPDATE SKIP LOCKED);
+    UPDATE weir_runs SET owner = _lease, wake_at = NULL WHERE id = ANY (_runs);
+    DELETE FROM weir_needs WHERE run = ANY (_runs);
+    RETURN QUERY SELECT unnest(_runs);
+END $$;
+
+CREATE FUNCTION weir_owned(_lease uuid, _epoch bigint) RETURNS SETOF uuid LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM weir_synchronous();
+    -- Waits for the claims that hold the lease, but not for commits, which hold only its key.
+    UPDATE weir_leases SET epoch = greatest(epoch, _epoch) WHERE id = _lease;
+    IF NOT FOUND THEN
+        RAISE 'lease % was revoked', _lease USING ERRCODE = 'WR001';
+    END IF;
+    RETURN QUERY SELECT id FROM weir_runs WHERE owner = _lease;
+END $$;
+
+---- Erasing and releasing
+
+-- Only parked runs have needs, and those are never erased. Journaled facts cannot be read without their
+-- run's row, and go when their batch is trimmed.
+CREATE FUNCTION weir_erase_contents(_runs uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM weir_log WHERE run = ANY (_runs);
+    DELETE FROM weir_keys WHERE run = ANY (_runs);
+    DELETE FROM weir_tickets WHERE run = ANY (_runs);
+END $$;
+
+CREATE OR REPLACE FUNCTION weir_erase(_runs uuid[]) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    WITH erased AS (DELETE FROM weir_settled WHERE id = ANY (_runs) RETURNING id)
+    SELECT ARRAY(SELECT id FROM erased) INTO _runs;
+    PERFORM weir_synchronous(), weir_erase_contents(_runs);
+    RETURN cardinality(_runs);
+END $$;
+
+CREATE FUNCTION weir_erase_owned(_lease uuid, _runs uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH erased AS (DELETE FROM weir_runs WHERE id = ANY (_runs) AND owner IS NOT DISTINCT FROM _lease RETURNING id)
+    SELECT ARRAY(SELECT id FROM erased) INTO _runs;
+    PERFORM weir_erase_contents(_runs);
+END $$;
+
+CREATE FUNCTION weir_release(_lease uuid, _runs uuid[], _wake_at bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _batch bigint;
+BEGIN
+    FOR _index IN 1 .. cardinality(_runs) LOOP
+        SELECT batch INTO _batch FROM weir_runs WHERE id = _runs[_index] AND owner IS NOT DISTINCT FROM _lease;
+        CONTINUE WHEN NOT FOUND;
+        IF _batch IS NOT NULL THEN
+            INSERT INTO weir_log SELECT * FROM weir_unfiled(_lease, _batch, _runs[_index]);
+        END IF;
+        UPDATE weir_runs SET owner = NULL, batch = NULL, wake_at = _wake_at[_index] WHERE id = _runs[_index];
+    END LOOP;
+END $$;
+
+---- Commit
+
+-- Answers a repeat of the lease's last batch. Holding the lease is a write, so the answer waits for the
+-- standbys even if the first try was ended while it did.
+CREATE FUNCTION weir_first_answer(_lease uuid, _number bigint) RETURNS weir_committed LANGUAGE plpgsql AS $$
+DECLARE
+    _last bigint;
+    _refused uuid[];
+BEGIN
+    PERFORM weir_synchronous() FROM weir_leases WHERE id = _lease FOR KEY SHARE;
+    SELECT number, refused INTO _last, _refused FROM weir_batches WHERE lease = _lease ORDER BY number DESC LIMIT 1;
+    IF _last IS DISTINCT FROM _number THEN
+        RAISE 'lease % was revoked, or its batch % is out of turn', _lease, _number USING ERRCODE = 'WR001';
+    END IF;
+    RETURN (coalesce(_refused, '{}'), (SELECT revision FROM weir_revision));
+END $$;
+
+-- Writes are trusted to follow on from what is stored, which saves two index probes each. One that
+-- does not raises unique_violation, and the caller sends the batch again with `_verify`.
+-- `_refused` may name a run more than once. `_claimed` are runs whose writes have no row, and for which
+-- no earlier batch shows that the lease owns them. A group of arrays with nothing in it is null.
+CREATE FUNCTION weir_commit(
+    _lease uuid, _number bigint, _verify boolean, _refused uuid[],
+    _revision_runs uuid[], _revisions bigint[],
+    _format smallint,
+    _journaled_runs uuid[], _journaled_positions bigint[], _journaled_facts bytea[],
+    _runs uuid[], _positions bigint[], _facts bytea[],
+    _replaced uuid[],
+    _row_runs uuid[], _pipelines uuid[], _keys uuid[], _statuses text[], _summaries bytea[],
+    _settled boolean[], _owners uuid[], _due bigint[],
+    _need_runs uuid[], _components uuid[],
+    _key_runs uuid[], _idempotency uuid[], _business uuid[], _uses text[],
+    _ticket_runs uuid[], _changes text[], _locks uuid[], _turns bigint[], _capacities bigint[],
+    _cas_runs uuid[], _namespaces uuid[], _names bytea[], _versions bigint[], _bodies bytea[],
+    _claimed uuid[], _erased uuid[], _released uuid[], _wake_at bigint[]
+) RETURNS weir_committed LANGUAGE plpgsql AS $$
+DECLARE
+    _revision bigint;
+    _deleted bigint;
+BEGIN
+    -- Keeps the lease from being revoked, and waits for another try of this batch that is in flight.
+    INSERT INTO weir_batches
+    SELECT id, _number, _format, _journaled_runs, _journaled_positions, _journaled_facts FROM weir_leases
+    WHERE id = _lease FOR KEY SHARE
+    ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        RETURN weir_first_answer(_lease, _number);
+    END IF;
+    -- The turn is checked after the insert, since by then a duplicate's original may be stored and trimmed.
+    SELECT revision, weir_synchronous() INTO _revision FROM weir_revision
+    WHERE _number - 1 = coalesce(
+        (SELECT number FROM weir_batches WHERE lease = _lease AND number <> _number ORDER BY number DESC LIMIT 1), 0);
+    IF NOT FOUND THEN
+        RAISE 'batch % of lease % is out of turn', _number, _lease USING ERRCODE = 'WR001';
+    END IF;
+
+    IF _revision <> ANY (_revisions) THEN
+        _refused := _refused || ARRAY(
+            SELECT run FROM unnest(_revision_runs, _revisions) w (run, revision) WHERE revision <> _revision);
+    END IF;
+    IF _claimed IS NOT NULL THEN
+        _refused := _refused || ARRAY(
+            SELECT run FROM unnest(_claimed) run
+            WHERE _lease IS DISTINCT FROM (SELECT owner FROM weir_runs WHERE id = run));
+    END IF;
+    IF _verify THEN
+        _refused := _refused || ARRAY(
+            SELECT w.run FROM unnest(_runs, _positions) w (run, position)
+            WHERE (SELECT true FROM weir_log WHERE run = w.run AND position >= w.position LIMIT 1)
+            UNION ALL
+            SELECT run FROM unnest(_row_runs) run
+            WHERE CASE WHEN run = ANY (_replaced) THEN _lease IS DISTINCT FROM (SELECT owner FROM weir_runs WHERE id = run)
+                       ELSE (SELECT true FROM weir_homes WHERE id = run) END);
+    END IF;
+    IF _key_runs IS NOT NULL THEN
+        _refused := weir_change_keys(_refused, _key_runs, _idempotency, _business, _uses);
+    END IF;
+    IF _cas_runs IS NOT NULL THEN
+        WITH won AS (
+            INSERT INTO weir_records AS stored
+            SELECT * FROM unnest(_namespaces, _names, _versions, _cas_runs, _bodies) w (family, member, version, run, body)
+            WHERE run <> ALL (_refused)
+            ON CONFLICT (family, member) DO UPDATE
+            SET version = excluded.version, writer = excluded.writer, body = excluded.body
+            WHERE stored.version = excluded.version - 1
+            RETURNING writer
+        )
+        SELECT _refused || ARRAY(SELECT unnest(_cas_runs) EXCEPT SELECT writer FROM won) INTO _refused;
+    END IF;
+
+    IF _runs IS NOT NULL THEN
+        -- In a select list unnest streams, where in FROM it would first copy each array.
+        INSERT INTO weir_log
+        SELECT * FROM (SELECT unnest(_runs), unnest(_positions), _format, unnest(_facts))
+            w (run, position, format, facts)
+        WHERE facts <> '' AND run <> ALL (_refused);
+    END IF;
+    IF _replaced IS NOT NULL THEN
+        IF _refused <> '{}' THEN
+            _replaced := ARRAY(SELECT run FROM unnest(_replaced) run WHERE run <> ALL (_refused));
+        END IF;
+        -- Unlike `=`, this comparison cannot tempt the planner to the index on owner.
+        DELETE FROM weir_runs WHERE id = ANY (_replaced) AND owner IS NOT DISTINCT FROM _lease;
+        GET DIAGNOSTICS _deleted = ROW_COUNT;
+        IF _deleted <> cardinality(_replaced) THEN
+            RAISE unique_violation USING MESSAGE = 'a run in this batch is not owned by its lease';
+        END IF;
+    END IF;
+    IF false = ANY (_settled) THEN
+        INSERT INTO weir_runs
+        SELECT run, pipeline, key, owner, due, status, summary, CASE WHEN owner IS NOT NULL THEN _number END
+        FROM (SELECT unnest(_row_runs), unnest(_pipelines), unnest(_keys), unnest(_owners), unnest(_due),
+                     unnest(_statuses), unnest(_summaries), unnest(_settled))
+            w (run, pipeline, key, owner, due, status, summary, settled)
+        WHERE NOT settled AND run <> ALL (_refused);
+    END IF;
+    IF true = ANY (_settled) THEN
+        INSERT INTO weir_settled
+        SELECT run, pipeline, key, due, status, summary
+        FROM (SELECT unnest(_row_runs), unnest(_pipelines), unnest(_keys), unnest(_due),
+                     unnest(_statuses), unnest(_summaries), unnest(_settled))
+            w (run, pipeline, key, due, status, summary, settled)
+        WHERE settled AND run <> ALL (_refused);
+    END IF;
+
+    IF _need_runs IS NOT NULL THEN
+        INSERT INTO weir_needs
+        SELECT * FROM unnest(_need_runs, _components) w (run, component) WHERE run <> ALL (_refused);
+    END IF;
+    IF _ticket_runs IS NOT NULL THEN
+        PERFORM weir_change_tickets(_refused, _ticket_runs, _changes, _locks, _turns, _capacities);
+    END IF;
+
+    IF _erased IS NOT NULL THEN
+        PERFORM weir_erase_owned(_lease, _erased);
+    END IF;
+    IF _released IS NOT NULL THEN
+        PERFORM weir_release(_lease, _released, _wake_at);
+    END IF;
+    IF _refused <> '{}' THEN
+        UPDATE weir_batches SET refused = _refused WHERE lease = _lease AND number = _number;
+    END IF;
+    RETURN (coalesce(_refused, '{}'), _revision);
+END $$;
+
+---- Locks
+
+CREATE OR REPLACE FUNCTION weir_grant(_locks uuid[]) RETURNS TABLE (_run uuid, _turn bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    _lock uuid;
+    _holders bigint;
+BEGIN
+    PERFORM weir_synchronous();
+    -- Locks share 256 mutexes, taken in order: the server's lock table is small.
+    PERFORM pg_advisory_xact_lock(hashtext('weir_grant'), mutex)
+    FROM (SELECT DISTINCT uuid_hash(unnest(_locks)) & 255 AS mutex ORDER BY 1) mutexes;
+
+    FOR _lock IN SELECT DISTINCT unnest(_locks) LOOP
+        SELECT count(*) INTO _holders FROM weir_tickets WHERE lock_name = _lock AND state <> 'waiting';
+        LOOP
+            -- A locked ticket is leaving the queue in some commit. Waiting for that could deadlock,
+            -- and the next grant goes on from here.
+            SELECT run INTO _run FROM weir_tickets
+            WHERE capacity > _holders AND run = (
+                SELECT run FROM weir_tickets WHERE lock_name = _lock AND state = 'waiting' ORDER BY place LIMIT 1)
+            FOR UPDATE SKIP LOCKED;
+            EXIT WHEN NOT FOUND;
+            UPDATE weir_tickets SET state = 'granted' WHERE run = _run;
+            _holders := _holders + 1;
+        END LOOP;
+        RETURN QUERY SELECT run, turn FROM (
+            SELECT * FROM weir_tickets WHERE lock_name = _lock AND state <> 'waiting' ORDER BY place OFFSET 0
+        ) holders WHERE state = 'granted';
+    END LOOP;
+END $$;
+
+---- The catalogue
+
+-- A revision that a failover has lost must not be given out again. The clock sees to that, and the
+-- random step does while the clock is behind the last revision.
+CREATE FUNCTION weir_change_catalogue(
+    _expected bigint, _kind text, _name bytea, _body bytea,
+    _pipeline bytea, _version bigint, _created_at bigint, _text bytea
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _revision bigint := greatest(_expected + 1 + (random() * 1000000)::bigint, weir_micros(clock_timestamp()));
+BEGIN
+    PERFORM weir_synchronous() FROM weir_revision WHERE revision = _expected FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    INSERT INTO weir_revisions VALUES (_revision);
+    UPDATE weir_revision SET revision = _revision WHERE revision = _expected;
+    INSERT INTO weir_catalogue VALUES (_kind, _name, _revision, _body)
+    ON CONFLICT (kind, name) DO UPDATE SET revision = excluded.revision, body = excluded.body;
+    IF _pipeline IS NOT NULL THEN
+        INSERT INTO weir_sources VALUES (_pipeline, _version, _created_at, _text);
+    END IF;
+    RETURN true;
+END $$;
+
+---- The settings of 0002_functions.sql, for every function but the small ones that only the others call
+
+DO $$
+DECLARE
+    _function regprocedure;
+BEGIN
+    FOR _function IN
+        SELECT oid FROM pg_proc
+        WHERE pronamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())
+          AND proname LIKE 'weir\_%'
+          AND proname NOT IN ('weir_hold', 'weir_check_epoch', 'weir_micros', 'weir_synchronous')
+    LOOP
+        EXECUTE format(
+            'ALTER FUNCTION %s SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+             SET jit = off SET plan_cache_mode = force_generic_plan SET lock_timeout = 2000', _function);
+    END LOOP;
+END $$;
+
+---- The leases of 0.1.0, which have all run out
+
+SELECT weir_revoke(id, false) FROM weir_leases;

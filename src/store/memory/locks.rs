@@ -1,0 +1,95 @@
+//! The queue of tickets for each lock.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    model::RunId,
+    store::{Grant, LockName, TicketChange},
+};
+
+#[derive(Clone, Default)]
+pub struct Tickets {
+    /// Oldest first, and never empty.
+    queues: BTreeMap<LockName, Vec<Ticket>>,
+    lock_of: BTreeMap<RunId, LockName>,
+}
+
+#[derive(Clone)]
+struct Ticket {
+    run: RunId,
+    turn: u32,
+    capacity: u32,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Waiting,
+    Granted,
+    Taken,
+}
+
+impl Tickets {
+    pub fn change(&mut self, run: RunId, change: &TicketChange) {
+        match *change {
+            TicketChange::Queue { lock, turn, capacity } => {
+                self.remove(run);
+                self.lock_of.insert(run, lock);
+                self.queues.entry(lock).or_default().push(Ticket {
+                    run,
+                    turn,
+                    capacity,
+                    state: State::Waiting,
+                });
+            }
+            TicketChange::Taken => {
+                let queue = self.lock_of.get(&run).and_then(|lock| self.queues.get_mut(lock));
+                if let Some(ticket) = queue.into_iter().flatten().find(|ticket| ticket.run == run) {
+                    ticket.state = State::Taken;
+                }
+            }
+            TicketChange::Remove => self.remove(run),
+        }
+    }
+
+    fn remove(&mut self, run: RunId) {
+        let Some(lock) = self.lock_of.remove(&run) else { return };
+        let queue = self.queues.entry(lock).or_default();
+        queue.retain(|ticket| ticket.run != run);
+        if queue.is_empty() {
+            self.queues.remove(&lock);
+        }
+    }
+
+    pub fn grant(&mut self, locks: &[LockName]) -> Vec<Grant> {
+        let mut grants = Vec::new();
+        for lock in BTreeSet::from_iter(locks) {
+            let Some(queue) = self.queues.get_mut(lock) else { continue };
+            while let Some(head) = head_with_room(queue) {
+                queue[head].state = State::Granted;
+            }
+            let granted = queue.iter().filter(|ticket| ticket.state == State::Granted);
+            grants.extend(granted.map(|ticket| Grant { run: ticket.run, turn: ticket.turn }));
+        }
+        grants
+    }
+
+    pub fn holders(&self, lock: &LockName) -> Vec<RunId> {
+        let queue = self.queues.get(lock).into_iter().flatten();
+        queue.filter(|ticket| ticket.state != State::Waiting).map(|ticket| ticket.run).collect()
+    }
+
+    pub fn stalled(&self) -> impl Iterator<Item = LockName> {
+        let is_stalled = |queue: &[Ticket]| {
+            head_with_room(queue).is_some() || queue.iter().any(|ticket| ticket.state == State::Granted)
+        };
+        self.queues.iter().filter(move |(_, queue)| is_stalled(queue)).map(|(&lock, _)| lock)
+    }
+}
+
+/// The place of the oldest waiting ticket, if the lock has room for it.
+fn head_with_room(queue: &[Ticket]) -> Option<usize> {
+    let holders = queue.iter().filter(|ticket| ticket.state != State::Waiting).count();
+    let head = queue.iter().position(|ticket| ticket.state == State::Waiting)?;
+    (queue[head].capacity as usize > holders).then_some(head)
+}

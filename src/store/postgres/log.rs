@@ -1,0 +1,90 @@
+//! Stores, loads and erases runs.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sqlx::query_as;
+use uuid::Uuid;
+
+use super::{
+    Call, PostgresStore, QUICK,
+    commit::{Writes, statement},
+    journal::{Journal, Routes},
+    sql_state,
+};
+use crate::{
+    model::RunId,
+    store::{
+        Batch, Committed, Erase, Log, Result, Revision, StoreError, StoredRun,
+        changes::Changes,
+        columns::{self, row_limit},
+        pool::Lane,
+    },
+};
+
+const UNIQUE_VIOLATION: &str = "23505";
+/// A large batch gets a longer deadline: as long as it would take at this rate.
+const SLOWEST_BYTES_PER_SECOND: f64 = 8e6;
+const COMMIT: Call = Call { lane: Lane::Commit, ..Call::REPEATABLE };
+
+#[async_trait]
+impl Log for PostgresStore {
+    async fn commit(&self, batch: &Batch<'_>) -> Result<Committed> {
+        let journal = self.leases.journal(batch.lease).ok_or(StoreError::Fenced)?;
+        let Some(routes) = journal.route(batch) else { return first_answer(self, &journal, batch).await };
+        let answer = send(self, batch, &routes).await;
+        match &answer {
+            Ok(committed) => journal.advance(batch, &routes, &committed.refused),
+            // A duplicate that later batches have overtaken says nothing about the lease.
+            Err(StoreError::Fenced) if batch.number > journal.span().last_stored => {
+                self.leases.remove(batch.lease)
+            }
+            Err(_) => {}
+        }
+        answer
+    }
+
+    async fn load(&self, run: RunId) -> Result<Option<StoredRun>> {
+        Ok(columns::stored_run(
+            self.all(Call::REPEATABLE, || query_as("SELECT * FROM weir_load($1)").bind(run.0)).await?,
+        ))
+    }
+
+    async fn erase(&self, which: Erase<'_>) -> Result<usize> {
+        let query = || match which {
+            Erase::Runs(runs) => {
+                query_as("SELECT weir_erase($1)").bind(runs.iter().map(|run| run.0).collect::<Vec<_>>())
+            }
+            Erase::Expired { now, limit } => {
+                query_as("SELECT weir_erase_expired($1, $2)").bind(now.as_micros()).bind(row_limit(limit))
+            }
+        };
+        let (erased,): (i64,) = self.one(Call::ONCE.slow(), query).await?;
+        Ok(erased as usize)
+    }
+}
+
+async fn send(store: &PostgresStore, batch: &Batch<'_>, routes: &Routes<'_>) -> Result<Committed> {
+    let mut changes = Changes::of(batch);
+    changes.refused.extend(routes.misplaced.iter().map(|run| run.0));
+    let bytes: usize = batch.writes.iter().map(|write| write.facts.len()).sum();
+    let timeout = QUICK + Duration::from_secs_f64(bytes as f64 / SLOWEST_BYTES_PER_SECOND);
+    let changes = &changes;
+    let send =
+        |writes| store.one(Call { timeout, ..COMMIT }, move || statement(batch, routes, changes, writes));
+    let (refused, revision) = match send(Writes::Trusted).await {
+        Err(error) if sql_state(&error).as_deref() == Some(UNIQUE_VIOLATION) => send(Writes::Verified).await,
+        result => result,
+    }?;
+    Ok(columns::committed(revision, refused))
+}
+
+/// Answers a batch that is not the journal's next. Only a repeat of its last is in turn.
+async fn first_answer(store: &PostgresStore, journal: &Journal, batch: &Batch<'_>) -> Result<Committed> {
+    if batch.number != journal.span().last_stored {
+        return Err(StoreError::Fenced);
+    }
+    let query = || query_as("SELECT * FROM weir_first_answer($1, $2)").bind(batch.lease.0).bind(batch.number);
+    let (refused, revision): (Vec<Uuid>, Revision) = store.one(COMMIT, query).await?;
+    Ok(columns::committed(revision, refused))
+}

@@ -1,0 +1,118 @@
+//! What every store does.
+//!
+//! Any call may fail or time out and yet take effect, even much later, and even after its repeat. Each
+//! method that changes something says what makes that safe.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Result, types::*};
+use crate::model::{Name, RunId, Time};
+
+pub trait Store: Log + Coordination + Search + Catalogue + Send + Sync + 'static {}
+
+impl<T: Log + Coordination + Search + Catalogue + Send + Sync + 'static> Store for T {}
+
+/// The facts and the row of each run.
+#[async_trait]
+pub trait Log {
+    /// Stores a batch atomically, leaving out each refused write whole. Then it erases and releases
+    /// those of the runs named for that which the lease owns.
+    ///
+    /// After an error the caller sends exactly the same batch again, until it has an answer. A repeat of
+    /// the lease's last batch stores nothing and gets the same `refused`. Any other batch that is not
+    /// the next is `Fenced`, as is every batch of a revoked lease.
+    ///
+    /// A write is refused for its `revision`, its keys or its `cas`, when the log already has facts at
+    /// its `position`, or when the lease does not own its run. A new run's id is trusted to be fresh. A
+    /// key is free only from the batch after the one that releases it, so a loser may find no holder.
+    async fn commit(&self, batch: &Batch<'_>) -> Result<Committed>;
+
+    /// A run's row and its whole log, from one snapshot.
+    async fn load(&self, run: RunId) -> Result<Option<StoredRun>>;
+
+    /// Erases settled runs with their logs and keys, and says how many there were.
+    async fn erase(&self, which: Erase<'_>) -> Result<usize>;
+}
+
+/// What nodes agree on: who is alive, who owns a run, who holds a lock, and shared records.
+#[async_trait]
+pub trait Coordination {
+    /// Takes a lease, whose id must be fresh for each try. SQLite, which serves one node, revokes every
+    /// other lease.
+    async fn join(&self, lease: LeaseId, node: &NodeAddress, ttl: Duration) -> Result<()>;
+
+    /// Extends a lease from now on the database's clock, and lists the other leases. `None` when it has
+    /// been revoked, or the database has lost a batch that it acknowledged.
+    ///
+    /// It has a connection to itself and waits for no other call, so it can run on a thread of its own.
+    async fn renew(&self, lease: LeaseId, ttl: Duration) -> Result<Option<Membership>>;
+
+    /// Lists every lease. SQLite lists none.
+    async fn membership(&self) -> Result<Membership>;
+
+    /// Fences a lease, and then makes its runs unowned and due now. Says whether it was this call that
+    /// did so. Safe to repeat, from any node.
+    async fn revoke(&self, lease: LeaseId, when: Revocation) -> Result<bool>;
+
+    /// Makes the claimant's lease the owner of a run that has none, by compare-and-set. Like
+    /// `claim_due`, it fails with `StaleEpoch` when the lease is in a later epoch. After any failure,
+    /// `owned` tells what was taken.
+    async fn claim(&self, claimant: Claimant, run: RunId, scope: ClaimScope) -> Result<Claim>;
+
+    /// Claims up to `limit` unowned runs that wake by `until`, or need one of `components`.
+    async fn claim_due(
+        &self,
+        claimant: Claimant,
+        until: Time,
+        components: &[Name],
+        limit: usize,
+    ) -> Result<Vec<RunId>>;
+
+    /// Raises the lease's epoch to at least the claimant's, waits out the claims in flight, and lists
+    /// every run that the lease owns.
+    async fn owned(&self, claimant: Claimant) -> Result<Vec<RunId>>;
+
+    /// Grants these locks to their oldest tickets while they have room, serialised per lock.
+    /// Returns every ticket of theirs that is granted and not yet taken. Safe to repeat.
+    async fn grant(&self, locks: &[LockName]) -> Result<Vec<Grant>>;
+
+    /// The runs that hold a lock, oldest first.
+    async fn lock_holders(&self, lock: &LockName) -> Result<Vec<RunId>>;
+
+    /// Up to `limit` locks that have room for a waiting ticket, or a grant not yet taken.
+    async fn stalled_locks(&self, limit: usize) -> Result<Vec<LockName>>;
+
+    /// One record of a namespace, or all of them.
+    async fn records(&self, namespace: &str, name: Option<&str>) -> Result<Vec<Record>>;
+}
+
+/// Finds runs without their ids.
+#[async_trait]
+pub trait Search {
+    /// The run that holds a unique key.
+    async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>>;
+
+    /// Up to `scan.limit` rows, newest first. It examines no more than a bounded multiple of that.
+    async fn scan(&self, scan: &Scan) -> Result<Scanned>;
+}
+
+/// What is published and registered.
+#[async_trait]
+pub trait Catalogue {
+    /// Every entry that changed after a revision, from one snapshot. When that revision is 0, or is not
+    /// in this database's history, the whole catalogue.
+    async fn catalogue(&self, after: Revision) -> Result<CatalogueChanges>;
+
+    /// Changes one entry and raises the revision, if that is still `expected`. A `source` is added in
+    /// the same transaction. False when the revision has moved on, if only by an earlier try.
+    async fn change_catalogue(
+        &self,
+        expected: Revision,
+        entry: &CatalogueEntry,
+        source: Option<&Source>,
+    ) -> Result<bool>;
+
+    async fn source(&self, pipeline: &str, version: u32) -> Result<Option<Source>>;
+}
