@@ -6,6 +6,8 @@ mod cluster;
 mod fixtures;
 mod limits;
 mod operating;
+mod postgres_schemas;
+mod postgres_urls;
 mod schedules;
 mod server;
 mod store;

@@ -4,19 +4,21 @@
 
 mod catalogue;
 mod commit;
+mod connect;
 mod coordination;
 mod journal;
 mod leases;
 mod log;
 mod open;
 mod search;
+mod search_path;
 
 use std::{borrow::Cow, time::Duration};
 
 use futures_util::TryStreamExt;
 use leases::Leases;
 use sqlx::{
-    Connection, FromRow, PgConnection, Postgres,
+    AssertSqlSafe, Connection, FromRow, PgConnection, Postgres,
     postgres::{PgArguments, PgRow},
     query::QueryAs,
     query_as, raw_sql,
@@ -52,6 +54,8 @@ impl<T: for<'r> FromRow<'r, PgRow> + Send + Unpin + 'static> Columns for T {}
 pub struct PostgresStore {
     pool: Pool<PgConnection>,
     route: Route,
+    /// The schema of the tables, quoted for SQL.
+    schema: String,
     leases: Leases,
 }
 
@@ -137,7 +141,9 @@ impl PostgresStore {
                 }
                 match self.route {
                     Route::Direct => read_rows(&mut connection, query(), *deadline).await,
-                    Route::Pooled => read_rows_pinned(&mut connection, query(), *deadline).await,
+                    Route::Pooled => {
+                        read_rows_pinned(&mut connection, &self.schema, query(), *deadline).await
+                    }
                 }
             }
             .await;
@@ -168,10 +174,13 @@ async fn read_rows<T: Columns>(
 /// from sending the two to different processes. The server ends it if this node freezes inside.
 async fn read_rows_pinned<T: Columns>(
     connection: &mut PgConnection,
+    schema: &str,
     query: Query<'_, T>,
     deadline: Instant,
 ) -> Result<Vec<T>> {
-    let begin = raw_sql("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'");
+    let begin = raw_sql(AssertSqlSafe(format!(
+        "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'; SET LOCAL search_path = {schema}"
+    )));
     by(deadline, async { Ok(begin.execute(&mut *connection).await?) }).await?;
     let rows = read_rows(connection, query, deadline).await?;
     let deadline = deadline.max(Instant::now() + QUICK / 2);

@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use sqlx::{ConnectOptions, Connection, FromRow, PgConnection, Row, postgres::PgConnectOptions, raw_sql};
+use sqlx::{
+    AssertSqlSafe, Connection, FromRow, PgConnection, PgTransaction, Row, migrate::Migrator, raw_sql,
+};
 use tokio::time::Instant;
 
-use super::{PostgresStore, QUICK, Route, SLOW};
+use super::{PostgresStore, QUICK, Route, SLOW, connect::Connector, search_path::find_schema};
 use crate::store::{
     Result, StoreError,
-    pool::{Pool, by, connect},
+    pool::{Connect, Pool, by},
     schema,
 };
 
@@ -22,33 +24,42 @@ impl PostgresStore {
     }
 
     async fn prepare(url: &str) -> Result<Self> {
-        let options = url
-            .parse::<PgConnectOptions>()?
-            // `weir_revoke` knows our sessions by this name.
-            .application_name("weir")
-            // PgBouncer refuses this start-up parameter, and no float is ever read.
-            .extra_float_digits(None)
-            .disable_statement_logging();
-        let route = by(Instant::now() + SLOW, find_route(&options)).await?;
-        let options = match route {
-            Route::Direct => options,
-            Route::Pooled => options.statement_cache_capacity(0),
+        let connector = Connector::new(url)?;
+        let route = find_route(&connector).await?;
+        let connector = match route {
+            Route::Direct => connector,
+            Route::Pooled => connector.without_statement_cache(),
         };
-        let mut connection: PgConnection = connect(&options).await?;
+        let mut connection = connector.connect().await?;
         by(Instant::now() + QUICK, check_server(&mut connection)).await?;
-        by(Instant::now() + MIGRATION_TIMEOUT, migrate(&mut connection)).await?;
+        let schema = by(Instant::now() + QUICK, find_schema(&mut connection)).await?;
+        if !by(Instant::now() + SLOW, is_migrated(&mut connection, &schema)).await? {
+            by(Instant::now() + MIGRATION_TIMEOUT, migrate(&mut connection, &schema)).await?;
+        }
         connection.close().await?;
-        Ok(Self { pool: Pool::new(options, GENERAL_CONNECTIONS), route, leases: Default::default() })
+        let connector = match route {
+            Route::Direct => connector.with_setup(format!("SET search_path = {schema}")),
+            // Each transaction sets it instead.
+            Route::Pooled => connector,
+        };
+        Ok(Self {
+            pool: Pool::new(connector, GENERAL_CONNECTIONS),
+            route,
+            schema,
+            leases: Default::default(),
+        })
     }
 }
 
 /// Sees whether two connections each keep a server process to themselves. Their turns are uneven, so
 /// that neither a pooler that reuses its latest process nor one that goes round them all looks so.
-async fn find_route(options: &PgConnectOptions) -> Result<Route> {
-    let mut connections: [PgConnection; 2] = [connect(options).await?, connect(options).await?];
+async fn find_route(connector: &Connector) -> Result<Route> {
+    let mut connections = [connector.connect().await?, connector.connect().await?];
+    let deadline = Instant::now() + SLOW;
     let mut processes = [BTreeSet::new(), BTreeSet::new()];
     for turn in [0, 1, 1, 0, 0, 0, 1, 0, 1, 1, 1, 0] {
-        let row = raw_sql("SELECT pg_backend_pid()").fetch_one(&mut connections[turn]).await?;
+        let ask = raw_sql("SELECT pg_backend_pid()").fetch_one(&mut connections[turn]);
+        let row = by(deadline, async { Ok(ask.await?) }).await?;
         processes[turn].insert(row.try_get::<i32, _>(0)?);
     }
     for connection in connections {
@@ -65,9 +76,9 @@ async fn find_route(options: &PgConnectOptions) -> Result<Route> {
 async fn check_server(connection: &mut PgConnection) -> Result<()> {
     let settings = raw_sql(
         "SELECT current_setting('server_version_num')::int / 10000, current_setting('transaction_isolation'),
-                current_setting('fsync'), current_setting('synchronous_commit')",
+                current_setting('fsync')",
     );
-    let (version, isolation, fsync, synchronous_commit): (i32, String, String, String) =
+    let (version, isolation, fsync): (i32, String, String) =
         FromRow::from_row(&settings.fetch_one(connection).await?)?;
     if version < OLDEST_VERSION {
         return Err(StoreError::Open(format!(
@@ -80,24 +91,43 @@ async fn check_server(connection: &mut PgConnection) -> Result<()> {
             "its transactions are {isolation}; run ALTER ROLE CURRENT_USER SET default_transaction_isolation = 'read committed'"
         )));
     }
-    for (setting, value) in [("fsync", fsync), ("synchronous_commit", synchronous_commit)] {
-        if value == "off" {
-            tracing::warn!("Postgres has {setting} off, so a crash can lose work that weir has acknowledged");
-        }
+    if fsync == "off" {
+        tracing::warn!("Postgres has fsync off, so a crash can lose work that weir has acknowledged");
     }
     Ok(())
 }
 
-/// Nodes that start together take turns, and one that freezes on its turn is cut off.
-async fn migrate(connection: &mut PgConnection) -> Result<()> {
-    let mut transaction = connection.begin().await?;
+/// Needs no right to create anything, and does not wait its turn to migrate.
+async fn is_migrated(connection: &mut PgConnection, schema: &str) -> Result<bool> {
+    let mut transaction = begin_in(connection, schema).await?;
+    let has_tables = raw_sql("SELECT to_regclass('weir_migrations') IS NOT NULL");
+    let is_migrated = has_tables.fetch_one(&mut *transaction).await?.try_get(0)?
+        && schema::is_current(&migrator(), &mut *transaction).await?;
+    transaction.commit().await?;
+    Ok(is_migrated)
+}
+
+/// Nodes that start together take turns.
+async fn migrate(connection: &mut PgConnection, schema: &str) -> Result<()> {
+    let mut transaction = begin_in(connection, schema).await?;
     raw_sql(
-        "SET LOCAL idle_in_transaction_session_timeout = '5s';
-         SET LOCAL client_min_messages = warning;
+        "SET LOCAL client_min_messages = warning;
          SELECT pg_advisory_xact_lock(hashtext('weir_migrations'), 0)",
     )
     .execute(&mut *transaction)
     .await?;
-    schema::migrate(sqlx::migrate!("migrations/postgres"), &mut *transaction).await?;
+    schema::migrate(migrator(), &mut *transaction).await?;
     Ok(transaction.commit().await?)
+}
+
+/// A node that freezes inside the transaction is cut off.
+async fn begin_in<'c>(connection: &'c mut PgConnection, schema: &str) -> Result<PgTransaction<'c>> {
+    let begin = format!(
+        "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL search_path = {schema}"
+    );
+    Ok(connection.begin_with(AssertSqlSafe(begin)).await?)
+}
+
+fn migrator() -> Migrator {
+    sqlx::migrate!("migrations/postgres")
 }

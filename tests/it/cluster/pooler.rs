@@ -1,11 +1,6 @@
 //! A cluster that reaches Postgres through PgBouncer in transaction mode.
 
-use std::{env, io::Write, process::Command};
-
-use reqwest::Url;
 use serde_json::json;
-use tempfile::NamedTempFile;
-use tokio::net::TcpStream;
 use weir::model::Time;
 
 use super::{LONG_GRACE, SHORT_GRACE, SHORT_LEASE, nodes, takeover::under_load};
@@ -13,51 +8,11 @@ use crate::{
     server::JOB,
     support::{
         database::Database,
-        process::Process,
-        server::Port,
+        pooler::Pooler,
         until,
         worker::{Crew, Desk, echo},
     },
 };
-
-struct Pooler {
-    process: Process,
-    url: String,
-    _held: (Port, NamedTempFile),
-}
-
-impl Pooler {
-    async fn start(database: &Database) -> Self {
-        let program = env::var("PGBOUNCER")
-            .expect("this test needs PgBouncer: run scripts/test, which gets it and sets PGBOUNCER");
-        let (mut url, port) = (Url::parse(database.url()).unwrap(), Port::reserve());
-        let mut config = NamedTempFile::new().unwrap();
-        // Fewer server connections than the nodes open, handed out in turn, so that none can be counted on.
-        write!(
-            config,
-            "[databases]\n* = host={} port={} user={}\n\
-             [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\nunix_socket_dir =\nauth_type = any\n\
-             pool_mode = transaction\ndefault_pool_size = 8\nserver_round_robin = 1\n\
-             log_connections = 0\nlog_disconnections = 0\n",
-            url.host_str().unwrap(),
-            url.port().unwrap_or(5432),
-            url.username(),
-            port.address.port(),
-        )
-        .unwrap();
-        let mut command = Command::new(program);
-        // It refuses to run as root.
-        if Command::new("id").arg("-u").output().unwrap().stdout == b"0\n" {
-            command.args(["--user", "nobody"]);
-        }
-        command.arg(config.path());
-        let process = Process::spawn("PgBouncer", command);
-        until("PgBouncer to listen", async || TcpStream::connect(port.address).await.is_ok()).await;
-        url.set_host(Some("127.0.0.1")).unwrap();
-        url.set_port(Some(port.address.port())).unwrap();
-        Self { process, url: url.into(), _held: (port, config) }
-    }
-}
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_pooled_cluster_does_all_its_work_and_survives_a_death() {

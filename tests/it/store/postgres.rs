@@ -95,7 +95,7 @@ async fn an_unfit_database_is_refused_with_the_cause_and_without_the_password() 
         assert!(message.starts_with("cannot open the Postgres") && !message.contains("hunter2"), "{message}");
     }
 
-    let serializable = format!("{}?options[default_transaction_isolation]=serializable", database.url());
+    let serializable = format!("{}?options=-cdefault_transaction_isolation%3Dserializable", database.url());
     assert!(refusal(&serializable).await.contains("read committed"));
 
     store::open(database.url()).await.unwrap();

@@ -15,6 +15,8 @@
 
 pub mod database;
 pub mod mock;
+pub mod pooler;
+pub mod postgres;
 pub mod process;
 pub mod rest;
 pub mod server;

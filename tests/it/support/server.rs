@@ -10,7 +10,7 @@ use std::{
 use tokio::net::TcpSocket;
 use weir::client::{Client, Credentials};
 
-use super::{database::Database, process::Process, rest::Rest, until};
+use super::{database::Database, process::Process, rest::Rest, until_some};
 
 /// The `weir` binary, with none of the `WEIR_` variables of whoever runs the tests.
 pub fn weir() -> Command {
@@ -41,21 +41,33 @@ impl Server {
 
     /// Does not wait for it, so it suits a server that should refuse to start.
     pub fn spawn(database: &Database, variables: &[(&str, &str)]) -> Self {
+        Self::spawn_from(weir(), database.url(), variables)
+    }
+
+    /// Like `spawn`, with any command for weir and any URL.
+    pub fn spawn_from(mut command: Command, database: &str, variables: &[(&str, &str)]) -> Self {
         let port = Port::reserve();
-        let mut command = weir();
         command.arg("serve").env("WEIR_LISTEN", port.address.to_string());
-        command.env("WEIR_DATABASE", database.url()).envs(variables.iter().copied());
+        command.env("WEIR_DATABASE", database).envs(variables.iter().copied());
         let token = variables.iter().find(|(name, _)| *name == "WEIR_TOKEN").map(|(_, token)| *token);
         let rest = Rest::new(format!("http://{}", port.address)).with_token(token);
         Self { process: Process::spawn(format!("weir at {}", port.address), command), rest, _port: port }
     }
 
     pub async fn ready(&mut self) {
-        until("the server to be ready", async || {
-            assert_eq!(self.process.exit_status(), None, "the server has exited");
-            self.rest.request("GET", "/readyz").try_send().await.is_ok_and(|reply| reply.status == 200)
+        assert!(self.comes_up().await, "the server has exited");
+    }
+
+    /// Waits until it is ready or has exited.
+    pub async fn comes_up(&mut self) -> bool {
+        until_some("the server to be ready", async || {
+            if self.process.exit_status().is_some() {
+                return Some(false);
+            }
+            let reply = self.rest.request("GET", "/readyz").try_send().await;
+            reply.is_ok_and(|reply| reply.status == 200).then_some(true)
         })
-        .await;
+        .await
     }
 
     /// As `kill -9`.
