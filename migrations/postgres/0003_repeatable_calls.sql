@@ -38,7 +38,9 @@ $$;
 CREATE FUNCTION weir_end_stalled_sessions() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE datname = current_database() AND usename = session_user AND application_name = 'weir'
+    WHERE datname = current_database() AND usename = session_user
+      -- A node's URL may give its sessions another name, but its calls all look alike.
+      AND (application_name = 'weir' OR query ~ '^SELECT (\* FROM )?weir_\w+\(\$1')
       AND xact_start IS NOT NULL AND wait_event_type = 'Client'
       -- A session that is only sending a long log to a slow reader is in nobody's way.
       AND (wait_event = 'ClientRead' OR backend_xid IS NOT NULL)
@@ -465,3 +467,6 @@ END $$;
 ---- The leases of 0.1.0, which have all run out
 
 SELECT weir_revoke(id, false) FROM weir_leases;
+
+-- The migration itself is durable too.
+SELECT weir_synchronous();

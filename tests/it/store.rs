@@ -15,6 +15,7 @@ mod records;
 mod runs;
 mod scan;
 mod sqlite;
+mod upgrade;
 
 use std::{sync::Arc, time::Duration};
 

@@ -12,6 +12,7 @@ mod log;
 mod open;
 mod search;
 mod search_path;
+mod upgrade;
 
 use std::{borrow::Cow, time::Duration};
 

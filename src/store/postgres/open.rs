@@ -7,7 +7,7 @@ use sqlx::{
 };
 use tokio::time::Instant;
 
-use super::{PostgresStore, QUICK, Route, SLOW, connect::Connector, search_path::find_schema};
+use super::{PostgresStore, QUICK, Route, SLOW, connect::Connector, search_path::find_schema, upgrade};
 use crate::store::{
     Result, StoreError,
     pool::{Connect, Pool, by},
@@ -34,7 +34,12 @@ impl PostgresStore {
         by(Instant::now() + QUICK, check_server(&mut connection)).await?;
         let schema = by(Instant::now() + QUICK, find_schema(&mut connection)).await?;
         if !by(Instant::now() + SLOW, is_migrated(&mut connection, &schema)).await? {
-            by(Instant::now() + MIGRATION_TIMEOUT, migrate(&mut connection, &schema)).await?;
+            let mut wait = upgrade::Wait::default();
+            while let Some(obstacle) =
+                by(Instant::now() + MIGRATION_TIMEOUT, migrate(&mut connection, &schema)).await?
+            {
+                wait.pause(obstacle).await;
+            }
         }
         connection.close().await?;
         let connector = match route {
@@ -107,8 +112,8 @@ async fn is_migrated(connection: &mut PgConnection, schema: &str) -> Result<bool
     Ok(is_migrated)
 }
 
-/// Nodes that start together take turns.
-async fn migrate(connection: &mut PgConnection, schema: &str) -> Result<()> {
+/// Nodes that start together take turns. After an obstacle nothing has changed.
+async fn migrate(connection: &mut PgConnection, schema: &str) -> Result<Option<upgrade::Obstacle>> {
     let mut transaction = begin_in(connection, schema).await?;
     raw_sql(
         "SET LOCAL client_min_messages = warning;
@@ -116,8 +121,13 @@ async fn migrate(connection: &mut PgConnection, schema: &str) -> Result<()> {
     )
     .execute(&mut *transaction)
     .await?;
+    if let Some(obstacle) = upgrade::lock_out_old_nodes(&mut transaction).await? {
+        transaction.rollback().await?;
+        return Ok(Some(obstacle));
+    }
     schema::migrate(migrator(), &mut *transaction).await?;
-    Ok(transaction.commit().await?)
+    transaction.commit().await?;
+    Ok(None)
 }
 
 /// A node that freezes inside the transaction is cut off.

@@ -19,11 +19,21 @@ impl Session {
     }
 
     pub async fn run(&mut self, sql: &str) {
-        raw_sql(AssertSqlSafe(sql)).execute(&mut self.0).await.unwrap();
+        self.try_run(sql).await.unwrap();
+    }
+
+    pub async fn try_run(&mut self, sql: &str) -> sqlx::Result<()> {
+        raw_sql(AssertSqlSafe(sql)).execute(&mut self.0).await.map(drop)
     }
 
     pub async fn number(&mut self, sql: &str) -> i64 {
         query_scalar(AssertSqlSafe(sql)).fetch_one(&mut self.0).await.unwrap()
+    }
+
+    /// Sends an empty batch as a node would.
+    pub async fn commit_nothing(&mut self, lease: LeaseId, number: i64) -> sqlx::Result<()> {
+        let sql = format!("SELECT * FROM weir_commit($1, $2, false, {})", ["NULL"; 39].join(", "));
+        sqlx::query(AssertSqlSafe(sql)).bind(lease.0).bind(number).execute(&mut self.0).await.map(drop)
     }
 
     /// Waits until just so many of the database's other sessions meet a condition.

@@ -196,15 +196,8 @@ async fn a_duplicate_that_arrives_after_its_batch_was_trimmed_stores_nothing() {
         node.commit(&[]).await;
     }
     node.renew(TTL).await.unwrap();
-    let arrays = ["NULL"; 39].join(", ");
-    session
-        .run(&format!(
-            "DO $$ BEGIN
-                 PERFORM weir_commit(id, 1, false, {arrays}) FROM weir_leases;
-             EXCEPTION WHEN SQLSTATE 'WR001' THEN RETURN;
-             END $$"
-        ))
-        .await;
+    let error = session.commit_nothing(node.lease, 1).await.unwrap_err();
+    assert!(error.to_string().contains("out of turn"), "{error}");
     assert_eq!(session.number("SELECT min(number) FROM weir_batches").await, 3);
 }
 
@@ -212,9 +205,8 @@ async fn a_duplicate_that_arrives_after_its_batch_was_trimmed_stores_nothing() {
 async fn a_session_frozen_with_a_batch_open_does_not_stop_its_repeat() {
     let database = Database::postgres().await;
     let (node, mut frozen) = (Node::open(&database).await, Session::open(&database).await);
-    frozen
-        .run("SET application_name = weir; BEGIN; INSERT INTO weir_batches SELECT id, 1 FROM weir_leases")
-        .await;
+    frozen.run("BEGIN").await;
+    frozen.commit_nothing(node.lease, 1).await.unwrap();
     let [run] = ids();
     until_answered(async || node.try_commit(&[start(run)]).await).await;
     assert_eq!(node.log(run).await, [0]);
