@@ -26,7 +26,7 @@ use super::{
 use crate::model::{Name, RunId};
 
 /// The deadline of every call. A local file is never away, but its disk may be slow.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct SqliteStore {
     pool: Pool<SqliteConnection>,
@@ -40,7 +40,7 @@ impl SqliteStore {
         lane: Lane,
         call: impl AsyncFnOnce(&mut SqliteConnection) -> Result<T>,
     ) -> Result<T> {
-        let mut deadline = Instant::now() + PATIENCE;
+        let mut deadline = Instant::now() + TIMEOUT;
         let mut connection = self.pool.take(lane, &mut deadline).await?;
         let result = by(deadline, call(&mut connection)).await;
         connection.finish(result)

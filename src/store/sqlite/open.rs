@@ -11,7 +11,7 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
 
-use super::{PATIENCE, SqliteStore};
+use super::{SqliteStore, TIMEOUT};
 use crate::store::{
     Result, StoreError,
     pool::{Pool, connect},
@@ -46,7 +46,7 @@ fn options(path: &Path) -> SqliteConnectOptions {
         .synchronous(SqliteSynchronous::Full)
         // On macOS a plain fsync leaves the data in the drive's cache.
         .pragma("fullfsync", "on")
-        .busy_timeout(PATIENCE)
+        .busy_timeout(TIMEOUT)
         .pragma("temp_store", "memory")
         .disable_statement_logging()
 }

@@ -4,6 +4,7 @@ use super::{
     postgres::{Link, Session, relay},
     *,
 };
+use crate::support::pooler::Pooler;
 
 const WAITING: &str = "wait_event_type = 'Lock'";
 const OURS: &str = "application_name = 'weir'";
@@ -56,39 +57,56 @@ async fn make_every_call(store: Arc<dyn Store>, mut before: impl AsyncFnMut()) {
     Node::join(store, "second").await;
 }
 
+/// Checks the level of `synchronous_commit` at which each kind of call commits.
+async fn assert_commits_at(level: &str, store: Arc<dyn Store>, session: &mut Session) {
+    // A deferred trigger runs as its transaction commits, outside every function.
+    session
+            .run(
+                "CREATE TABLE levels (level text);
+             CREATE FUNCTION note_level() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                 INSERT INTO levels VALUES (current_setting('synchronous_commit')); RETURN NULL;
+             END $$;
+             DO $$ DECLARE _table text; BEGIN
+                 FOR _table IN SELECT tablename FROM pg_tables WHERE tablename LIKE 'weir%' LOOP
+                     EXECUTE format('CREATE CONSTRAINT TRIGGER note_level AFTER INSERT OR UPDATE OR DELETE ON %I
+                                     INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note_level()', _table);
+                 END LOOP;
+             END $$",
+            )
+            .await;
+    make_every_call(store, async || {}).await;
+    assert!(session.number("SELECT count(*) FROM levels").await > 20);
+    let others = format!("SELECT count(*) FROM levels WHERE level <> '{level}'");
+    assert_eq!(session.number(&others).await, 0, "not all at {level}");
+}
+
 #[tokio::test]
 async fn every_write_is_flushed_and_a_stricter_level_stays() {
-    let levels = [
-        ("off", "on"),
-        ("local", "local"),
-        ("remote_write", "remote_write"),
-        ("remote_apply", "remote_apply"),
-    ];
-    for (default, expected) in levels {
+    for default in ["off", "local", "remote_write", "remote_apply"] {
         let database = Database::postgres().await;
         let mut session = Session::open(&database).await;
         set_default(&mut session, &format!("synchronous_commit = {default}")).await;
-        let store = database.open().await;
-        // A deferred trigger runs as its transaction commits, outside every function.
-        session
-            .run(
-                "CREATE TABLE levels (level text);
-                 CREATE FUNCTION note_level() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-                     INSERT INTO levels VALUES (current_setting('synchronous_commit')); RETURN NULL;
-                 END $$;
-                 DO $$ DECLARE _table text; BEGIN
-                     FOR _table IN SELECT tablename FROM pg_tables WHERE tablename LIKE 'weir%' LOOP
-                         EXECUTE format('CREATE CONSTRAINT TRIGGER note_level AFTER INSERT OR UPDATE OR DELETE ON %I
-                                         INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note_level()', _table);
-                     END LOOP;
-                 END $$",
-            )
-            .await;
-        make_every_call(store, async || {}).await;
-        assert!(session.number("SELECT count(*) FROM levels").await > 20);
-        let others = format!("SELECT count(*) FROM levels WHERE level <> '{expected}'");
-        assert_eq!(session.number(&others).await, 0, "under {default}");
+        let level = if default == "off" { "on" } else { default };
+        assert_commits_at(level, database.open().await, &mut session).await;
     }
+}
+
+#[tokio::test]
+async fn every_write_through_a_pooler_is_flushed() {
+    let database = Database::postgres().await;
+    let mut session = Session::open(&database).await;
+    set_default(&mut session, "synchronous_commit = off").await;
+    let pooler = Pooler::start(&database).await;
+    assert_commits_at("on", store::open(&pooler.url).await.unwrap(), &mut session).await;
+}
+
+#[tokio::test]
+async fn no_call_fails_because_the_server_ended_a_poolers_idle_session() {
+    let database = Database::postgres().await;
+    let (pooler, mut session) = (Pooler::start(&database).await, Session::open(&database).await);
+    set_default(&mut session, "idle_session_timeout = 1000").await;
+    let store = store::open(&pooler.url).await.unwrap();
+    make_every_call(store, async || session.wait_for_sessions(0, "true").await).await;
 }
 
 #[tokio::test]
