@@ -65,3 +65,22 @@ async fn copy(mut driver: UnixStream, server: impl AsyncRead + AsyncWrite) -> io
         ended = copy_buf(&mut from_driver, &mut to_server) => ended,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn another_process_is_not_relayed() {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("socket");
+        let listener = UnixListener::bind(&path).unwrap();
+        let script =
+            "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); s.send(b'x')";
+        assert!(process::Command::new("python3").args(["-c", script]).arg(&path).status().unwrap().success());
+        UnixStream::connect(&path).await.unwrap().write_u8(b'y').await.unwrap();
+        assert_eq!(accept_own(listener).await.unwrap().read_u8().await.unwrap(), b'y');
+    }
+}
