@@ -96,3 +96,13 @@ async fn installations_that_urls_put_in_different_schemas_stay_apart() {
     assert_eq!(installations(&database), "It's\norders\npublic");
     assert!(refusal(&with_path(&database, "absent")).await.contains("no schema on its search_path"));
 }
+
+#[tokio::test]
+async fn a_search_path_that_a_pooler_drops_is_refused() {
+    let database = Database::postgres().await;
+    run_sql(database.url(), "CREATE SCHEMA orders");
+    let pooler = Pooler::start(&database).await;
+    let message = refusal(&format!("{}?options=-csearch_path%3Dorders", pooler.url)).await;
+    assert!(message.contains("search_path"), "{message}");
+    assert_eq!(installations(&database), "");
+}

@@ -32,7 +32,7 @@ impl PostgresStore {
         };
         let mut connection = connector.connect().await?;
         by(Instant::now() + QUICK, check_server(&mut connection)).await?;
-        let schema = by(Instant::now() + QUICK, find_schema(&mut connection)).await?;
+        let schema = by(Instant::now() + QUICK, find_schema(&mut connection, connector.options())).await?;
         if !by(Instant::now() + SLOW, is_migrated(&mut connection, &schema)).await? {
             let mut wait = upgrade::Wait::default();
             while let Some(obstacle) =

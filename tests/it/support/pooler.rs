@@ -26,7 +26,7 @@ impl Pooler {
             "[databases]\n* = host={} port={} user={}\n\
              [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\nunix_socket_dir =\nauth_type = any\n\
              pool_mode = transaction\ndefault_pool_size = 8\nserver_round_robin = 1\n\
-             log_connections = 0\nlog_disconnections = 0\n",
+             ignore_startup_parameters = options\nlog_connections = 0\nlog_disconnections = 0\n",
             url.host_str().unwrap(),
             url.port().unwrap_or(5432),
             url.username(),

@@ -49,6 +49,10 @@ impl Login {
         })
     }
 
+    pub fn session_options(&self) -> &str {
+        self.options.get_options().unwrap_or_default()
+    }
+
     pub fn without_statement_cache(self) -> Self {
         Self { options: self.options.statement_cache_capacity(0), ..self }
     }

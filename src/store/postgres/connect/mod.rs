@@ -95,6 +95,11 @@ impl Connector {
         })
     }
 
+    /// What `options` or `PGOPTIONS` says.
+    pub fn options(&self) -> &str {
+        self.login.session_options()
+    }
+
     pub fn without_statement_cache(self) -> Self {
         Self { login: self.login.without_statement_cache(), ..self }
     }
