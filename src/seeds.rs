@@ -4,6 +4,7 @@ use std::{
     env,
     ops::Range,
     panic::{RefUnwindSafe, catch_unwind},
+    sync::atomic::{AtomicU64, Ordering},
     thread,
 };
 
@@ -11,6 +12,8 @@ use fastrand::Rng;
 
 /// Enough to tell one fault from several.
 const FAILURES_PER_THREAD: usize = 3;
+/// A fuzzer must accept, and refuse, at least one input in this many.
+const RAREST_ANSWER: u64 = 50;
 
 pub fn for_each(count: u64, test: impl Fn(Rng) + Sync + RefUnwindSafe) {
     let seeds = env::var("WEIR_SEEDS").map_or(0..count, |text| range(&text));
@@ -29,6 +32,20 @@ pub fn for_each(count: u64, test: impl Fn(Rng) + Sync + RefUnwindSafe) {
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     assert!(failed.is_empty(), "the seeds {failed:?} fail; set WEIR_SEEDS to one of them to replay it");
+}
+
+/// As [`for_each`], for a fuzzer that says whether its input was accepted. One whose inputs are all
+/// refused, or all accepted, has tested only half of what it should.
+pub fn fuzz(count: u64, is_accepted: impl Fn(Rng) -> bool + Sync + RefUnwindSafe) {
+    let (tried, accepted) = (AtomicU64::new(0), AtomicU64::new(0));
+    for_each(count, |rng| {
+        tried.fetch_add(1, Ordering::Relaxed);
+        accepted.fetch_add(is_accepted(rng).into(), Ordering::Relaxed);
+    });
+    let (tried, accepted) = (tried.into_inner(), accepted.into_inner());
+    // A replay of a few seeds is too small a sample.
+    let is_mixed = tried < count || accepted.min(tried - accepted) >= tried / RAREST_ANSWER;
+    assert!(is_mixed, "{accepted} of {tried} inputs were accepted");
 }
 
 fn range(text: &str) -> Range<u64> {

@@ -7,7 +7,7 @@
 //! - `state` is the run: a tree of frames, one for each visit to a step of the plan. It applies facts
 //!   and keeps the counters that say which frames need attention. It evaluates nothing.
 //! - `step` looks at one such frame at a time and records what follows from it. Looking twice is
-//!   harmless, so a step may stop anywhere when its budget is spent, and a reloaded run carries on.
+//!   harmless, so a step may stop anywhere when its [`Budget`] is spent, and a reloaded run carries on.
 //! - [`sandbox`] drives a run with scripted components and a virtual clock.
 
 mod budget;

@@ -1,6 +1,9 @@
 //! A scope for tests.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU64, Ordering},
+};
 
 use serde_json::json;
 
@@ -18,7 +21,9 @@ pub struct TestScope {
     env: Map,
     output: Map,
     error: Failure,
-    draws: AtomicU64,
+    pub draws: AtomicU64,
+    /// Set by the first `uuid()`, so that a test can interrupt an evaluation that is under way.
+    pub has_drawn: Arc<AtomicBool>,
     pub copies_of_vars: AtomicU64,
     pub missing_is_null: bool,
 }
@@ -33,6 +38,7 @@ impl TestScope {
             output: map(json!({"id": "p-1", "lines": [{"n": 4}]})),
             error: Failure::new("bounced", "no such mailbox"),
             draws: AtomicU64::new(0),
+            has_drawn: Arc::default(),
             copies_of_vars: AtomicU64::new(0),
             missing_is_null: false,
         }
@@ -80,6 +86,7 @@ impl Scope for TestScope {
     }
 
     fn random(&self) -> u128 {
+        self.has_drawn.store(true, Ordering::Relaxed);
         self.draws.fetch_add(1, Ordering::Relaxed).into()
     }
 

@@ -1,11 +1,15 @@
 //! How minijinja is set up: strict, bounded, and writing values as JSON does.
 
-use std::{error::Error as _, sync::LazyLock};
+use std::{
+    collections::BTreeMap,
+    error::Error as _,
+    sync::{Arc, LazyLock},
+};
 
 use minijinja::{
     AutoEscape, Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters, functions,
     syntax::SyntaxConfig,
-    value::{Kwargs, StringInput, ValueKind, ValueOrKwargs},
+    value::{Enumerator, Kwargs, Object, StringInput, ValueKind, ValueOrKwargs},
 };
 
 use crate::{
@@ -61,6 +65,23 @@ pub fn shared() -> &'static Environment<'static> {
 /// minijinja cannot be stopped from outside, so its callbacks stop it.
 fn check_interrupt() -> Result<(), Error> {
     meter::charge(0).map_err(|_| ErrorKind::OutOfFuel.into())
+}
+
+/// What a template can name. A loop that writes nothing still looks names up, and is interrupted there.
+#[derive(Debug)]
+pub struct Variables(pub BTreeMap<String, Value>);
+
+impl Object for Variables {
+    fn get_value(self: &Arc<Self>, name: &Value) -> Option<Value> {
+        match check_interrupt() {
+            Ok(()) => self.0.get(name.as_str()?).cloned(),
+            Err(error) => Some(error.into()),
+        }
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.0.keys().map(|name| name.as_str().into()).collect())
+    }
 }
 
 /// minijinja would write `True`, `None` and `19.0`.

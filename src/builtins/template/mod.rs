@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use minijinja::{Environment, ErrorKind, value::Serde};
 
 use self::{
-    environment::FUEL,
+    environment::{FUEL, Variables},
     source::{Binding, Source, Used},
 };
 use crate::{
@@ -99,7 +99,7 @@ impl Template {
         for (index, binding) in self.source.bindings.iter().enumerate() {
             context.insert(source::binding_name(index), binding.value(scope)?);
         }
-        Ok(context.into())
+        Ok(minijinja::Value::from_object(Variables(context)))
     }
 
     fn failure(&self, error: &minijinja::Error, scope: &dyn Scope) -> Failure {
@@ -158,4 +158,23 @@ fn describe(error: &minijinja::Error) -> String {
         (kind, None) => kind.to_string(),
     };
     error.line().map_or_else(|| cause.clone(), |line| format!("line {line}: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, atomic::AtomicBool};
+
+    use super::*;
+
+    #[test]
+    fn an_interrupt_stops_a_render_that_has_fuel_left() {
+        for source in ["{{ 1 }}", "{% set a = [1] %}", "{% for i in range(3) %}{% endfor %}"] {
+            let template = Template::compile(source).unwrap();
+            let render = |is_interrupted| {
+                let _meter = meter::Meter::start(usize::MAX, Some(Arc::new(AtomicBool::new(is_interrupted))));
+                template.render_with(FUEL, minijinja::Value::from_object(Variables(BTreeMap::new())))
+            };
+            assert!(render(false).is_ok() && render(true).is_err(), "{source}");
+        }
+    }
 }

@@ -1,7 +1,7 @@
-use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
+use crate::seeds::{self, Chance};
 
 fn env(source: &str) -> Value {
     Value::Object(plan(source).env.as_ref().clone())
@@ -124,21 +124,20 @@ const SAMPLES: [&str; 3] = [
     "name: f\nflow: [{node: a, type: start, processor: P, next: {X: b, Y: null}}, {node: b, type: end}]",
 ];
 
-proptest! {
-    #[test]
-    fn a_damaged_file_gives_a_plan_or_faults_with_places(
-        sample in prop::sample::select(&SAMPLES[..]),
-        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..4usize, "[]\\[{}:,\"'#*&/\\\\ \néab1-]{0,2}"), 1..4),
-    ) {
-        let mut source: Vec<char> = sample.chars().collect();
-        for (at, removed, inserted) in edits {
-            let at = at.index(source.len());
-            source.splice(at..source.len().min(at + removed), inserted.chars());
+#[test]
+fn a_damaged_file_gives_a_plan_or_faults_with_places() {
+    let signs: Vec<char> = "[]{}:,\"'#*&/\\ \néab1-".chars().collect();
+    seeds::fuzz(1000, |mut rng| {
+        let mut source: Vec<char> = rng.pick(&SAMPLES).chars().collect();
+        for _ in 0..rng.usize(1..4) {
+            let at = rng.usize(..source.len());
+            let removed = at..source.len().min(at + rng.usize(..4));
+            source.splice(removed, (0..rng.usize(..3)).map(|_| rng.pick(&signs)));
         }
-        if let Err(faults) = compile(&String::from_iter(source), &Limits::default()) {
-            prop_assert!(!faults.is_empty() && faults.iter().all(|fault| fault.line > 0 && fault.column > 0));
-        }
-    }
+        let Err(faults) = compile(&String::from_iter(source), &Limits::default()) else { return true };
+        assert!(!faults.is_empty() && faults.iter().all(|fault| fault.line > 0 && fault.column > 0));
+        false
+    });
 }
 
 #[test]

@@ -33,7 +33,8 @@ pub struct World {
     pub limits: Limits,
     /// The budget of a light step.
     pub budget: Budget,
-    pub interrupt: Option<Arc<AtomicBool>>,
+    /// Interrupts one in this many ticks and outcomes.
+    pub interrupt_every: Option<usize>,
     /// Components that say more of themselves than their name.
     pub registrations: HashMap<Name, Registration>,
     /// External components that nothing serves. All others are served.
@@ -57,8 +58,7 @@ impl World {
             Pace::Light => self.budget,
             Pace::Heavy => Budget { pace, ..self.budget },
         };
-        let interrupt = self.interrupt.as_ref();
-        Context { now: self.now, seed, limits: &self.limits, budget, interrupt, components: self }
+        Context { now: self.now, seed, limits: &self.limits, budget, interrupt: None, components: self }
     }
 
     fn registration(&self, callee: &Callee) -> Registration {
@@ -105,7 +105,7 @@ fn at_either_pace<T>(mut attempt: impl FnMut(Pace) -> Result<T, StepError>) -> R
     };
     answer.map_err(|error| match error {
         StepError::Refused(refusal) => refusal,
-        StepError::TooHeavy => Code::Internal.because("the step was interrupted"),
+        StepError::TooHeavy => Code::Internal.because("a heavy step did not finish"),
     })
 }
 
@@ -118,6 +118,7 @@ pub struct Rig {
     /// As on a server, the facts of a dispatch wait for the next commit, and a crash loses them.
     pending: Output,
     programs: Vec<Arc<Program>>,
+    steps_since_interrupt: usize,
 }
 
 impl Rig {
@@ -127,8 +128,15 @@ impl Rig {
             let (cx, mut out) = (world.context(0, pace), Output::default());
             Ok((engine::start(id, program.clone(), origin.clone(), event.clone(), cx, &mut out)?, out))
         })?;
-        let mut rig =
-            Self { world, effects: Vec::new(), run, log: Vec::new(), pending, programs: vec![program] };
+        let mut rig = Self {
+            world,
+            effects: Vec::new(),
+            run,
+            log: Vec::new(),
+            pending,
+            programs: vec![program],
+            steps_since_interrupt: 0,
+        };
         rig.commit();
         Ok(rig)
     }
@@ -159,10 +167,18 @@ impl Rig {
         {
             self.programs.push(program.clone());
         }
-        let cx = self.world.context(self.run.log_bytes(), pace);
+        let interrupt = self.interrupt_for(&input);
+        let cx = Context { interrupt: interrupt.as_ref(), ..self.world.context(self.run.log_bytes(), pace) };
         let answer = engine::step(&mut self.run, input, cx, &mut self.pending);
         self.commit();
         answer
+    }
+
+    fn interrupt_for(&mut self, input: &Input) -> Option<Arc<AtomicBool>> {
+        let every =
+            self.world.interrupt_every.filter(|_| matches!(input, Input::Tick | Input::Outcome(..)))?;
+        self.steps_since_interrupt = (self.steps_since_interrupt + 1) % every;
+        Some(Arc::new(AtomicBool::new(self.steps_since_interrupt == 0)))
     }
 
     /// Gives a waiting call its turn, unless it is stale, and commits that.

@@ -1,4 +1,4 @@
-//! Debts: the tasks that can still be undone.
+//! Compensations: the tasks that can still be undone.
 
 use super::Run;
 use crate::{engine::fact::FrameId, expr::Rendered, model::TaskStatus};
@@ -21,7 +21,7 @@ impl Run {
         self.compensations.remove(&order);
     }
 
-    /// A debt outlives its task's being discarded.
+    /// A task that is discarded can still be undone.
     pub(super) fn keep_compensation(&mut self, task: FrameId) {
         if self.has_compensation(task)
             && let Some(earlier) = self.discarded_compensations.insert(self[task].key, task)
@@ -31,7 +31,7 @@ impl Run {
         }
     }
 
-    /// A task that is reopened with its undo still owed owes it anew when it ends, however it ends.
+    /// A task that is reopened before it was undone needs its undo when it next ends, however it ends.
     pub(super) fn defer_compensation(&mut self, task: FrameId) {
         if self.has_compensation(task) {
             self.remove_compensation(task);
@@ -46,7 +46,7 @@ impl Run {
     pub(super) fn end_undo(&mut self, task: FrameId, undo: FrameId) {
         self.drop_compensations_within(undo);
         match self[undo].status() {
-            // It was abandoned, and is owed again should the run be retried.
+            // The undo was abandoned, and is needed again if the run is retried.
             TaskStatus::Cancelled => _ = self.compensations.insert(self[task].end_order, task),
             TaskStatus::Success => {
                 self.spent_keys.insert(self[task].key);
@@ -56,7 +56,7 @@ impl Run {
         }
     }
 
-    /// The successes of a run that has succeeded stand for good.
+    /// A run that succeeds undoes only the tasks whose outcome is unknown.
     pub(super) fn drop_compensations_of_successes(&mut self) {
         self.compensations.retain(|_, task| self.frames[task.0 as usize].status() != TaskStatus::Success);
     }

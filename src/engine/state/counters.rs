@@ -99,7 +99,7 @@ impl Run {
         }
     }
 
-    /// A replay notes all the work that the run ever had. This keeps what may still be left of it.
+    /// A replay puts every frame that ever had work on the agenda. This keeps those that may still have some.
     pub(super) fn drop_finished_work(&mut self) {
         self.unannounced.clear();
         for id in self.frame_ids() {
@@ -219,7 +219,7 @@ impl Run {
         ended
     }
 
-    /// Takes a frame and all below it out of the run's present.
+    /// Marks a frame and all below it as replaced, and frees their data.
     pub(super) fn retire(&mut self, id: FrameId) {
         if self[id].retired {
             return;

@@ -74,7 +74,7 @@ pub struct Frame {
     pub end_order: u32,
     pub inner: Inner,
 
-    /// Some attempt has an unknown outcome.
+    /// Some attempt may or may not have taken effect.
     pub outcome_unknown: bool,
     /// Its own work was undone or rolled back.
     pub undone: bool,
@@ -91,7 +91,7 @@ pub struct Frame {
     pub busy: u32,
     /// Frames at or below it that wait for somebody.
     pub blocked: u32,
-    /// It is among the run's `begun`.
+    /// It is in [`Run::begun`](super::Run).
     pub listed: bool,
     pub on_agenda: bool,
     pub under_review: bool,

@@ -45,7 +45,7 @@ impl Run {
         self.set_phase(id, Phase::Init);
     }
 
-    /// Tells whatever keeps track of such frames.
+    /// Adds a new frame to the index that its kind of link has.
     fn register(&mut self, parent: FrameId, id: FrameId) {
         let (link, slot) = (self[id].link, self[id].step.slot);
         if matches!(link, Link::Step | Link::Visit(_))

@@ -38,7 +38,7 @@ impl Run {
         cursor.call.is_none() && cursor.position == self.history.len()
     }
 
-    /// Whether a `sync` listener has yet to hear something.
+    /// Whether a `sync` listener has yet to be sent an entry.
     pub(in crate::engine) fn awaits_listener(&self) -> bool {
         let mut listeners = self.plan().listeners.iter().zip(&self.listener_cursors);
         listeners.any(|(listener, cursor)| listener.sync && !self.has_caught_up(cursor))

@@ -1,4 +1,4 @@
-//! Finding one's way around a run's frames.
+//! Lookups in a run's tree of frames.
 
 use std::sync::Arc;
 

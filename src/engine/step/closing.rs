@@ -58,7 +58,7 @@ impl Stepper<'_> {
                 self.stop_children(id);
                 self.end(id, ending);
             }
-            // Left as it is, it might retry, block or move its flow on.
+            // With its own ending, it might retry, block or move its flow on.
             (Phase::Closing, Some(ending))
                 if (frame.nests() && ending.status == TaskStatus::Failure)
                     || frame.step.role == Role::FlowTask =>
@@ -109,7 +109,7 @@ impl Stepper<'_> {
             return false;
         }
         let Some(task) = self.compensations_due(id).next() else { return false };
-        // What an undo or a `finally` task does is no business of the scopes around it.
+        // Work inside an undo or a `finally` task is never undone by the scopes around it.
         let outwards = self.run.lineage(id).take_while(|&frame| !self.run[frame].step.role.is_cleanup());
         let deferred = outwards.filter_map(|frame| self.run[frame].parent).any(|above| self.unwinds(above));
         if let Some(undo) = self.run[task].step.compensate.filter(|_| !deferred) {
@@ -141,7 +141,7 @@ impl Stepper<'_> {
         }
     }
 
-    /// Gives up all cleaning up, that which is under way too.
+    /// Abandons all undos and `finally` tasks, including those that have begun.
     pub(super) fn force(&mut self, by: Name) {
         self.record(Fact::Forced { by });
         for id in self.run.frame_ids() {

@@ -42,7 +42,7 @@ impl Stepper<'_> {
         self.conclude(id, Ending::failure(error, if fatal { Severity::Fatal } else { Severity::Ordinary }));
     }
 
-    /// Acts on an ending once nothing stands before it: retries, blocks, follows a flow's route or ends.
+    /// Acts on an ending once its hooks and undos are done: retries, blocks, follows a flow's route or ends.
     pub(super) fn dispose(&mut self, id: FrameId, ending: Ending) {
         if self.retry(id, &ending, Duration::ZERO) {
             return;

@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Stepper<'_> {
-    /// Moves each listener on as far as it can go. False when none could.
+    /// Moves each listener on as far as it can go. False when none moved.
     pub(super) fn notify_listeners(&mut self) -> bool {
         let before = self.run.log_bytes;
         for listener in 0..self.run.listener_cursors.len() {
@@ -47,7 +47,7 @@ impl Stepper<'_> {
         Map::from_iter([("entry".to_owned(), json!(self.run.entry(seq as usize - 1)))])
     }
 
-    /// A run does not go past its last task, and so does not end, until its `sync` listeners have heard.
+    /// A run does not go past its last task, and so does not end, until its `sync` listeners have caught up.
     pub(super) fn waits_for_listeners(&self, id: FrameId) -> bool {
         id == FrameId::ROOT && self.run[id].live == 0 && self.run.awaits_listener()
     }

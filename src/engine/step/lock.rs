@@ -27,7 +27,7 @@ impl Stepper<'_> {
     /// Whether a run whose ending is decided may yet call an undo or a `finally` task.
     fn has_cleanup_left(&self) -> bool {
         let run = &*self.run;
-        // A task that is still closing owes its undo only once it has ended.
+        // A task that is still closing is not among the compensations yet.
         let is_undoing = || {
             let mut unfinished = run.frames.iter().filter(|frame| !frame.has_ended());
             unfinished.any(|frame| frame.step.role == Role::Undo || frame.step.compensate.is_some())

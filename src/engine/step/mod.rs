@@ -197,7 +197,7 @@ impl<'a> Stepper<'a> {
             && ((root.busy == 0 && root.blocked > 0) || self.is_held_by_listener())
     }
 
-    /// Settles the run's status, and gives out what the step has led to.
+    /// Settles the run's status, and adds the effects for new calls and for a yield.
     fn finish(&mut self) {
         while self.notify_listeners() && self.spend() {
             self.work();

@@ -79,7 +79,7 @@ impl Stepper<'_> {
     }
 
     /// Before another attempt: drops all nested work but the passes of a failed loop that succeeded and
-    /// still stand.
+    /// were not undone.
     pub(super) fn start_nested_afresh(&mut self, id: FrameId) {
         let frame = &self.run[id];
         let has_answered = matches!(&frame.phase, Phase::Blocked(block) if block.output.is_some());

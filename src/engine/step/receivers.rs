@@ -111,7 +111,7 @@ impl<'a> Search<'a> {
 
     fn machine(&mut self, plan: &'a Plan, machine: &'a Machine, id: Option<FrameId>) {
         let run = self.run;
-        // Events that are still to be sorted will have moved it on.
+        // The events in the inbox may move the machine to another state first.
         let is_about_to_move = run.inbox_dirty && !run.inbox.is_empty() && !run.stalled;
         if let Some(id) = id.filter(|&id| run[id].is_awaiting() && !is_about_to_move) {
             return self.found.push(Receiver::Awaiting(id));

@@ -102,7 +102,7 @@ impl Stepper<'_> {
         data
     }
 
-    /// The fate of a frame on its own account. A failure that was `handled` stays.
+    /// What a retry does with a frame, leaving aside its dependencies. A failure that was `handled` stays.
     fn action(&self, id: FrameId, handled: bool, how: &Reopening) -> RetryAction {
         let frame = &self.run[id];
         let holds_from = how.from.is_some_and(|from| self.run.is_within(from, id));
@@ -129,7 +129,7 @@ impl Stepper<'_> {
         self.run.machine(id).is_some_and(|(machine, _)| machine.is_flow)
     }
 
-    /// The fate of what lies behind work that goes back.
+    /// What a retry does with a frame that depends on work that is run again.
     fn downstream_action(&self, id: FrameId, redo: bool) -> RetryAction {
         if redo && self.run[id].status() == TaskStatus::Success {
             RetryAction::Redo
@@ -231,7 +231,7 @@ impl Stepper<'_> {
             return passes.map(|(pass, handled)| (pass, self.action(pass, handled, how))).collect();
         }
         let mut actions = self.ordered_actions(passes, how);
-        // A pass starts from the result before it. Where that was let go, the loop starts over.
+        // A pass starts from the result before it. Where that was dropped, the loop starts over.
         let kept = actions.iter().take_while(|(_, action)| *action == RetryAction::Keep);
         let last_result = kept.filter(|(pass, _)| self.run[*pass].status() == TaskStatus::Success).last();
         if last_result.is_some_and(|(pass, _)| self.run[*pass].data_dropped) {
@@ -287,7 +287,7 @@ impl Stepper<'_> {
         self.record(Fact::Entered { machine: id, state: self.run[visit].step.name.clone(), routed: false });
     }
 
-    /// After a move, a stuck undo takes its parameters from the mended definition.
+    /// After a move, a stuck undo takes its parameters from the new version.
     pub(super) fn clear_undo_params(&mut self, id: FrameId) {
         if let (Role::Undo, Some(task)) = (self.run[id].step.role, self.run[id].parent) {
             self.record(Fact::UndoParamsCleared(task));

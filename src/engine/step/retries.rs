@@ -56,7 +56,7 @@ impl Stepper<'_> {
             && match frame.step.role {
                 Role::FlowTask => true,
                 Role::Listener => !self.run.root().has_ended(),
-                // Cleaning up is not given up on a component's word.
+                // Even a fatal failure blocks a cleanup. Only a person can give it up.
                 Role::Undo | Role::Finally => ending.by.is_none(),
                 _ => ending.by.is_none() && ending.severity != Severity::Fatal && !frame.is_gate(),
             }

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use fastrand::Rng;
 use indexmap::IndexSet;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -10,10 +11,11 @@ use super::reload;
 use crate::{
     definition::{Plan, Program, compile},
     engine::{
-        Action, Input, Request,
+        Action, Budget, Input, Request,
         sandbox::{Called, Reply, Rig, Sandbox, Setup},
     },
     model::{Code, Entry, Error, Failure, Limits, Outcome, Registration, Result, Value, duration::Span},
+    seeds::Chance,
 };
 
 pub fn yaml<T: DeserializeOwned>(text: &str) -> T {
@@ -64,6 +66,12 @@ pub fn case(source: &str) -> Case {
     Case { source: source.to_owned(), published: HashMap::new(), setup }
 }
 
+/// One that may well be too small for a frame, or for any evaluation.
+pub fn any_budget(rng: &mut Rng) -> Budget {
+    let (frames, tiny) = (rng.pick(&[1, 2, 5, 1000, 1000, 1000]), rng.usize(..400));
+    Budget { frames, work: rng.pick(&[0, tiny, tiny, Budget::LIGHT.work]), ..Budget::LIGHT }
+}
+
 fn named(name: &str, source: &str) -> String {
     let source = source.trim_start_matches('\n');
     let indent = source.len() - source.trim_start().len();
@@ -74,6 +82,14 @@ impl Case {
     pub fn with(mut self, change: impl FnOnce(&mut Setup)) -> Self {
         change(&mut self.setup);
         self
+    }
+
+    /// Cuts the run into steps at random, which must not change what it does.
+    pub fn with_any_budget(self, rng: &mut Rng) -> Self {
+        self.with(|setup| {
+            setup.world.budget = any_budget(rng);
+            setup.world.interrupt_every = rng.one_in(3).then(|| rng.usize(3..6));
+        })
     }
 
     pub fn input(self, input: &str) -> Self {

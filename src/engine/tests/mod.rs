@@ -1,6 +1,7 @@
 //! Tests through the sandbox, from a definition's text to what its run does.
 
 mod blocking;
+mod budgets;
 mod case;
 mod compensation;
 mod dag;
@@ -15,6 +16,7 @@ mod machines;
 mod models;
 mod mutation;
 mod nesting;
+mod recovery;
 mod reload;
 mod repair;
 mod rules;

@@ -2,7 +2,7 @@
 //!
 //! `WEIR_SEEDS=0..100000 cargo test --lib tests::mutation` runs for longer.
 
-use std::{sync::Arc, time::Duration};
+use std::{iter, sync::Arc, time::Duration};
 
 use fastrand::Rng;
 use serde_json::json;
@@ -10,9 +10,12 @@ use serde_json::json;
 use super::simulator;
 use crate::{
     definition::{Program, compile},
-    engine::fact::Fact,
-    engine::sandbox::{Sandbox, Setup},
-    model::{Limits, Map, Outcome, Value},
+    engine::{
+        Run,
+        fact::Fact,
+        sandbox::{Sandbox, Setup},
+    },
+    model::{EntryKind, Limits, Map, Outcome, Value},
     seeds::{self, Chance},
 };
 
@@ -132,50 +135,51 @@ fn damage_tree(text: &str, rng: &mut Rng) -> String {
     tree.to_string()
 }
 
-/// A definition is refused with faults that have places, or it runs.
-fn publish_and_run(source: &str) {
+/// A definition is refused with faults that have places, or it runs. True when it ran.
+fn publish_and_run(source: &str) -> bool {
     let limits = Limits { steps: 200, ..Limits::default() };
     let plan = match compile(source, &limits) {
         Ok(compiled) => compiled.plan,
         Err(faults) => {
-            return assert!(!faults.is_empty() && faults.iter().all(|fault| fault.line > 0), "{source}");
+            assert!(!faults.is_empty() && faults.iter().all(|fault| fault.line > 0), "{source}");
+            return false;
         }
     };
-    let Ok(program) = Program::link(plan, 1, &|_| None, 16) else { return };
+    let Ok(program) = Program::link(plan, 1, &|_| None, 16) else { return false };
     let mut setup = Setup::default();
     setup.world.limits = limits;
     setup.script.otherwise = Outcome::success(Map::new()).into();
     setup.origin.input =
         Outcome::output_from(json!({"n": 2, "text": "aéb😀", "list": [1, 2], "map": {"a": {"b": [3]}}}));
-    if let Ok(mut sandbox) = Sandbox::start(Arc::new(program), setup) {
-        sandbox.advance(Duration::from_secs(10));
-        let before = sandbox.run().view();
-        sandbox.crash();
-        assert_eq!(sandbox.run().view(), before, "{source}");
-    }
+    let Ok(mut sandbox) = Sandbox::start(Arc::new(program), setup) else { return false };
+    sandbox.advance(Duration::from_secs(10));
+    let before = sandbox.run().view();
+    sandbox.crash();
+    assert_eq!(sandbox.run().view(), before, "{source}");
+    true
 }
 
 #[test]
 fn damaged_definitions_are_refused_or_run() {
-    seeds::for_each(1000, |mut rng| {
+    seeds::fuzz(1000, |mut rng| {
         let generated = simulator::definition(rng.u64(..), 1);
         publish_and_run(&match rng.u8(..4) {
             0 => damage_text(&generated, &mut rng),
             1 => damage_text(YAML, &mut rng),
             _ => damage_tree(&generated, &mut rng),
-        });
+        })
     });
 }
 
 #[test]
 fn damaged_expressions_are_refused_or_evaluated() {
-    seeds::for_each(2000, |mut rng| {
+    seeds::fuzz(2000, |mut rng| {
         let expression = damage_text(rng.pick(&EXPRESSIONS), &mut rng);
         let node = match rng.bool() {
             true => json!({"condition": expression}),
             false => json!({"component": "Set", "params": {"a": format!("${{ {expression} }}")}}),
         };
-        publish_and_run(&json!({"name": "p", "children": [node]}).to_string());
+        publish_and_run(&json!({"name": "p", "children": [node]}).to_string())
     });
 }
 
@@ -200,23 +204,35 @@ fn encode(lines: &str) -> Vec<u8> {
     log
 }
 
+/// A run's view, its history and its tasks tell the same story.
+fn assert_can_be_shown(run: &Run) {
+    let history: Vec<_> = run.history_after(0).collect();
+    assert_eq!(history[0].kind, EntryKind::RunStarted);
+    assert!(history.iter().map(|entry| entry.seq).eq(1..=run.history_len() as u64));
+    let view = run.view();
+    assert_eq!(view.summary.finished_at.is_some(), view.summary.status.has_ended());
+    for (name, state) in &view.tasks {
+        assert_eq!(&run.task(name).expect("a task that the view shows can be read").task.state, state);
+    }
+    run.tasks(0).for_each(|(_, task)| drop(run.task(&task.path)));
+}
+
 #[test]
 fn damaged_logs_are_refused_or_give_a_run_that_can_be_shown() {
-    seeds::for_each(100, |mut rng| {
+    seeds::fuzz(100, |mut rng| {
         let simulation = simulator::simulate(rng.fork());
         let log = simulator::spell_out(simulation.rig.log());
-        for _ in 0..20 {
+        assert_eq!(simulation.rig.replay(&encode(&log)).unwrap().view(), simulation.rig.run().view());
+        let replays = iter::repeat_with(|| {
             let damaged = (0..rng.usize(1..4)).fold(log.clone(), |log, _| damage_log(&log, &mut rng));
             let mut damaged = encode(&damaged);
             if !damaged.is_empty() && rng.u8(..4) == 0 {
                 let byte = rng.usize(..damaged.len());
                 damaged[byte] = rng.u8(..);
             }
-            let Ok(run) = simulation.rig.replay(&damaged) else { continue };
-            assert_eq!(json!(run.view())["id"], json!(run.id()));
-            let history: Value = run.history_after(0).map(|entry| json!(entry)).collect();
-            assert_eq!(history[0]["type"], "run_started");
-            run.tasks(0).for_each(|(_, task)| drop(run.task(&task.path)));
-        }
+            simulation.rig.replay(&damaged).inspect(assert_can_be_shown).is_ok()
+        });
+        // A simulation is costly, so its log is damaged in many ways. One of them is the sample.
+        replays.take(20).collect::<Vec<_>>()[0]
     });
 }

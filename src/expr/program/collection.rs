@@ -37,6 +37,8 @@ pub struct Collection<'v> {
     depth: Depth,
     /// A view's items or keys, converted when it is first walked.
     members: OnceLock<Vec<Item<'v>>>,
+    /// Walking it is paid for already, and only looks whether the evaluation has been stopped.
+    is_prepaid: bool,
 }
 
 #[derive(Clone)]
@@ -73,13 +75,18 @@ impl<'v> Collection<'v> {
         Self::new(Source::List(items.into()), depth)
     }
 
+    /// A list that is only to be walked, by a comprehension that has paid for all its turns.
+    pub fn range(items: Vec<Item<'v>>) -> Self {
+        Self { is_prepaid: true, ..Self::new(Source::List(items.into()), Depth::default()) }
+    }
+
     pub fn map(entries: Entries<'v>) -> Self {
         let depth = Depth::around(entries.values().map(|(_, value)| &**value as &dyn Val));
         Self::new(Source::Map(entries.into()), depth)
     }
 
     fn new(source: Source<'v>, depth: Depth) -> Self {
-        Self { source, depth, members: OnceLock::new() }
+        Self { source, depth, members: OnceLock::new(), is_prepaid: false }
     }
 
     fn is_list(&self) -> bool {
@@ -240,7 +247,8 @@ impl<'b, 'w, 'v: 'w> traits::Iterator<'b, 'w> for Members<'b, 'v> {
             Source::View(place) => self.of.view_members(place).get(self.next)?,
         };
         self.next += 1;
-        budget::work(2 + Shape::of(&**member).text_bytes() / TEXT_PER_WORK).ok()?;
+        let work = if self.of.is_prepaid { 0 } else { 2 + Shape::of(&**member).text_bytes() / TEXT_PER_WORK };
+        budget::work(work).ok()?;
         Some(&**member)
     }
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::seeds::{self, Chance};
 
 #[test]
 fn publishing_refuses_with_the_cause() {
@@ -146,15 +147,16 @@ const WORDS: &[&str] = &[
     "__0",
 ];
 
-proptest::proptest! {
-    #[test]
-    fn no_source_panics(words in proptest::collection::vec(proptest::sample::select(WORDS), 1..8)) {
-        if let Ok(expression) = Expression::compile(&words.join(" "), Dialect::Rule)
-            && let Err(failure) = expression.evaluate(&scope())
-        {
+#[test]
+fn no_source_panics() {
+    seeds::fuzz(2000, |mut rng| {
+        let words: Vec<_> = (0..rng.usize(1..8)).map(|_| rng.pick(WORDS)).collect();
+        let Ok(expression) = Expression::compile(&words.join(" "), Dialect::Rule) else { return false };
+        if let Err(failure) = expression.evaluate(&scope()) {
             assert_eq!(failure.code, "expression_error");
         }
-    }
+        true
+    });
 }
 
 #[test]
@@ -185,8 +187,16 @@ fn no_function_panics_on_odd_arguments() {
         }));
     }
     let scope = scope();
-    table(sources, |source| {
-        let failure = Expression::compile(&source, Dialect::Cel).ok()?.evaluate(&scope).err()?;
+    let compiled = sources.iter().filter_map(|source| Expression::compile(source, Dialect::Cel).ok());
+    let (values, failures): (Vec<_>, Vec<_>) =
+        compiled.map(|expression| expression.evaluate(&scope)).partition(Result::is_ok);
+    assert!(
+        values.len() > 500 && failures.len() > 500,
+        "{} values, {} failures",
+        values.len(),
+        failures.len()
+    );
+    table(failures.into_iter().filter_map(Result::err), |failure| {
         ["Int(", "Float(", "String(", "google."]
             .iter()
             .any(|dump| failure.message.contains(dump))

@@ -3,6 +3,7 @@ mod errors;
 mod functions;
 mod language;
 mod limits;
+mod metering;
 mod params;
 mod schemas;
 

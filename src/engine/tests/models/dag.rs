@@ -10,7 +10,7 @@ use crate::{
     engine::{
         Input,
         sandbox::{Sandbox, Setup},
-        tests::case::{action, outcome},
+        tests::case::{action, any_budget, outcome},
     },
     model::{Limits, RunStatus, TaskStatus, TaskStatus::*, Value},
     seeds::{self, Chance},
@@ -176,7 +176,8 @@ fn the_engine_agrees_with_the_model_after_every_outcome() {
         let source = json!({"name": "p", "pipeline": written}).to_string();
         let plan = compile(&source, &Limits::default()).unwrap().plan;
         let mut setup = Setup::default();
-        setup.world.budget.frames = rng.pick(&[1, 3, 1000]);
+        setup.world.budget = any_budget(&mut rng);
+        setup.world.interrupt_every = rng.one_in(3).then_some(3);
         let mut sandbox =
             Sandbox::start(Arc::new(Program::link(plan, 1, &|_| None, 1).unwrap()), setup).unwrap();
         let mut model = Model { tasks, failures: Vec::new() };

@@ -41,7 +41,7 @@ fn the_engine_agrees_with_the_model_at_every_stop() {
         };
         let nodes: Vec<_> = (0..count).map(node).collect();
         let script: Vec<_> = (0..8).map(|_| rng.pick(&ANSWERS)).chain(["ok ON"]).collect();
-        let mut trial = case(&written(&nodes)).on("P", &script.join(" | ")).start();
+        let mut trial = case(&written(&nodes)).with_any_budget(&mut rng).on("P", &script.join(" | ")).start();
 
         let mut answers = script.into_iter().chain(iter::repeat("ok ON"));
         let (mut current, mut state) = (0, 0);

@@ -124,7 +124,7 @@ impl Model {
 fn the_engine_agrees_with_the_model_after_every_event_and_wait() {
     seeds::for_each(300, |mut rng| {
         let mut model = Model::random(&mut rng);
-        let mut trial = case(&model.written()).start();
+        let mut trial = case(&model.written()).with_any_budget(&mut rng).start();
         for _ in 0..12 {
             let (event, flag) = (rng.char('a'..='c'), rng.bool());
             let request = format!("event {event} {{flag: {flag}}}");

@@ -150,6 +150,7 @@ fn the_engine_agrees_with_the_model_on_calls_statuses_writes_and_events() {
         let trial = nodes
             .iter()
             .fold(rule, |case, node| node.script(case))
+            .with_any_budget(&mut rng)
             .start()
             .is(&end)
             .called(&model.calls.join(" "))

@@ -63,7 +63,8 @@ impl Author {
             2 => self.flow(depth),
             _ => self.graph(depth),
         };
-        top["result"] = json!(["result"]);
+        top["result"] =
+            self.rng.pick(&[json!(["result"]), json!({"result": "${ vars.?result.orValue(null) }"})]);
         self.sometimes(3, &mut top, "concurrency", |author| author.rng.u8(1..3).into());
         self.sometimes(8, &mut top, "timeout", |_| "20s".into());
         self.sometimes(
@@ -78,16 +79,18 @@ impl Author {
 
     /// A component under `key`, with its parameters and the options that any call may have.
     fn call(&mut self, key: &str, depth: u32) -> Value {
-        let (component, params) = match self.rng.u8(if depth < 2 { 0 } else { 4 }..20) {
+        let (component, params) = match self.rng.u8(if depth < 2 { 0 } else { 4 }..22) {
             0 | 1 => ("SubPipeline", json!({"Pipeline": self.definition(depth + 1)})),
             2 | 3 => ("Loop", self.looping(depth)),
-            4 => ("Set", json!({"n": 1})),
+            4 => ("Set", json!({"n": "${ 2 - 1 }"})),
             5 => ("Fail", json!({"Code": "x"})),
             6 => ("Wait", json!({"WaitingTime": self.rng.pick(&["0s", "4s"])})),
-            7 => ("Pause", json!({})),
+            7 => ("Pause", json!({"Schema": {"type": "object"}})),
             8 => ("Pause", json!({"Event": "go"})),
             9 if self.version > 1 => ("Set", json!({})),
             10 => ("Shy", json!({})),
+            11 => ("Expression", json!({"Expr": "run.pipeline == 'p'"})),
+            12 => ("Work", json!({"for": "${ run.id }"})),
             _ => ("Work", json!({})),
         };
         let mut call = json!({key: component, "params": params});
@@ -112,7 +115,11 @@ impl Author {
 
     /// An undo, or the call of a `finally` task.
     fn cleanup(&mut self, usual: &str, depth: u32) -> Value {
-        let mut call = if self.rng.one_in(5) { self.call("name", depth + 1) } else { json!({"name": usual}) };
+        let mut call = if self.rng.one_in(5) {
+            self.call("name", depth + 1)
+        } else {
+            json!({"name": usual, "params": {"for": "${ run.id }"}})
+        };
         call["retry"] = 2.into();
         call
     }
@@ -191,8 +198,8 @@ impl Author {
             };
             [
                 json!({"event": "next", "end": next}),
-                json!({"event": "go", "end": "a"}),
-                json!({"after": "5s"}),
+                json!({"event": "go", "end": "a", "condition": "run.pipeline == 'p'"}),
+                json!({"after": "5s", "condition": "#n == null"}),
             ]
             .map(&mut transition)
         };
@@ -210,6 +217,8 @@ impl Author {
             node["type"] =
                 if index == 0 { "start" } else { self.rng.pick(&["phase", "transient", "pause"]) }.into();
             node["next"] = json!({"AGAIN": inner[0], "WAIT": null, "false": failed, "*": names[index + 1]});
+            let onward = json!([{"when": "run.pipeline != 'p'", "to": failed}, {"to": names[index + 1]}]);
+            self.sometimes(3, &mut node, "next", |_| onward);
             self.sometimes(3, &mut node, "recheck", |_| "6s".into());
             nodes.push(node);
         }

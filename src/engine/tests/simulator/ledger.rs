@@ -7,9 +7,9 @@ use uuid::Uuid;
 use crate::{
     definition::Role,
     engine::{
-        LockState, Run,
+        Call, LockState, Loss, Run,
         fact::FrameId,
-        state::{Frame, Link, Phase},
+        state::{Delivery, Frame, Link, Phase},
     },
     model::{AttemptId, Outcome, OutcomeStatus, RunStatus, Task, TaskStatus, codes},
 };
@@ -19,6 +19,8 @@ pub struct Ledger {
     /// The latest delivery of each attempt whose outcome has not been lost since.
     out: HashSet<AttemptId>,
     deliveries: HashMap<AttemptId, u32>,
+    /// How many workers have died with each attempt.
+    deaths: HashMap<AttemptId, u32>,
     work_of_key: HashMap<Uuid, String>,
     key_of_work: HashMap<String, Uuid>,
     /// The calls with an undo that did their work, or may have, as their components know it.
@@ -29,7 +31,7 @@ pub struct Ledger {
     /// Whether a retry has named a task to redo.
     pub redone: bool,
     /// The last `seq` that each listener was sent.
-    position: HashMap<u32, u32>,
+    last_seq: HashMap<u32, u32>,
     /// How many frames have been looked at for the order of undos.
     frames_seen: usize,
     was_unwinding: bool,
@@ -63,21 +65,33 @@ fn not_undone(run: &Run) -> impl Iterator<Item = &Frame> {
 }
 
 impl Ledger {
-    pub fn lost(&mut self, attempt: AttemptId) {
+    /// Whether the attempt is to be repeated after this loss, which `run` has not heard of yet.
+    pub fn lost(&mut self, run: &Run, attempt: AttemptId, loss: Loss) -> bool {
         self.out.remove(&attempt);
+        let Some((id, Delivery::Dispatched)) = run.calling(attempt) else { return false };
+        let deaths = self.deaths.entry(attempt).or_default();
+        assert_eq!(run[id].losses, *deaths, "a loss was miscounted");
+        *deaths += u32::from(loss == Loss::WorkerDied);
+        *deaths < 6 && run[id].deliveries < 25
     }
 
     pub fn answered(&mut self, attempt: AttemptId, outcome: &Outcome) {
-        let is_unknown = outcome.error.as_ref().is_some_and(|error| error.code == codes::HTTP_ERROR);
+        let is_unknown = match outcome.unsent {
+            true => self.deliveries[&attempt] > 1,
+            false => outcome.error.as_ref().is_some_and(|error| error.code == codes::HTTP_ERROR),
+        };
         if outcome.status != OutcomeStatus::Success && !is_unknown {
             self.effects.remove(&attempt);
         }
     }
 
     /// `stored` is the run as its log has it.
-    pub fn called(&mut self, stored: &Run, attempt: AttemptId, task: &Task) {
+    pub fn called(&mut self, stored: &Run, &Call { attempt, offer, .. }: &Call, task: &Task) {
         let id = FrameId(attempt.frame);
-        assert!(stored.awaits(attempt), "a call left before it was stored");
+        // Only then would a new owner presume that it was sent.
+        let is_stored =
+            stored.calling(attempt) == Some((id, Delivery::Scheduled)) && stored[id].offers == offer;
+        assert!(is_stored && task.delivery == stored[id].deliveries + 1, "a call left before it was stored");
         for above in stored.lineage(id).filter(|_| !is_cleanup(stored, id)) {
             let passed = |source| stored.latest(above, source).is_some_and(|source| stored[source].passed());
             assert!(
@@ -86,7 +100,7 @@ impl Ledger {
             );
         }
         assert!(self.out.insert(attempt), "a call was repeated though its outcome was not lost");
-        assert!(self.deliveries.insert(attempt, task.delivery) < Some(task.delivery) && task.delivery <= 6);
+        assert!(self.deliveries.insert(attempt, task.delivery) < Some(task.delivery));
 
         if let Link::Listener(listener, seq) = stored[id].link {
             assert_eq!(task.params["seq"], seq);
@@ -102,7 +116,7 @@ impl Ledger {
     }
 
     fn hear(&mut self, run: &Run, listener: u32, seq: u32) {
-        if let Some(last) = self.position.insert(listener, seq).filter(|&last| last != seq) {
+        if let Some(last) = self.last_seq.insert(listener, seq).filter(|&last| last != seq) {
             assert!(last < seq, "a listener heard out of order");
             self.assert_none_missed(run, listener, last, seq);
         }
@@ -120,7 +134,7 @@ impl Ledger {
     }
 
     pub fn assert_heard_all(&self, run: &Run, only_sync: bool) {
-        for (&listener, &last) in &self.position {
+        for (&listener, &last) in &self.last_seq {
             if !only_sync || run.plan().listeners[listener as usize].sync {
                 self.assert_none_missed(run, listener, last - 1, run.history.len() as u32 + 1);
             }
@@ -164,10 +178,10 @@ impl Ledger {
                 run.frames.iter().all(|frame| frame.has_ended() || frame.is_listener()),
                 "the run ended with work left"
             );
-            let has_compensation =
+            let needs_undo =
                 |task: &Frame| run.status() != RunStatus::Success || task.status() != TaskStatus::Success;
             assert!(
-                run.forced_by.is_some() || !not_undone(run).any(has_compensation),
+                run.forced_by.is_some() || !not_undone(run).any(needs_undo),
                 "the run ended with an undo owed"
             );
             if run.status() != RunStatus::Success && run.forced_by.is_none() {

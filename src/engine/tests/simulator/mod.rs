@@ -3,6 +3,7 @@
 //! `WEIR_SEEDS=0..1000000 cargo test --release --lib every_promise` runs more seeds. A seed that fails
 //! prints its definition and its log, and `WEIR_SEEDS=<seed>` replays it.
 
+mod calls;
 mod definitions;
 mod ledger;
 
@@ -13,13 +14,12 @@ use fastrand::Rng;
 use ledger::Ledger;
 use serde_json::json;
 
-use super::reload;
+use super::{case::any_budget, reload};
 use crate::{
     definition::{Program, compile},
     engine::{
-        Action, Budget, Call, Effect, FORMAT, Input, LockState, Loss, Origin, Recovered, Request, RequestKey,
+        Action, Call, Effect, FORMAT, Input, LockState, Loss, Origin, Pace, Recovered, Request, RequestKey,
         Run, decode,
-        fact::FrameId,
         sandbox::{Rig, World},
     },
     model::{
@@ -46,8 +46,13 @@ fn program(seed: u64, version: u32) -> Arc<Program> {
 
 pub fn simulate(mut rng: Rng) -> Simulation {
     let seed = rng.u64(..);
-    let budget = Budget { frames: rng.pick(&[1, 2, 5, 1000, 1000, 1000]), ..Budget::default() };
-    let mut world = World { seed, budget, ..World::default() };
+    let mut world = World {
+        seed,
+        budget: any_budget(&mut rng),
+        interrupt_every: rng.one_in(4).then(|| rng.usize(3..8)),
+        grace: Duration::from_secs(rng.pick(&[0, 2])),
+        ..World::default()
+    };
     if rng.one_in(20) {
         world.limits.steps = rng.usize(1..20);
     }
@@ -65,7 +70,7 @@ pub fn simulate(mut rng: Rng) -> Simulation {
         offers: Vec::new(),
         dispatched: Vec::new(),
         orphans: Vec::new(),
-        has_yielded: false,
+        next_pace: None,
     };
     simulation.check_commit();
     for _ in 0..simulation.rng.usize(..50) {
@@ -83,12 +88,14 @@ pub struct Simulation {
     ledger: Ledger,
     version: u32,
     crash_odds: u32,
+    /// The runtime's queue, with calls that have gone stale in it.
     offers: Vec<Call>,
     /// Attempts that components have, wanted or not.
     dispatched: Vec<AttemptId>,
     /// Attempts that a new owner takes for delivered, and that nobody has.
-    orphans: Vec<AttemptId>,
-    has_yielded: bool,
+    orphans: Vec<Recovered>,
+    /// Set while the run has yielded.
+    next_pace: Option<Pace>,
 }
 
 /// A log as JSON, one fact a line.
@@ -122,14 +129,12 @@ impl Simulation {
         for effect in mem::take(&mut self.rig.effects) {
             match effect {
                 Effect::Call(call) => self.offers.push(call),
-                Effect::Recover(Recovered { attempt, .. }) if !self.dispatched.contains(&attempt) => {
-                    self.orphans.push(attempt)
-                }
-                Effect::Continue(_) => self.has_yielded = true,
+                Effect::Recover(call) if !self.dispatched.contains(&call.attempt) => self.orphans.push(call),
+                Effect::Continue(pace) => self.next_pace = Some(pace),
                 Effect::Recover(_) | Effect::Cancel(_) => {}
             }
         }
-        self.ledger.committed(&self.stored, self.has_yielded);
+        self.ledger.committed(&self.stored, self.next_pace.is_some());
     }
 
     /// False for a request that is refused.
@@ -146,7 +151,7 @@ impl Simulation {
     /// Whether the next step will do nothing but what its input leads to.
     fn is_at_rest(&mut self) -> bool {
         let now = self.rig.world.now;
-        !self.has_yielded && self.rig.next_wake().is_none_or(|at| at > now)
+        self.next_pace.is_none() && self.rig.next_wake().is_none_or(|at| at > now)
     }
 
     /// Some of the calls that were ready get out just before it.
@@ -156,21 +161,23 @@ impl Simulation {
         }
         let is_idle = self.is_at_rest() && self.rig.run().needs().is_some();
         let stored = self.rig.log().len();
-        (self.offers, self.orphans, self.has_yielded) = (Vec::new(), Vec::new(), false);
+        (self.offers, self.orphans, self.next_pace) = (Vec::new(), Vec::new(), None);
+        let queued = self.queued_calls();
         self.rig.crash();
         self.check_commit();
+        self.assert_still_unsent(&queued);
         assert!(!is_idle || self.rig.log().len() == stored, "a reload found work that memory had missed");
     }
 
     /// Does one thing that a server would do next. False when there is none.
     fn serve(&mut self) -> bool {
-        if self.has_yielded && (self.offers.is_empty() || self.rng.bool()) {
-            self.has_yielded = false;
-            self.step(Input::Tick);
+        if let Some(pace) = self.next_pace.take_if(|_| self.offers.is_empty() || self.rng.bool()) {
+            self.rig.step_at(pace, Input::Tick).unwrap();
+            self.check_commit();
         } else if !self.offers.is_empty() {
             self.dispatch();
-        } else if let Some(attempt) = self.orphans.pop() {
-            self.lose(attempt);
+        } else if let Some(orphan) = self.orphans.pop() {
+            self.lose(orphan.attempt, orphan.loss);
         } else if let LockState::Queued { turn, .. } = self.rig.run().lock() {
             self.step(Input::LockGranted { turn });
         } else {
@@ -179,28 +186,7 @@ impl Simulation {
         true
     }
 
-    fn dispatch(&mut self) {
-        let call = self.offers.swap_remove(self.rng.usize(..self.offers.len()));
-        let attempt = call.attempt;
-        match self.rig.dispatch(call) {
-            Some(task) => {
-                self.ledger.called(&self.stored, attempt, &task);
-                self.dispatched.push(attempt);
-            }
-            None => self.check_commit(),
-        }
-    }
-
-    fn lose(&mut self, attempt: AttemptId) {
-        let run = self.rig.run();
-        let has_repeats_left = run.awaits(attempt) && run[FrameId(attempt.frame)].losses < 5;
-        let must_repeat = has_repeats_left && self.is_at_rest();
-        self.ledger.lost(attempt);
-        self.step(Input::Lost(attempt, Loss::WorkerDied));
-        assert!(!must_repeat || self.rig.run().awaits(attempt), "a lost call spent its attempt");
-    }
-
-    fn take_handed(&mut self) -> Option<AttemptId> {
+    fn take_dispatched(&mut self) -> Option<AttemptId> {
         (!self.dispatched.is_empty())
             .then(|| self.dispatched.swap_remove(self.rng.usize(..self.dispatched.len())))
     }
@@ -222,9 +208,11 @@ impl Simulation {
 
     fn pass_time(&mut self) {
         let (now, wake, before) = (self.rig.world.now, self.rig.next_wake(), self.rig.run().log_bytes());
-        let is_tick_needless = wake.is_none() && !self.has_yielded;
+        let is_tick_needless = wake.is_none() && self.next_pace.is_none();
         self.rig.world.now = wake.map_or(now, |at| at.max(now));
+        let graced = self.frames_under_grace();
         self.step(Input::Tick);
+        self.assert_none_timed_out(&graced);
         assert!(
             !is_tick_needless || self.rig.run().log_bytes() == before,
             "the run needed a tick that it had not asked for"
@@ -236,14 +224,15 @@ impl Simulation {
             self.maybe_crash();
         }
         let has_ended = self.rig.run().status().has_ended();
-        match (self.rng.u8(..20), self.take_handed()) {
+        match (self.rng.u8(..20), self.take_dispatched()) {
             (0..10, Some(attempt)) => {
                 let outcome = self.any_outcome();
                 self.answer(attempt, outcome);
                 self.dispatched.extend(self.rng.one_in(5).then_some(attempt));
             }
             (10, Some(attempt)) => {
-                self.lose(attempt);
+                let loss = self.rng.pick(&[Loss::WorkerDied, Loss::InTransit]);
+                self.lose(attempt, loss);
                 self.dispatched.extend(self.rng.bool().then_some(attempt));
             }
             (choice, attempt) => {
@@ -253,6 +242,10 @@ impl Simulation {
                     11 | 12 => self.pass_time(),
                     13 => self.rig.world.now = self.rig.world.now + Duration::from_secs(3),
                     14 => self.come_and_go(),
+                    16 => self.disturb_queue(),
+                    17 if self.rng.bool() => {
+                        self.rig.world.grace_until = Some(self.rig.world.now + Duration::from_secs(25))
+                    }
                     15 if self.rng.one_in(10) => _ = self.step(Input::Fail(Failure::new("outside", ""))),
                     15 => self.any_request(),
                     _ => self.help(),
@@ -282,7 +275,7 @@ impl Simulation {
         let failure = |code| Outcome::from(Failure::new(code, ""));
         match self.rng.u8(..20) {
             0..3 => failure("x"),
-            3 => failure("http_error"),
+            3 => Outcome { unsent: self.rng.bool(), ..failure("http_error") },
             4 => Outcome { fatal: true, ..failure("x") },
             5 => Outcome {
                 recheck: self.rng.bool().then_some(Span(Duration::from_secs(2))),
@@ -370,12 +363,13 @@ impl Simulation {
 
     fn calm_down(&mut self) {
         self.rig.world.unserved.clear();
+        self.rig.world.grace_until = None;
         self.step(Input::Tick);
         for _ in 0..MOST_MOVES {
             if self.serve() {
                 continue;
             }
-            match self.take_handed() {
+            match self.take_dispatched() {
                 Some(attempt) => self.answer(attempt, ok()),
                 None if self.rig.run().is_settled() => {
                     self.ledger.assert_heard_all(&self.stored, false);

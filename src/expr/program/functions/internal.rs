@@ -59,7 +59,11 @@ fn walk<'v>(mut call: Call<'_, 'v>) -> Result<Item<'v>> {
         return Err(error(format!("only a list or a map can be walked, not {}", type_name(call.arg(0)))));
     }
     budget::work(length(call.arg(0)).saturating_mul(call.whole(1)? as usize * STEP))?;
-    Ok(call.args.swap_remove(0).into_owned())
+    // `all` and `exists` go on after an error, so nothing could interrupt them over one of cel's own lists.
+    Ok(match Vec::try_from(call.args.swap_remove(0).into_owned()) {
+        Ok(items) => Box::new(Collection::range(items)),
+        Err(other) => other,
+    })
 }
 
 /// `has(x.key)`. Null has no keys.
