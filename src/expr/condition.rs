@@ -4,7 +4,13 @@ use std::borrow::Cow;
 
 use std::cmp::Ordering;
 
-use super::{Expression, Pattern, Scope, budget::bytes_of, find, meter, number::Number, wording::preview};
+use super::{
+    Expression, Pattern, Scope,
+    budget::{STEP, bytes_of},
+    find, meter,
+    number::Number,
+    wording::preview,
+};
 use crate::model::{Failure, Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::Display, strum::VariantNames)]
@@ -49,6 +55,7 @@ pub fn label(value: &Value) -> Cow<'_, str> {
 
 impl Condition {
     pub fn holds(&self, scope: &dyn Scope) -> Result<bool, Failure> {
+        meter::record(STEP);
         Ok(match self {
             Self::Constant(holds) => *holds,
             Self::Expression(expression) => expression.test(scope)?,

@@ -76,6 +76,11 @@ pub fn record(units: usize) {
     SPENT.set(SPENT.get().saturating_add(units));
 }
 
+/// Counts the copying or walking of this many bytes of values.
+pub fn record_bytes(bytes: usize) {
+    record(bytes / COPIED_PER_WORK);
+}
+
 /// The work that can still be paid for, if there is a limit.
 pub fn left() -> Option<usize> {
     Some(LIMIT.get()).filter(|&limit| limit < usize::MAX).map(|limit| limit.saturating_sub(SPENT.get()))

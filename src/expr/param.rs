@@ -186,7 +186,10 @@ impl Renderer<'_> {
     /// `None` is an optional variable that was not found.
     fn param(&mut self, param: &Param) -> Result<Option<Value>, Failure> {
         Ok(Some(match param {
-            Param::Literal(value) => value.clone(),
+            Param::Literal(value) => {
+                meter::record_bytes(budget::bytes_of(value));
+                value.clone()
+            }
             Param::Variable { key, required } => match find(self.scope, key) {
                 Some(value) => budget::copy(value).map_err(|limit| limit.failure("a parameter"))?,
                 None if self.scope.missing_is_null() => Value::Null,
@@ -226,12 +229,13 @@ impl Renderer<'_> {
                 }
             }
         }
+        meter::record_bytes(text.len());
         Ok(text)
     }
 
     fn missing(&self, key: &str) -> Failure {
         let vars = self.scope.vars();
-        meter::record(budget::bytes_of_map(&vars));
+        meter::record_bytes(budget::bytes_of_map(&vars));
         let hint = hint(key, vars.keys().map(String::as_str));
         Failure::new(codes::MISSING_VARIABLE, format!("the required variable `{key}` was not found{hint}"))
     }

@@ -18,13 +18,13 @@ use super::{case::any_budget, reload};
 use crate::{
     definition::{Program, compile},
     engine::{
-        Action, Call, Effect, FORMAT, Input, LockState, Loss, Origin, Pace, Recovered, Request, RequestKey,
-        Run, decode,
-        sandbox::{Rig, World},
+        Action, Budget, Call, Effect, FORMAT, Input, LockState, Loss, Origin, Pace, Recovered, Request,
+        RequestKey, Run, decode,
+        sandbox::{Rig, Sandbox, Setup, World},
     },
     model::{
-        AttemptId, Cancel, Data, Event, Failure, Limits, Map, Outcome, Registration, Resume, Retry, WaitKind,
-        Waiting, duration::Span,
+        AttemptId, Cancel, Data, Event, Failure, Limits, Map, Outcome, Registration, Resume, Retry, Value,
+        WaitKind, Waiting, duration::Span,
     },
     seeds::{self, Chance},
 };
@@ -35,6 +35,29 @@ const MOST_MOVES: usize = 20_000;
 #[test]
 fn every_promise_holds_and_every_run_ends() {
     seeds::for_each(2000, |rng| drop(simulate(rng)));
+}
+
+/// How a random definition stands once all its calls have succeeded.
+fn played(seed: u64, world: World) -> Value {
+    let mut setup = Setup { world, ..Setup::default() };
+    setup.script.otherwise = ok().into();
+    let mut sandbox = Sandbox::start(program(seed, 1), setup).unwrap();
+    sandbox.advance(Duration::from_millis(500));
+    let mut tasks: Vec<_> = sandbox.run().tasks(0).map(|(_, task)| json!(task).to_string()).collect();
+    tasks.sort();
+    let mut view = sandbox.run().view();
+    // The time of a retry has jitter, which follows from each step's own seed.
+    view.summary.waiting.iter_mut().for_each(|wait| wait.until = None);
+    json!([view, tasks])
+}
+
+#[test]
+fn a_run_does_the_same_whatever_its_work_allowance() {
+    seeds::for_each(500, |mut rng| {
+        let (seed, budget) = (rng.u64(..), Budget { work: rng.usize(..300), ..Budget::LIGHT });
+        let world = World { budget, interrupt_every: rng.bool().then_some(3), ..World::default() };
+        assert_eq!(played(seed, world), played(seed, World::default()), "{}", definition(seed, 1));
+    });
 }
 
 fn program(seed: u64, version: u32) -> Arc<Program> {
