@@ -9,6 +9,8 @@ mod builtins;
 #[cfg(feature = "server")]
 mod calls;
 #[cfg(feature = "server")]
+mod catalogue;
+#[cfg(feature = "server")]
 pub mod cli;
 pub mod client;
 #[cfg(feature = "server")]
@@ -20,6 +22,8 @@ mod engine;
 #[cfg(feature = "server")]
 mod expr;
 pub mod model;
+#[cfg(feature = "server")]
+mod platform;
 #[cfg(feature = "server")]
 mod runtime;
 #[cfg(all(test, feature = "server"))]

@@ -105,6 +105,17 @@ impl Outcome {
         Self { status: OutcomeStatus::Blocked, reason, ..Self::success(json::empty()) }
     }
 
+    /// A failure in its place if it nests too deep to be read inside a message to another node.
+    pub(crate) fn within_depth_ceiling(self) -> Self {
+        match json::Weight::of_map(&self.output).depth.max(json::Weight::of_map(&self.set).depth) {
+            ..=json::DEPTH_CEILING => self,
+            depth => {
+                let excess = format!("the outcome nests {depth} deep, past limits.value_depth");
+                Failure::new(codes::LIMIT_EXCEEDED, excess).into()
+            }
+        }
+    }
+
     /// Any value as an output: an object as it is, null as none, the rest under `result`.
     pub fn output_from(value: Value) -> Data {
         match value {

@@ -2,6 +2,8 @@
 
 use sha2::{Digest, Sha256};
 
+use crate::{catalogue::schedule::Member, engine::Origin, store::LockName};
+
 pub fn business(pipeline: &str, key: &str) -> Vec<u8> {
     digest(&[pipeline, key])
 }
@@ -11,11 +13,20 @@ pub fn listed(key: &str) -> String {
     if key.starts_with('\0') { format!("\0{key}") } else { key.to_owned() }
 }
 
+/// What the rows of a series' runs have in place of a business key, so that an index finds them.
+pub fn series(schedule: &str, member: &Member) -> String {
+    format!("\0{schedule}\0{}", String::from(member.clone()))
+}
+
 pub fn idempotency(key: &str) -> Vec<u8> {
     digest(&[key])
 }
 
+pub fn lock(origin: &Origin) -> Option<LockName> {
+    digest(&[&origin.pins.pipeline, origin.lock.as_ref()?]).first_chunk().copied()
+}
+
 /// Only the last part may hold a zero byte.
-pub(super) fn digest(parts: &[&str]) -> Vec<u8> {
+fn digest(parts: &[&str]) -> Vec<u8> {
     Sha256::digest(parts.join("\0")).to_vec()
 }

@@ -3,11 +3,13 @@
 use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{
+    sync::Notify,
+    time::{MissedTickBehavior, interval},
+};
 
-use super::{Command, Node, keys};
+use super::{Command, commands::Commands, keys};
 use crate::{
-    engine::Run,
     model::{Result, RunSummary, WaitKind},
     store::LockName,
 };
@@ -16,58 +18,63 @@ use crate::{
 const SWEEP: Duration = Duration::from_secs(3);
 const LOCKS_AT_ONCE: usize = 256;
 
-/// The locks whose tickets have changed.
-#[derive(Default)]
-pub struct DirtyLocks {
-    names: Mutex<BTreeSet<LockName>>,
-    added: Notify,
+pub struct Locks {
+    commands: Arc<Commands>,
+    /// The locks whose tickets have changed.
+    changed: Mutex<BTreeSet<LockName>>,
+    grant_now: Notify,
+    sweep_now: Notify,
 }
 
-impl DirtyLocks {
-    pub fn add(&self, lock: LockName) {
-        self.names.lock().insert(lock);
-        self.added.notify_one();
+impl Locks {
+    pub fn new(commands: Arc<Commands>) -> Self {
+        Self { commands, changed: Mutex::default(), grant_now: Notify::new(), sweep_now: Notify::new() }
     }
-}
 
-pub fn lock_name(run: &Run) -> Option<LockName> {
-    let origin = run.origin();
-    keys::digest(&[&origin.pins.pipeline, origin.lock.as_ref()?]).first_chunk().copied()
-}
+    pub(super) fn grant_soon(&self, lock: LockName) {
+        self.changed.lock().insert(lock);
+        self.grant_now.notify_one();
+    }
 
-impl Node {
-    pub(super) async fn grant_forever(self: Arc<Self>) {
-        let mut sweeps = tokio::time::interval(SWEEP);
+    pub(super) fn sweep_soon(&self) {
+        self.sweep_now.notify_one();
+    }
+
+    pub(super) async fn run(self: Arc<Self>) {
+        let (store, mut sweeps) = (&self.commands.router.runs.process.store, interval(SWEEP));
+        sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let locks = tokio::select! {
-                () = self.dirty_locks.added.notified() => Ok(mem::take(&mut *self.dirty_locks.names.lock()).into_iter().collect()),
-                _ = sweeps.tick() => self.shared.store.stalled_locks(LOCKS_AT_ONCE).await,
+                biased;
+                _ = sweeps.tick() => store.stalled_locks(LOCKS_AT_ONCE).await,
+                () = self.sweep_now.notified() => store.stalled_locks(LOCKS_AT_ONCE).await,
+                () = self.grant_now.notified() => Ok(mem::take(&mut *self.changed.lock()).into_iter().collect()),
             };
             if let Err(error) = async { self.grant(&locks?).await }.await {
-                tracing::warn!(%error, "locks could not be granted, and will be tried again");
+                tracing::debug!(%error, "locks could not be granted, and will be tried again");
             }
         }
     }
 
-    async fn grant(self: &Arc<Self>, locks: &[LockName]) -> Result<()> {
+    async fn grant(&self, locks: &[LockName]) -> Result<()> {
+        let runs = &self.commands.router.runs;
         for some in locks.chunks(LOCKS_AT_ONCE) {
-            for grant in self.shared.store.grant(some).await? {
-                let node = self.clone();
-                self.spawn(
-                    async move { node.tell(grant.run, Command::LockGranted { turn: grant.turn }).await },
-                );
+            for grant in runs.process.store.grant(some).await? {
+                let (commands, granted) = (self.commands.clone(), Command::LockGranted { turn: grant.turn });
+                // If it does not arrive, a sweep finds the grant again.
+                runs.lease.spawn(async move { _ = commands.tell(grant.run, granted).await });
             }
         }
         Ok(())
     }
 
     /// Fills in who holds the lock that a run is queued for.
-    pub async fn name_holders(self: &Arc<Self>, run: &mut RunSummary) -> Result<()> {
-        let id = run.id;
+    pub async fn name_holders(&self, run: &mut RunSummary) -> Result<()> {
+        let (id, router) = (run.id, &self.commands.router);
         if let Some(wait) = run.waiting.iter_mut().find(|wait| wait.kind == WaitKind::Lock)
-            && let Some(lock) = Box::pin(self.read(id, lock_name)).await?
+            && let Some(lock) = Box::pin(router.read(id, |run| keys::lock(run.origin()))).await?
         {
-            let holders = self.shared.store.lock_holders(&lock).await?;
+            let holders = router.runs.process.store.lock_holders(&lock).await?;
             wait.holders = Some(holders.into_iter().filter(|&holder| holder != id).collect());
         }
         Ok(())

@@ -1,16 +1,15 @@
 //! What Prometheus is told. Runs and tasks are counted once their endings are stored.
 
-use std::{sync::atomic::Ordering, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use dashmap::DashMap;
 use metrics::{Counter, Histogram, counter, gauge, histogram, with_local_recorder};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder};
-use tokio::time::Instant;
 
-use super::{Node, Runtime};
+use super::Listing;
 use crate::{
     engine::{Milestone, Subject},
-    model::{Count, TaskStatus},
+    model::{Count, Name, TaskStatus},
 };
 
 const SECONDS: [f64; 14] =
@@ -86,34 +85,37 @@ impl Metrics {
     }
 }
 
-impl Runtime {
-    /// `waiting` counts the cluster's runs that wait for a worker, by component.
-    pub fn metrics(&self, waiting: &[Count]) -> String {
-        // A fresh recorder, so that a gauge whose subject has gone goes too.
-        let gauges = PrometheusBuilder::new().build_recorder();
-        with_local_recorder(&gauges, || {
-            self.current.read().set_gauges();
-            for Count { value, count } in waiting {
-                gauge!("weir_runs_waiting_for_worker", "component" => value.clone()).set(*count as f64);
-            }
-        });
-        self.shared.metrics.recorder.handle().render() + &gauges.handle().render()
-    }
+/// How things stand at one moment.
+pub struct Gauges<'a> {
+    pub lease_age: Duration,
+    pub runs_in_memory: usize,
+    pub memory_used: usize,
+    pub memory_budget: usize,
+    pub unreachable_peers: usize,
+    pub workers: Vec<Listing>,
+    pub queued: BTreeMap<Name, usize>,
+    /// The cluster's runs that wait for a worker, by component.
+    pub waiting: &'a [Count],
 }
 
-impl Node {
-    fn set_gauges(&self) {
-        let settings = &self.shared.settings;
-        let lease_age = (Instant::now() + settings.cluster.lease.0) - *self.leased_until.lock();
-        gauge!("weir_lease_age_seconds").set(lease_age);
-        gauge!("weir_runs_in_memory").set(self.runs.len() as f64);
-        gauge!("weir_memory_used_bytes").set(self.memory.load(Ordering::Relaxed) as f64);
-        gauge!("weir_memory_budget_bytes").set(settings.limits.memory_bytes as f64);
-        let workers = self.workers();
-        gauge!("weir_workers").set(workers.len() as f64);
-        gauge!("weir_worker_slots").set(workers.iter().map(|it| f64::from(it.worker.slots)).sum::<f64>());
-        for (component, tasks) in self.workers.queue_lengths() {
-            gauge!("weir_tasks_queued", "component" => component.to_string()).set(tasks as f64);
+pub fn render(metrics: &Metrics, gauges: &Gauges) -> String {
+    // A fresh recorder, so that a gauge whose subject has gone goes too.
+    let recorder = PrometheusBuilder::new().build_recorder();
+    with_local_recorder(&recorder, || {
+        gauge!("weir_lease_age_seconds").set(gauges.lease_age);
+        gauge!("weir_runs_in_memory").set(gauges.runs_in_memory as f64);
+        gauge!("weir_memory_used_bytes").set(gauges.memory_used as f64);
+        gauge!("weir_memory_budget_bytes").set(gauges.memory_budget as f64);
+        gauge!("weir_peers_unreachable").set(gauges.unreachable_peers as f64);
+        gauge!("weir_workers").set(gauges.workers.len() as f64);
+        gauge!("weir_worker_slots")
+            .set(gauges.workers.iter().map(|it| f64::from(it.worker.slots)).sum::<f64>());
+        for (component, tasks) in &gauges.queued {
+            gauge!("weir_tasks_queued", "component" => component.to_string()).set(*tasks as f64);
         }
-    }
+        for Count { value, count } in gauges.waiting {
+            gauge!("weir_runs_waiting_for_worker", "component" => value.clone()).set(*count as f64);
+        }
+    });
+    metrics.recorder.handle().render() + &recorder.handle().render()
 }

@@ -1,228 +1,178 @@
-//! One lease, and all that is held in memory under it.
+//! The parts that last as long as one lease, put together.
 
-use std::{
-    fmt::Display,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
-    },
-    time::Duration,
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep},
 };
-
-use dashmap::DashMap;
-use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
-use tokio_util::sync::CancellationToken;
 
 use super::{
-    Shared,
-    cell::{Cell, Turn},
-    commit::CommitQueue,
-    http_calls::HttpCalls,
-    limits::Limiters,
-    locks::DirtyLocks,
-    peers::Peers,
-    timers::Timers,
-    workers::Workers,
+    Launch, PeerRequest, PeerResponse, RunIndex, Started,
+    claims::Claims,
+    commands::Commands,
+    committer::Committer,
+    core::{
+        Uptime,
+        dispatch::{Dispatch, protocol::Pool},
+    },
+    dispatch::Dispatcher,
+    launcher,
+    lease::Lease,
+    limits::Limits,
+    locks::Locks,
+    peers::RunRequest,
+    process::Process,
+    renewal::{self, Follower},
+    router::Router,
+    runs::{Runs, fire_timers},
+    schedules,
 };
-use crate::{
-    model::{Code, Error, Result, RunId},
-    store::{Claimant, LeaseId, NodeAddress, Revocation},
-};
+use crate::{model::Result, store::LeaseId};
 
-/// Loads of different runs that share one of these wait for each other.
-const LOAD_STRIPES: usize = 256;
+const HAND_OVER_POLL: Duration = Duration::from_millis(20);
+/// How long the runs get to be parked, after the time for HTTP calls is up.
+const HAND_OVER_TIME: Duration = Duration::from_secs(5);
 
 pub struct Node {
-    pub(super) shared: Arc<Shared>,
-    pub(super) lease: LeaseId,
-    /// Until then no other node can have taken the lease to have run out.
-    pub(super) leased_until: Mutex<Instant>,
-    pub(super) renewed: Notify,
-    pub(super) runs: DashMap<RunId, Arc<Cell>, foldhash::fast::RandomState>,
-    /// Held while a run is claimed and loaded, so that it is loaded once.
-    pub(super) loading: Vec<tokio::sync::Mutex<()>>,
-    pub(super) memory: AtomicUsize,
-    pub(super) queue: CommitQueue,
-    pub(super) timers: Timers,
-    pub(super) workers: Workers,
-    pub(super) http_calls: HttpCalls,
-    pub(super) dirty_locks: DirtyLocks,
-    pub(super) limiters: Limiters,
-    pub(super) peers: Peers,
-    /// Asks recovery to look for parked runs now.
-    pub(super) recover_now: Notify,
-    draining: AtomicBool,
-    /// Cancelled when it drains or closes.
-    stopping: CancellationToken,
-    /// Cancelled when it has no more calls to wait for, and so is about to give up its lease.
-    pub(super) leaving: CancellationToken,
-    closed: CancellationToken,
-}
-
-pub(super) fn lost() -> Error {
-    Code::Unavailable
-        .because("the server has lost touch with its database; the request may have taken effect")
-}
-
-/// Repeats a read that the node cannot go on without. If the database is really away, the lease's
-/// renewal fails, and that ends the task.
-pub(super) async fn until_answered<T, F: Future<Output = Result<T>>>(read: impl Fn() -> F) -> Result<T> {
-    loop {
-        match read().await {
-            Err(error) if error.code == Code::Unavailable => tracing::debug!(%error, "a read is tried again"),
-            answer => return answer,
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
+    pub router: Arc<Router>,
+    pub commands: Arc<Commands>,
+    pub locks: Arc<Locks>,
+    pub limits: Arc<Limits>,
+    pub(super) lease: Arc<Lease>,
+    pub(super) runs: Arc<Runs>,
+    dispatcher: Arc<Dispatcher>,
 }
 
 impl Node {
-    pub(super) async fn join(shared: Arc<Shared>, address: &NodeAddress) -> Result<Arc<Self>> {
-        let (asked_at, ttl) = (Instant::now(), shared.settings.cluster.lease.0);
-        for member in shared.store.membership().await?.members {
-            if (&member.address.host, &member.address.listen) == (&address.host, &address.listen) {
-                shared.store.revoke(member.lease, Revocation::Now).await?;
-            }
-        }
-        let mut random = [0; 16];
-        getrandom::fill(&mut random).map_err(|error| Code::Internal.because(error.to_string()))?;
-        let lease = LeaseId(uuid::Uuid::from_bytes(random));
-        shared.store.join(lease, address, ttl).await?;
-        shared.catalogue.refresh().await?;
-        shared.metrics.leases.increment(1);
-        let closed = CancellationToken::new();
-        let node = Arc::new(Self {
-            shared,
-            lease,
-            leased_until: Mutex::new(asked_at + ttl),
-            renewed: Notify::new(),
-            runs: DashMap::default(),
-            loading: (0..LOAD_STRIPES).map(|_| tokio::sync::Mutex::new(())).collect(),
-            memory: AtomicUsize::new(0),
-            queue: CommitQueue::default(),
-            timers: Timers::default(),
-            workers: Workers::default(),
-            http_calls: HttpCalls::default(),
-            dirty_locks: DirtyLocks::default(),
-            limiters: Limiters::default(),
-            peers: Peers::default(),
-            recover_now: Notify::new(),
-            draining: AtomicBool::new(false),
-            stopping: closed.child_token(),
-            leaving: closed.child_token(),
-            closed,
-        });
-        node.spawn(node.clone().commit_forever());
-        node.spawn(node.clone().keep_time());
-        node.spawn(node.clone().keep_lease());
-        node.spawn(node.clone().recover_forever());
-        node.spawn(node.clone().grant_forever());
-        node.spawn(node.clone().expire_forever());
-        node.spawn(node.clone().follow_catalogue());
-        node.spawn(node.clone().schedule_forever());
-        Ok(node)
+    /// Starts the drivers of a lease that holds until `until`.
+    pub(super) fn open(
+        process: &Arc<Process>,
+        dispatcher: &Arc<Dispatcher>,
+        id: LeaseId,
+        until: Uptime,
+    ) -> Arc<Self> {
+        let lease =
+            Arc::new(Lease::new(id, process.platform.clone(), process.term.clone(), &process.stopped));
+        let runs = Arc::new(Runs::new(process.clone(), lease.clone()));
+        let claims = Arc::new(Claims::new(runs.clone()));
+        let router = Arc::new(Router { runs: runs.clone(), claims });
+        let commands = Arc::new(Commands { router: router.clone(), index: RunIndex(process.clone()) });
+        let locks = Arc::new(Locks::new(commands.clone()));
+        let limits = Arc::new(Limits::new(router.clone(), dispatcher.clone()));
+        dispatcher.attach(commands.clone());
+        process.term.begin(&lease, until);
+        let node =
+            Arc::new(Self { router, commands, locks, limits, lease, runs, dispatcher: dispatcher.clone() });
+        node.start_drivers();
+        node
     }
 
-    pub(super) fn claimant(&self) -> Claimant {
-        Claimant { lease: self.lease, epoch: 0 }
+    fn start_drivers(self: &Arc<Self>) {
+        let Self { router, commands, locks, limits, lease, runs, dispatcher } = &**self;
+        let (process, claims) = (&runs.process, &router.claims);
+        let (renewals, renewed) = mpsc::unbounded_channel();
+        let committer = Committer {
+            runs: runs.clone(),
+            claims: claims.clone(),
+            dispatcher: dispatcher.clone(),
+            limits: limits.clone(),
+            locks: locks.clone(),
+        };
+        let follower = Follower {
+            process: process.clone(),
+            lease: lease.clone(),
+            claims: claims.clone(),
+            dispatcher: dispatcher.clone(),
+        };
+        lease.drive_isolated("the lease", renewal::renew(process.clone(), lease.clone(), renewals));
+        lease.drive("membership", follower.run(renewed));
+        lease.drive("commits", committer.run());
+        lease.drive("timers", fire_timers(runs.clone()));
+        lease.drive("recovery", claims.clone().recover());
+        lease.drive("locks", locks.clone().run());
+        lease.drive("retention", commands.index.clone().enforce_retention());
+        lease.drive("components", self.clone().follow_components());
+        lease.drive("schedules", schedules::drive(router.clone()));
     }
 
-    /// Runs a task for as long as the node lasts.
-    pub(super) fn spawn<T: Send + 'static>(
-        &self,
-        task: impl Future<Output = T> + Send + 'static,
-    ) -> tokio::task::JoinHandle<Option<T>> {
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(task))
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.closed.is_cancelled()
-    }
-
-    pub(super) async fn closed(&self) {
-        self.closed.cancelled().await;
-    }
-
-    pub(super) async fn until_closed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        self.closed.run_until_cancelled(work).await
-    }
-
-    pub(super) async fn until_stopping<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        self.stopping.run_until_cancelled(work).await
-    }
-
-    pub fn is_leased(&self) -> bool {
-        Instant::now() < *self.leased_until.lock()
-    }
-
-    /// Waits until the lease is known to hold.
-    pub(super) async fn leased(&self) {
+    /// A new worker, webhook or secret may be what a run waits for.
+    async fn follow_components(self: Arc<Self>) {
+        let process = &self.runs.process;
         loop {
-            let renewed = self.renewed.notified();
-            if self.is_leased() {
-                return;
+            let catalogue_changed = process.catalogue.components_changed.notified();
+            let is_webhook = |pool: &Pool| matches!(pool, Pool::Workers(name) if process.catalogue.webhook(name).is_some());
+            self.dispatcher.update(|dispatch| dispatch.scheduler.return_calls(is_webhook, &mut dispatch.out));
+            self.router.claims.poll_now();
+            self.runs.retry_unroutable().await;
+            tokio::select! {
+                biased;
+                () = catalogue_changed => {}
+                () = process.switchboard.more_served.notified() => {}
             }
-            renewed.await;
         }
     }
 
-    pub(super) fn is_draining(&self) -> bool {
-        self.draining.load(Ordering::Relaxed)
+    pub fn start(&self, launch: Launch, wait: Option<Duration>) -> impl Future<Output = Result<Started>> {
+        launcher::start(&self.router, Box::new(launch), wait)
     }
 
-    pub(super) fn has_room(&self) -> bool {
-        self.memory.load(Ordering::Relaxed) < self.shared.settings.limits.memory_bytes
-    }
-
-    /// Gives up on all that is in memory, since the database may or may not agree with it.
-    pub(super) fn doubt(&self, cause: impl Display) -> Error {
-        if !self.is_closed() {
-            tracing::warn!(%cause, "dropping all runs from memory, to load them again under a new lease");
-            self.close();
-        }
-        lost()
-    }
-
-    /// Every caller that waits is let go, and workers reconnect and deliver their outcomes again.
-    fn close(&self) {
-        self.closed.cancel();
-        self.queue.close();
-        self.workers.disconnect_all();
-        for cell in self.cells() {
-            cell.abandon();
-        }
-        self.runs.clear();
-    }
-
-    pub(super) fn cells(&self) -> Vec<Arc<Cell>> {
-        self.runs.iter().map(|entry| entry.value().clone()).collect()
+    pub(super) async fn answer_peer(&self, request: PeerRequest) -> Result<PeerResponse> {
+        let (id, request) = match request {
+            PeerRequest::Run(id, _) if self.runs.get(id).is_none() => return Ok(PeerResponse::NotOwner),
+            PeerRequest::Run(id, request) => (id, request),
+            PeerRequest::YourTurn(limit) => {
+                self.limits.wake(&limit);
+                return Ok(PeerResponse::Done(None));
+            }
+        };
+        let view = match request {
+            RunRequest::Command(command, respond) => {
+                self.commands.execute(id, command, respond, self.router.retry_deadline()).await?
+            }
+            // Else a caller would ask again at once, for as long as this node drains.
+            RunRequest::Await(..) if self.lease.is_draining() => return Ok(PeerResponse::NotOwner),
+            RunRequest::Await(goal, wait) => self.router.await_goal(id, goal, Instant::now() + wait).await?,
+            RunRequest::Erase => self.commands.erase(id).await.map(|()| None)?,
+            RunRequest::History { after, limit, wait } => {
+                return self.router.history(id, after, limit, Some(wait)).await.map(PeerResponse::History);
+            }
+        };
+        Ok(PeerResponse::Done(view))
     }
 
     /// Parks every run, due at once. One with an HTTP call in flight is given time to get its outcome.
-    pub(super) async fn hand_over(self: &Arc<Self>) {
-        const POLL: Duration = Duration::from_millis(20);
-        self.draining.store(true, Ordering::Relaxed);
-        self.stopping.cancel();
-        self.return_offers(self.workers.disconnect_all());
-        let patience = Instant::now() + self.shared.settings.drain.0;
-        let may_go_on = || !self.is_closed() && Instant::now() < patience + Duration::from_secs(5);
-        // Calls that wait under a shared limit are given back first, or they would count as delivered.
-        while self.limiters.wake_all() && may_go_on() {
-            tokio::time::sleep(POLL).await;
-        }
-        while !self.runs.is_empty() && may_go_on() {
-            let calling = if Instant::now() < patience { self.http_calls.runs() } else { Default::default() };
+    pub(super) async fn hand_over(&self) {
+        let process = &self.runs.process;
+        self.lease.drain();
+        self.dispatcher.update(Dispatch::stop);
+        let (began, drain) = (Instant::now(), process.settings.drain.0);
+        while self.runs.count() > 0
+            && !self.lease.closed.is_cancelled()
+            && began.elapsed() < drain + HAND_OVER_TIME
+        {
+            let mut calling = self.dispatcher.update(|dispatch| dispatch.lender.runs_with_http_calls());
+            calling.retain(|_| began.elapsed() < drain);
             if calling.is_empty() {
-                self.leaving.cancel();
+                self.lease.leaving.cancel();
             }
-            for cell in self.cells().iter().filter(|cell| !calling.contains(&cell.id)) {
-                if let Some(turn) = Turn::take(self, cell) {
-                    turn.hand_over();
+            for handle in self.runs.all().iter().filter(|handle| !calling.contains(&handle.id)) {
+                // A call that is still in the commit queue comes back unsent, and had better be recorded so.
+                if (!handle.has_unreleased() || began.elapsed() > HAND_OVER_TIME / 5)
+                    && let Some(mut guard) = self.runs.preempt(handle).await
+                {
+                    guard.resident().hand_over(process.clock.now());
+                    guard.finish();
                 }
             }
-            tokio::time::sleep(POLL).await;
+            sleep(HAND_OVER_POLL).await;
         }
-        self.close();
+    }
+
+    /// Ends the lease, and lets go of all that is in memory and of every caller that waits.
+    pub(super) fn close(&self) {
+        self.lease.close();
+        self.runs.clear();
+        self.dispatcher.detach();
     }
 }

@@ -2,69 +2,87 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Node, commit::Verdict};
+use super::{
+    core::commit::Change,
+    runs::{CommitResult, Runs},
+};
 use crate::{
     model::{Code, Result},
-    store::{CasWrite, Record},
+    store::{CasWrite, Record, Store, Write},
 };
 
-/// Version 0 is a record that does not exist yet.
-#[derive(Clone, Debug, Default)]
+/// A record as it was last read or written.
+#[derive(Clone, Debug)]
 pub struct Versioned<T> {
+    namespace: String,
+    name: String,
+    /// 0 for one that does not exist yet.
     pub version: i64,
     pub value: T,
 }
 
-impl<T: Serialize> Versioned<T> {
+impl<T: Serialize + DeserializeOwned + Default> Versioned<T> {
+    pub fn absent(namespace: String, name: String) -> Self {
+        Self { namespace, name, version: 0, value: T::default() }
+    }
+
+    pub async fn read(store: &dyn Store, namespace: String, name: String) -> Result<Self> {
+        let stored = store.records(&namespace, Some(&name)).await?.pop();
+        stored.map_or_else(
+            || Ok(Self::absent(namespace.clone(), name)),
+            |record| Self::decode(&namespace, record),
+        )
+    }
+
+    pub async fn read_all(store: &dyn Store, namespace: &str) -> Result<Vec<Self>> {
+        store
+            .records(namespace, None)
+            .await?
+            .into_iter()
+            .map(|record| Self::decode(namespace, record))
+            .collect()
+    }
+
+    fn decode(namespace: &str, Record { name, version, body }: Record) -> Result<Self> {
+        let unreadable =
+            |error| Code::Internal.because(format!("the record of {namespace} cannot be read: {error}"));
+        Ok(Self {
+            namespace: namespace.to_owned(),
+            name,
+            version,
+            value: serde_json::from_slice(&body).map_err(unreadable)?,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub async fn reload(&mut self, store: &dyn Store) -> Result<()> {
+        *self = Self::read(store, self.namespace.clone(), self.name.clone()).await?;
+        Ok(())
+    }
+
     /// The change from this to `next`.
-    pub fn swap_for(&self, family: &str, member: &str, next: &T) -> CasWrite {
+    pub fn change_to(&self, next: &T) -> CasWrite {
         let body = serde_json::to_vec(next).expect("records have string keys");
-        CasWrite {
-            namespace: family.to_owned(),
-            record: Record { name: member.to_owned(), version: self.version + 1, body },
-        }
+        let record = Record { name: self.name.clone(), version: self.version + 1, body };
+        CasWrite { namespace: self.namespace.clone(), record }
     }
 
+    /// Takes in that the change to `next` is stored.
     pub fn advance(&mut self, next: T) {
-        *self = Self { version: self.version + 1, value: next };
-    }
-}
-
-impl Node {
-    pub(super) async fn records<T: DeserializeOwned>(
-        &self,
-        family: &str,
-        member: Option<&str>,
-    ) -> Result<Vec<(String, Versioned<T>)>> {
-        let read = |Record { name: member, version, body }| {
-            let value = serde_json::from_slice(&body).map_err(|error| {
-                Code::Internal.because(format!("the record of {family} cannot be read: {error}"))
-            })?;
-            Ok((member, Versioned { version, value }))
-        };
-        self.shared.store.records(family, member).await?.into_iter().map(read).collect()
+        (self.version, self.value) = (self.version + 1, next);
     }
 
-    pub(super) async fn record<T: DeserializeOwned + Default>(
-        &self,
-        family: &str,
-        member: &str,
-    ) -> Result<Versioned<T>> {
-        Ok(self.records(family, Some(member)).await?.pop().map(|(_, record)| record).unwrap_or_default())
-    }
-
-    /// Changes a record with the next batch. False when another node has changed it first.
-    pub(super) async fn swap<T: Serialize>(
-        &self,
-        family: &str,
-        member: &str,
-        record: &mut Versioned<T>,
-        next: T,
-    ) -> Result<bool> {
-        let won =
-            self.queue.push_swap(record.swap_for(family, member, &next)).verdict().await? == Verdict::Stored;
+    /// Changes the record with the next batch. False when another node has changed it first.
+    pub async fn store(&mut self, runs: &Runs, next: T) -> Result<bool> {
+        // It belongs to no run, so it goes under an id of its own.
+        let id = runs.process.clock.new_run_id();
+        let write = Box::new(Write { cas: Some(self.change_to(&next)), ..Write::empty(id) });
+        let won = runs.queue.commit(id, Change::Write(write), None).await? == CommitResult::Stored;
         if won {
-            record.advance(next);
+            self.advance(next);
         }
         Ok(won)
     }

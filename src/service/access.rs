@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::Service;
 use crate::{
+    catalogue::KnownToken,
     model::{Code, Error, Name, Result, Role, Trace},
-    runtime::catalogue::KnownToken,
 };
 
 #[derive(Clone, Debug)]

@@ -7,11 +7,12 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::{Caller, Service, WorkerSession, paging};
 use crate::{
     builtins,
+    catalogue::WebhookEntry,
     model::{
         Code, Component, Hello, Name, Order, Page, Paging, ReplyKind, Result, Role, ServedBy, Webhook,
         Worker, json,
     },
-    runtime::{Listing, catalogue::WebhookEntry},
+    runtime::Listing,
 };
 
 const LONGEST_NAME: usize = 256;
@@ -22,13 +23,11 @@ impl Service {
         let entry =
             |registration, served_by| Component { registration, served_by, url: None, workers: Vec::new() };
         let mut known = BTreeMap::new();
-        for Listing { worker, registrations } in
-            self.runtime.node().map(|node| node.workers()).unwrap_or_default()
-        {
+        for Listing { worker, registrations } in self.runtime.workers() {
             for registration in registrations {
                 let component = known
                     .entry(registration.name.clone())
-                    .or_insert_with(|| entry(registration, ServedBy::Worker));
+                    .or_insert_with(|| entry((*registration).clone(), ServedBy::Worker));
                 component.workers.push(worker.name.clone());
             }
         }
@@ -70,7 +69,8 @@ impl Service {
 
     pub async fn workers(&self, caller: &Caller, paging: Paging) -> Result<Page<Worker>> {
         caller.require(Role::Viewer)?;
-        let workers = self.runtime.node()?.workers().into_iter().map(|listing| listing.worker).collect();
+        self.runtime.node()?;
+        let workers = self.runtime.workers().into_iter().map(|listing| listing.worker).collect();
         paging::descending(workers, &paging, |worker| format!("{}{}", worker.connected_at, worker.id))
     }
 
@@ -90,7 +90,7 @@ impl Service {
                 return Err(Code::InvalidRequest.because(format!("the component {name} is registered twice")));
             }
         }
-        Ok(self.runtime.node()?.connect_worker(hello))
+        self.runtime.connect_worker(hello)
     }
 }
 

@@ -54,7 +54,7 @@ impl Service {
     }
 
     async fn describe_limit(&self, name: Name, spec: LimitSpec) -> Result<SharedLimit> {
-        Ok(SharedLimit { in_flight: self.runtime.node()?.in_flight(&name).await?, name, spec })
+        Ok(SharedLimit { in_flight: self.runtime.node()?.limits.in_flight(&name).await?, name, spec })
     }
 }
 

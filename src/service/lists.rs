@@ -4,7 +4,6 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     ops::ControlFlow,
-    time::Duration,
 };
 
 use futures_util::{FutureExt, StreamExt, stream};
@@ -16,11 +15,7 @@ use crate::{
         Bulk, BulkAction, BulkReply, Cancel, Code, Count, GroupBy, Page, Paging, Refused, Result, Resume,
         Retry, Role, RunFilter, RunId, RunSummary, Summary, Waiting,
     },
-    runtime::{
-        Command, keys, listing,
-        schedules::{Member, series_key},
-    },
-    store::Scan,
+    runtime::Command,
 };
 
 const EXAMINED_AT_MOST: usize = 10_000;
@@ -34,7 +29,7 @@ impl Service {
         let node = self.runtime.node()?;
         // A run that has been erased since it was listed has no holders to name.
         stream::iter(&mut page.items)
-            .for_each_concurrent(AT_ONCE, |run| node.name_holders(run).map(drop))
+            .for_each_concurrent(AT_ONCE, |run| node.locks.name_holders(run).map(drop))
             .await;
         Ok(page)
     }
@@ -73,40 +68,23 @@ impl Service {
                 Code::InvalidRequest.because(format!("the label filter {label:?} must be name:value"))
             );
         }
-        // An id is made just before its run's first fact, and holds only the millisecond.
-        let slack = Duration::from_secs(1);
-        let earliest = filter
-            .since
-            .map(|since| crate::model::Time::from_micros(since.as_micros() - slack.as_micros() as i64));
-        let series = filter.schedule.clone().zip(filter.tenant.clone());
-        let mut scan = Scan {
-            pipeline: filter.pipeline.clone(),
-            key: filter
-                .key
-                .as_deref()
-                .map(keys::listed)
-                .or(series.map(|(schedule, tenant)| series_key(&schedule, &Member::Tenant(tenant)))),
-            status: filter.status,
-            unsettled_only: filter.waiting.is_some() || filter.task.is_some() || filter.component.is_some(),
-            before: before.into_iter().chain(filter.until.map(|until| RunId::floor(until + slack))).min(),
-            from: earliest.map(RunId::floor),
-            limit: first_rows,
-        };
-        let mut examined = 0;
+        let (index, mut before, mut rows, mut examined) = (self.runtime.index(), before, first_rows, 0);
         while examined < budget {
-            let scanned = self.store().scan(&scan).await?;
-            for (id, row) in scanned.rows {
-                let run = listing::decode(id, &row)?;
+            let (candidates, next) = index.candidates(filter, before, rows).await?;
+            for run in candidates {
+                let id = run.id;
                 if matches(filter, &run) && visit(run).is_break() {
-                    return Ok(scan.before);
+                    return Ok(before);
                 }
-                scan.before = Some(id);
+                before = Some(id);
             }
-            let Some(next) = scanned.next else { return Ok(None) };
-            examined += scan.limit;
-            (scan.before, scan.limit) = (Some(next), ROWS_AT_ONCE);
+            if next.is_none() {
+                return Ok(None);
+            }
+            examined += rows;
+            (before, rows) = (next, ROWS_AT_ONCE);
         }
-        Ok(scan.before)
+        Ok(before)
     }
 
     pub async fn summary(&self, caller: &Caller, filter: RunFilter, by: GroupBy) -> Result<Summary> {
@@ -152,9 +130,9 @@ impl Service {
             (
                 id,
                 if bulk.dry_run {
-                    node.rehearse(id, command).await
+                    node.commands.rehearse(id, command).await
                 } else {
-                    node.tell(id, command.clone()).await
+                    node.commands.tell(id, command.clone()).await
                 },
             )
         };

@@ -26,9 +26,11 @@ use sites::Sites;
 
 pub(crate) use crate::runtime::WorkerSession;
 use crate::{
+    catalogue::Catalogue,
     expr::{PLAIN_NAME, is_plain_name},
-    model::{Code, Result, settings::Settings},
-    runtime::{Runtime, catalogue::Catalogue},
+    model::{Code, Result, Time, settings::Settings},
+    platform::{Platform, System},
+    runtime::{Internet, Network, Runtime},
     store::Store,
 };
 
@@ -41,12 +43,22 @@ pub struct Service {
 impl Service {
     /// `settings.listen` must be the address that is really bound.
     pub async fn start(settings: Settings, store: Arc<dyn Store>) -> Result<Self> {
+        let network = Internet::open(&settings)?;
+        Self::start_on(settings, store, System::start()?, network).await
+    }
+
+    pub(crate) async fn start_on(
+        settings: Settings,
+        store: Arc<dyn Store>,
+        platform: Arc<dyn Platform>,
+        network: Arc<dyn Network>,
+    ) -> Result<Self> {
         let sites = Arc::new(Sites::new(&settings));
-        Ok(Self { runtime: Arc::new(Runtime::start(settings, store).await?), sites })
+        Ok(Self { runtime: Arc::new(Runtime::start(settings, store, platform, network).await?), sites })
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.runtime.shared.settings
+        self.runtime.settings()
     }
 
     /// Refuses new work, answers those who wait, ends all streams and hands the runs over.
@@ -55,7 +67,7 @@ impl Service {
     }
 
     fn catalogue(&self) -> &Catalogue {
-        &self.runtime.shared.catalogue
+        self.runtime.catalogue()
     }
 
     /// The catalogue, with all that any node has acknowledged.
@@ -64,8 +76,8 @@ impl Service {
         Ok(self.catalogue())
     }
 
-    fn store(&self) -> &dyn Store {
-        &*self.runtime.shared.store
+    fn now(&self) -> Time {
+        self.runtime.clock().now()
     }
 }
 

@@ -74,7 +74,7 @@ pub struct WaitGroup {
 impl Service {
     pub async fn overview(&self, caller: &Caller, period: Duration) -> Result<Overview> {
         caller.require(Role::Viewer)?;
-        let now = Time::now();
+        let now = self.now();
         let since =
             Time::from_micros(now.as_micros() - period.min(now.since(Time::default())).as_micros() as i64);
         let with = |status, since| self.newest(Some(status), since, EXAMINED_FOR_A_STATUS);

@@ -1,36 +1,33 @@
 //! What the other nodes of the cluster ask. They show this node's lease in place of a token.
 
-use std::sync::Arc;
-
 use tokio::sync::mpsc::UnboundedReceiver;
 use uuid::Uuid;
 
 use super::Service;
 use crate::{
     model::{Code, Result},
-    runtime::{LenderLink, Node, Question, Reply, ToLender},
+    runtime::{LenderLink, PeerRequest, PeerResponse, ToLender},
 };
 
 /// Another node, which has shown that it belongs to the cluster.
 #[derive(Clone)]
-pub struct Peer(Arc<Node>);
+pub struct Peer(Service);
 
 impl Service {
     pub fn authenticate_peer(&self, lease: Option<Uuid>) -> Result<Peer> {
-        let node = self.runtime.owner()?;
-        if lease.is_some_and(|lease| node.has_lease(lease)) {
-            return Ok(Peer(node));
+        if lease.is_some_and(|lease| self.runtime.admits_peer(lease)) {
+            return Ok(Peer(self.clone()));
         }
         Err(Code::Unauthenticated.because("only the nodes of this cluster may call this"))
     }
 }
 
 impl Peer {
-    pub async fn ask(&self, question: Question) -> Result<Reply> {
-        self.0.answer_peer(question).await
+    pub async fn ask(&self, request: PeerRequest) -> Result<PeerResponse> {
+        self.0.runtime.answer_peer(request).await
     }
 
     pub fn lend(&self) -> (LenderLink, UnboundedReceiver<ToLender>) {
-        self.0.connect_lender()
+        self.0.runtime.connect_lender()
     }
 }

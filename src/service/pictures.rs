@@ -43,7 +43,7 @@ impl Service {
         caller.require(Role::Viewer)?;
         let (node, id) = (self.runtime.node()?, self.run_id(run).await?);
         let look = |run: &Run| (run.program().clone(), run.progress(run.program().plan_holding(path).1));
-        let (program, progress) = node.read(id, look).await?;
+        let (program, progress) = node.router.read(id, look).await?;
         Ok(Picture::of(&program, path, Some(progress)))
     }
 

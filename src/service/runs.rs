@@ -17,8 +17,7 @@ use crate::{
         Cancel, Code, Entry, Error, Event, Map, Options, Outcome, Page, Paging, ReplyKind, Result, Resume,
         Retry, Role, RunId, RunRef, RunReply, RunView, TaskDetail, TaskView, Value, json, json::Weight,
     },
-    runtime::{Command, Goal, Node, keys},
-    store::{Erase, Scan, UniqueKey},
+    runtime::{Command, Goal, Node},
 };
 
 /// Of a business key, an idempotency key, an event's name, and a label with its value.
@@ -40,27 +39,11 @@ impl Service {
             RunRef::Id(id) => return Ok(id),
             RunRef::Key { pipeline, key } => (pipeline, key),
         };
-        // A run that was retried may be older than one that has ended since, and is the one that is meant.
-        if let Some(unfinished) =
-            self.store().key_holder(UniqueKey::Business(&keys::business(&pipeline, &key))).await?
-        {
-            return Ok(unfinished);
-        }
-        let missing = Code::NotFound.because(format!(
-            "no run of {:?} has the key {:?}",
-            json::excerpt(&pipeline),
-            json::excerpt(&key)
-        ));
-        let mut scan =
-            Scan { pipeline: Some(pipeline), key: Some(keys::listed(&key)), limit: 1, ..Scan::default() };
-        loop {
-            let scanned = self.store().scan(&scan).await?;
-            match (scanned.rows.first(), scanned.next) {
-                (Some((id, _)), _) => return Ok(*id),
-                (None, None) => return Err(missing),
-                (None, next) => scan.before = next,
-            }
-        }
+        let missing = || {
+            let (pipeline, key) = (json::excerpt(&pipeline), json::excerpt(&key));
+            Code::NotFound.because(format!("no run of {pipeline:?} has the key {key:?}"))
+        };
+        self.runtime.index().by_key(&pipeline, &key).await?.ok_or_else(missing)
     }
 
     pub async fn run(&self, caller: &Caller, run: RunRef, options: Options) -> Result<RunReply> {
@@ -131,40 +114,43 @@ impl Service {
         caller.require(Role::Operator)?;
         let (node, key) = (self.runtime.node()?, request_key(&options, &action)?);
         let command = Command::Request { action, by: caller.name.clone(), key };
-        let run = node.ask(self.run_id(run).await?, command, wait(&options)).await?;
+        let run = node.commands.ask(self.run_id(run).await?, command, wait(&options)).await?;
         reply(&node, run.into(), &options, ReplyKind::Done).await
     }
 
     pub async fn delete_run(&self, caller: &Caller, run: RunRef) -> Result<()> {
         caller.require(Role::Admin)?;
         let id = self.run_id(run).await?;
-        let why = match self.runtime.node()?.read(id, |run| run.status()).await? {
+        let why = match self.runtime.node()?.router.read(id, |run| run.status()).await? {
             status if !status.has_ended() => format!("the run is {status}; cancel it first"),
-            _ if self.store().erase(Erase::Runs(&[id])).await? == 1 => return Ok(()),
+            _ if self.runtime.index().erase_settled(id).await? => return Ok(()),
             _ => "the run has ended, but its listeners have not caught up".to_owned(),
         };
         Err(Code::RunNotEnded.because(why))
     }
 
-    /// Erases a run without reading its log, which may be damaged.
+    /// Erases a run in any status, without reading its log, which may be damaged.
     pub async fn erase_run(&self, caller: &Caller, run: RunRef) -> Result<()> {
         caller.require(Role::Admin)?;
         let id = self.run_id(run).await?;
-        match self.store().erase(Erase::Runs(&[id])).await? {
-            0 => Err(Code::NotFound.because(format!("no settled run has the id {id}"))),
-            _ => Ok(()),
-        }
+        self.runtime.node()?.commands.erase(id).await?;
+        tracing::warn!(run = %id, by = ?caller.name, "a run was erased by force");
+        Ok(())
     }
 
     pub async fn tasks(&self, caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<TaskView>> {
         caller.require(Role::Viewer)?;
         let (from, limit) = (paging::cursor(paging.cursor.as_deref())?.unwrap_or(0), paging::limit(&paging)?);
-        self.runtime.node()?.read(self.run_id(run).await?, |run| paging::page(run.tasks(from), limit)).await
+        self.runtime
+            .node()?
+            .router
+            .read(self.run_id(run).await?, |run| paging::page(run.tasks(from), limit))
+            .await
     }
 
     pub async fn task(&self, caller: &Caller, run: RunRef, path: String) -> Result<TaskDetail> {
         caller.require(Role::Viewer)?;
-        let task = self.runtime.node()?.read(self.run_id(run).await?, |run| run.task(&path)).await?;
+        let task = self.runtime.node()?.router.read(self.run_id(run).await?, |run| run.task(&path)).await?;
         task.ok_or_else(|| Code::NotFound.because(format!("the run has no task {:?}", json::excerpt(&path))))
     }
 
@@ -175,7 +161,7 @@ impl Service {
         let entries = |run: &crate::engine::Run| {
             paging::page(run.history_after(after).map(|entry| (entry.seq - 1, entry)), limit)
         };
-        self.runtime.node()?.read(self.run_id(run).await?, entries).await
+        self.runtime.node()?.router.read(self.run_id(run).await?, entries).await
     }
 
     /// The history entries past `after`, live. The stream ends once the run has.
@@ -187,22 +173,16 @@ impl Service {
     ) -> Result<BoxStream<'static, Result<Entry>>> {
         caller.require(Role::Viewer)?;
         let (node, id) = (self.runtime.node()?, self.run_id(run).await?);
-        node.read(id, |_| ()).await?;
+        node.router.read(id, |_| ()).await?;
         let pages = stream::try_unfold(after as usize, move |seen| {
             let node = node.clone();
             async move {
                 loop {
-                    let look = |run: &crate::engine::Run| {
-                        (run.history_after(seen).take(paging::MAX_LIMIT).collect::<Vec<_>>(), run.status())
-                    };
-                    match node.read(id, look).await? {
-                        (entries, _) if !entries.is_empty() => {
-                            return Ok(
-                                Some((entries.len(), entries)).map(|(more, entries)| (entries, seen + more))
-                            );
-                        }
-                        (_, status) if status.has_ended() => return Ok::<_, Error>(None),
-                        _ => node.history_grown(id, seen).await?,
+                    let page = node.router.history(id, seen, paging::MAX_LIMIT, None).await?;
+                    match page.entries.len() {
+                        0 if page.has_ended => return Ok::<_, Error>(None),
+                        0 => {}
+                        more => return Ok(Some((page.entries, seen + more))),
                     }
                 }
             }
@@ -216,7 +196,7 @@ pub(super) fn wait(options: &Options) -> Option<Duration> {
 }
 
 pub(super) async fn show(node: &Arc<Node>, id: RunId, options: &Options) -> Result<RunReply> {
-    let run = node.view_at(id, Goal::Rest, Instant::now() + wait(options).unwrap_or_default()).await?;
+    let run = node.router.view_at(id, Goal::Rest, Instant::now() + wait(options).unwrap_or_default()).await?;
     reply(node, run.into(), options, ReplyKind::Done).await
 }
 
@@ -226,7 +206,7 @@ pub(super) async fn reply(
     options: &Options,
     kind: ReplyKind,
 ) -> Result<RunReply> {
-    node.name_holders(&mut run.summary).await?;
+    node.locks.name_holders(&mut run.summary).await?;
     let ran_out = options.wait.is_some() && !run.summary.status.is_at_rest();
     Ok(RunReply { run: *run, kind: if ran_out { ReplyKind::Pending } else { kind } })
 }

@@ -2,10 +2,8 @@
 
 use super::{Caller, Service, check_name, paging};
 use crate::{
-    model::{
-        Code, Error, Page, Paging, ReplyKind, Result, Role, Schedule, ScheduleSpec, Tenants, Time, json,
-    },
-    runtime::schedules::{ScheduleEntry, Scheduled},
+    catalogue::schedule::{ScheduleEntry, Scheduled},
+    model::{Code, Error, Page, Paging, ReplyKind, Result, Role, Schedule, ScheduleSpec, Tenants, json},
 };
 
 impl Service {
@@ -18,14 +16,14 @@ impl Service {
         caller.require(Role::Admin)?;
         check_name("schedule", name)?;
         self.check_depth("input", &spec.input)?;
-        Scheduled::check(&spec).map_err(|why| Code::InvalidRequest.because(why))?;
+        Scheduled::check(&spec, self.now()).map_err(|why| Code::InvalidRequest.because(why))?;
         let catalogue = self.current_catalogue().await?;
         catalogue.program(&spec.pipeline, None).await?;
         if let Some(Tenants::Pipeline(source)) = &spec.tenants {
             catalogue.program(&source.pipeline, None).await?;
         }
         let existed = catalogue
-            .change_schedule(name, |former| Some(ScheduleEntry::new(spec.clone(), former, Time::now())))
+            .change_schedule(name, |former| Some(ScheduleEntry::new(spec.clone(), former, self.now())))
             .await?;
         Ok((self.schedule(caller, name).await?, if existed { ReplyKind::Done } else { ReplyKind::Created }))
     }
@@ -34,7 +32,7 @@ impl Service {
         caller.require(Role::Viewer)?;
         let scheduled =
             self.current_catalogue().await?.schedule(name).ok_or_else(|| no_such_schedule(name))?;
-        self.runtime.node()?.describe_schedule(&scheduled).await
+        self.runtime.describe_schedule(&scheduled).await
     }
 
     pub async fn schedules(&self, caller: &Caller, paging: Paging) -> Result<Page<Schedule>> {
@@ -42,7 +40,7 @@ impl Service {
         let all = self.current_catalogue().await?.schedules();
         let Page { items, next } =
             paging::descending(all, &paging, |it| format!("{}{}", it.entry.created_at, it.name))?;
-        Ok(Page { items: items.iter().map(|scheduled| scheduled.outline()).collect(), next })
+        Ok(Page { items: items.iter().map(|scheduled| scheduled.outline(self.now())).collect(), next })
     }
 
     /// Its runs go on, and its series keep their ticks should it come back.
@@ -62,14 +60,14 @@ impl Service {
     pub async fn resume_schedule(&self, caller: &Caller, name: &str) -> Result<Schedule> {
         let resume = |entry: &mut ScheduleEntry| {
             if std::mem::take(&mut entry.paused) {
-                entry.timed_from = Time::now();
+                entry.timed_from = self.now();
             }
         };
         self.steer_schedule(caller, name, resume).await
     }
 
     pub async fn trigger_schedule(&self, caller: &Caller, name: &str) -> Result<Schedule> {
-        self.steer_schedule(caller, name, |entry| entry.triggered_at = Some(Time::now())).await
+        self.steer_schedule(caller, name, |entry| entry.triggered_at = Some(self.now())).await
     }
 
     async fn steer_schedule(

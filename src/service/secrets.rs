@@ -1,7 +1,7 @@
 //! Setting and listing secrets. No operation gives a value back.
 
 use super::{Caller, Service, check_name, paging};
-use crate::model::{Code, NewSecret, Page, Paging, ReplyKind, Result, Role, Secret, Time, json};
+use crate::model::{Code, NewSecret, Page, Paging, ReplyKind, Result, Role, Secret, json};
 
 /// Every node keeps every secret in memory.
 const LONGEST_VALUE: usize = 64 << 10;
@@ -21,7 +21,7 @@ impl Service {
                 new.value.len()
             )));
         }
-        let secret = Secret { name: name.into(), updated_at: Time::now() };
+        let secret = Secret { name: name.into(), updated_at: self.now() };
         let existed = self.catalogue().set_secret(name, Some(&new.value), secret.updated_at).await?;
         Ok((secret, if existed { ReplyKind::Done } else { ReplyKind::Created }))
     }
@@ -34,7 +34,7 @@ impl Service {
 
     pub async fn delete_secret(&self, caller: &Caller, name: &str) -> Result<()> {
         caller.require(Role::Admin)?;
-        if self.catalogue().set_secret(name, None, Time::now()).await? {
+        if self.catalogue().set_secret(name, None, self.now()).await? {
             return Ok(());
         }
         Err(Code::NotFound.because(format!("there is no secret {:?}", json::excerpt(name))))

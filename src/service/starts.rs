@@ -10,9 +10,8 @@ use super::{
 };
 use crate::{
     engine::{Origin, RequestKey},
-    model::{Code, Error, Options, ReplyKind, Result, Role, RunId, RunReply, Start, json},
-    runtime::{Launch, Node, Started, keys},
-    store::UniqueKey,
+    model::{Code, Error, Options, ReplyKind, Result, Role, RunReply, Start, json},
+    runtime::{Launch, Node, Started},
 };
 
 const MOST_LABELS: usize = 64;
@@ -50,8 +49,14 @@ impl Service {
                 Ok((revision, program)) => {
                     let (origin, first_event) =
                         (origin(caller, &start, request.clone()), start.event.clone());
-                    let launch =
-                        Launch { id: RunId::generate(), revision, program, origin, first_event, swap: None };
+                    let launch = Launch {
+                        id: self.runtime.clock().new_run_id(),
+                        revision,
+                        program,
+                        origin,
+                        first_event,
+                        cas: None,
+                    };
                     node.start(launch, wait(&options)).await
                 }
                 Err(refusal) => Err(refusal),
@@ -69,7 +74,7 @@ impl Service {
             }
             if self.current_catalogue().await?.revision() == revision {
                 refusal.map_or(Ok(()), Err)?;
-                node.require_free_key(&pipeline, start.key.as_deref()).await?;
+                self.runtime.index().require_free_key(&pipeline, start.key.as_deref()).await?;
             }
         }
         Err(Code::Overloaded.because("the catalogue keeps changing while the run is started"))
@@ -96,12 +101,10 @@ impl Service {
         options: &Options,
     ) -> Result<Option<RunReply>> {
         let Some(request) = request else { return Ok(None) };
-        let Some(id) =
-            self.store().key_holder(UniqueKey::Idempotency(&keys::idempotency(&request.key))).await?
-        else {
+        let Some(id) = self.runtime.index().by_idempotency_key(&request.key).await? else {
             return Ok(None);
         };
-        if !node.read(id, |run| run.origin().request.as_ref() == Some(request)).await? {
+        if !node.router.read(id, |run| run.origin().request.as_ref() == Some(request)).await? {
             let detail =
                 format!("the idempotency key {:?} started the run {id} with another body", request.key);
             return Err(Error { run: Some(id), ..Code::IdempotencyConflict.because(detail) });

@@ -6,7 +6,12 @@ use crate::model::{GroupBy, Result, Role, RunFilter, WaitKind};
 impl Service {
     /// Whether it holds its lease, and so can store what it is asked to do.
     pub fn is_ready(&self) -> bool {
-        self.runtime.node().is_ok_and(|node| node.is_leased())
+        self.readiness().is_ok()
+    }
+
+    /// An error says why it is not ready.
+    pub fn readiness(&self) -> Result<()> {
+        self.runtime.readiness()
     }
 
     /// In Prometheus's text format. What needs the database is left out while that is away.

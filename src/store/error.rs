@@ -1,5 +1,7 @@
 //! Why a call to a store failed, and whether it is worth making again.
 
+use crate::model;
+
 use sqlx::{error::DatabaseError, sqlite::SqliteError};
 
 #[derive(Debug, thiserror::Error)]
@@ -73,4 +75,11 @@ fn is_permanent_on_sqlite(extended_code: i32) -> bool {
     const MISUSE: i32 = 21;
     const RANGE: i32 = 25;
     matches!(extended_code & 0xff, ERROR | CORRUPT | TOOBIG | CONSTRAINT | MISMATCH | MISUSE | RANGE)
+}
+
+impl From<StoreError> for model::Error {
+    fn from(error: StoreError) -> Self {
+        let may_pass = error.is_transient() || matches!(error, StoreError::Fenced);
+        (if may_pass { model::Code::Unavailable } else { model::Code::Internal }).because(error.to_string())
+    }
 }

@@ -64,10 +64,10 @@ impl peers_server::Peers for Peers {
         let (peer, mut envelopes) = admitted(request)?;
         let (link, replies) = peer.lend();
         let reader = AbortOnDropHandle::new(tokio::spawn(async move {
-            while let Some(messages) = envelopes.next().await.and_then(|envelope| envelope.ok()?.open().ok())
-            {
-                for message in messages {
-                    link.hear(message).await;
+            while let Some(Ok(envelope)) = envelopes.next().await {
+                match envelope.open() {
+                    Ok(messages) => link.receive(messages),
+                    Err(error) => return tracing::warn!(%error, "a link from another node is closed"),
                 }
             }
         }));

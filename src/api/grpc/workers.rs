@@ -111,14 +111,16 @@ impl Reader {
         let read = |proto::Report { attempt_id, outcome }| -> Result<_> {
             let attempt = AttemptId::from_bytes(&attempt_id)
                 .ok_or_else(|| Code::InvalidRequest.because("a report needs the attempt_id of its task"))?;
-            Ok((attempt, Box::new(outcome.unwrap_or_default().accept(self.outcome_bytes))))
+            Ok((attempt, outcome.unwrap_or_default().accept(self.outcome_bytes)))
         };
         let mut reports = message.reports.into_iter().map(read);
         while reports.len() > 0 {
             self.session.report(reports.by_ref().take(REPORTS_AT_ONCE).collect::<Result<_>>()?);
             coop::consume_budget().await;
         }
-        if let Some(heartbeat) = message.heartbeat {
+        if let Some(heartbeat) = message.heartbeat
+            && self.session.heartbeat().await
+        {
             self.echo.send(Ok(heartbeat)).await.ok();
         }
         Ok(())

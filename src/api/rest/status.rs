@@ -5,10 +5,7 @@ use serde_json::json;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::reply::{self, Reply};
-use crate::{
-    model::Code,
-    service::{Caller, Service},
-};
+use crate::service::{Caller, Service};
 
 pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::default()
@@ -26,9 +23,7 @@ async fn check_alive() -> Reply {
 /// Whether the server can take requests
 #[utoipa::path(get, path = "/readyz", tag = "Health", security(()), responses((status = 200, description = "It can", body = Object)))]
 async fn check_ready(State(service): State<Service>) -> Reply {
-    if !service.is_ready() {
-        return Err(Code::Unavailable.because("the server is stopping, or cannot reach its database"));
-    }
+    service.readiness()?;
     reply::ok(json!({"status": "ready"}))
 }
 

@@ -10,6 +10,8 @@ use crate::model::{Code, Result};
 include!(concat!(env!("OUT_DIR"), "/weir.internal.rs"));
 
 pub const LEASE_KEY: &str = "weir-lease";
+/// What this build reads. 0 is the first release's, whose nodes cannot serve beside any other.
+const VERSION: u32 = 1;
 const MESSAGES_AT_ONCE: usize = 4096;
 
 fn encode(message: &impl Serialize) -> bytes::Bytes {
@@ -18,10 +20,17 @@ fn encode(message: &impl Serialize) -> bytes::Bytes {
 
 impl Envelope {
     pub fn of(message: &impl Serialize) -> Self {
-        Self { messages: vec![encode(message)] }
+        Self { messages: vec![encode(message)], version: VERSION }
     }
 
     pub fn open<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        if !(1..=VERSION).contains(&self.version) {
+            let why = format!(
+                "another node speaks version {} of the protocol, and this one {VERSION}",
+                self.version
+            );
+            return Err(Code::Unavailable.because(why));
+        }
         let unreadable = |error| {
             Code::Unavailable.because(format!("another node sent what this one cannot read: {error}"))
         };
@@ -40,7 +49,21 @@ impl Envelope {
         });
         ready.flat_map(|ready| {
             stream::iter(batches(ready.into_iter().map(|message| encode(&message))))
-                .map(|messages| Self { messages })
+                .map(|messages| Self { messages, version: VERSION })
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_of_another_version_is_refused_by_its_number() {
+        assert_eq!(Envelope::of(&7).open_one::<u8>(), Ok(7));
+        for version in [0, VERSION + 1] {
+            let refusal = Envelope { version, ..Envelope::of(&7) }.open_one::<u8>().unwrap_err();
+            assert!(refusal.detail.contains(&format!("version {version}")), "{refusal}");
+        }
     }
 }

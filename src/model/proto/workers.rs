@@ -10,7 +10,6 @@ use super::{fields::*, *};
 use crate::model::{
     self, AttemptId, Code, Error, Result, Value, codes,
     duration::Span,
-    json::{DEPTH_CEILING, Weight},
     outcome::{default_code, default_level},
 };
 
@@ -73,18 +72,7 @@ impl Outcome {
             _ => model::Failure::new(codes::INVALID_OUTCOME, error.detail),
         };
         let outcome = self.check_size(limit).and_then(|()| self.try_into().map_err(unreadable));
-        outcome.and_then(within_depth_ceiling).unwrap_or_else(Into::into)
-    }
-}
-
-/// An outcome may have to travel to another node, inside a message that must not nest too deep to be read.
-fn within_depth_ceiling(outcome: model::Outcome) -> Result<model::Outcome, model::Failure> {
-    match Weight::of_map(&outcome.output).depth.max(Weight::of_map(&outcome.set).depth) {
-        ..=DEPTH_CEILING => Ok(outcome),
-        depth => {
-            let excess = format!("the outcome nests {depth} deep, past limits.value_depth");
-            Err(model::Failure::new(codes::LIMIT_EXCEEDED, excess))
-        }
+        outcome.map_or_else(Into::into, model::Outcome::within_depth_ceiling)
     }
 }
 

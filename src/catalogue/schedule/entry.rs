@@ -1,0 +1,164 @@
+//! A schedule as the catalogue keeps it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Calendar, Recurrence, SeriesConfig};
+use crate::model::{Name, ScheduleSpec, Tenants, Time, duration::Span};
+
+const ERROR_DELAY: Duration = Duration::from_secs(30);
+const SWITCH_AFTER: Duration = Duration::from_secs(600);
+const REFRESH: Duration = Duration::from_secs(120);
+const KEEP: u32 = 100;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScheduleEntry {
+    pub spec: ScheduleSpec,
+    pub paused: bool,
+    pub created_at: Time,
+    /// When it was last resumed, or given other times or another pipeline.
+    pub timed_from: Time,
+    pub triggered_at: Option<Time>,
+    /// The series that run now, each with when it was added.
+    pub members: BTreeMap<Member, Time>,
+}
+
+/// Names a series within its schedule.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum Member {
+    /// The one series of a schedule without tenants.
+    Only,
+    /// The runs that list the tenants.
+    Lister,
+    Tenant(String),
+}
+
+impl Member {
+    pub fn tenant(&self) -> Option<&str> {
+        if let Self::Tenant(tenant) = self { Some(tenant) } else { None }
+    }
+}
+
+impl From<Member> for String {
+    fn from(member: Member) -> Self {
+        match member {
+            Member::Only => "only".to_owned(),
+            Member::Lister => "lister".to_owned(),
+            Member::Tenant(tenant) => format!("tenant:{tenant}"),
+        }
+    }
+}
+
+impl From<String> for Member {
+    fn from(text: String) -> Self {
+        match text.strip_prefix("tenant:") {
+            Some(tenant) => Self::Tenant(tenant.to_owned()),
+            None if text == "lister" => Self::Lister,
+            None => Self::Only,
+        }
+    }
+}
+
+fn or(span: Option<Span>, default: Duration) -> Duration {
+    span.map_or(default, |span| span.0)
+}
+
+pub fn recurrence(spec: &ScheduleSpec) -> Result<Recurrence, String> {
+    let only_for_cron = [
+        ("timezone", spec.timezone.is_some()),
+        ("overlap", spec.overlap.is_some()),
+        ("catch_up", spec.catch_up.is_some()),
+    ];
+    match (spec.every, &spec.cron) {
+        (Some(pause), None) => match only_for_cron.iter().find(|(_, is_given)| *is_given) {
+            Some((key, _)) => Err(format!("`{key}` goes with `cron`, and not with `every`")),
+            None => Ok(Recurrence::Every { pause: pause.0, after_error: or(spec.error_delay, ERROR_DELAY) }),
+        },
+        (None, Some(cron)) => Ok(Recurrence::Cron {
+            calendar: Box::new(Calendar::new(cron, spec.timezone.as_deref())?),
+            overlap: spec.overlap.unwrap_or_default(),
+            catch_up: spec.catch_up.unwrap_or_default(),
+        }),
+        _ => Err("a schedule needs either `every` or `cron`".to_owned()),
+    }
+}
+
+impl ScheduleEntry {
+    /// The entry for a spec. It keeps the series of the one that it replaces.
+    pub fn new(spec: ScheduleSpec, former: Option<&Self>, now: Time) -> Self {
+        let timing = |spec: &ScheduleSpec| {
+            (spec.pipeline.clone(), spec.input.clone(), spec.cron.clone(), spec.timezone.clone())
+        };
+        let mut entry = match former {
+            Some(former) if timing(&former.spec) == timing(&spec) => Self { spec, ..former.clone() },
+            Some(former) => Self { spec, timed_from: now, ..former.clone() },
+            None => Self {
+                spec,
+                paused: false,
+                created_at: now,
+                timed_from: now,
+                triggered_at: None,
+                members: BTreeMap::new(),
+            },
+        };
+        let members = match &entry.spec.tenants {
+            None => vec![Member::Only],
+            Some(Tenants::List(tenants)) => tenants.iter().cloned().map(Member::Tenant).collect(),
+            Some(Tenants::Pipeline(_)) => {
+                if former.is_some_and(|former| former.spec.tenants != entry.spec.tenants) {
+                    entry.members.remove(&Member::Lister);
+                }
+                entry
+                    .members
+                    .keys()
+                    .filter(|member| member.tenant().is_some())
+                    .cloned()
+                    .chain([Member::Lister])
+                    .collect()
+            }
+        };
+        entry.enrol(members, now);
+        entry
+    }
+
+    /// Makes these its series. Those that it had already keep their time.
+    pub fn enrol(&mut self, members: impl IntoIterator<Item = Member>, now: Time) {
+        let joined_at = |member: Member| (self.members.get(&member).copied().unwrap_or(now), member);
+        self.members = members.into_iter().map(joined_at).map(|(at, member)| (member, at)).collect();
+    }
+
+    pub fn keep(&self) -> u32 {
+        self.spec.keep.unwrap_or(KEEP)
+    }
+
+    /// The pipeline that a series runs.
+    pub fn pipeline(&self, member: &Member) -> &Name {
+        match (&self.spec.tenants, member) {
+            (Some(Tenants::Pipeline(source)), Member::Lister) => &source.pipeline,
+            _ => &self.spec.pipeline,
+        }
+    }
+
+    /// `None` when the schedule has no such series.
+    pub fn config(&self, member: &Member, recurrence: &Recurrence) -> Option<SeriesConfig> {
+        let config = SeriesConfig {
+            recurrence: recurrence.clone(),
+            paused: self.paused,
+            joined_at: *self.members.get(member)?,
+            timed_from: self.timed_from,
+            triggered_at: self.triggered_at,
+            switch_after: or(self.spec.switch_after, SWITCH_AFTER),
+        };
+        let (Some(Tenants::Pipeline(source)), Member::Lister) = (&self.spec.tenants, member) else {
+            return Some(config);
+        };
+        let pause = or(source.refresh, REFRESH);
+        Some(SeriesConfig {
+            recurrence: Recurrence::Every { pause, after_error: pause.min(ERROR_DELAY) },
+            triggered_at: None,
+            ..config
+        })
+    }
+}

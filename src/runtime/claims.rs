@@ -1,0 +1,264 @@
+//! Makes runs this node's own, and loads them.
+//!
+//! A claim that fails may have taken effect, or may yet. So after one the node moves on to a new *epoch*, which
+//! voids the claims still on their way, asks the store which runs it owns, and loads those that it lacks.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicI64, Ordering},
+    },
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream};
+use tokio::{
+    sync::{Mutex, MutexGuard, Notify},
+    time::timeout,
+};
+
+use super::{
+    core::{commit::Change, residency::Resident},
+    loader::{self, Loaded, no_such_run},
+    peers::Peer,
+    runs::{PANICKED, PostCommit, RunHandle, Runs},
+};
+use crate::{
+    builtins,
+    engine::{self, Input},
+    model::{Code, Error, Failure, Name, Result, RunId, codes},
+    store::{Claim, ClaimScope, Claimant, Erase, StoreError},
+};
+
+const POLL: Duration = Duration::from_millis(500);
+/// A parked run is loaded this long before it wakes, so that its timer fires on time.
+const LOOKAHEAD: Duration = Duration::from_secs(2);
+const CLAIMS_AT_ONCE: usize = 500;
+const LOADS_AT_ONCE: usize = 8;
+/// Loads of different runs that share one of these wait for each other.
+const LOAD_STRIPES: usize = 256;
+/// How long a run that cannot be loaded is left alone. Another node may be newer, or somebody may mend it.
+const DAMAGED_RUN_DELAY: Duration = Duration::from_secs(60);
+
+/// Where a run is.
+pub enum Found {
+    Here(Arc<RunHandle>),
+    Settled,
+    /// With its owner, unless that has gone and the run is yet to be taken over.
+    Elsewhere(Option<Arc<Peer>>),
+}
+
+/// What a run is loaded for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Serve,
+    /// Also a settled run is claimed for this.
+    Retry,
+    /// It made the engine panic.
+    Fail,
+}
+
+pub struct Claims {
+    runs: Arc<Runs>,
+    epoch: AtomicI64,
+    /// The lease may own runs that are not in memory.
+    must_reconcile: AtomicBool,
+    loading: Vec<Mutex<()>>,
+    poll_now: Notify,
+}
+
+impl Claims {
+    pub fn new(runs: Arc<Runs>) -> Self {
+        let loading = (0..LOAD_STRIPES).map(|_| Mutex::new(())).collect();
+        Self { runs, epoch: 0.into(), must_reconcile: false.into(), loading, poll_now: Notify::new() }
+    }
+
+    /// Finds a run, and claims it if nobody has it.
+    pub async fn find(self: &Arc<Self>, id: RunId, purpose: Purpose) -> Result<Found> {
+        if let Some(handle) = self.runs.get(id) {
+            return Ok(Found::Here(handle));
+        }
+        self.require_serving()?;
+        let claims = self.clone();
+        self.runs.lease.detach(async move { claims.claim_and_load(id, purpose).await }).await
+    }
+
+    /// Erases a run without loading it. It is `Found` when it is in memory or with another node.
+    pub async fn erase_unloaded(self: &Arc<Self>, id: RunId) -> Result<Option<Found>> {
+        self.require_serving()?;
+        let claims = self.clone();
+        let erase = async move {
+            let (_loading, runs) = (claims.exclude_loads(id).await, &claims.runs);
+            loop {
+                match claims.claim(id, ClaimScope::Unsettled).await? {
+                    None => {
+                        _ = runs.queue.commit(id, Change::Erase(id), Some(PostCommit::SweepLocks)).await?
+                    }
+                    Some(Found::Settled) if runs.process.store.erase(Erase::Runs(&[id])).await? == 0 => {
+                        continue;
+                    }
+                    Some(Found::Settled) => {}
+                    found => return Ok(found),
+                }
+                return Ok(None);
+            }
+        };
+        self.runs.lease.detach(erase).await
+    }
+
+    fn require_serving(&self) -> Result<()> {
+        if self.runs.lease.is_draining() {
+            return Err(Code::Unavailable.because("the server is stopping"));
+        }
+        self.runs.lease.require_working()
+    }
+
+    async fn exclude_loads(&self, id: RunId) -> MutexGuard<'_, ()> {
+        self.loading[id.0.as_u128() as usize % LOAD_STRIPES].lock().await
+    }
+
+    fn claimant(&self) -> Claimant {
+        Claimant { lease: self.runs.lease.id, epoch: self.epoch.load(Ordering::SeqCst) }
+    }
+
+    /// `None` when the run is this node's, and not in memory.
+    async fn claim(&self, id: RunId, scope: ClaimScope) -> Result<Option<Found>> {
+        let process = &self.runs.process;
+        if let Some(handle) = self.runs.get(id) {
+            return Ok(Some(Found::Here(handle)));
+        }
+        loop {
+            return match process.store.claim(self.claimant(), id, scope).await {
+                Ok(Claim::Won) => Ok(None),
+                Ok(Claim::Settled) => Ok(Some(Found::Settled)),
+                Ok(Claim::OwnedBy(lease, url)) => {
+                    Ok(Some(Found::Elsewhere(url.map(|url| process.peers.get(lease, &url)))))
+                }
+                Ok(Claim::Missing) => Err(no_such_run(id)),
+                Err(StoreError::StaleEpoch) => continue,
+                Err(error) => Err(self.failed(error)),
+            };
+        }
+    }
+
+    fn failed(&self, error: StoreError) -> Error {
+        match error {
+            StoreError::Fenced => self.runs.lease.abandon(&error),
+            _ => self.must_reconcile.store(true, Ordering::SeqCst),
+        }
+        error.into()
+    }
+
+    async fn claim_and_load(&self, id: RunId, purpose: Purpose) -> Result<Found> {
+        let _loading = self.exclude_loads(id).await;
+        let scope = if purpose == Purpose::Retry { ClaimScope::Any } else { ClaimScope::Unsettled };
+        if let Some(found) = self.claim(id, scope).await? {
+            return Ok(found);
+        }
+        let adopted =
+            loader::load(&self.runs.process, id).await.and_then(|loaded| self.adopt(loaded, purpose));
+        match &adopted {
+            Err(error) if error.code == Code::Internal => {
+                tracing::error!(run = %id, %error, "a run cannot be loaded");
+                let release = Change::Release(id, self.runs.process.clock.now() + DAMAGED_RUN_DELAY);
+                self.runs.queue.commit(id, release, None).await?;
+            }
+            Err(_) => self.must_reconcile.store(true, Ordering::SeqCst),
+            Ok(_) => {}
+        }
+        adopted.map(Found::Here)
+    }
+
+    fn adopt(&self, Loaded { run, position, .. }: Loaded, purpose: Purpose) -> Result<Arc<RunHandle>> {
+        let now = self.runs.process.clock.now();
+        let mut resident = Resident::loaded(run, position, now);
+        if purpose == Purpose::Retry {
+            resident.stay_for_retry(now);
+        }
+        let fail =
+            (purpose == Purpose::Fail).then(|| Input::Fail(Failure::new(codes::INTERNAL_ERROR, PANICKED)));
+        // Before it is in memory, so that a panic here ends in the run's release, and not in another try.
+        for input in fail.into_iter().chain([Input::Adopted]) {
+            let Resident { run, out, .. } = &mut resident;
+            self.runs.executor.light(now, |context| engine::step(run, input, context, out))?.ok();
+        }
+        resident.flush();
+        self.runs.insert(resident, |guard| guard.handle().clone())
+    }
+
+    /// Loads a run that the store has given to this node.
+    async fn take_up(&self, id: RunId, purpose: Purpose) {
+        // It may have been claimed the moment that it was parked.
+        if let Some(handle) = self.runs.get(id)
+            && self.runs.lock(&handle).await.is_none()
+            && self.runs.left(&handle).await.is_err()
+        {
+            return self.must_reconcile.store(true, Ordering::SeqCst);
+        }
+        if let Err(error) = self.claim_and_load(id, purpose).await {
+            tracing::debug!(run = %id, %error, "a run was not taken up");
+        }
+    }
+
+    pub fn reload(self: &Arc<Self>, id: RunId) {
+        self.take_up_soon(id, Purpose::Serve);
+    }
+
+    pub fn reload_and_fail(self: &Arc<Self>, id: RunId) {
+        self.take_up_soon(id, Purpose::Fail);
+    }
+
+    fn take_up_soon(self: &Arc<Self>, id: RunId, purpose: Purpose) {
+        let claims = self.clone();
+        self.runs.lease.spawn(async move { claims.take_up(id, purpose).await });
+    }
+
+    pub fn poll_now(&self) {
+        self.poll_now.notify_one();
+    }
+
+    /// Takes up the parked runs that are due or can be served, for ever.
+    pub async fn recover(self: Arc<Self>) {
+        loop {
+            let runs = self.next_runs().await.map_err(|error| self.failed(error)).unwrap_or_else(|error| {
+                tracing::debug!(%error, "parked runs could not be claimed");
+                Vec::new()
+            });
+            let has_more = runs.len() >= CLAIMS_AT_ONCE;
+            stream::iter(runs)
+                .for_each_concurrent(LOADS_AT_ONCE, |run| self.take_up(run, Purpose::Serve))
+                .await;
+            if !has_more {
+                timeout(POLL, self.poll_now.notified()).await.ok();
+            }
+        }
+    }
+
+    async fn next_runs(&self) -> Result<Vec<RunId>, StoreError> {
+        let process = &self.runs.process;
+        if self.runs.lease.is_draining() || !process.term.holds() {
+            return Ok(Vec::new());
+        }
+        if self.must_reconcile.swap(false, Ordering::SeqCst) {
+            self.epoch.fetch_add(1, Ordering::SeqCst);
+            self.poll_now();
+            return process.store.owned(self.claimant()).await;
+        }
+        if !self.runs.has_room() {
+            return Ok(Vec::new());
+        }
+        let until = process.clock.now() + LOOKAHEAD;
+        process.store.claim_due(self.claimant(), until, &self.served_components(), CLAIMS_AT_ONCE).await
+    }
+
+    fn served_components(&self) -> Vec<Name> {
+        let process = &self.runs.process;
+        let builtins =
+            builtins::ALL.iter().filter(|builtin| matches!(builtin.kind, builtins::Kind::Remote(_)));
+        let webhooks = process.catalogue.webhooks().into_iter().filter(|webhook| webhook.endpoint.is_some());
+        let mut served = process.switchboard.components();
+        served.extend(builtins.map(|builtin| builtin.name.into()));
+        served.extend(webhooks.map(|webhook| webhook.registration.name.clone()));
+        served
+    }
+}

@@ -1,0 +1,290 @@
+//! Changes a run from outside, on whichever node owns it.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::{
+    RunIndex,
+    claims::{Found, Purpose},
+    core::{dispatch::protocol::Report, residency::Conditions},
+    loader::{self, Loaded},
+    peers::{PeerResponse, RunRequest},
+    router::{PendingView, RetryDeadline, Router},
+    runs::{CommitFuture, CommitResult, Goal, RunGuard, RunHandle},
+    schedules,
+};
+use crate::{
+    definition::Program,
+    engine::{self, Action, Input, Output, Request, RequestKey, Run, StepError},
+    model::{AttemptId, Error, Name, Result, RunId, RunView},
+    store::{CasWrite, Location},
+};
+
+/// Input for a run, in a form that can travel to its owner.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    Request { action: Action, by: Name, key: Option<RequestKey> },
+    Outcome(AttemptId, Arc<Report>),
+    LockGranted { turn: u32 },
+}
+
+/// What the answer to a command has.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Respond {
+    WithNothing,
+    /// The run, after waiting this long for it to come to rest.
+    WithView(Option<Duration>),
+}
+
+impl Command {
+    fn action(&self) -> Option<&Action> {
+        if let Self::Request { action, .. } = self { Some(action) } else { None }
+    }
+
+    fn is_retry(&self) -> bool {
+        matches!(self.action(), Some(Action::Retry(_)))
+    }
+
+    fn input(&self, move_to: Option<Arc<Program>>) -> Input {
+        match self.clone() {
+            Self::Request { action, by, key } => Input::Request(Request { action, by, key, move_to }),
+            Self::Outcome(attempt, report) => Input::Outcome(attempt, report.outcome()),
+            Self::LockGranted { turn } => Input::LockGranted { turn },
+        }
+    }
+}
+
+/// A command, with what it needs from the catalogue and the store.
+struct Prepared {
+    command: Command,
+    move_to: Option<Arc<Program>>,
+    cas: Option<CasWrite>,
+}
+
+/// A command's step, whose result counts once what it saw is stored.
+enum Applied {
+    Accepted(PendingView),
+    Refused(Error, CommitFuture),
+}
+
+pub struct Commands {
+    pub router: Arc<Router>,
+    pub index: RunIndex,
+}
+
+impl Commands {
+    /// Applies a command, and gives the run as it stands after that, or after `wait`.
+    pub async fn ask(&self, id: RunId, command: Command, wait: Option<Duration>) -> Result<RunView> {
+        let until = Instant::now() + wait.unwrap_or_default();
+        match self.execute(id, command, Respond::WithView(wait), self.router.retry_deadline()).await? {
+            Some(view) if view.summary.status.is_at_rest() || Instant::now() >= until => Ok(*view),
+            // An owner that stops answers early.
+            _ => self.router.view_at(id, Goal::Rest, until).await,
+        }
+    }
+
+    /// Applies a command, and waits only until that is stored.
+    pub async fn tell(&self, id: RunId, command: Command) -> Result<()> {
+        self.execute(id, command, Respond::WithNothing, self.router.retry_deadline()).await.map(drop)
+    }
+
+    pub async fn execute(
+        &self,
+        id: RunId,
+        mut command: Command,
+        respond: Respond,
+        mut deadline: RetryDeadline,
+    ) -> Result<Option<Box<RunView>>> {
+        let (began, mut purpose) = (Instant::now(), Purpose::Serve);
+        loop {
+            let respond = match respond {
+                Respond::WithView(wait) => {
+                    Respond::WithView(wait.map(|wait| wait.saturating_sub(began.elapsed())))
+                }
+                Respond::WithNothing => respond,
+            };
+            match self.router.claims.find(id, purpose).await? {
+                Found::Here(handle) => match self.apply(&handle, &command, respond).await? {
+                    Some(Applied::Accepted(view)) => match view.resolve(&self.router, id).await? {
+                        (CommitResult::Stored, view) => return Ok(view),
+                        (CommitResult::Refused, _) => self.explain_refusal(id, &command).await?,
+                    },
+                    Some(Applied::Refused(refusal, seen)) => match seen.result().await? {
+                        CommitResult::Stored => return Err(refusal),
+                        CommitResult::Refused => {}
+                    },
+                    None => {}
+                },
+                // Nearly every command leaves such a run as it is, and then it need not be claimed.
+                Found::Settled => match self.try_on_stored(id, &command).await? {
+                    (Location::Settled, run, out) if out.facts.is_empty() => {
+                        return Ok(matches!(respond, Respond::WithView(_)).then(|| Box::new(run.view())));
+                    }
+                    _ => purpose = Purpose::Retry,
+                },
+                Found::Elsewhere(owner) => {
+                    self.make_repeatable(&mut command);
+                    let request = (id, RunRequest::Command(command.clone(), respond));
+                    if let Some(PeerResponse::Done(view)) =
+                        self.router.forward(owner, request, &mut deadline).await?
+                    {
+                        return Ok(view);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Gives a request an idempotency key, since one that is forwarded may have to be sent again.
+    fn make_repeatable(&self, command: &mut Command) {
+        if let Command::Request { key: key @ None, .. } = command {
+            let random = self.router.runs.process.platform.random_uuid();
+            *key = Some(RequestKey { key: random.to_string(), digest: String::new() });
+        }
+    }
+
+    /// Says whether a command would be accepted, and changes nothing.
+    pub async fn rehearse(&self, id: RunId, command: &Command) -> Result<()> {
+        self.try_on_stored(id, command).await.map(drop)
+    }
+
+    /// Steps a copy of the run.
+    async fn try_on_stored(&self, id: RunId, command: &Command) -> Result<(Location, Box<Run>, Output)> {
+        let runs = &self.router.runs;
+        let Loaded { location, run, .. } = loader::load(&runs.process, id).await?;
+        let move_to = self.version_named(command, &run.origin().pins.pipeline.clone()).await?;
+        let state = (Box::new(run), Output::default(), command.clone(), move_to);
+        let step = runs.executor.run(state, |(run, out, command, move_to), context| {
+            engine::step(run, command.input(move_to.clone()), context, out)
+        });
+        let ((run, out, ..), ()) = step.await?;
+        Ok((location, run, out))
+    }
+
+    /// `None` once the run has left memory.
+    async fn apply(
+        &self,
+        handle: &Arc<RunHandle>,
+        command: &Command,
+        respond: Respond,
+    ) -> Result<Option<Applied>> {
+        let runs = &self.router.runs;
+        let prepared = self.prepare(handle.id, command).await?;
+        let guard = match command.action() {
+            Some(Action::Cancel(_)) => runs.preempt(handle).await,
+            _ => runs.lock(handle).await,
+        };
+        let Some(mut guard) = guard else { return runs.left(handle).await.map(|()| None) };
+        let stepped = match command {
+            Command::Outcome(attempt, report) => {
+                guard.take_outcome(*attempt, report.outcome());
+                Ok(())
+            }
+            _ => guard.step(prepared.input()),
+        };
+        if let Some(applied) = prepared.conclude(guard, stepped, respond) {
+            return Ok(Some(applied));
+        }
+        let (heavy_runs, handle) = (runs.clone(), handle.clone());
+        let heavy = async move {
+            let _permit = heavy_runs.executor.permit().await;
+            let Some(mut guard) = heavy_runs.lock(&handle).await else { return Ok(None) };
+            let stepped = guard.step_off_reactor(prepared.input()).await;
+            Ok(prepared.conclude(guard, stepped, respond))
+        };
+        runs.lease.detach(heavy).await
+    }
+
+    async fn prepare(&self, id: RunId, command: &Command) -> Result<Prepared> {
+        let mut prepared = Prepared { command: command.clone(), move_to: None, cas: None };
+        if named_version(command).is_some() {
+            let pipeline = self.router.read(id, |run| run.origin().pins.pipeline.clone()).await?;
+            prepared.move_to = self.version_named(command, &pipeline).await?;
+        }
+        if command.is_retry() {
+            prepared.cas = schedules::rejoin_series(&self.router, id).await?;
+        }
+        Ok(prepared)
+    }
+
+    /// The program that a resume or a retry moves its run to.
+    async fn version_named(&self, command: &Command, pipeline: &str) -> Result<Option<Arc<Program>>> {
+        let (Some(version), catalogue) = (named_version(command), &self.router.runs.process.catalogue) else {
+            return Ok(None);
+        };
+        catalogue.refresh().await?;
+        Ok(Some(catalogue.program(pipeline, Some(version)).await?.1))
+    }
+
+    /// The only write of an existing run that can be refused is a retry's, when its key has been taken or its
+    /// series has moved on.
+    async fn explain_refusal(&self, id: RunId, command: &Command) -> Result<()> {
+        if command.is_retry() {
+            let look = |run: &Run| (run.origin().pins.pipeline.clone(), run.origin().key.clone());
+            let (pipeline, key) = self.router.read(id, look).await?;
+            self.index.require_free_key(&pipeline, key.as_deref()).await?;
+        }
+        Ok(())
+    }
+
+    /// Erases a run in any state, without reading its log.
+    pub async fn erase(&self, id: RunId) -> Result<()> {
+        let (runs, mut deadline) = (&self.router.runs, self.router.retry_deadline());
+        loop {
+            let is_erased = match self.router.claims.erase_unloaded(id).await? {
+                None | Some(Found::Settled) => true,
+                Some(Found::Here(handle)) => match runs.preempt(&handle).await.map(RunGuard::erase) {
+                    Some(erased) => erased.result().await? == CommitResult::Stored,
+                    None => runs.left(&handle).await.map(|()| false)?,
+                },
+                Some(Found::Elsewhere(owner)) => {
+                    self.router.forward(owner, (id, RunRequest::Erase), &mut deadline).await?.is_some()
+                }
+            };
+            if is_erased {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn named_version(command: &Command) -> Option<u32> {
+    match command.action()? {
+        Action::Resume(resume) | Action::ResumeInBulk(resume) => resume.version,
+        Action::Retry(retry) => retry.version,
+        _ => None,
+    }
+}
+
+impl Prepared {
+    fn input(&self) -> Input {
+        self.command.input(self.move_to.clone())
+    }
+
+    /// Finishes with the run. `None` when the step was too heavy, and is yet to be taken.
+    fn conclude(
+        &self,
+        mut guard: RunGuard,
+        stepped: Result<(), StepError>,
+        respond: Respond,
+    ) -> Option<Applied> {
+        let applied = match stepped {
+            Err(StepError::TooHeavy) => None,
+            Err(StepError::Refused(refusal)) => Some(Applied::Refused(refusal, guard.commit_future())),
+            Ok(()) => {
+                let (cas, begins) = (self.cas.clone(), self.command.is_retry());
+                guard.resident().conditions = Conditions { cas, begins, ..Conditions::default() };
+                Some(Applied::Accepted(match respond {
+                    Respond::WithNothing => PendingView::none(&mut guard),
+                    Respond::WithView(wait) => {
+                        PendingView::of(&mut guard, wait.map(|wait| Instant::now() + wait))
+                    }
+                }))
+            }
+        };
+        guard.finish();
+        applied
+    }
+}

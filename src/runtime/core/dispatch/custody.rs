@@ -1,0 +1,119 @@
+//! Who has each of an owner's attempts that are out, and when one that nobody has is lost.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use smallvec::SmallVec;
+
+use super::{Uptime, protocol::LinkId, services::WorkerAt};
+use crate::{engine::Loss, model::AttemptId, runtime::core::HashMap};
+
+/// An orphan's deadline is held off this much past its grace, so that it is repeated and not timed out.
+pub const TIME_TO_REPEAT: Duration = Duration::from_secs(1);
+
+pub struct Outstanding {
+    /// Empty for an orphan. More than one when a worker has moved, or has come back after it was given up.
+    pub holders: SmallVec<[WorkerAt; 1]>,
+    /// Until then whoever has it may still turn up, so it is neither repeated nor timed out.
+    pub grace_until: Uptime,
+    /// When a deadline first fell due while it was with another node.
+    pub overdue_since: Option<Uptime>,
+    /// What it counts as if nobody turns up.
+    loss: Loss,
+    is_exclusive: bool,
+}
+
+#[derive(Default)]
+pub struct Custody {
+    attempts: HashMap<AttemptId, Outstanding>,
+    /// By the end of their grace. May hold some that have been claimed or given longer since.
+    orphans: BTreeSet<(Uptime, AttemptId)>,
+}
+
+impl Custody {
+    pub fn get_mut(&mut self, attempt: AttemptId) -> Option<&mut Outstanding> {
+        self.attempts.get_mut(&attempt)
+    }
+
+    pub fn sent(&mut self, attempt: AttemptId, to: WorkerAt, is_exclusive: bool) {
+        let (holders, grace_until) = ([to].into(), Uptime::ZERO);
+        let outstanding =
+            Outstanding { holders, grace_until, overdue_since: None, loss: Loss::InTransit, is_exclusive };
+        self.attempts.insert(attempt, outstanding);
+    }
+
+    /// Takes on an attempt that may be anywhere, unless it is known where it is.
+    pub fn adopt(&mut self, attempt: AttemptId, loss: Loss, is_exclusive: bool, grace_until: Uptime) {
+        self.attempts.entry(attempt).or_insert_with(|| {
+            self.orphans.insert((grace_until, attempt));
+            Outstanding { holders: SmallVec::new(), grace_until, overdue_since: None, loss, is_exclusive }
+        });
+    }
+
+    /// Notes another holder. False when the attempt is not this owner's.
+    pub fn claim(&mut self, attempt: AttemptId, holder: WorkerAt) -> bool {
+        let Some(outstanding) = self.attempts.get_mut(&attempt) else { return false };
+        if !outstanding.holders.contains(&holder) {
+            outstanding.holders.push(holder);
+        }
+        true
+    }
+
+    pub fn end(&mut self, attempt: AttemptId) {
+        self.attempts.remove(&attempt);
+    }
+
+    /// One holder no longer has the attempt. If that was the last, it is lost at `due` or the end of its grace.
+    pub fn drop_holder(&mut self, attempt: AttemptId, holder: WorkerAt, loss: Loss, due: Uptime) {
+        let Some(outstanding) = self.attempts.get_mut(&attempt).filter(|it| it.holders.contains(&holder))
+        else {
+            return;
+        };
+        outstanding.holders.retain(|other| *other != holder);
+        if outstanding.holders.is_empty() {
+            (outstanding.loss, outstanding.grace_until) = (loss, outstanding.grace_until.max(due));
+            self.orphans.insert((outstanding.grace_until, attempt));
+        }
+    }
+
+    /// Loses touch with all that was held over a link.
+    pub fn drop_link(&mut self, link: LinkId, grace_until: Uptime) {
+        for (&attempt, outstanding) in &mut self.attempts {
+            if outstanding.holders.iter().any(|(via, _)| *via == link) {
+                outstanding.holders.retain(|(via, _)| *via != link);
+                (outstanding.loss, outstanding.grace_until) = (Loss::InTransit, grace_until);
+                self.orphans.insert((grace_until, attempt));
+            }
+        }
+    }
+
+    /// Gives every orphan until then.
+    pub fn restart_grace(&mut self, grace_until: Uptime) {
+        for (_, attempt) in std::mem::take(&mut self.orphans) {
+            if let Some(orphan) = self.attempts.get_mut(&attempt).filter(|it| it.holders.is_empty()) {
+                orphan.grace_until = grace_until;
+                self.orphans.insert((grace_until, attempt));
+            }
+        }
+    }
+
+    /// Takes out the orphans whose grace is over. An exclusive one must also be known to run nowhere, which
+    /// is so if its grace ended before `all_heard_at`.
+    pub fn take_lost(&mut self, now: Uptime, all_heard_at: Option<Uptime>) -> Vec<(AttemptId, Loss)> {
+        let (mut lost, mut unproven) = (Vec::new(), Vec::new());
+        while let Some(&(due, attempt)) = self.orphans.first().filter(|(due, _)| *due <= now) {
+            self.orphans.pop_first();
+            match self.attempts.get(&attempt).filter(|it| it.holders.is_empty() && it.grace_until == due) {
+                Some(orphan) if orphan.is_exclusive && all_heard_at < Some(due) => {
+                    unproven.push((due, attempt))
+                }
+                Some(orphan) => {
+                    lost.push((attempt, orphan.loss));
+                    self.attempts.remove(&attempt);
+                }
+                None => {}
+            }
+        }
+        self.orphans.extend(unproven);
+        lost
+    }
+}

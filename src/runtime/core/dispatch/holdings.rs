@@ -1,0 +1,180 @@
+//! The attempts that a lender's workers and HTTP calls have, from their reservation until their outcomes are stored.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{
+    Uptime,
+    protocol::{LinkId, Report, Slot, WorkerKey},
+};
+use crate::{model::AttemptId, runtime::core::HashMap};
+
+/// How many repeats one worker may have at once, by how many workers have died with the worst of them.
+/// The groups shrink, so a task that kills its worker is alone before it or its neighbours are given up.
+const MOST_REPEATS: [u32; 4] = [u32::MAX, 16, 4, 1];
+/// Owners get a few pings' time to claim a stray before the store is asked about it.
+const FIRST_PROBE: Duration = Duration::from_millis(600);
+const LONGEST_PROBE_INTERVAL: Duration = Duration::from_secs(8);
+
+pub struct Holding {
+    pub state: State,
+    /// `None` for a stray.
+    pub owner: Option<LinkId>,
+    /// Also true when it is not known, as for what a worker brings along.
+    pub is_exclusive: bool,
+    pub losses: u32,
+}
+
+pub enum State {
+    Reserved,
+    Running,
+    Finished(Arc<Report>),
+}
+
+impl Holding {
+    /// For an attempt that this lender did not hand out.
+    pub fn foreign() -> Self {
+        Self { state: State::Running, owner: None, is_exclusive: true, losses: 0 }
+    }
+
+    pub fn report(&self) -> Option<&Arc<Report>> {
+        if let State::Finished(report) = &self.state { Some(report) } else { None }
+    }
+
+    /// How many of its worker's slots it takes up.
+    fn slots(&self) -> u32 {
+        u32::from(self.report().is_none())
+    }
+}
+
+#[derive(Default)]
+pub struct Holdings {
+    workers: BTreeMap<WorkerKey, Load>,
+    strays: BTreeMap<Slot, Probe>,
+}
+
+#[derive(Default)]
+struct Load {
+    held: HashMap<AttemptId, Holding>,
+    /// Those that take up a slot, by their losses.
+    busy: [u32; MOST_REPEATS.len() + 1],
+}
+
+struct Probe {
+    /// `None` while one is under way.
+    due: Option<Uptime>,
+    interval: Duration,
+}
+
+fn level(losses: u32) -> usize {
+    (losses as usize).min(MOST_REPEATS.len())
+}
+
+impl Probe {
+    fn first(now: Uptime) -> Self {
+        Self { due: Some(now + FIRST_PROBE), interval: FIRST_PROBE }
+    }
+}
+
+impl Holdings {
+    pub fn get(&self, slot: Slot) -> Option<&Holding> {
+        self.workers.get(&slot.worker)?.held.get(&slot.attempt)
+    }
+
+    pub fn of(&self, worker: WorkerKey) -> impl Iterator<Item = (Slot, &Holding)> {
+        let held = self.workers.get(&worker).into_iter().flat_map(|load| &load.held);
+        held.map(move |(&attempt, holding)| (Slot { worker, attempt }, holding))
+    }
+
+    pub fn select(&self, wanted: impl Fn(&Holding) -> bool) -> Vec<Slot> {
+        let all = self.workers.keys().flat_map(|&worker| self.of(worker));
+        all.filter(|(_, holding)| wanted(holding)).map(|(slot, _)| slot).collect()
+    }
+
+    pub fn slots_of(&self, attempt: AttemptId) -> Vec<Slot> {
+        let holders = self.workers.iter().filter(|(_, load)| load.held.contains_key(&attempt));
+        holders.map(|(&worker, _)| Slot { worker, attempt }).collect()
+    }
+
+    pub fn busy(&self, worker: WorkerKey) -> u32 {
+        self.workers.get(&worker).map_or(0, |load| load.busy.iter().sum())
+    }
+
+    /// Whether a worker has room for a task that this many workers have died with.
+    pub fn has_room(&self, worker: WorkerKey, slots: u32, losses: u32) -> bool {
+        let Some(Load { busy, .. }) = self.workers.get(&worker) else { return true };
+        let fits_the_group = || {
+            let worst = busy.iter().rposition(|&count| count > 0).unwrap_or(0).max(level(losses));
+            busy[1..].iter().sum::<u32>() < MOST_REPEATS[worst - 1]
+        };
+        busy.iter().sum::<u32>() < slots && (losses == 0 || fits_the_group())
+    }
+
+    pub fn insert(&mut self, slot: Slot, holding: Holding, now: Uptime) {
+        if holding.owner.is_none() {
+            self.strays.insert(slot, Probe::first(now));
+        }
+        let load = self.workers.entry(slot.worker).or_default();
+        load.busy[level(holding.losses)] += holding.slots();
+        load.held.insert(slot.attempt, holding);
+    }
+
+    pub fn remove(&mut self, slot: Slot) -> Option<Holding> {
+        let load = self.workers.get_mut(&slot.worker)?;
+        let holding = load.held.remove(&slot.attempt)?;
+        load.busy[level(holding.losses)] -= holding.slots();
+        if holding.owner.is_none() {
+            self.strays.remove(&slot);
+        }
+        Some(holding)
+    }
+
+    /// Changes a holding, if there is one.
+    pub fn update(&mut self, slot: Slot, now: Uptime, change: impl FnOnce(&mut Holding)) -> Option<&Holding> {
+        let Load { held, busy } = self.workers.get_mut(&slot.worker)?;
+        let holding = held.get_mut(&slot.attempt)?;
+        let was_stray = holding.owner.is_none();
+        busy[level(holding.losses)] -= holding.slots();
+        change(holding);
+        busy[level(holding.losses)] += holding.slots();
+        match holding.owner {
+            None => _ = self.strays.insert(slot, Probe::first(now)),
+            Some(_) if was_stray => _ = self.strays.remove(&slot),
+            Some(_) => {}
+        }
+        Some(holding)
+    }
+
+    /// Drops a worker's entry if it holds nothing, and says whether that is so.
+    pub fn forget_if_idle(&mut self, worker: WorkerKey) -> bool {
+        let is_idle = self.of(worker).next().is_none();
+        if is_idle {
+            self.workers.remove(&worker);
+        }
+        is_idle
+    }
+
+    pub fn strays(&self) -> Vec<Slot> {
+        self.strays.keys().copied().collect()
+    }
+
+    /// The strays to ask the store about now.
+    pub fn begin_probes(&mut self, now: Uptime) -> Vec<Slot> {
+        let due = self
+            .strays
+            .iter_mut()
+            .filter_map(|(&slot, probe)| probe.due.take_if(|due| *due <= now).map(|_| slot));
+        due.collect()
+    }
+
+    /// Probes that were under way may have ended with a lease.
+    pub fn restart_probes(&mut self, now: Uptime) {
+        self.strays.values_mut().for_each(|probe| *probe = Probe::first(now));
+    }
+
+    pub fn probe_again(&mut self, slot: Slot, now: Uptime) {
+        if let Some(probe) = self.strays.get_mut(&slot).filter(|probe| probe.due.is_none()) {
+            probe.interval = (2 * probe.interval).min(LONGEST_PROBE_INTERVAL);
+            probe.due = Some(now + probe.interval);
+        }
+    }
+}

@@ -1,0 +1,457 @@
+//! The side of dispatch that has slots. It belongs to the process, so what it holds outlives any lease.
+//!
+//! Without a lease it takes no new work, and keeps only the workers that still have an outcome to give. It also
+//! returns no heartbeats then, so that a worker stops its exclusive tasks before another node repeats them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    Config, Connection, Io, Outbox, Uptime, Work,
+    holdings::{Holding, Holdings, State},
+    http::HttpSlots,
+    offers::{Lane, Offers},
+    protocol::{LinkId, Offer, Pool, Report, Slot, ToLender, ToOwner, WorkerKey},
+    registry::{Status, WorkerRegistry},
+};
+use crate::{
+    engine::Loss,
+    model::{AttemptId, Hello, Order, RunId, Task, Time},
+};
+
+pub struct Lender {
+    config: Config,
+    registry: WorkerRegistry,
+    holdings: Holdings,
+    http: HttpSlots,
+    offers: Offers,
+    /// Each link to an owner, and when that last pinged.
+    owners: BTreeMap<LinkId, Uptime>,
+    is_leased: bool,
+}
+
+/// What to do with a worker's heartbeat.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Heartbeat {
+    Return,
+    Withhold,
+    /// The worker is draining, and a task is still on its way to it.
+    AskAgain,
+}
+
+impl Lender {
+    pub fn new(config: Config) -> Self {
+        Self {
+            config,
+            registry: WorkerRegistry::new(config.grace),
+            holdings: Holdings::default(),
+            http: HttpSlots::new(config.http_slots),
+            offers: Offers::default(),
+            owners: [(LinkId::LOCAL, Uptime::ZERO)].into(),
+            is_leased: false,
+        }
+    }
+
+    pub fn busy(&self, worker: WorkerKey) -> u32 {
+        self.holdings.busy(worker)
+    }
+
+    pub fn runs_with_http_calls(&self) -> BTreeSet<RunId> {
+        self.holdings.of(WorkerKey::HTTP).map(|(slot, _)| slot.attempt.run).collect()
+    }
+
+    // Time and the lease.
+
+    pub(super) fn set_leased(&mut self, is_leased: bool, out: &mut Outbox) {
+        self.is_leased = is_leased;
+        self.holdings.restart_probes(out.now);
+        for connection in self.registry.connections() {
+            self.list(connection.worker, out);
+        }
+        self.offers.pools().iter().for_each(|pool| self.fill(pool, out));
+    }
+
+    /// The process was away, so its workers could not be heard or come back meanwhile.
+    pub(super) fn restart_grace(&mut self, out: &mut Outbox) {
+        for (_, worker) in self.registry.iter_mut() {
+            worker.last_heard = worker.last_heard.map(|_| out.now);
+            if let Status::Away { until } = &mut worker.status {
+                *until = out.now + self.config.grace;
+            }
+        }
+        self.close_silent_links(out);
+    }
+
+    pub(super) fn tick(&mut self, out: &mut Outbox) {
+        self.close_silent_links(out);
+        for connection in self.registry.silent(out.now) {
+            // It has had the first half of its grace period and more already.
+            self.end_connection(connection, self.config.grace / 2, out);
+        }
+        if !self.is_leased {
+            let idle =
+                self.registry.connections().into_iter().filter(|it| self.holdings.of(it.worker).count() == 0);
+            return idle
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|connection| self.disconnect(connection, out));
+        }
+        self.registry.overdue(out.now).into_iter().for_each(|worker| self.give_up(worker, out));
+        for slot in self.holdings.begin_probes(out.now) {
+            out.work.push(Work::Probe(slot, self.holdings.get(slot).and_then(Holding::report).cloned()));
+        }
+        for (key, worker) in self.registry.iter_mut() {
+            let busy = self.holdings.busy(key);
+            if std::mem::replace(&mut worker.listing.worker.busy, busy) != busy {
+                self.owners.keys().for_each(|&link| out.to_owner(link, ToOwner::Busy(key, busy)));
+            }
+        }
+    }
+
+    /// The node is stopping. Its workers will deliver their outcomes to another.
+    pub(super) fn stop(&mut self, out: &mut Outbox) {
+        self.remote_owners().into_iter().for_each(|link| self.close_link(link, out));
+        for connection in self.registry.connections() {
+            self.disconnect(connection, out);
+            // If they are lost now, it is not for anything that the worker did.
+            self.unfinished(connection.worker).into_iter().for_each(|slot| _ = self.holdings.remove(slot));
+        }
+    }
+
+    // Owners.
+
+    pub fn open_link(&mut self, link: LinkId, out: &mut Outbox) {
+        self.owners.insert(link, out.now);
+        for connection in self.registry.connections() {
+            out.to_owner(link, self.listing(connection.worker));
+        }
+        self.announce_strays(link, out);
+    }
+
+    pub fn close_link(&mut self, link: LinkId, out: &mut Outbox) {
+        if self.owners.remove(&link).is_some() {
+            out.io.push(Io::CloseLink(link));
+            self.disown_all(link, out);
+        }
+    }
+
+    fn remote_owners(&self) -> Vec<LinkId> {
+        self.owners.keys().copied().filter(|&link| link != LinkId::LOCAL).collect()
+    }
+
+    fn close_silent_links(&mut self, out: &mut Outbox) {
+        for link in self.remote_owners() {
+            if self.owners[&link] + self.config.link_timeout < out.now {
+                self.close_link(link, out);
+            }
+        }
+    }
+
+    pub fn receive(&mut self, link: LinkId, message: ToLender, out: &mut Outbox) {
+        let Some(last_ping) = self.owners.get_mut(&link) else { return };
+        match message {
+            ToLender::Offer(offer) => self.consider(link, offer, out),
+            ToLender::Withdraw(attempt) => {
+                // Repeats may have been waiting behind it.
+                self.offers.remove(link, attempt).inspect(|offer| self.fill(&offer.pool, out));
+            }
+            ToLender::Task(slot, task) => {
+                let connection = self.registry.get(slot.worker).and_then(|worker| worker.connection());
+                let order = |connection| move |task| Io::Order(connection, Order::Run(slot.attempt, task));
+                self.begin(link, slot, task, connection.map(order), out);
+            }
+            ToLender::Call(attempt, task, callee) => {
+                let slot = Slot { worker: WorkerKey::HTTP, attempt };
+                self.begin(link, slot, task, Some(|task| Io::StartCall(attempt, task, callee)), out);
+            }
+            ToLender::Disown(slot) => self.disown(link, slot, out),
+            ToLender::DisownAll => self.disown_all(link, out),
+            ToLender::Claim(slot) => self.claim(link, slot, out),
+            ToLender::Stored(slot) => self.release(slot, Order::Forget, out),
+            ToLender::Cancel(attempt) => {
+                self.holdings
+                    .slots_of(attempt)
+                    .into_iter()
+                    .for_each(|slot| self.release(slot, Order::Cancel, out));
+            }
+            ToLender::Ping(sent_at) => {
+                *last_ping = out.now;
+                self.announce_strays(link, out);
+                out.to_owner(link, ToOwner::Pong(sent_at));
+            }
+        }
+    }
+
+    fn announce_strays(&self, link: LinkId, out: &mut Outbox) {
+        let strays = self.holdings.strays();
+        if !strays.is_empty() {
+            out.to_owner(link, ToOwner::Strays(strays));
+        }
+    }
+
+    fn claim(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
+        match self.holdings.update(slot, out.now, |holding| holding.owner = Some(link)).map(Holding::report) {
+            Some(Some(report)) => out.to_owner(link, ToOwner::Report(slot, report.clone())),
+            Some(None) => {}
+            None => out.to_owner(link, ToOwner::Lost(slot, Loss::InTransit)),
+        }
+    }
+
+    fn disown(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
+        match self.holdings.get(slot).filter(|holding| holding.owner == Some(link)).map(|it| &it.state) {
+            Some(State::Reserved) => {
+                self.holdings.remove(slot);
+                self.reuse(slot, out);
+            }
+            Some(_) => _ = self.holdings.update(slot, out.now, |holding| holding.owner = None),
+            None => {}
+        }
+    }
+
+    fn disown_all(&mut self, link: LinkId, out: &mut Outbox) {
+        self.offers.remove_all(link);
+        for slot in self.holdings.select(|holding| holding.owner == Some(link)) {
+            self.disown(link, slot, out);
+        }
+    }
+
+    // Slots.
+
+    fn consider(&mut self, link: LinkId, offer: Offer, out: &mut Outbox) {
+        if self.offers.has_backlog(&offer.pool) {
+            let pool = offer.pool.clone();
+            self.offers.push(link, offer);
+            self.fill(&pool, out);
+        } else if !self.reserve(link, &offer, out) {
+            self.offers.push(link, offer);
+        }
+    }
+
+    /// Gives a pool's free slots to the offers that wait for them.
+    fn fill(&mut self, pool: &Pool, out: &mut Outbox) {
+        for lane in [Lane::Repeats, Lane::Fresh] {
+            while let Some((link, offer)) = self.offers.first(pool, lane).cloned()
+                && self.reserve(link, &offer, out)
+            {
+                self.offers.remove(link, offer.attempt);
+            }
+        }
+    }
+
+    fn fill_worker(&mut self, key: WorkerKey, out: &mut Outbox) {
+        let Some(worker) = self.registry.get_mut(key).filter(|_| !self.offers.is_empty()) else { return };
+        let pools = worker.listing.worker.components.iter().cloned().map(Pool::Workers);
+        let mut waiting: Vec<_> = pools.filter(|pool| self.offers.has_backlog(pool)).collect();
+        // So that one busy component cannot keep the slots from the others.
+        worker.next_component += 1;
+        let first = worker.next_component.checked_rem(waiting.len()).unwrap_or(0);
+        waiting.rotate_left(first);
+        waiting.iter().for_each(|pool| self.fill(pool, out));
+    }
+
+    /// Passes a slot that has become free on.
+    fn reuse(&mut self, slot: Slot, out: &mut Outbox) {
+        if slot.worker != WorkerKey::HTTP {
+            return self.fill_worker(slot.worker, out);
+        }
+        self.http.vacate(slot.attempt);
+        for pool in self.offers.pools().iter().filter(|pool| matches!(pool, Pool::Http(_))) {
+            self.fill(pool, out);
+        }
+    }
+
+    /// False when there is no slot for the offer.
+    fn reserve(&mut self, link: LinkId, offer: &Offer, out: &mut Outbox) -> bool {
+        let &Offer { attempt, preferred, losses, .. } = offer;
+        let worker = match &offer.pool {
+            _ if !self.is_leased => None,
+            Pool::Http(origin) => self.http.has_room(origin).then(|| {
+                self.http.occupy(attempt, origin);
+                WorkerKey::HTTP
+            }),
+            Pool::Workers(component) => self.registry.pick(component, preferred, out.now, |worker, slots| {
+                self.holdings.has_room(worker, slots, losses)
+            }),
+        };
+        let Some(slot) = worker.map(|worker| Slot { worker, attempt }) else { return false };
+        // The worker may have the attempt already, if it came back after it was given up.
+        if self.holdings.update(slot, out.now, |holding| holding.owner = Some(link)).is_none() {
+            let holding = Holding { state: State::Reserved, owner: Some(link), is_exclusive: false, losses };
+            self.holdings.insert(slot, holding, out.now);
+        }
+        out.to_owner(link, ToOwner::Take(slot));
+        true
+    }
+
+    /// Starts a task in its reserved slot. `start` is `None` when the worker has gone.
+    fn begin(
+        &mut self,
+        link: LinkId,
+        slot: Slot,
+        task: Box<Task>,
+        start: Option<impl FnOnce(Box<Task>) -> Io>,
+        out: &mut Outbox,
+    ) {
+        let mut was_reserved = false;
+        let begin = |holding: &mut Holding| {
+            (holding.owner, holding.is_exclusive) = (Some(link), task.exclusive);
+            if let State::Reserved = holding.state {
+                (holding.state, was_reserved) = (State::Running, true);
+            }
+        };
+        self.holdings.update(slot, out.now, begin);
+        match start.filter(|_| was_reserved) {
+            Some(start) => out.io.push(start(task)),
+            None => self.claim(link, slot, out),
+        }
+    }
+
+    /// Takes an outcome, and passes it to its owner if that is known.
+    pub fn finish(&mut self, slot: Slot, report: Arc<Report>, out: &mut Outbox) {
+        let state = State::Finished(report.clone());
+        if self.holdings.get(slot).is_none() {
+            self.holdings.insert(slot, Holding { state, ..Holding::foreign() }, out.now);
+        } else if let Some(link) =
+            self.holdings.update(slot, out.now, |it| it.state = state).and_then(|it| it.owner)
+        {
+            out.to_owner(link, ToOwner::Report(slot, report));
+        }
+        self.reuse(slot, out);
+    }
+
+    /// Lets go of an attempt whose outcome is stored or not wanted.
+    fn release(&mut self, slot: Slot, order: fn(AttemptId) -> Order, out: &mut Outbox) {
+        let Some(holding) = self.holdings.remove(slot) else { return };
+        match self.registry.get(slot.worker).and_then(|worker| worker.connection()) {
+            Some(connection) => out.io.push(Io::Order(connection, order(slot.attempt))),
+            None if slot.worker == WorkerKey::HTTP => out.io.push(Io::AbortCall(slot.attempt)),
+            None => {}
+        }
+        if holding.report().is_none() || slot.worker == WorkerKey::HTTP {
+            self.reuse(slot, out);
+        }
+    }
+
+    /// Takes in that an attempt will have no outcome. Any owner may be the one that waits for it.
+    pub fn lose(&mut self, slot: Slot, loss: Loss, out: &mut Outbox) {
+        self.holdings.remove(slot);
+        self.owners.keys().for_each(|&link| out.to_owner(link, ToOwner::Lost(slot, loss)));
+        self.reuse(slot, out);
+    }
+
+    /// Takes the store's word on a stray.
+    pub fn probed(&mut self, slot: Slot, is_wanted: bool, out: &mut Outbox) {
+        if is_wanted {
+            return self.holdings.probe_again(slot, out.now);
+        }
+        let is_finished = self.holdings.get(slot).and_then(Holding::report).is_some();
+        self.release(slot, if is_finished { Order::Forget } else { Order::Cancel }, out);
+        self.owners.keys().for_each(|&link| out.to_owner(link, ToOwner::Lost(slot, Loss::InTransit)));
+    }
+
+    // Workers.
+
+    /// `None` when the worker had better try another node.
+    pub fn connect(&mut self, mut hello: Hello, time: Time, out: &mut Outbox) -> Option<Connection> {
+        let (known, holding) =
+            (self.registry.key_of(&hello.id), BTreeSet::from_iter(hello.holding.drain(..)));
+        let may_go_on = |&attempt: &AttemptId| {
+            let held = known.and_then(|worker| self.holdings.get(Slot { worker, attempt }));
+            held.is_some_and(|held| !held.is_exclusive || held.report().is_some())
+        };
+        if !self.is_leased && (holding.is_empty() || !holding.iter().all(may_go_on)) {
+            return None;
+        }
+        // Its old connection may be dead without the server knowing yet.
+        if let Some(earlier) = known.and_then(|worker| self.registry.get(worker)?.connection()) {
+            self.disconnect(earlier, out);
+        }
+        let connection = self.registry.connect(hello, time, out.now);
+        let worker = connection.worker;
+        self.list(worker, out);
+        let never_arrived =
+            self.unfinished(worker).into_iter().filter(|slot| !holding.contains(&slot.attempt));
+        for slot in holding.iter().map(|&attempt| Slot { worker, attempt }) {
+            if self.holdings.get(slot).is_none() {
+                self.holdings.insert(slot, Holding::foreign(), out.now);
+            }
+        }
+        never_arrived.for_each(|slot| self.lose(slot, Loss::InTransit, out));
+        self.owners.keys().for_each(|&link| self.announce_strays(link, out));
+        self.fill_worker(worker, out);
+        Some(connection)
+    }
+
+    /// Takes a sign of life, and says whether the connection is still the worker's.
+    pub fn hear(&mut self, connection: Connection, now: Uptime) -> bool {
+        let Some(worker) = self.registry.current(connection) else { return false };
+        worker.last_heard = worker.last_heard.map(|_| now);
+        true
+    }
+
+    pub fn heartbeat(&mut self, connection: Connection, out: &mut Outbox) -> Heartbeat {
+        if !self.hear(connection, out.now) || !self.is_leased {
+            return Heartbeat::Withhold;
+        }
+        // It may have been passed over for its silence.
+        self.fill_worker(connection.worker, out);
+        let is_draining = self.registry.current(connection).is_some_and(|it| it.listing.worker.draining);
+        let has_reservation =
+            || self.holdings.of(connection.worker).any(|(_, it)| matches!(it.state, State::Reserved));
+        if is_draining && has_reservation() { Heartbeat::AskAgain } else { Heartbeat::Return }
+    }
+
+    /// The worker takes no more tasks.
+    pub fn drain(&mut self, connection: Connection, out: &mut Outbox) {
+        if let Some(worker) = self.registry.current(connection).filter(|it| !it.listing.worker.draining) {
+            worker.listing.worker.draining = true;
+            self.registry.retire(connection.worker);
+            self.list(connection.worker, out);
+        }
+    }
+
+    pub fn disconnect(&mut self, connection: Connection, out: &mut Outbox) {
+        self.end_connection(connection, self.config.grace, out);
+    }
+
+    fn end_connection(&mut self, connection: Connection, grace: Duration, out: &mut Outbox) {
+        let Some(worker) = self.registry.current(connection) else { return };
+        worker.status = Status::Away { until: out.now + grace };
+        out.io.push(Io::Disconnect(connection));
+        self.registry.retire(connection.worker);
+        self.list(connection.worker, out);
+        for slot in self.unfinished(connection.worker) {
+            if self.holdings.get(slot).is_some_and(|holding| matches!(holding.state, State::Reserved)) {
+                self.holdings.remove(slot);
+            }
+        }
+    }
+
+    /// The worker has not come back in time.
+    fn give_up(&mut self, worker: WorkerKey, out: &mut Outbox) {
+        self.unfinished(worker).into_iter().for_each(|slot| self.lose(slot, Loss::WorkerDied, out));
+        if self.holdings.forget_if_idle(worker) {
+            self.registry.remove(worker);
+        }
+    }
+
+    fn unfinished(&self, worker: WorkerKey) -> Vec<Slot> {
+        self.holdings
+            .of(worker)
+            .filter(|(_, holding)| holding.report().is_none())
+            .map(|(slot, _)| slot)
+            .collect()
+    }
+
+    fn list(&self, worker: WorkerKey, out: &mut Outbox) {
+        self.owners.keys().for_each(|&link| out.to_owner(link, self.listing(worker)));
+    }
+
+    fn listing(&self, key: WorkerKey) -> ToOwner {
+        let worker = self.registry.get(key).filter(|worker| self.is_leased && worker.connection().is_some());
+        ToOwner::Worker(key, worker.map(|worker| Box::new(worker.listing.clone())))
+    }
+}

@@ -1,0 +1,141 @@
+//! Takes calls to whatever serves them, and their outcomes back, anywhere in the cluster.
+//!
+//! Every process plays two parts. As the *owner* of runs, its [`Scheduler`] has calls that wait for a slot, and
+//! knows who has those that are out. As a *lender*, its [`Lender`] has slots: those of its workers, and its
+//! own for HTTP. Each lender has a link to each owner, its own process's included, and all speak the same
+//! [`protocol`]:
+//!
+//! 1. The owner *offers* a call. A lender with a free slot reserves it, and asks to *take* the call.
+//! 2. The owner picks the first that asks, and sends the task. So slots are exact across the cluster.
+//! 3. The lender *reports* the outcome, and keeps it until the owner says that it is stored.
+//!
+//! The scheduler lasts as long as a lease, and the lender as long as the process. When a link or a lease ends,
+//! what the lender holds becomes a *stray*, which it announces to every owner, and what the owner had out
+//! becomes an *orphan*. An owner claims the strays that are its orphans. Only an orphan that nobody announces
+//! within the grace period is lost, and so repeated.
+
+mod custody;
+mod holdings;
+mod http;
+mod lender;
+mod offers;
+mod outbox;
+mod presence;
+pub mod protocol;
+mod registry;
+mod scheduler;
+mod services;
+
+use std::time::Duration;
+
+pub use lender::{Heartbeat, Lender};
+pub use outbox::{Assignment, Io, Outbox, Work};
+use presence::Presence;
+use protocol::{LinkId, Pool};
+pub use registry::Connection;
+pub use scheduler::Scheduler;
+pub use services::Availability;
+
+use super::Uptime;
+use crate::engine::{Call, OpenCall};
+
+/// How often [`Dispatch::tick`] is to be called.
+pub const TICK: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy)]
+pub struct Config {
+    pub grace: Duration,
+    /// A link that is silent for this long is closed.
+    pub link_timeout: Duration,
+    /// The most HTTP calls in flight.
+    pub http_slots: usize,
+}
+
+pub struct Dispatch {
+    pub scheduler: Scheduler,
+    pub lender: Lender,
+    pub out: Outbox,
+    presence: Presence,
+    is_leased: bool,
+}
+
+impl Dispatch {
+    pub fn new(config: Config) -> Self {
+        Self {
+            scheduler: Scheduler::new(config),
+            lender: Lender::new(config),
+            out: Outbox::default(),
+            presence: Presence::new(config.grace, Uptime::ZERO),
+            is_leased: false,
+        }
+    }
+
+    /// Comes before every other call, since the process may have been frozen or lost its lease meanwhile.
+    pub fn advance(&mut self, now: Uptime, is_leased: bool) {
+        self.out.now = now;
+        let was_away = self.presence.observe(now);
+        if is_leased != self.is_leased {
+            self.is_leased = is_leased;
+            self.presence.return_at(now);
+            self.scheduler.set_leased(is_leased, &mut self.out);
+            self.lender.set_leased(is_leased, &mut self.out);
+        } else if was_away {
+            self.scheduler.restart_grace(now);
+        } else {
+            return;
+        }
+        self.lender.restart_grace(&mut self.out);
+        self.exchange();
+    }
+
+    /// Takes in that weir has been unable to act, so that no deadline counts that against a component.
+    pub fn note_absence(&mut self) {
+        self.presence.return_at(self.out.now);
+    }
+
+    /// The node hands its runs over, and sends its workers to the others.
+    pub fn stop(&mut self) {
+        self.note_absence();
+        self.scheduler.stop(&mut self.out);
+        self.lender.stop(&mut self.out);
+    }
+
+    pub fn tick(&mut self) {
+        self.lender.tick(&mut self.out);
+        self.scheduler.ping(&mut self.out);
+        self.exchange();
+        self.scheduler.expire(&mut self.out);
+    }
+
+    /// Queues a call. Other nodes hear of it only if this one has no slot for it.
+    pub fn submit(&mut self, call: Call, pool: Pool) {
+        let attempt = call.attempt;
+        self.scheduler.submit(call, pool, &mut self.out);
+        self.exchange();
+        self.scheduler.offer_to_peers(attempt, &mut self.out);
+    }
+
+    /// Until when a call's deadline must not fire, because its outcome may be held up in weir. `age` is how
+    /// long it has been in its present state.
+    pub fn grace_until(&mut self, call: &OpenCall, age: Duration) -> Option<Uptime> {
+        let now = self.out.now;
+        if !self.is_leased {
+            self.note_absence();
+        }
+        let own = self.presence.grace_for(now.saturating_sub(age), now);
+        own.max(self.scheduler.grace_until(call.attempt, &mut self.out))
+    }
+
+    /// Passes messages between this process's own scheduler and lender, until neither has more to say.
+    pub fn exchange(&mut self) {
+        loop {
+            if let Some(message) = self.out.to_own_lender.pop_front() {
+                self.lender.receive(LinkId::LOCAL, message, &mut self.out);
+            } else if let Some(message) = self.out.to_own_scheduler.pop_front() {
+                self.scheduler.receive(LinkId::LOCAL, message, &mut self.out);
+            } else {
+                return;
+            }
+        }
+    }
+}

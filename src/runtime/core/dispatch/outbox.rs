@@ -1,0 +1,88 @@
+//! What the scheduler and the lender want done.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use super::{
+    Availability, Connection, Uptime,
+    protocol::{LinkId, Pool, Report, Slot, ToLender, ToOwner},
+};
+use crate::{
+    engine::{Call, Callee, Loss},
+    model::{AttemptId, Name, Order, Registration, Task},
+};
+
+#[derive(Default)]
+pub struct Outbox {
+    pub now: Uptime,
+    pub io: Vec<Io>,
+    pub work: Vec<Work>,
+    pub(super) to_own_lender: VecDeque<ToLender>,
+    pub(super) to_own_scheduler: VecDeque<ToOwner>,
+}
+
+/// To be done in this order, before the next event.
+pub enum Io {
+    Order(Connection, Order),
+    Disconnect(Connection),
+    ToLender(LinkId, ToLender),
+    ToOwner(LinkId, ToOwner),
+    CloseLink(LinkId),
+    StartCall(AttemptId, Box<Task>, Callee),
+    AbortCall(AttemptId),
+    /// `None` when nothing serves the component any more.
+    Availability(Name, Option<Availability>),
+    /// A call has begun to wait, so [`Scheduler::defer`](super::Scheduler::defer) is due soon.
+    Backlog,
+}
+
+/// To be done with a run.
+pub enum Work {
+    /// A call has a slot. Answer with `send` or `abandon`.
+    Assign(Assignment),
+    /// Record the call as waiting, and answer with `deferred`.
+    Defer(AttemptId),
+    /// Nothing serves the call any more.
+    Return(AttemptId),
+    Lose(AttemptId, Loss),
+    /// Apply the outcome, and answer with `stored` or `disown`.
+    Deliver(LinkId, Slot, Arc<Report>),
+    /// No owner has claimed this stray. Ask the store whether it is wanted, and answer with `probed`.
+    Probe(Slot, Option<Arc<Report>>),
+}
+
+/// A call, and the slot that is reserved for it.
+pub struct Assignment {
+    pub call: Call,
+    pub pool: Pool,
+    pub link: LinkId,
+    pub slot: Slot,
+    /// What its worker says of the component. An HTTP call has no worker.
+    pub registration: Option<Arc<Registration>>,
+}
+
+impl Work {
+    pub fn attempt(&self) -> AttemptId {
+        match self {
+            Self::Assign(Assignment { slot, .. }) | Self::Deliver(_, slot, _) | Self::Probe(slot, _) => {
+                slot.attempt
+            }
+            Self::Defer(attempt) | Self::Return(attempt) | Self::Lose(attempt, _) => *attempt,
+        }
+    }
+}
+
+impl Outbox {
+    pub(super) fn to_lender(&mut self, link: LinkId, message: ToLender) {
+        match link {
+            LinkId::LOCAL => self.to_own_lender.push_back(message),
+            link => self.io.push(Io::ToLender(link, message)),
+        }
+    }
+
+    pub(super) fn to_owner(&mut self, link: LinkId, message: ToOwner) {
+        match link {
+            LinkId::LOCAL => self.to_own_scheduler.push_back(message),
+            link => self.io.push(Io::ToOwner(link, message)),
+        }
+    }
+}

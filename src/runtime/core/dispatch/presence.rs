@@ -1,0 +1,68 @@
+//! Notices that a process was away, from the gaps between signs of its life.
+
+use std::time::Duration;
+
+use super::{TICK, Uptime};
+
+/// A shorter gap is the ordinary delay of a busy machine.
+const SHORTEST_GAP: Duration = Duration::from_millis(50);
+/// From this length on, workers may have given up their connections, and need the whole grace period.
+const ABSENCE: Duration = Duration::from_secs(1);
+
+pub struct Presence {
+    grace: Duration,
+    last_seen: Uptime,
+    returned_at: Uptime,
+    grace_until: Uptime,
+}
+
+impl Presence {
+    pub fn new(grace: Duration, now: Uptime) -> Self {
+        Self { grace, last_seen: now, returned_at: now, grace_until: now }
+    }
+
+    pub fn last_seen(&self) -> Uptime {
+        self.last_seen
+    }
+
+    /// Takes a sign of life, which is due every tick. True when it ends an absence.
+    pub fn observe(&mut self, now: Uptime) -> bool {
+        let gap = now.saturating_sub(self.last_seen + TICK);
+        self.last_seen = now;
+        if gap >= SHORTEST_GAP {
+            self.grant(now, if gap >= ABSENCE { self.grace } else { gap.min(self.grace) });
+        }
+        gap >= ABSENCE
+    }
+
+    pub fn return_at(&mut self, now: Uptime) {
+        self.grant(now, self.grace);
+    }
+
+    fn grant(&mut self, now: Uptime, grace: Duration) {
+        (self.returned_at, self.grace_until) = (now, self.grace_until.max(now + grace));
+    }
+
+    /// The end of the grace period that work which began at `began_at` has now, if it has one.
+    pub fn grace_for(&self, began_at: Uptime, now: Uptime) -> Option<Uptime> {
+        (began_at <= self.returned_at && now < self.grace_until).then_some(self.grace_until)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_work_from_before_an_absence_gets_the_grace_period() {
+        let at = Duration::from_millis;
+        let mut presence = Presence::new(at(10_000), at(0));
+        assert!(!presence.observe(at(260)));
+        assert_eq!(presence.grace_for(at(0), at(260)), None);
+        assert!(!presence.observe(at(710)));
+        assert_eq!(presence.grace_for(at(0), at(710)), Some(at(910)));
+        assert!(presence.observe(at(5_000)));
+        assert_eq!(presence.grace_for(at(900), at(6_000)), Some(at(15_000)));
+        assert_eq!(presence.grace_for(at(5_001), at(6_000)), None);
+    }
+}

@@ -1,0 +1,120 @@
+//! What owners and lenders say to each other. A link delivers in order, or ends.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::Uptime;
+use crate::{
+    engine::{Callee, Loss},
+    model::{AttemptId, Name, Outcome, Registration, Task, Worker},
+};
+
+/// One connection between a lender and an owner, as one of the two numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(pub u64);
+
+impl LinkId {
+    /// Between the two parts of one process.
+    pub const LOCAL: Self = Self(0);
+}
+
+/// A lender's number for a worker. It lasts over a reconnection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct WorkerKey(pub u64);
+
+impl WorkerKey {
+    /// The lender itself, making HTTP calls.
+    pub const HTTP: Self = Self(0);
+}
+
+/// An attempt's place with one worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Slot {
+    pub worker: WorkerKey,
+    pub attempt: AttemptId,
+}
+
+/// The slots that a call can use.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Pool {
+    /// Those of the workers that serve this component.
+    Workers(Name),
+    /// The owner's own, for calls to this origin.
+    #[serde(skip)]
+    Http(Name),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offer {
+    pub attempt: AttemptId,
+    pub pool: Pool,
+    /// The worker that gets it, if that has a slot.
+    pub preferred: Option<WorkerKey>,
+    /// How many workers have died with it.
+    pub losses: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub worker: Worker,
+    pub registrations: Vec<Arc<Registration>>,
+}
+
+/// An outcome, with the fields that its public form leaves out.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Report {
+    outcome: Outcome,
+    retry_after: Option<Duration>,
+    unsent: bool,
+}
+
+impl Report {
+    pub fn new(outcome: Outcome) -> Arc<Self> {
+        Arc::new(Self { retry_after: outcome.retry_after, unsent: outcome.unsent, outcome })
+    }
+
+    pub fn outcome(&self) -> Box<Outcome> {
+        Box::new(Outcome { retry_after: self.retry_after, unsent: self.unsent, ..self.outcome.clone() })
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToLender {
+    Offer(Offer),
+    Withdraw(AttemptId),
+    /// The answer to a `Take`.
+    Task(Slot, Box<Task>),
+    /// The same, for the owner's own HTTP calls.
+    #[serde(skip)]
+    Call(AttemptId, Box<Task>, Callee),
+    /// This stray is the owner's.
+    Claim(Slot),
+    /// The answer to a `Take` whose offer has gone, or to a report that the owner cannot take after all.
+    Disown(Slot),
+    Stored(Slot),
+    /// It is stored that nobody wants the outcome.
+    Cancel(AttemptId),
+    /// The owner has no lease: its offers are void, and all that it had claimed is a stray.
+    DisownAll,
+    Ping(Uptime),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToOwner {
+    /// The first message on a link between processes.
+    Hello {
+        url: String,
+        lease: uuid::Uuid,
+    },
+    /// A worker has come or changed, or with `None` has gone.
+    Worker(WorkerKey, Option<Box<Listing>>),
+    Busy(WorkerKey, u32),
+    Take(Slot),
+    Report(Slot, Arc<Report>),
+    /// The lender does not have this attempt, and will not report it.
+    Lost(Slot, Loss),
+    Strays(Vec<Slot>),
+    /// Returns a ping, behind all the strays that the lender had by then.
+    Pong(Uptime),
+}

@@ -1,0 +1,346 @@
+//! A run in memory, and what the store must be told of it.
+//!
+//! A [`Resident`] is made by a start or by a load. Its holder steps it any number of times and then calls
+//! [`Resident::checkpoint`], which gives one write, and the consequences that must wait for that write. A run
+//! that has settled, or has been idle for a while, writes a row that says so and leaves memory.
+
+use std::{mem, time::Duration};
+
+use crate::{
+    engine::{Effect, LockState, Milestone, Output, Pace, Packer, Run, RunHeader},
+    model::{AttemptId, Name, RunStatus, Time, settings::RetentionSettings},
+    runtime::{keys, listing},
+    store::{CasWrite, KeyUse, Keys, LockName, Placement, Revision, Row, TicketChange, Write},
+};
+
+/// How stale the waits that lists show of a busy run may be.
+const LIST_LAG: Duration = Duration::from_millis(250);
+/// A run that wakes sooner than this is not worth parking.
+const PARK_HORIZON: Duration = Duration::from_secs(5);
+/// Housekeeping is rounded up to this, so that a busy node wakes for many runs at once.
+const GRID_MICROS: i64 = 50_000;
+
+pub struct Resident {
+    pub run: Run,
+    /// Facts that are not written yet, and effects that are not queued yet.
+    pub out: Output,
+    /// What must hold for the next write to be stored.
+    pub conditions: Conditions,
+    stored: Stored,
+    urgency: Urgency,
+    /// Where the next checkpoint parks it.
+    parking: Option<Placement>,
+    /// The places that its attempts hold under shared limits.
+    permits: Vec<(Name, AttemptId)>,
+    /// Whether a light, and a heavy, continuation is on its way.
+    continuing: [bool; 2],
+    changed_at: Time,
+    /// Until then it stays in memory though it is settled.
+    stays_until: Time,
+    timer: Option<Time>,
+}
+
+/// What the store has, or has been sent.
+#[derive(Default)]
+struct Stored {
+    /// The length of the run's log when it was last written.
+    log_bytes: usize,
+    /// Where that log ends in the store, which has large appends packed.
+    position: usize,
+    packer: Packer,
+    /// The history entries whose endings have been counted.
+    entries: usize,
+    header: Option<RunHeader>,
+    /// When the row is to be written again, which brings lists up to date and compacts the journal.
+    row_due: Option<Time>,
+    holds_key: bool,
+    lock: LockState,
+}
+
+#[derive(Default)]
+pub struct Conditions {
+    pub revision: Option<Revision>,
+    pub idempotency_key: Option<Vec<u8>>,
+    pub cas: Option<CasWrite>,
+    /// The run starts or is retried, so its business key must be free though it may end in this write.
+    pub begins: bool,
+}
+
+/// How much of what is outstanding the next checkpoint writes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Nothing,
+    Facts,
+    FactsAndRow,
+}
+
+/// What follows from a checkpoint, once its write is stored.
+pub enum Consequence {
+    Effect(Effect),
+    Reached(Milestone),
+    /// The tickets of this lock have changed.
+    Grant(LockName),
+    ReleasePermit(Name, AttemptId),
+}
+
+pub struct Checkpoint {
+    pub write: Option<Box<Write>>,
+    pub next: Next,
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Next {
+    Stay,
+    /// Stay, and call [`Resident::on_timer`] at this time.
+    SetTimer(Time),
+    Leave,
+}
+
+impl Resident {
+    /// For a run that has just been started, with what that gave.
+    pub fn started(run: Run, out: Output, conditions: Conditions, now: Time) -> Self {
+        Self { out, conditions, urgency: Urgency::Facts, ..Self::new(run, Stored::default(), now) }
+    }
+
+    /// For a run whose stored log ends at `position`.
+    pub fn loaded(run: Run, position: usize, now: Time) -> Self {
+        let stored = Stored {
+            log_bytes: run.log_bytes(),
+            position,
+            packer: Packer::default(),
+            entries: run.history_len(),
+            header: Some(run.header()),
+            // Its last owner may have gone before bringing the row up to date.
+            row_due: Some(now + LIST_LAG),
+            holds_key: !run.status().has_ended(),
+            lock: run.lock(),
+        };
+        Self::new(run, stored, now)
+    }
+
+    fn new(run: Run, stored: Stored, now: Time) -> Self {
+        Self {
+            run,
+            out: Output::default(),
+            conditions: Conditions::default(),
+            stored,
+            urgency: Urgency::Nothing,
+            parking: None,
+            permits: Vec::new(),
+            continuing: [false; 2],
+            changed_at: now,
+            stays_until: Time::default(),
+            timer: None,
+        }
+    }
+
+    /// Keeps a settled run for the retry that it was claimed for.
+    pub fn stay_for_retry(&mut self, now: Time) {
+        self.stays_until = now + LIST_LAG;
+    }
+
+    /// Has the next checkpoint write the facts so far. Without this they wait for a later write.
+    pub fn flush(&mut self) {
+        self.urgency = self.urgency.max(Urgency::Facts);
+    }
+
+    pub fn hold_permit(&mut self, limit: Name, attempt: AttemptId) {
+        if !self.permits.iter().any(|(_, holder)| *holder == attempt) {
+            self.permits.push((limit, attempt));
+        }
+    }
+
+    pub fn take_permits(&mut self) -> Vec<(Name, AttemptId)> {
+        mem::take(&mut self.permits)
+    }
+
+    pub fn continuation_arrived(&mut self, pace: Pace) {
+        self.continuing[pace as usize] = false;
+    }
+
+    /// Takes in that a timer is due. False when it has been set anew since.
+    pub fn on_timer(&mut self, due: Time, now: Time) -> bool {
+        let is_current = self.timer.take_if(|timer| *timer == due).is_some();
+        if is_current && self.stored.row_due.is_some_and(|due| due <= now) {
+            self.urgency = Urgency::FactsAndRow;
+        }
+        is_current
+    }
+
+    /// Parks the run if it has nothing to do soon, and has been idle for long enough or memory is short.
+    pub fn park_if_idle(&mut self, now: Time, is_memory_short: bool) {
+        let wake_at = self.run.next_wake();
+        let is_idle = self.run.log_bytes() == self.stored.log_bytes
+            && self.out.effects.is_empty()
+            && self.continuing == [false; 2]
+            && wake_at.is_none_or(|at| at > now + PARK_HORIZON);
+        if is_idle && (is_memory_short || self.idle_until() <= now) {
+            self.parking = self.run.needs().map(|needs| Placement::Parked { wake_at, needs });
+        }
+    }
+
+    /// Parks the run for any node to take at once.
+    pub fn hand_over(&mut self, now: Time) {
+        self.parking = Some(Placement::Parked { wake_at: Some(now), needs: Vec::new() });
+    }
+
+    /// Ends a series of steps. Each consequence goes to `then`.
+    pub fn checkpoint(
+        &mut self,
+        now: Time,
+        retention: &RetentionSettings,
+        mut then: impl FnMut(Consequence),
+    ) -> Checkpoint {
+        if self.run.log_bytes() > self.stored.log_bytes {
+            (self.changed_at, self.stays_until) = (now, Time::default());
+            self.stored.row_due = self.stored.row_due.into_iter().chain([now + LIST_LAG]).min();
+        }
+        if self.take_consequences(&mut then) {
+            self.flush();
+        }
+        let placement = self.placement(now, retention);
+        let leaves = placement != Placement::Owned;
+        let is_due = leaves || self.urgency > Urgency::Nothing;
+        let write = if is_due { self.write(placement, now, &mut then) } else { None };
+        (self.urgency, self.conditions) = (Urgency::Nothing, Conditions::default());
+        Checkpoint { write, next: if leaves { Next::Leave } else { self.plan_timer(now) } }
+    }
+
+    /// Says whether there were any.
+    fn take_consequences(&mut self, then: &mut impl FnMut(Consequence)) -> bool {
+        let Self { run, out, continuing, permits, stored, .. } = self;
+        let is_new = |effect: &Effect| match effect {
+            Effect::Continue(pace) => !mem::replace(&mut continuing[*pace as usize], true),
+            _ => true,
+        };
+        let effects = out.effects.drain(..).filter(is_new).map(Consequence::Effect);
+        let milestones =
+            run.milestones(mem::replace(&mut stored.entries, run.history_len())).map(Consequence::Reached);
+        let spent = permits
+            .extract_if(.., |(_, attempt)| !run.has_out(*attempt))
+            .map(|(limit, attempt)| Consequence::ReleasePermit(limit, attempt));
+        effects.chain(milestones).chain(spent).map(then).count() > 0
+    }
+
+    fn placement(&mut self, now: Time, retention: &RetentionSettings) -> Placement {
+        let may_leave = self.stays_until <= now || self.parking.is_some();
+        match self.run.finished_at().filter(|_| self.run.is_settled() && may_leave) {
+            Some(end) => {
+                Placement::Settled { expires_at: kept_for(&self.run, retention).map(|keep| end + keep) }
+            }
+            None => self.parking.take().unwrap_or(Placement::Owned),
+        }
+    }
+
+    fn write(
+        &mut self,
+        placement: Placement,
+        now: Time,
+        then: &mut impl FnMut(Consequence),
+    ) -> Option<Box<Write>> {
+        let header = self.run.header();
+        let rewrites_row = self.urgency == Urgency::FactsAndRow
+            || placement != Placement::Owned
+            || self.stored.header.as_ref() != Some(&header);
+        if !rewrites_row && self.out.facts.is_empty() {
+            return None;
+        }
+        let business = self.business_key_change(header.status);
+        let row = rewrites_row.then(|| self.row(header, placement, now));
+        let ticket = self.ticket_change(then);
+        let Conditions { revision, idempotency_key, cas, .. } = mem::take(&mut self.conditions);
+
+        let stored = &mut self.stored;
+        let (position, facts) = (stored.position, stored.packer.pack(mem::take(&mut self.out.facts)));
+        (stored.position, stored.log_bytes) = (position + facts.len(), self.run.log_bytes());
+        Some(Box::new(Write {
+            run: self.run.id(),
+            position: position as i64,
+            facts,
+            row,
+            revision,
+            keys: Keys { idempotency: idempotency_key, business },
+            ticket,
+            cas,
+        }))
+    }
+
+    fn row(&mut self, header: RunHeader, placement: Placement, now: Time) -> Row {
+        let (origin, status) = (self.run.origin(), header.status);
+        let is_first = self.stored.header.replace(header).is_none();
+        self.stored.row_due = is_first.then(|| now + idle_timeout(&self.run));
+        Row {
+            pipeline: origin.pins.pipeline.clone(),
+            key: origin.key.as_deref().map(keys::listed).or_else(|| Some(origin.tick.as_ref()?.key.clone())),
+            status,
+            summary: listing::encode(self.run.summary()),
+            placement,
+        }
+    }
+
+    fn business_key_change(&mut self, status: RunStatus) -> Option<(Vec<u8>, KeyUse)> {
+        let held = mem::replace(&mut self.stored.holds_key, !status.has_ended());
+        let key_use = match (held, self.stored.holds_key) {
+            (false, true) => KeyUse::Take,
+            (true, false) => KeyUse::Release,
+            (false, false) if self.conditions.begins => KeyUse::Pass,
+            _ => return None,
+        };
+        let origin = self.run.origin();
+        Some((keys::business(&origin.pins.pipeline, origin.key.as_ref()?), key_use))
+    }
+
+    fn ticket_change(&mut self, then: &mut impl FnMut(Consequence)) -> Option<TicketChange> {
+        let state = self.run.lock();
+        if mem::replace(&mut self.stored.lock, state) == state {
+            return None;
+        }
+        let lock = keys::lock(self.run.origin())?;
+        let change = match state {
+            LockState::Held { .. } => return Some(TicketChange::Taken),
+            LockState::Free { .. } => TicketChange::Remove,
+            LockState::Queued { turn, .. } => {
+                let capacity = self.run.program().plan.lock.as_ref().map_or(1, |lock| lock.limit);
+                TicketChange::Queue { lock, turn, capacity }
+            }
+        };
+        then(Consequence::Grant(lock));
+        Some(change)
+    }
+
+    /// Asks for a timer, unless one is due before that anyway.
+    fn plan_timer(&mut self, now: Time) -> Next {
+        let housekeeping = match self.stored.row_due {
+            Some(due) => Some(due),
+            None if self.timer.is_some() => None,
+            None => self.run.needs().map(|_| self.idle_until().max(now + LIST_LAG)),
+        };
+        let on_grid = |time: Time| Time::from_micros((time.as_micros() / GRID_MICROS + 1) * GRID_MICROS);
+        let next = self.run.next_wake().into_iter().chain(housekeeping.map(on_grid)).min();
+        match next.filter(|&next| self.timer.is_none_or(|timer| next < timer)) {
+            Some(next) => Next::SetTimer(*self.timer.insert(next)),
+            None => Next::Stay,
+        }
+    }
+
+    fn idle_until(&self) -> Time {
+        self.changed_at + idle_timeout(&self.run)
+    }
+}
+
+/// How long an idle run stays in memory. It grows with the log, so that loading a run again and again
+/// takes a bounded share of the time.
+fn idle_timeout(run: &Run) -> Duration {
+    Duration::from_millis(500) + Duration::from_micros(run.log_bytes() as u64)
+}
+
+/// How long a run that has ended is kept.
+fn kept_for(run: &Run, default: &RetentionSettings) -> Option<Duration> {
+    let own = &run.program().plan.retention;
+    let (own, default) = match run.status() {
+        RunStatus::Success => (own.success, default.success),
+        RunStatus::Failure => (own.failure, default.failure),
+        _ => (own.cancelled, default.cancelled),
+    };
+    own.or(default.map(|keep| keep.0))
+}

@@ -1,0 +1,312 @@
+//! Stands between the switchboard and the runs: what either does becomes an event for the other.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::RwLock;
+use tokio::{sync::Semaphore, time::sleep};
+
+use super::{
+    http, links,
+    switchboard::{Channels, Jobs},
+};
+use crate::{
+    calls,
+    engine::{self, Call, Callee, Input, Recovered},
+    expr::Rendered,
+    model::{AttemptId, Registration, Task},
+    runtime::{
+        Command,
+        commands::{Commands, Respond},
+        core::dispatch::{
+            Assignment, Dispatch, Scheduler, TICK, Work,
+            protocol::{LinkId, Listing, Pool, Report, Slot, ToLender},
+        },
+        process::Process,
+        router::RetryDeadline,
+        runs::{Busy, PostCommit, RunGuard},
+    },
+};
+
+const PROBES_AT_ONCE: usize = 4;
+
+/// What runs have to say to the scheduler.
+pub enum Event {
+    Submit(Call, Pool),
+    Assign(Box<Assignment>),
+    Send { link: LinkId, slot: Slot, message: ToLender, is_exclusive: bool },
+    Abandon(LinkId, Slot),
+    Deferred(AttemptId),
+    Stored(LinkId, Slot),
+    Cancel(AttemptId),
+    Recover { call: Recovered, is_http: bool },
+}
+
+pub struct Dispatcher {
+    pub(super) process: Arc<Process>,
+    /// The way to the runs of the present lease.
+    owner: RwLock<Option<Arc<Commands>>>,
+    probes: Semaphore,
+}
+
+impl Dispatcher {
+    pub fn start(process: Arc<Process>) -> Arc<Self> {
+        let dispatcher =
+            Arc::new(Self { process, owner: RwLock::default(), probes: Semaphore::new(PROBES_AT_ONCE) });
+        let [ticking, deferring, lending] = [(); 3].map(|()| dispatcher.clone());
+        dispatcher.process.drive("dispatch", move || ticking.clone().tick());
+        dispatcher.process.drive("the queue", move || deferring.clone().defer());
+        dispatcher.process.drive("links", move || links::lend_to_peers(lending.clone()));
+        dispatcher
+    }
+
+    async fn tick(self: Arc<Self>) {
+        loop {
+            self.update(Dispatch::tick);
+            sleep(TICK).await;
+        }
+    }
+
+    async fn defer(self: Arc<Self>) {
+        loop {
+            self.process.switchboard.backlog.notified().await;
+            sleep(Scheduler::DEFER_AFTER).await;
+            self.update(|dispatch| dispatch.scheduler.defer(&mut dispatch.out));
+        }
+    }
+
+    pub fn attach(&self, commands: Arc<Commands>) {
+        *self.owner.write() = Some(commands);
+    }
+
+    /// The lease has ended.
+    pub fn detach(self: &Arc<Self>) {
+        *self.owner.write() = None;
+        self.update(|dispatch| dispatch.scheduler.forget_runs(&mut dispatch.out));
+    }
+
+    /// Every worker of the cluster.
+    pub fn workers(self: &Arc<Self>) -> Vec<Listing> {
+        self.update(|Dispatch { scheduler, lender, .. }| {
+            let current = |((link, key), listing): (_, &Listing)| {
+                let mut listing = listing.clone();
+                if link == LinkId::LOCAL {
+                    listing.worker.busy = lender.busy(key);
+                }
+                listing
+            };
+            scheduler.workers().map(current).collect()
+        })
+    }
+
+    /// Picks the slots that a call can use.
+    pub fn route(&self, call: Call) -> Event {
+        let pool = match &call.callee {
+            Callee::Builtin(builtin) => Pool::Http(
+                call.params.as_ref().map(|params| calls::origin(*builtin, params)).unwrap_or_default(),
+            ),
+            Callee::External(name) => match self.process.catalogue.webhook(name) {
+                Some(webhook) => {
+                    Pool::Http(webhook.endpoint.as_ref().map(|it| it.origin().clone()).unwrap_or_default())
+                }
+                None => Pool::Workers(name.clone()),
+            },
+        };
+        Event::Submit(call, pool)
+    }
+
+    pub fn recover(&self, call: Recovered) -> Event {
+        let is_http = match &call.callee {
+            Callee::Builtin(_) => true,
+            Callee::External(name) => self.process.catalogue.webhook(name).is_some(),
+        };
+        Event::Recover { call, is_http }
+    }
+
+    pub fn handle(self: &Arc<Self>, events: impl ExactSizeIterator<Item = Event>) {
+        if events.len() > 0 {
+            self.update(|dispatch| events.for_each(|event| event.apply(dispatch)));
+        }
+    }
+
+    pub fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Dispatch) -> T) -> T {
+        self.update_channels(|dispatch, _| change(dispatch))
+    }
+
+    pub(super) fn update_channels<T>(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut Dispatch, &mut Channels) -> T,
+    ) -> T {
+        let (value, mut jobs) = self.process.switchboard.update(change);
+        loop {
+            let events = self.perform(jobs);
+            if events.is_empty() {
+                return value;
+            }
+            let apply = |dispatch: &mut Dispatch, _: &mut _| {
+                events.into_iter().for_each(|event| event.apply(dispatch))
+            };
+            jobs = self.process.switchboard.update(apply).1;
+        }
+    }
+
+    fn perform(self: &Arc<Self>, Jobs { work, calls }: Jobs) -> Vec<Event> {
+        calls.into_iter().for_each(|call| self.process.spawn(http::call(self.clone(), call)));
+        let mut events = Vec::new();
+        if work.is_empty() {
+            return events;
+        }
+        let Some(owner) = self.owner.read().clone() else { return events };
+        let (runs, mut work) = (&owner.router.runs, work.into_iter().peekable());
+        while let Some(run) = work.peek().map(|first| first.attempt().run) {
+            // The calls of a fork come together, and share one write.
+            let group = std::iter::from_fn(|| work.next_if(|next| next.attempt().run == run));
+            let handle = runs.get(run);
+            match handle.as_ref().map_or(Ok(None), |handle| runs.try_lock(handle)) {
+                Ok(guard) => self.apply_all(&owner, guard, group, &mut events),
+                Err(Busy) => {
+                    let (dispatcher, owner, group) = (self.clone(), owner.clone(), group.collect::<Vec<_>>());
+                    let handle = handle.clone().expect("only a run in memory can be busy");
+                    runs.lease.spawn(async move {
+                        let (guard, mut events) = (owner.router.runs.lock(&handle).await, Vec::new());
+                        dispatcher.apply_all(&owner, guard, group.into_iter(), &mut events);
+                        dispatcher.handle(events.into_iter());
+                    });
+                }
+            }
+        }
+        events
+    }
+
+    fn apply_all(
+        self: &Arc<Self>,
+        owner: &Arc<Commands>,
+        mut guard: Option<RunGuard>,
+        group: impl Iterator<Item = Work>,
+        events: &mut Vec<Event>,
+    ) {
+        for work in group {
+            events.extend(match (work, &mut guard) {
+                (Work::Probe(slot, report), _) => {
+                    owner.router.runs.lease.spawn(self.clone().probe(owner.clone(), slot, report));
+                    None
+                }
+                (work, Some(guard)) => self.apply(work, guard),
+                (Work::Assign(Assignment { link, slot, .. }) | Work::Deliver(link, slot, _), None) => {
+                    Some(Event::Abandon(link, slot))
+                }
+                (Work::Defer(attempt), None) => Some(Event::Deferred(attempt)),
+                (Work::Return(_) | Work::Lose(..), None) => None,
+            });
+        }
+        guard.into_iter().for_each(RunGuard::finish);
+    }
+
+    fn apply(&self, work: Work, guard: &mut RunGuard) -> Option<Event> {
+        match work {
+            Work::Assign(assignment) if assignment.call.is_waiting => return admit(assignment, guard),
+            Work::Assign(assignment) => return Some(self.dispatch(assignment, guard)),
+            Work::Defer(attempt) => {
+                guard.feed(Input::Deferred(attempt));
+                return Some(Event::Deferred(attempt));
+            }
+            Work::Return(attempt) => guard.feed(Input::Returned(attempt)),
+            Work::Lose(attempt, loss) => guard.feed(Input::Lost(attempt, loss)),
+            Work::Deliver(link, slot, report) => {
+                guard.take_outcome(slot.attempt, report.outcome());
+                guard.then(PostCommit::Acknowledge(link, slot));
+            }
+            Work::Probe(..) => {}
+        }
+        None
+    }
+
+    fn dispatch(
+        &self,
+        Assignment { call, link, slot, registration, .. }: Assignment,
+        guard: &mut RunGuard,
+    ) -> Event {
+        let (attempt, is_exclusive) = (call.attempt, call.exclusive);
+        let message = match (registration, call.callee.clone()) {
+            (Some(registration), _) => {
+                self.task(call, &registration, guard).map(|task| ToLender::Task(slot, task))
+            }
+            (None, callee) => match http::registration(&self.process, &callee) {
+                Some(registration) => {
+                    self.task(call, &registration, guard).map(|it| ToLender::Call(attempt, it, callee))
+                }
+                None => {
+                    guard.feed(Input::Returned(attempt));
+                    None
+                }
+            },
+        };
+        // Nothing can stop an HTTP call that is cut off, so waiting for proof of that would gain nothing.
+        let is_exclusive = is_exclusive && matches!(message, Some(ToLender::Task(..)));
+        message.map_or(Event::Abandon(link, slot), |message| Event::Send {
+            link,
+            slot,
+            message,
+            is_exclusive,
+        })
+    }
+
+    /// The task for a call, with its secrets filled in. `None` when it is not to go.
+    fn task(&self, call: Call, registration: &Registration, guard: &mut RunGuard) -> Option<Box<Task>> {
+        let attempt = call.attempt;
+        let dispatched =
+            guard.with_engine(|run, context, out| engine::dispatch(run, call, registration, context, out));
+        let Ok(Some(engine::Dispatch { mut task, secrets })) = dispatched else {
+            guard.resident().flush();
+            return None;
+        };
+        if !secrets.is_empty() {
+            let filled =
+                Rendered { values: task.params, secrets }.fill(|name| self.process.catalogue.secret(name));
+            task.params =
+                filled.map_err(|failure| guard.take_outcome(attempt, Box::new(failure.into()))).ok()?;
+        }
+        Some(Box::new(task))
+    }
+
+    /// Asks the store about a stray that no owner has claimed, and delivers its outcome if that is wanted.
+    async fn probe(self: Arc<Self>, owner: Arc<Commands>, slot: Slot, report: Option<Arc<Report>>) {
+        let attempt = slot.attempt;
+        let _permit = self.probes.acquire().await;
+        let is_wanted = match (owner.router.is_awaited(attempt).await, report) {
+            (true, Some(report)) => {
+                let (command, once) =
+                    (Command::Outcome(attempt, report), RetryDeadline::after(Duration::ZERO));
+                owner.execute(attempt.run, command, Respond::WithNothing, once).await.is_err()
+            }
+            (is_awaited, _) => is_awaited,
+        };
+        self.update(|dispatch| dispatch.lender.probed(slot, is_wanted, &mut dispatch.out));
+    }
+}
+
+/// Records that a call which was waiting may be sent. It goes once that is stored.
+fn admit(mut assignment: Assignment, guard: &mut RunGuard) -> Option<Event> {
+    let admitted = guard.with_engine(|run, context, out| engine::admit(run, &assignment.call, context, out));
+    let Ok(Some(offer)) = admitted else { return Some(Event::Abandon(assignment.link, assignment.slot)) };
+    (assignment.call.offer, assignment.call.is_waiting) = (offer, false);
+    guard.then(PostCommit::Assign(Box::new(assignment)));
+    None
+}
+
+impl Event {
+    fn apply(self, dispatch: &mut Dispatch) {
+        let Dispatch { scheduler, out, .. } = dispatch;
+        match self {
+            Self::Submit(call, pool) => dispatch.submit(call, pool),
+            Self::Assign(assignment) => scheduler.assign(*assignment, out),
+            Self::Send { link, slot, message, is_exclusive } => {
+                scheduler.send(link, slot, message, is_exclusive, out)
+            }
+            Self::Abandon(link, slot) => scheduler.abandon(link, slot, out),
+            Self::Deferred(attempt) => scheduler.deferred(attempt, out),
+            Self::Stored(link, slot) => scheduler.stored(link, slot, out),
+            Self::Cancel(attempt) => scheduler.cancel(attempt, out),
+            Self::Recover { call, is_http } => scheduler.recover(&call, is_http, out.now),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Drives [`core::dispatch`](super::core::dispatch): its connections, its clock, and what it wants of runs.
+
+mod dispatcher;
+mod http;
+mod links;
+mod sessions;
+mod switchboard;
+
+pub use dispatcher::{Dispatcher, Event};
+pub use links::LenderLink;
+pub use sessions::WorkerSession;
+pub use switchboard::Switchboard;

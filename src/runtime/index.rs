@@ -1,0 +1,110 @@
+//! Finds runs by their rows and keys, without loading them.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{keys, listing, loader, process::Process};
+use crate::{
+    catalogue::schedule::Member,
+    model::{Code, Error, Result, RunFilter, RunId, RunSummary, Time},
+    store::{Erase, Scan, UniqueKey},
+};
+
+/// An id is made just before its run's first fact, and holds only the millisecond.
+const ID_SLACK: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct RunIndex(pub(super) Arc<Process>);
+
+impl RunIndex {
+    /// Up to `limit` runs below `before` that may match, newest first, and the `before` that goes on from there.
+    pub async fn candidates(
+        &self,
+        filter: &RunFilter,
+        before: Option<RunId>,
+        limit: usize,
+    ) -> Result<(Vec<RunSummary>, Option<RunId>)> {
+        let series = filter.schedule.as_ref().zip(filter.tenant.clone());
+        let series_key = series.map(|(schedule, tenant)| keys::series(schedule, &Member::Tenant(tenant)));
+        let earliest = |since: Time| Time::from_micros(since.as_micros() - ID_SLACK.as_micros() as i64);
+        let scan = Scan {
+            pipeline: filter.pipeline.clone(),
+            key: filter.key.as_deref().map(keys::listed).or(series_key),
+            status: filter.status,
+            unsettled_only: filter.waiting.is_some() || filter.task.is_some() || filter.component.is_some(),
+            before: before.into_iter().chain(filter.until.map(|until| RunId::floor(until + ID_SLACK))).min(),
+            from: filter.since.map(earliest).map(RunId::floor),
+            limit,
+        };
+        let scanned = self.0.store.scan(&scan).await?;
+        let mut runs = Vec::with_capacity(scanned.rows.len());
+        for (id, row) in scanned.rows {
+            match listing::decode(id, &row) {
+                Ok(summary) => runs.push(summary),
+                Err(damage) => runs.extend(Box::pin(self.rebuild_summary(id, damage)).await?),
+            }
+        }
+        Ok((runs, scanned.next))
+    }
+
+    /// `None` when the log is damaged too.
+    async fn rebuild_summary(&self, id: RunId, damage: Error) -> Result<Option<RunSummary>> {
+        match loader::load(&self.0, id).await {
+            Ok(loaded) => Ok(Some(loaded.run.summary())),
+            Err(error) if error.code == Code::Unavailable => Err(error),
+            Err(error) => {
+                tracing::error!(run = %id, %damage, %error, "a damaged run is left out of a list");
+                Ok(None)
+            }
+        }
+    }
+
+    /// The unfinished run that has a business key, or else the newest that had it.
+    pub async fn by_key(&self, pipeline: &str, key: &str) -> Result<Option<RunId>> {
+        // A run that was retried may be older than one that has ended since, and is the one that is meant.
+        if let Some(unfinished) = self.key_holder(pipeline, key).await? {
+            return Ok(Some(unfinished));
+        }
+        let (pipeline, key) = (Some(pipeline.to_owned()), Some(keys::listed(key)));
+        let mut scan = Scan { pipeline, key, limit: 1, ..Scan::default() };
+        loop {
+            let scanned = self.0.store.scan(&scan).await?;
+            match (scanned.rows.first(), scanned.next) {
+                (None, Some(next)) => scan.before = Some(next),
+                (newest, _) => return Ok(newest.map(|(id, _)| *id)),
+            }
+        }
+    }
+
+    pub async fn by_idempotency_key(&self, key: &str) -> Result<Option<RunId>> {
+        Ok(self.0.store.key_holder(UniqueKey::Idempotency(&keys::idempotency(key))).await?)
+    }
+
+    pub async fn require_free_key(&self, pipeline: &str, key: Option<&str>) -> Result<()> {
+        let Some(key) = key else { return Ok(()) };
+        let Some(holder) = self.key_holder(pipeline, key).await? else { return Ok(()) };
+        let detail = format!("the unfinished run {holder} of {pipeline} has the key {key:?}");
+        Err(Error { run: Some(holder), ..Code::KeyInUse.because(detail) })
+    }
+
+    async fn key_holder(&self, pipeline: &str, key: &str) -> Result<Option<RunId>> {
+        Ok(self.0.store.key_holder(UniqueKey::Business(&keys::business(pipeline, key))).await?)
+    }
+
+    /// False when the run is not settled.
+    pub async fn erase_settled(&self, id: RunId) -> Result<bool> {
+        Ok(self.0.store.erase(Erase::Runs(&[id])).await? == 1)
+    }
+
+    /// Erases the runs that are past their retention, for ever.
+    pub(super) async fn enforce_retention(self) {
+        const AT_ONCE: usize = 1000;
+        loop {
+            match self.0.store.erase(Erase::Expired { now: self.0.clock.now(), limit: AT_ONCE }).await {
+                Ok(AT_ONCE) => continue,
+                Ok(_) => {}
+                Err(error) => tracing::warn!(%error, "runs past their retention could not be erased"),
+            }
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+    }
+}

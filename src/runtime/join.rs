@@ -1,0 +1,77 @@
+//! Takes a lease, once it is clear that this process would do no harm with one.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{
+    core::{
+        Uptime,
+        membership::{self, Admission},
+    },
+    process::Process,
+};
+use crate::store::{LeaseId, Membership, NodeAddress, Revocation, StoreError};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum JoinError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The process is set up wrongly.
+    #[error("{0}")]
+    Unfit(String),
+}
+
+/// Gives the lease, and until when it holds.
+pub async fn join(process: &Process) -> Result<(LeaseId, Uptime), JoinError> {
+    let Process { settings, store, clock, peers, catalogue, .. } = process;
+    let address = NodeAddress {
+        host: process.platform.host_name(),
+        listen: settings.listen.to_string(),
+        advertise: settings.advertised_url(),
+        key: catalogue.key_fingerprint(),
+    };
+    let predecessors = admit(process, &address).await?;
+    catalogue.refresh().await?;
+    catalogue.key_problem().map_or(Ok(()), |why| Err(JoinError::Unfit(why)))?;
+    for predecessor in predecessors {
+        store.revoke(predecessor, Revocation::Now).await?;
+    }
+
+    // Other nodes show the id as their proof of belonging. It is never used twice, so a join that arrives
+    // late cannot bring back a lease that has been revoked.
+    let (lease, asked_at, ttl) =
+        (LeaseId(process.platform.random_uuid()), clock.uptime(), settings.cluster.lease.0);
+    peers.add_own_lease(lease);
+    store.join(lease, &address, ttl).await?;
+    process.metrics.leases.increment(1);
+    Ok((lease, asked_at + ttl))
+}
+
+/// Waits until it is known that no live node is in this one's way, and gives the leases of those that it replaces.
+async fn admit(process: &Process, address: &NodeAddress) -> Result<Vec<LeaseId>, JoinError> {
+    let (Process { store, clock, peers, .. }, began) = (process, Instant::now());
+    loop {
+        let asked_at = clock.uptime();
+        let Membership { now, mut members, .. } = store.membership().await?;
+        match peers.own_address() {
+            // From its first lease on the process keeps its own time, whatever the system's clock does.
+            Some(_) => clock.correct(now, asked_at),
+            None => {
+                clock.skew(now, asked_at).map_or(Ok(()), |why| Err(JoinError::Unfit(why)))?;
+                clock.set(now, asked_at);
+            }
+        }
+        peers.update_membership(&members);
+        for own in members.extract_if(.., |member| peers.is_own_lease(member.lease)).collect::<Vec<_>>() {
+            store.revoke(own.lease, Revocation::Now).await?;
+        }
+        match membership::admit(address, &members, began.elapsed()) {
+            Admission::Granted { predecessors } => return Ok(predecessors),
+            Admission::Refused(why) => return Err(JoinError::Unfit(why)),
+            Admission::Undecided => sleep(LOOK_AGAIN).await,
+        }
+    }
+}

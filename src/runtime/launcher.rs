@@ -1,0 +1,66 @@
+//! Starts a run, which is speculative until it is stored.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use super::{
+    core::residency::{Conditions, Resident},
+    keys,
+    router::{PendingView, Router},
+    runs::CommitResult,
+};
+use crate::{
+    definition::Program,
+    engine::{self, Context, Origin, Output, Run, StepError},
+    model::{Code, Name, Result, RunId, RunView},
+    store::{CasWrite, Revision},
+};
+
+/// A run to be started.
+pub struct Launch {
+    pub id: RunId,
+    /// The run is stored only while the catalogue is at this revision, and only if `cas` succeeds.
+    pub revision: Revision,
+    pub cas: Option<CasWrite>,
+    pub program: Arc<Program>,
+    pub origin: Origin,
+    pub first_event: Option<Name>,
+}
+
+pub enum Started {
+    Run(Box<RunView>),
+    /// A unique key was taken, or the catalogue had changed.
+    Refused,
+}
+
+pub async fn start(router: &Router, launch: Box<Launch>, wait: Option<Duration>) -> Result<Started> {
+    let (runs, id) = (&router.runs, launch.id);
+    if !runs.has_room() || !runs.queue.with_entries(|queue| queue.has_room()) {
+        runs.process.metrics.overloads.increment(1);
+        let limit = runs.process.settings.limits.memory_bytes;
+        return Err(Code::Overloaded.because(format!(
+            "the server is at its limit of {limit} bytes for runs in memory, or its database is behind"
+        )));
+    }
+    // In a block, so that the future which every waiting caller holds has no room for a run.
+    let view = {
+        let (launch, (run, out)) = runs.executor.run(launch, begin).await?;
+        let Launch { revision, cas, origin, .. } = *launch;
+        let idempotency_key = origin.request.map(|request| keys::idempotency(&request.key));
+        let conditions = Conditions { revision: Some(revision), idempotency_key, cas, begins: true };
+        let resident = Resident::started(run, out, conditions, runs.process.clock.now());
+        runs.insert(resident, |guard| PendingView::of(guard, wait.map(|wait| Instant::now() + wait)))?
+    };
+    Ok(match view.resolve(router, id).await? {
+        (CommitResult::Stored, Some(view)) => Started::Run(view),
+        _ => Started::Refused,
+    })
+}
+
+fn begin(launch: &mut Box<Launch>, context: Context) -> Result<(Run, Output), StepError> {
+    let Launch { id, program, origin, first_event, .. } = &**launch;
+    let mut out = Output { facts: Vec::with_capacity(384), effects: Vec::new() };
+    let run = engine::start(*id, program.clone(), origin.clone(), first_event.clone(), context, &mut out)?;
+    Ok((run, out))
+}

@@ -1,0 +1,250 @@
+//! Reads a run, or waits for it, wherever it is: in memory, parked, settled, or with another node.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{
+    claims::{Claims, Found, Purpose},
+    loader,
+    peers::{Peer, PeerRequest, PeerResponse, RunRequest},
+    runs::{CommitFuture, CommitResult, Goal, RunGuard, RunHandle, Runs, WaitFuture},
+};
+use crate::{
+    engine::Run,
+    model::{AttemptId, Code, Entry, Result, RunId, RunView},
+};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(50);
+/// Beyond the lease, how long a dead node's runs may take to move.
+const TAKEOVER: Duration = Duration::from_secs(3);
+/// A wait with no end of its own is made of waits this long.
+const ROUND: Duration = Duration::from_secs(60);
+
+pub struct Router {
+    pub runs: Arc<Runs>,
+    pub claims: Arc<Claims>,
+}
+
+/// How long a request goes on trying while its run's owner cannot be reached.
+pub struct RetryDeadline {
+    patience: Duration,
+    failing_since: Option<Instant>,
+}
+
+impl RetryDeadline {
+    pub fn after(patience: Duration) -> Self {
+        Self { patience, failing_since: None }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HistoryPage {
+    pub entries: Vec<Entry>,
+    pub has_ended: bool,
+}
+
+impl Router {
+    /// Long enough for a dead owner to be replaced.
+    pub fn retry_deadline(&self) -> RetryDeadline {
+        RetryDeadline::after(self.runs.process.settings.cluster.lease.0 + TAKEOVER)
+    }
+
+    /// Looks at a run without claiming it. What is seen is stored by the time it is returned.
+    pub async fn read<T>(&self, id: RunId, look: impl Fn(&Run) -> T) -> Result<T> {
+        if let Some(handle) = self.runs.get(id)
+            && let Some(seen) = self.read_resident(&handle, &look).await?
+        {
+            return Ok(seen);
+        }
+        Ok(look(&loader::load(&self.runs.process, id).await?.run))
+    }
+
+    /// `None` once the run has left memory.
+    async fn read_resident<T>(&self, handle: &Arc<RunHandle>, look: impl Fn(&Run) -> T) -> Result<Option<T>> {
+        let Some(mut guard) = self.runs.lock(handle).await else {
+            return self.runs.left(handle).await.map(|()| None);
+        };
+        let (seen, stored) = (look(guard.run()), guard.commit_future());
+        guard.finish();
+        Ok((stored.result().await? == CommitResult::Stored).then_some(seen))
+    }
+
+    /// False only when it is certain that the attempt's outcome is not wanted.
+    pub async fn is_awaited(&self, attempt: AttemptId) -> bool {
+        self.read(attempt.run, |run| run.awaits(attempt))
+            .await
+            .unwrap_or_else(|error| error.code != Code::NotFound)
+    }
+
+    /// Puts a request to a run's owner. `None` means: find the run again, since it may have moved.
+    pub async fn forward(
+        &self,
+        owner: Option<Arc<Peer>>,
+        (id, request): (RunId, RunRequest),
+        deadline: &mut RetryDeadline,
+    ) -> Result<Option<PeerResponse>> {
+        let trouble = match owner {
+            None => "the node that had the run has gone".to_owned(),
+            Some(owner) => match owner.request(&PeerRequest::Run(id, request)).await {
+                Ok(PeerResponse::NotOwner) => {
+                    format!("the node at {} has the run, and has not loaded it", owner.url)
+                }
+                Err(error) if error.code == Code::Unavailable => {
+                    format!("the node at {} has the run: {error}", owner.url)
+                }
+                response => {
+                    deadline.failing_since = None;
+                    return response.map(Some);
+                }
+            },
+        };
+        if deadline.failing_since.get_or_insert_with(Instant::now).elapsed() >= deadline.patience {
+            return Err(Code::Unavailable.because(trouble));
+        }
+        sleep(LOOK_AGAIN).await;
+        Ok(None)
+    }
+
+    /// The run once it has met a goal, or as it stands at `until`.
+    pub async fn view_at(&self, id: RunId, goal: Goal, until: Instant) -> Result<RunView> {
+        loop {
+            let may_wait = Instant::now() < until && self.require_serving().is_ok();
+            if let Some(view) =
+                self.read(id, |run| (!may_wait || goal.is_met(run)).then(|| run.view())).await?
+            {
+                return Ok(view);
+            }
+            match self.await_goal(id, goal, until).await {
+                Ok(Some(view)) => return Ok(*view),
+                Ok(None) => {}
+                Err(_) => sleep(LOOK_AGAIN).await,
+            }
+        }
+    }
+
+    pub async fn ended(&self, id: RunId) -> Result<RunView> {
+        loop {
+            let view = self.view_at(id, Goal::End, Instant::now() + ROUND).await?;
+            if view.summary.status.has_ended() {
+                return Ok(view);
+            }
+            self.require_serving()?;
+        }
+    }
+
+    fn require_serving(&self) -> Result<()> {
+        if self.runs.lease.stopping.is_cancelled() {
+            return Err(Code::Unavailable.because("the server is stopping, or has lost its lease"));
+        }
+        self.runs.lease.require_working()
+    }
+
+    /// Waits where the run is, bringing it into memory if nobody has it. `None` means: look again.
+    pub async fn await_goal(&self, id: RunId, goal: Goal, until: Instant) -> Result<Option<Box<RunView>>> {
+        let wait = async {
+            let mut deadline = self.retry_deadline();
+            loop {
+                let owner = match self.claims.find(id, Purpose::Serve).await? {
+                    Found::Here(handle) => return self.await_resident(handle, goal).await,
+                    Found::Settled => return Ok(None),
+                    Found::Elsewhere(owner) => owner,
+                };
+                let request = (id, RunRequest::Await(goal, until - Instant::now()));
+                if let Some(PeerResponse::Done(view)) = self.forward(owner, request, &mut deadline).await? {
+                    return Ok(view);
+                }
+            }
+        };
+        let waited = timeout_at(until, self.runs.lease.stopping.run_until_cancelled(wait)).await;
+        waited.ok().flatten().unwrap_or(Ok(None))
+    }
+
+    async fn await_resident(&self, handle: Arc<RunHandle>, goal: Goal) -> Result<Option<Box<RunView>>> {
+        let Some(mut guard) = self.runs.lock(&handle).await else {
+            return self.runs.left(&handle).await.map(|()| None);
+        };
+        let waiting = guard.wait_for(goal);
+        guard.finish();
+        Ok(waiting.await.ok().flatten())
+    }
+
+    /// Up to `limit` history entries past `after`. If there are none, it waits a while for some. They come from
+    /// the memory of the run's owner, so that following a run costs only what is new.
+    pub async fn history(
+        &self,
+        id: RunId,
+        after: usize,
+        limit: usize,
+        wait: Option<Duration>,
+    ) -> Result<HistoryPage> {
+        let page = |run: &Run| HistoryPage {
+            entries: run.history_after(after).take(limit).collect(),
+            has_ended: run.status().has_ended(),
+        };
+        let (wait, mut deadline) = (wait.unwrap_or(ROUND), self.retry_deadline());
+        loop {
+            self.require_serving()?;
+            let owner = match self.claims.find(id, Purpose::Serve).await? {
+                Found::Elsewhere(owner) => owner,
+                Found::Settled => return self.read(id, page).await,
+                Found::Here(_) => {
+                    self.await_goal(id, Goal::History(after), Instant::now() + wait).await?;
+                    return self.read(id, page).await;
+                }
+            };
+            let request = (id, RunRequest::History { after, limit, wait });
+            let forward = self.forward(owner, request, &mut deadline);
+            match self.runs.lease.stopping.run_until_cancelled(forward).await {
+                Some(Ok(Some(PeerResponse::History(page)))) => return Ok(page),
+                Some(Err(_)) => return self.read(id, page).await,
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The view that answers a request, as far as the request's own step could make it.
+pub struct PendingView {
+    stored: CommitFuture,
+    view: View,
+}
+
+enum View {
+    Unwanted,
+    Now(Box<RunView>),
+    AtRest(WaitFuture, Instant),
+}
+
+impl PendingView {
+    /// Only says whether the request is stored.
+    pub fn none(guard: &mut RunGuard) -> Self {
+        Self { stored: guard.commit_future(), view: View::Unwanted }
+    }
+
+    /// The run as it is now or, with `until`, once it has come to rest.
+    pub fn of(guard: &mut RunGuard, until: Option<Instant>) -> Self {
+        let view = match until.filter(|_| !Goal::Rest.is_met(guard.run())) {
+            None => View::Now(Box::new(guard.run().view())),
+            Some(until) => View::AtRest(guard.wait_for(Goal::Rest), until),
+        };
+        Self { stored: guard.commit_future(), view }
+    }
+
+    pub async fn resolve(self, router: &Router, id: RunId) -> Result<(CommitResult, Option<Box<RunView>>)> {
+        let (waiting, until) = match self.view {
+            View::Unwanted => return Ok((self.stored.result().await?, None)),
+            View::Now(view) => return Ok((self.stored.result().await?, Some(view))),
+            View::AtRest(waiting, until) => (waiting, until),
+        };
+        // The view is released only once the request is stored, so that need not be waited for.
+        if let Ok(Ok(Some(view))) = timeout_at(until, waiting).await {
+            return Ok((CommitResult::Stored, Some(view)));
+        }
+        Ok(match self.stored.result().await? {
+            CommitResult::Refused => (CommitResult::Refused, None),
+            stored => (stored, Some(Box::pin(router.view_at(id, Goal::Rest, until)).await?.into())),
+        })
+    }
+}

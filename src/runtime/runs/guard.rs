@@ -1,0 +1,238 @@
+//! Exclusive use of a run in memory.
+
+use std::{
+    mem,
+    sync::{Arc, atomic::Ordering},
+};
+
+use tokio::sync::MutexGuard;
+
+use super::{
+    CommitFuture, CommitResult, Goal, Patience, Pending, PostCommit, RunHandle, Runs, WaitFuture,
+    waiters::Waiters,
+};
+use crate::{
+    catalogue::mask,
+    engine::{self, Context, Effect, Input, Milestone, Output, Run, StepError, Subject},
+    model::{AttemptId, Code, Outcome, Result, Time},
+    runtime::{
+        core::{
+            commit::Change,
+            residency::{Checkpoint, Consequence, Next, Resident},
+        },
+        run_end_log::RunEndLog,
+    },
+};
+
+pub const PANICKED: &str = "weir failed while stepping this run; its log has the cause";
+
+pub struct LiveRun {
+    resident: Resident,
+    waiters: Waiters,
+    /// What it counts for in the node's memory.
+    footprint: usize,
+}
+
+impl LiveRun {
+    pub fn new(resident: Resident) -> Box<Self> {
+        Box::new(Self { resident, waiters: Waiters::default(), footprint: 0 })
+    }
+}
+
+/// A guard that has only looked may be dropped. One that has changed anything ends with [`finish`](Self::finish).
+#[must_use]
+pub struct RunGuard<'a> {
+    runs: &'a Runs,
+    handle: &'a Arc<RunHandle>,
+    /// Never empty, but while a heavy step has the run on another thread.
+    live: MutexGuard<'a, Option<Box<LiveRun>>>,
+    now: Time,
+    then: Vec<PostCommit>,
+    /// The engine has panicked, so the run in memory cannot be trusted.
+    is_poisoned: bool,
+}
+
+impl<'a> RunGuard<'a> {
+    pub(super) fn new(
+        runs: &'a Runs,
+        handle: &'a Arc<RunHandle>,
+        live: MutexGuard<'a, Option<Box<LiveRun>>>,
+    ) -> Option<Self> {
+        let now = runs.process.clock.now();
+        live.is_some().then(|| Self { runs, handle, live, now, then: Vec::new(), is_poisoned: false })
+    }
+
+    fn live(&mut self) -> &mut LiveRun {
+        self.live.as_mut().expect("a guard has its run")
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.live.as_ref().expect("a guard has its run").resident.run
+    }
+
+    pub fn resident(&mut self) -> &mut Resident {
+        &mut self.live().resident
+    }
+
+    pub fn handle(&self) -> &Arc<RunHandle> {
+        self.handle
+    }
+
+    /// Calls the engine. Its facts wait for a later write, unless something depends on them. A panic fails this
+    /// run and no other.
+    pub fn with_engine<T>(&mut self, call: impl FnOnce(&mut Run, Context, &mut Output) -> T) -> Result<T> {
+        let (executor, now, is_poisoned) = (&self.runs.executor, self.now, self.is_poisoned);
+        let Resident { run, out, .. } = self.resident();
+        let result = match is_poisoned {
+            true => Err(Code::Internal.because(PANICKED)),
+            false => executor.light(now, |context| call(run, context, out)),
+        };
+        result.inspect_err(|_| self.is_poisoned = true)
+    }
+
+    pub fn step(&mut self, input: Input) -> Result<(), StepError> {
+        self.resident().flush();
+        self.with_engine(|run, context, out| engine::step(run, input, context, out))
+            .map_err(StepError::Refused)?
+    }
+
+    /// Steps with an input that cannot be refused.
+    pub fn feed(&mut self, input: Input) {
+        self.step(input).ok();
+    }
+
+    /// Steps with the largest budget. The caller must hold a permit, and must not be dropped meanwhile.
+    pub async fn step_off_reactor(&mut self, input: Input) -> Result<(), StepError> {
+        let (live, interrupt) =
+            (self.live.take().expect("a guard has its run"), self.handle.interrupt().clone());
+        let step = |live: &mut Box<LiveRun>, context: Context| {
+            live.resident.flush();
+            engine::step(&mut live.resident.run, input, context, &mut live.resident.out)
+        };
+        let Ok((live, result)) = self.runs.executor.heavy(live, Some(interrupt), step).await else {
+            // The runtime is shutting down, and has dropped the work.
+            return std::future::pending().await;
+        };
+        (*self.live, self.now, self.is_poisoned) =
+            (Some(live), self.runs.process.clock.now(), result.is_err());
+        result.map_err(StepError::Refused)?
+    }
+
+    /// Applies an outcome, first masking in it the secrets that its task was sent.
+    pub fn take_outcome(&mut self, attempt: AttemptId, mut outcome: Box<Outcome>) {
+        let catalogue = &self.runs.process.catalogue;
+        mask(
+            &mut outcome,
+            self.run().secrets_of(attempt).flat_map(|name| catalogue.secret_values(name)).collect(),
+        );
+        self.feed(Input::Outcome(attempt, outcome));
+    }
+
+    pub fn then(&mut self, action: PostCommit) {
+        self.resident().flush();
+        self.then.push(action);
+    }
+
+    /// What to wait for before telling anyone what this guard saw.
+    pub fn commit_future(&mut self) -> CommitFuture {
+        let is_stored = self.resident().out.facts.is_empty() && !self.handle.has_unreleased();
+        if is_stored && !self.is_poisoned && !self.handle.is_refused() && self.runs.process.term.holds() {
+            return CommitFuture::stored();
+        }
+        let (future, confirm) = CommitFuture::new(Patience::Caller);
+        self.then(confirm);
+        future
+    }
+
+    pub fn wait_for(&mut self, goal: Goal) -> WaitFuture {
+        self.live().waiters.add(goal)
+    }
+
+    /// Has everyone who waits look again.
+    pub fn dismiss_waiters(&mut self) {
+        self.live().waiters = Waiters::default();
+    }
+
+    /// Fires the run's timers, refreshes its row, and parks it if it is idle.
+    pub(super) fn on_timer(&mut self, due: Time) {
+        let (now, is_memory_short) = (self.now, !self.runs.has_room());
+        if !self.resident().on_timer(due, now) {
+            return;
+        }
+        self.feed(Input::Tick);
+        let live = self.live();
+        if !live.waiters.any() {
+            live.resident.park_if_idle(now, is_memory_short);
+        }
+    }
+
+    /// Queues what the run has done, with all that waits for it.
+    pub fn finish(mut self) {
+        if self.is_poisoned {
+            return self.fail();
+        }
+        let (runs, now, mut then) = (self.runs, self.now, mem::take(&mut self.then));
+        let LiveRun { resident, waiters, footprint } = self.live();
+        let waiting = then.len();
+        then.extend(waiters.take_met(&resident.run));
+        if then.len() > waiting {
+            resident.flush();
+        }
+        let mut has_ended = false;
+        let Checkpoint { write, next } =
+            resident.checkpoint(now, &runs.process.settings.retention, |consequence| {
+                has_ended |= matches!(
+                    consequence,
+                    Consequence::Reached(Milestone { subject: Subject::Run { .. }, .. })
+                );
+                then.push(PostCommit::Consequence(consequence));
+            });
+        then.extend(has_ended.then(|| RunEndLog::of(&resident.run)).flatten().map(PostCommit::Log));
+        let size = resident.run.footprint();
+        runs.memory.fetch_add(size.wrapping_sub(mem::replace(footprint, size)), Ordering::Relaxed);
+
+        match next {
+            Next::Leave => return self.leave(write.map(Change::Write), then),
+            Next::SetTimer(at) => runs.timers.set(at, self.handle.id),
+            Next::Stay => {}
+        }
+        if write.is_some() || !then.is_empty() {
+            runs.queue.push(write.map(Change::Write), Pending::for_run(self.handle, then));
+        }
+    }
+
+    /// Erases the run, and stops its calls.
+    pub fn erase(mut self) -> CommitFuture {
+        let (future, confirm) = CommitFuture::new(Patience::Caller);
+        let calls = self.run().open_attempts().into_iter().map(|it| Consequence::Effect(Effect::Cancel(it)));
+        let permits = self.resident().take_permits().into_iter();
+        let permits = permits.map(|(limit, attempt)| Consequence::ReleasePermit(limit, attempt));
+        let then = calls.chain(permits).map(PostCommit::Consequence).chain([PostCommit::SweepLocks, confirm]);
+        let id = self.handle.id;
+        self.leave(Some(Change::Erase(id)), then.collect());
+        future
+    }
+
+    /// Drops all that the run has done since its last write, and has it loaded again and failed.
+    fn fail(mut self) {
+        tracing::error!(run = %self.handle.id, "the engine panicked");
+        let void = Pending {
+            result: CommitResult::Refused,
+            ..Pending::for_run(self.handle, mem::take(&mut self.then))
+        };
+        self.runs.queue.push(None, void);
+        self.leave(None, vec![PostCommit::Fail]);
+    }
+
+    fn leave(self, change: Option<Change>, mut then: Vec<PostCommit>) {
+        then.insert(0, PostCommit::Leave);
+        self.runs.queue.push(change, Pending::for_run(self.handle, then));
+        self.discard();
+    }
+
+    /// Frees the run at once, while the CPU's cache has it.
+    pub(super) fn discard(mut self) {
+        let footprint = self.live.take().map_or(0, |live| live.footprint);
+        self.runs.memory.fetch_sub(footprint, Ordering::Relaxed);
+    }
+}

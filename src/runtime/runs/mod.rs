@@ -1,0 +1,244 @@
+//! The runs in a node's memory.
+//!
+//! Whoever has something for a run locks its [`RunHandle`], steps it through the [`RunGuard`], and calls
+//! [`RunGuard::finish`]. That queues the new facts with all that must wait for them, still under the lock, so the
+//! queue has each run's writes in order. A heavy step holds the lock for long, so no thread ever blocks on it.
+
+mod executor;
+mod guard;
+mod queue;
+mod timers;
+mod waiters;
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, AtomicUsize, Ordering},
+};
+
+use dashmap::DashMap;
+pub use executor::Executor;
+use foldhash::fast::FixedState;
+use guard::LiveRun;
+pub use guard::{PANICKED, RunGuard};
+pub use queue::{CommitFuture, CommitResult, Patience, Pending, PostCommit, Queue};
+use timers::Timers;
+pub use timers::fire_timers;
+pub use waiters::{Goal, WaitFuture};
+
+use super::{
+    core::residency::Resident,
+    lease::{Lease, outcome_unknown},
+    process::Process,
+};
+use crate::{
+    engine::{Input, Pace},
+    model::{Result, RunId},
+};
+
+pub struct RunHandle {
+    pub id: RunId,
+    /// Empty once the run is on its way out of memory.
+    live: tokio::sync::Mutex<Option<Box<LiveRun>>>,
+    /// Its entries of the commit queue that have not been released.
+    unreleased: AtomicUsize,
+    /// The store refused one of its writes, so all later ones are void.
+    is_refused: AtomicBool,
+    /// Stops a heavy step, for somebody who should not have to wait for it.
+    interrupt: OnceLock<Arc<AtomicBool>>,
+}
+
+impl RunHandle {
+    pub fn has_unreleased(&self) -> bool {
+        self.unreleased.load(Ordering::Acquire) > 0
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.is_refused.load(Ordering::Acquire)
+    }
+
+    fn interrupt(&self) -> &Arc<AtomicBool> {
+        self.interrupt.get_or_init(Arc::default)
+    }
+}
+
+/// Somebody else has the run's lock.
+pub struct Busy;
+
+pub struct Runs {
+    pub process: Arc<Process>,
+    pub lease: Arc<Lease>,
+    pub queue: Queue,
+    pub executor: Executor,
+    table: DashMap<RunId, Arc<RunHandle>, FixedState>,
+    memory: AtomicUsize,
+    timers: Timers,
+}
+
+impl Runs {
+    pub fn new(process: Arc<Process>, lease: Arc<Lease>) -> Self {
+        Self {
+            executor: Executor::new(process.clone(), lease.clone()),
+            process,
+            lease,
+            queue: Queue::default(),
+            table: DashMap::default(),
+            memory: AtomicUsize::new(0),
+            timers: Timers::default(),
+        }
+    }
+
+    pub fn get(&self, id: RunId) -> Option<Arc<RunHandle>> {
+        self.table.get(&id).map(|entry| entry.clone())
+    }
+
+    /// Oldest first.
+    pub fn all(&self) -> Vec<Arc<RunHandle>> {
+        let mut all: Vec<_> = self.table.iter().map(|entry| entry.clone()).collect();
+        all.sort_unstable_by_key(|handle| handle.id);
+        all
+    }
+
+    pub fn count(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.memory.load(Ordering::Relaxed)
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.memory() < self.process.settings.limits.memory_bytes
+    }
+
+    /// Takes a run into memory. `first` has it before anybody else can.
+    pub fn insert<T>(
+        self: &Arc<Self>,
+        resident: Resident,
+        first: impl FnOnce(&mut RunGuard) -> T,
+    ) -> Result<T> {
+        let handle = Arc::new(RunHandle {
+            id: resident.run.id(),
+            live: Some(LiveRun::new(resident)).into(),
+            unreleased: AtomicUsize::new(0),
+            is_refused: AtomicBool::new(false),
+            interrupt: OnceLock::new(),
+        });
+        let mut guard = self.try_lock(&handle).ok().flatten().expect("nobody else has the handle yet");
+        self.table.insert(handle.id, handle.clone());
+        let value = first(&mut guard);
+        guard.finish();
+        if self.queue.is_closed() {
+            // `clear` may have missed it.
+            self.evict(&handle);
+            return Err(outcome_unknown());
+        }
+        Ok(value)
+    }
+
+    /// `None` when the run is leaving memory.
+    pub fn try_lock<'a>(&'a self, handle: &'a Arc<RunHandle>) -> Result<Option<RunGuard<'a>>, Busy> {
+        Ok(RunGuard::new(self, handle, handle.live.try_lock().map_err(|_| Busy)?))
+    }
+
+    /// `None` when the run is leaving memory.
+    pub async fn lock<'a>(&'a self, handle: &'a Arc<RunHandle>) -> Option<RunGuard<'a>> {
+        RunGuard::new(self, handle, handle.live.lock().await)
+    }
+
+    /// The same, without waiting out a heavy step, which is done again later.
+    pub async fn preempt<'a>(&'a self, handle: &'a Arc<RunHandle>) -> Option<RunGuard<'a>> {
+        struct Interrupting<'a>(&'a AtomicBool);
+        impl Drop for Interrupting<'_> {
+            fn drop(&mut self) {
+                self.0.store(false, Ordering::Relaxed);
+            }
+        }
+        if let Ok(guard) = self.try_lock(handle) {
+            return guard;
+        }
+        let interrupting = Interrupting(handle.interrupt());
+        interrupting.0.store(true, Ordering::Relaxed);
+        self.lock(handle).await
+    }
+
+    /// Does something with a run now, or else as soon as it is free. A run that has left is passed over.
+    pub fn update(
+        self: &Arc<Self>,
+        handle: &Arc<RunHandle>,
+        change: impl FnOnce(&mut RunGuard) + Send + 'static,
+    ) {
+        let apply = |guard: Option<RunGuard>| {
+            if let Some(mut guard) = guard {
+                change(&mut guard);
+                guard.finish();
+            }
+        };
+        match self.try_lock(handle) {
+            Ok(guard) => apply(guard),
+            Err(Busy) => {
+                let (runs, handle) = (self.clone(), handle.clone());
+                self.lease.spawn(async move { apply(runs.lock(&handle).await) });
+            }
+        }
+    }
+
+    /// Takes the step that follows one that yielded.
+    pub fn carry_on(self: &Arc<Self>, handle: Arc<RunHandle>, pace: Pace) {
+        let runs = self.clone();
+        self.lease.spawn(async move {
+            let _permit = if pace == Pace::Heavy { Some(runs.executor.permit().await) } else { None };
+            let Some(mut guard) = runs.lock(&handle).await else { return };
+            guard.resident().continuation_arrived(pace);
+            match pace {
+                Pace::Light => guard.feed(Input::Tick),
+                Pace::Heavy => _ = guard.step_off_reactor(Input::Tick).await,
+            }
+            guard.finish();
+        });
+    }
+
+    /// More is served than before, so the runs whose calls nothing served try again.
+    pub async fn retry_unroutable(self: &Arc<Self>) {
+        for handle in self.all() {
+            self.update(&handle, |guard| {
+                if guard.run().has_unroutable_call() {
+                    guard.feed(Input::Tick);
+                }
+            });
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Waits until a run that is leaving memory has left.
+    pub async fn left(&self, handle: &Arc<RunHandle>) -> Result<()> {
+        let (future, confirm) = CommitFuture::new(Patience::Caller);
+        self.queue.push(None, Pending::for_run(handle, vec![confirm]));
+        future.result().await.map(drop)
+    }
+
+    /// Voids a run's writes that are not stored yet, and forgets it.
+    pub fn refuse(self: &Arc<Self>, handle: &Arc<RunHandle>) {
+        handle.is_refused.store(true, Ordering::Release);
+        self.evict(handle);
+    }
+
+    /// Forgets a run, and lets its waiters go.
+    pub fn evict(self: &Arc<Self>, handle: &Arc<RunHandle>) {
+        self.table.remove_if(&handle.id, |_, current| Arc::ptr_eq(current, handle));
+        match self.try_lock(handle) {
+            Ok(guard) => guard.into_iter().for_each(RunGuard::discard),
+            Err(Busy) => {
+                let (runs, handle) = (self.clone(), handle.clone());
+                self.process.spawn(async move {
+                    runs.preempt(&handle).await.into_iter().for_each(RunGuard::discard)
+                });
+            }
+        }
+    }
+
+    /// The lease has ended.
+    pub fn clear(self: &Arc<Self>) {
+        self.queue.close();
+        self.all().iter().for_each(|handle| self.evict(handle));
+    }
+}

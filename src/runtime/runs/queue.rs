@@ -1,0 +1,144 @@
+//! The way into the commit queue, and what waits in it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+
+use super::RunHandle;
+use crate::{
+    model::{Result, RunId, RunView},
+    runtime::{
+        core::{
+            commit::{Change, CommitQueue},
+            dispatch::{
+                Assignment,
+                protocol::{LinkId, Slot},
+            },
+            residency::Consequence,
+        },
+        lease::outcome_unknown,
+        run_end_log::RunEndLog,
+    },
+};
+
+/// Something to do once a run's facts so far are stored.
+pub enum PostCommit {
+    Consequence(Consequence),
+    Confirm(oneshot::Sender<CommitResult>, Patience),
+    Show(oneshot::Sender<Option<Box<RunView>>>, Option<Box<RunView>>),
+    /// Tell a lender that the outcome which it reported is stored.
+    Acknowledge(LinkId, Slot),
+    /// Send a call that was recorded as waiting, and has now been recorded again.
+    Assign(Box<Assignment>),
+    Log(Box<RunEndLog>),
+    /// A ticket has gone, and it is not known for which lock.
+    SweepLocks,
+    /// Take the run out of memory.
+    Leave,
+    /// Load the run again, and fail it.
+    Fail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommitResult {
+    Stored,
+    /// A unique key was taken, a record or the catalogue had changed, or the engine panicked. Nothing was stored.
+    Refused,
+}
+
+/// How long somebody waits for a commit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    /// Until the database has been failing for a few seconds.
+    Caller,
+    /// For as long as the lease lasts.
+    Lease,
+}
+
+/// Says whether what was seen of a run is stored.
+#[must_use]
+pub struct CommitFuture(Option<oneshot::Receiver<CommitResult>>);
+
+impl CommitFuture {
+    pub fn stored() -> Self {
+        Self(None)
+    }
+
+    pub fn new(patience: Patience) -> (Self, PostCommit) {
+        let (sender, receiver) = oneshot::channel();
+        (Self(Some(receiver)), PostCommit::Confirm(sender, patience))
+    }
+
+    pub async fn result(self) -> Result<CommitResult> {
+        match self.0 {
+            Some(receiver) => receiver.await.map_err(|_| outcome_unknown()),
+            None => Ok(CommitResult::Stored),
+        }
+    }
+}
+
+/// What waits for one entry of the queue.
+pub struct Pending {
+    /// What the store names, should it refuse the entry.
+    pub id: RunId,
+    pub handle: Option<Arc<RunHandle>>,
+    pub then: Vec<PostCommit>,
+    /// Settled when its batch is back, since a later one may be refused before this is released.
+    pub result: CommitResult,
+}
+
+impl Pending {
+    pub fn for_run(handle: &Arc<RunHandle>, then: Vec<PostCommit>) -> Self {
+        handle.unreleased.fetch_add(1, Ordering::AcqRel);
+        Self { id: handle.id, handle: Some(handle.clone()), then, result: CommitResult::Stored }
+    }
+
+    pub fn is_void(&self) -> bool {
+        self.handle.as_ref().is_some_and(|handle| handle.is_refused())
+    }
+
+    pub fn mark_released(&self) {
+        self.handle.iter().for_each(|handle| _ = handle.unreleased.fetch_sub(1, Ordering::AcqRel));
+    }
+}
+
+#[derive(Default)]
+pub struct Queue {
+    entries: Mutex<CommitQueue<Pending>>,
+    is_closed: AtomicBool,
+    pub filled: Notify,
+}
+
+impl Queue {
+    pub fn push(&self, change: Option<Change>, pending: Pending) {
+        let mut entries = self.entries.lock();
+        if !self.is_closed() && entries.push(change, pending) {
+            self.filled.notify_one();
+        }
+    }
+
+    /// Stores a change that is about no run in memory, however long that takes.
+    pub async fn commit(&self, id: RunId, change: Change, then: Option<PostCommit>) -> Result<CommitResult> {
+        let (future, confirm) = CommitFuture::new(Patience::Lease);
+        let then = then.into_iter().chain([confirm]).collect();
+        self.push(Some(change), Pending { id, handle: None, then, result: CommitResult::Stored });
+        future.result().await
+    }
+
+    pub fn with_entries<T>(&self, look: impl FnOnce(&mut CommitQueue<Pending>) -> T) -> T {
+        look(&mut self.entries.lock())
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::SeqCst);
+        drop(self.with_entries(std::mem::take));
+    }
+}

@@ -1,0 +1,56 @@
+//! Callers that wait for a run to come to rest or to end, or for its history to grow.
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::PostCommit;
+use crate::{engine::Run, model::RunView};
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Goal {
+    /// It is blocked or has ended.
+    Rest,
+    End,
+    /// It has ended, or has more history entries than this.
+    History(usize),
+}
+
+impl Goal {
+    pub fn is_met(self, run: &Run) -> bool {
+        match self {
+            Self::Rest => run.status().is_at_rest(),
+            Self::End => run.status().has_ended(),
+            Self::History(seen) => run.history_len() > seen || run.status().has_ended(),
+        }
+    }
+}
+
+/// Gives the run as it met the goal, but nothing for `Goal::History`. An error means: look again.
+pub type WaitFuture = oneshot::Receiver<Option<Box<RunView>>>;
+
+#[derive(Default)]
+pub struct Waiters(Vec<(Goal, oneshot::Sender<Option<Box<RunView>>>)>);
+
+impl Waiters {
+    pub fn add(&mut self, goal: Goal) -> WaitFuture {
+        if self.0.len().is_power_of_two() {
+            self.any();
+        }
+        let (sender, receiver) = oneshot::channel();
+        self.0.push((goal, sender));
+        receiver
+    }
+
+    /// Forgets those who have gone away, and says whether any are left.
+    pub fn any(&mut self) -> bool {
+        self.0.retain(|(_, sender)| !sender.is_closed());
+        !self.0.is_empty()
+    }
+
+    /// Takes out those whose goals are met.
+    pub fn take_met(&mut self, run: &Run) -> impl Iterator<Item = PostCommit> {
+        self.0.extract_if(.., |(goal, _)| goal.is_met(run)).map(|(goal, sender)| {
+            PostCommit::Show(sender, (!matches!(goal, Goal::History(_))).then(|| Box::new(run.view())))
+        })
+    }
+}
