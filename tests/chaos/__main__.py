@@ -12,19 +12,25 @@ from operator import methodcaller
 from pathlib import Path
 from random import Random
 
-from chaos.audit import audit
+from chaos.audit import audit, repeats
 from chaos.cluster import Cluster, running_cluster
-from chaos.evidence import Evidence, gather_evidence
+from chaos.evidence import Conditions, Evidence, gather_evidence
 from chaos.faults import KINDS, plan_rounds
+from chaos.incidents import Incident, Timing
 from chaos.ledger import Ledger
 from chaos.load import Callers
 from chaos.orders import PIPELINES
 from chaos.postgres import SABOTAGE
+from chaos.schedules import start_schedules
 
 _BREACHES_SHOWN = 5
 _LARGEST_BACKLOG = 1000
 _AFTERMATH = 0.5
 """Seconds for which a round's load outlasts its faults."""
+_LEASE = 1.5
+"""Seconds. Shorter than a node waits for a commit, so that a node can lose its lease unawares."""
+_ORDERS_PER_PLACE = 50
+"""The shared limit grows with the orders in a round, so that it is often full and still keeps up."""
 
 
 def _positive(text: str) -> int:
@@ -43,6 +49,7 @@ def _read_options() -> argparse.Namespace:
     add("--faults", type=_positive, default=len(KINDS), help="how many faults to inflict (%(default)s)")
     add("--callers", type=_positive, default=200, help="how many orders are placed at once (%(default)s)")
     add("--seed", type=int, default=Random().randrange(10**6), help="decides the faults (random)")
+    add("--lease", type=_positive, default=_LEASE, help="seconds; faults grow with it (%(default)s)")
     binary = os.environ.get("WEIR_BIN", "target/debug/weir")
     add("--binary", type=Path, default=binary, help="the server (WEIR_BIN, else target/debug/weir)")
     kinds = list(KINDS)
@@ -55,34 +62,41 @@ def _read_options() -> argparse.Namespace:
     return options
 
 
-async def _inflict_under_load(cluster: Cluster, callers: Callers, options: argparse.Namespace) -> None:
-    rounds = plan_rounds(options.faults, options.only, Random(options.seed))
+async def _inflict_under_load(
+    cluster: Cluster, callers: Callers, options: argparse.Namespace
+) -> list[Incident]:
+    rounds = plan_rounds(options.faults, options.only, options.lease, Random(options.seed))
+    incidents: list[Incident] = []
     for number, faults in enumerate(rounds):
         orders = range(options.runs * number // len(rounds), options.runs * (number + 1) // len(rounds))
         print(f"{time.strftime('%X')} round {number + 1} of {len(rounds)}: {', '.join(map(str, faults))}")
         seconds = max(fault.after + fault.length for fault in faults) + _AFTERMATH
         async with asyncio.TaskGroup() as group:
-            group.create_task(callers.place(orders, seconds))
-            for fault in faults:
-                group.create_task(fault.inflict(cluster))
+            group.create_task(callers.place(orders, seconds, [fault.after for fault in faults]))
+            inflictions = [group.create_task(fault.inflict(cluster)) for fault in faults]
+        incidents += (infliction.result() for infliction in inflictions)
         # A slow machine takes longer, and does not pile up runs until the faults are long over.
         if callers.refusals or not await cluster.settles_to(_LARGEST_BACKLOG):
-            return
+            break
+    return incidents
 
 
 async def _run(options: argparse.Namespace, folder: Path) -> dict[str, list[str]]:
     """Each promise, with its breaches."""
+    timing, concurrency = Timing(options.lease), 2 + options.runs // options.faults // _ORDERS_PER_PLACE
     with Ledger(folder) as ledger:
-        async with running_cluster(options.binary.absolute(), folder, options.patience) as cluster:
+        async with running_cluster(options.binary.absolute(), folder, timing, options.patience) as cluster:
             callers = Callers(cluster, ledger, Random(options.seed), options.callers)
+            await cluster.request("PUT", "/limits/partner", {"concurrency": concurrency})
             for path in PIPELINES.iterdir():
                 await callers.ask(methodcaller("publish", path.read_text()))
             if options.without:
                 await cluster.postgres.query(SABOTAGE[options.without])
-            await _inflict_under_load(cluster, callers, options)
-            evidence = await gather_evidence(cluster, callers, folder)
+            await start_schedules(cluster)
+            conditions = Conditions(timing, concurrency, await _inflict_under_load(cluster, callers, options))
+            evidence = await gather_evidence(cluster, callers, folder, conditions)
     _describe(evidence)
-    refusals = [f"order {order}: {error}" for order, error in callers.refusals.items()]
+    refusals = [f"{whose}: {error}" for whose, error in callers.refusals.items()]
     return audit(evidence) | {
         "every request is answered in the end": refusals,
         "no process dies or panics by itself": cluster.mishaps(),
@@ -92,10 +106,9 @@ async def _run(options: argparse.Namespace, folder: Path) -> dict[str, list[str]
 def _describe(evidence: Evidence) -> None:
     acknowledged = sum(bool(case.replies) for case in evidence.cases)
     calls = sum(len(case.calls) for case in evidence.cases)
-    attempts = sum(len({(call.task, call.attempt) for call in case.calls}) for case in evidence.cases)
-    print(
-        f"\n{acknowledged:,} runs acknowledged; {calls:,} calls, of which {calls - attempts:,} were repeats"
-    )
+    repeated = sum(len(list(repeats(case))) for case in evidence.cases)
+    print(f"\n{acknowledged:,} runs acknowledged and {sum(evidence.last_ticks.values()):,} scheduled")
+    print(f"{calls:,} calls, of which {repeated:,} were repeats")
 
 
 def main() -> int:

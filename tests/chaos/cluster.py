@@ -1,6 +1,7 @@
-"""The processes of a chaos run: three nodes, each behind a proxy to Postgres, and their workers."""
+"""The processes of a chaos run: three nodes with their proxies, the workers and the webhook."""
 
 import asyncio
+import json
 import os
 import random
 import secrets
@@ -10,19 +11,22 @@ import subprocess
 import sys
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection
 from pathlib import Path
+from typing import Any
 
 import weir
+from chaos.incidents import Timing
+from chaos.ledger import WEBHOOK
 from chaos.postgres import Postgres
 from chaos.proxy import Proxy
 
 NODES = 3
 WORKERS = 2
 """Fewer than the nodes, so that some node always has to borrow one."""
-LEASE = 1.5
-"""Seconds. Shorter than a node waits for a commit, so that a node can lose its lease unawares."""
 _START_POLL = 0.1
 _SETTLING_POLL = 0.5
 
@@ -74,13 +78,18 @@ class Process:
 
 class Node(Process):
     def __init__(
-        self, binary: Path, env: Mapping[str, str], log: Path, proxy: Proxy, patience: float
+        self, binary: Path, env: Mapping[str, str], log: Path, postgres: Postgres, patience: float
     ) -> None:
-        address = f"127.0.0.1:{_lasting_port()}"
-        super().__init__([binary, "serve", "--listen", address], env, log)
-        self.url = f"http://{address}"
-        self.client = weir.AsyncClient(self.url, token=env["WEIR_TOKEN"], timeout=10)
-        self.proxy = proxy
+        self._port, self._token = _lasting_port(), env["WEIR_TOKEN"]
+        self.to_postgres, self.from_peers = Proxy(postgres.port), Proxy(self._port)
+        addresses = {
+            "WEIR_LISTEN": f"127.0.0.1:{self._port}",
+            "WEIR_ADVERTISE": f"127.0.0.1:{self.from_peers.port}",
+            "WEIR_DATABASE": postgres.url_through(self.to_postgres.port),
+        }
+        super().__init__([binary, "serve"], {**env, **addresses}, log)
+        self.url = f"http://127.0.0.1:{self._port}"
+        self.client = weir.AsyncClient(self.url, token=self._token, timeout=10)
         self._patience = patience
 
     async def start(self) -> None:
@@ -93,6 +102,19 @@ class Node(Process):
                     await anext(self.client.runs(page_size=1), None)
                     return
                 await asyncio.sleep(_START_POLL)
+
+    def request(self, method: str, path: str, body: object) -> tuple[int, Any]:
+        with closing(HTTPConnection("127.0.0.1", self._port, timeout=self._patience)) as connection:
+            text = None if body is None else json.dumps(body)
+            connection.request(method, path, text, {"Authorization": f"Bearer {self._token}"})
+            reply = connection.getresponse()
+            return reply.status, json.load(reply)
+
+    async def close(self) -> None:
+        self.kill()
+        self.to_postgres.close()
+        self.from_peers.close()
+        await self.client.close()
 
 
 def _lasting_port() -> int:
@@ -108,8 +130,20 @@ class Cluster:
     postgres: Postgres
     nodes: list[Node]
     workers: list[Process]
+    webhook: Process
     patience: float
     """Seconds after which something that makes no progress counts as stuck."""
+
+    async def request(self, method: str, path: str, body: object = None) -> Any:
+        """Asks over REST for what the SDK's client cannot do, once some node is available."""
+        async with asyncio.timeout(self.patience):
+            while True:
+                status, reply = await asyncio.to_thread(random.choice(self.nodes).request, method, path, body)
+                if status < HTTPStatus.BAD_REQUEST:
+                    return reply
+                if status != HTTPStatus.SERVICE_UNAVAILABLE:
+                    raise RuntimeError(f"{method} {path} was refused: {reply}")
+                await asyncio.sleep(_START_POLL)
 
     async def settles_to(self, most: int) -> bool:
         """Waits until at most so many runs are unsettled. False if their number stops changing first."""
@@ -124,7 +158,7 @@ class Cluster:
 
     def mishaps(self) -> list[str]:
         found = []
-        for process in [*self.nodes, *self.workers]:
+        for process in [*self.nodes, *self.workers, self.webhook]:
             with process.log.open(errors="replace") as log:
                 panics = [line.strip() for line in log if "panicked at" in line or "Traceback" in line]
             found += [f"{process.log.stem}: {mishap}" for mishap in process.mishaps + panics]
@@ -132,28 +166,43 @@ class Cluster:
 
 
 @asynccontextmanager
-async def running_cluster(binary: Path, folder: Path, patience: float) -> AsyncIterator[Cluster]:
-    cluster = Cluster(Postgres(), [], [], patience)
-    await cluster.postgres.record_commit_times()
+async def running_cluster(
+    binary: Path, folder: Path, timing: Timing, patience: float
+) -> AsyncIterator[Cluster]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("WEIR_")}
     env["WEIR_TOKEN"] = secrets.token_hex()
-    timing = {"WEIR_CLUSTER_LEASE": f"{LEASE}s", "WEIR_WORKER_GRACE": f"{LEASE}s"}
+    env["WEIR_CLUSTER_LEASE"] = f"{timing.lease}s"
+    env["WEIR_WORKER_GRACE"] = f"{timing.grace}s"
+    env["WEIR_DRAIN"] = f"{timing.drain}s"
 
+    def component(module: str, name: str, *arguments: str) -> Process:
+        return Process([sys.executable, "-m", module, folder, *arguments], env, folder / f"{name}.log")
+
+    webhook_port = _lasting_port()
+    cluster = Cluster(Postgres(), [], [], component("chaos.webhook", WEBHOOK, str(webhook_port)), patience)
     async with AsyncExitStack() as stack:
+        stack.callback(cluster.webhook.kill)
+        await cluster.webhook.start()
+        await cluster.postgres.record_commit_times()
+        await _until_listening(webhook_port, patience)
         for number in range(NODES):
-            proxy = Proxy(cluster.postgres.port)
-            database = {"WEIR_DATABASE": cluster.postgres.url_through(proxy.port)}
-            stack.callback(proxy.close)
-            node = Node(binary, env | timing | database, folder / f"node-{number}.log", proxy, patience)
-            stack.callback(node.kill)
-            stack.push_async_callback(node.client.close)
+            node = Node(binary, env, folder / f"node-{number}.log", cluster.postgres, patience)
+            stack.push_async_callback(node.close)
             cluster.nodes.append(node)
             await node.start()
         await cluster.postgres.keep_notes()
-        command = [sys.executable, "-m", "chaos.worker", str(folder), *(node.url for node in cluster.nodes)]
-        for number in range(WORKERS):
-            worker = Process(command, env, folder / f"worker-{number}.log")
+        await cluster.request("PUT", "/components/Hook", {"url": f"http://127.0.0.1:{webhook_port}"})
+        for name in (f"worker-{number}" for number in range(WORKERS)):
+            worker = component("chaos.worker", name, name, *(node.url for node in cluster.nodes))
             stack.callback(worker.kill)
             cluster.workers.append(worker)
             await worker.start()
         yield cluster
+
+
+async def _until_listening(port: int, patience: float) -> None:
+    async with asyncio.timeout(patience):
+        while True:
+            with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+                return
+            await asyncio.sleep(_START_POLL)

@@ -1,4 +1,4 @@
-"""What callers and workers saw, kept apart from weir: one file of JSON lines for each process."""
+"""What callers and components saw, kept apart from weir: one file of JSON lines for each process."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 MARK_PATTERN = "mark-[0-9a-f]{16}"
+WEBHOOK = "webhook"
 
 
 def new_mark() -> str:
@@ -25,10 +26,11 @@ class Reply(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A worker was handed a task."""
+    """A component was handed a task."""
 
     at: float
-    order: int
+    order: int | None
+    """None in a run that a schedule started."""
     run: str
     saw: list[str]
     """The marks of what the task depends on."""
@@ -38,6 +40,23 @@ class Call(NamedTuple):
     mark: str
     """The mark of its answer."""
     succeeds: bool
+    host: str
+    """The name of the worker, or `WEBHOOK`."""
+    exclusive: bool = False
+    deadline: float | None = None
+
+
+class Answer(NamedTuple):
+    """A component had its answer to a call ready."""
+
+    at: float
+    order: int | None
+    run: str
+    mark: str
+
+
+Line = Reply | Call | Answer
+_LINES = {line.__name__: line for line in (Reply, Call, Answer)}
 
 
 class Ledger:
@@ -45,7 +64,7 @@ class Ledger:
         # Unbuffered, so that a line outlives a process that is killed.
         self._file = (folder / f"{os.getpid()}.ledger").open("ab", buffering=0)
 
-    def write(self, line: Reply | Call) -> None:
+    def write(self, line: Line) -> None:
         self._file.write(f"{json.dumps([type(line).__name__, *line])}\n".encode())
 
     def __enter__(self) -> Self:
@@ -55,9 +74,9 @@ class Ledger:
         self._file.close()
 
 
-def read_ledgers(folder: Path) -> Iterator[Reply | Call]:
+def read_ledgers(folder: Path) -> Iterator[Line]:
     for path in folder.glob("*.ledger"):
         with path.open() as lines:
             # A worker that died within a line never gave that answer.
             for kind, *fields in (json.loads(line) for line in lines if line.endswith("\n")):
-                yield Call(*fields) if kind == "Call" else Reply(*fields)
+                yield _LINES[kind](*fields)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from operator import methodcaller
 from random import Random
 from typing import TypeVar
@@ -17,6 +17,7 @@ Request = Callable[[weir.AsyncClient], Awaitable[T]]
 
 _SHARE_OF_TWINS = 0.25
 _LONGEST_PAUSE = 0.5
+_HEAD_START = 0.25
 _WAITS = (None, None, 0.5)
 _PASSING = {"unavailable", "overloaded"}
 
@@ -25,7 +26,7 @@ class Callers:
     def __init__(self, cluster: Cluster, ledger: Ledger, random: Random, count: int) -> None:
         self._cluster, self._ledger, self._random = cluster, ledger, random
         self._room = asyncio.Semaphore(count)
-        self.refusals: dict[int, str] = {}
+        self.refusals: dict[str, str] = {}
         """The orders that got an error which no fault excuses, or no answer for too long."""
 
     async def ask(self, request: Request[T]) -> T:
@@ -39,13 +40,14 @@ class Callers:
                     raise
             await asyncio.sleep(self._random.uniform(0, _LONGEST_PAUSE))
 
-    async def place(self, orders: range, seconds: float) -> None:
+    async def place(self, orders: range, seconds: float, strikes: Sequence[float]) -> None:
         """Spreads the orders over `seconds`, and returns when all are acknowledged."""
         began = time.monotonic()
+        times = iter(_burst_times(sum(order % BURST == 0 for order in orders), seconds, strikes))
         async with asyncio.TaskGroup() as group:
-            for index, order in enumerate(orders):
+            for order in orders:
                 if order % BURST == 0:
-                    await asyncio.sleep(began + seconds * index / len(orders) - time.monotonic())
+                    await asyncio.sleep(began + next(times) - time.monotonic())
                 await self._room.acquire()
                 if self.refusals:
                     self._room.release()
@@ -64,7 +66,7 @@ class Callers:
                 send = methodcaller("send", run, kind.event, data, idempotency_key=f"event-{order}")
                 await self._deliver(order, mark, send)
         except weir.WeirError as error:
-            self.refusals[order] = str(error)
+            self.refusals[f"order {order}"] = str(error)
         finally:
             self._room.release()
 
@@ -79,6 +81,13 @@ class Callers:
         if self._random.random() < _SHARE_OF_TWINS:
             return (await asyncio.gather(once(), once()))[0]
         return await once()
+
+
+def _burst_times(count: int, seconds: float, strikes: Sequence[float]) -> list[float]:
+    """One just before each fault strikes, so that it finds calls of every kind open, and the rest evenly."""
+    aimed = [strike - _HEAD_START for strike in strikes[:count]]
+    rest = count - len(aimed)
+    return sorted(aimed + [seconds * (index + 0.5) / rest for index in range(rest)])
 
 
 def output_marks(run: weir.Run) -> dict[str, str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PIPELINES = Path(__file__).with_name("pipelines")
-BURST = 12
+BURST = 18
 """Orders are placed this many at a time, and those of one burst compete for one lock."""
 
 
@@ -12,9 +12,12 @@ class Kind(NamedTuple):
     pipeline: str
     ending: str
     calls: tuple[str, ...]
-    """The tasks that a worker must answer, the last one last."""
+    """The tasks that a component must answer, the last one last."""
     event: str | None = None
     locks: bool = False
+    limited: bool = False
+    times_out: bool = False
+    """Whether it may also end in a timeout."""
 
 
 _KINDS = (
@@ -22,11 +25,14 @@ _KINDS = (
     Kind("locked", "success", ("enter", "leave"), locks=True),
     Kind("approval", "success", ("ask", "act"), event="approved"),
     Kind("saga", "failure refused", ("book", "book:undo")),
+    Kind("charge", "success", ("card", "voucher"), times_out=True),
+    Kind("limited", "success", ("air", "rail", "road"), limited=True),
 )
+_TICK = Kind("tick", "success", ("fetch", "store"))
 
 
-def kind_of(order: int) -> Kind:
-    return _KINDS[order % len(_KINDS)]
+def kind_of(order: int | None) -> Kind:
+    return _TICK if order is None else _KINDS[order % len(_KINDS)]
 
 
 def account_of(order: int) -> int:

@@ -11,11 +11,16 @@ from urllib.parse import urlsplit
 from chaos.ledger import MARK_PATTERN
 
 SABOTAGE = {
-    # The store's functions raise WR001 at a node whose lease is gone, or whose batch is out of turn.
+    # A commit needs its lease's row. Past that, WR001 refuses a revoked lease or a batch out of turn.
     "fence": """
         DO $$
-        DECLARE _text text;
+        DECLARE
+            _text text;
+            _held text := 'FROM weir_leases[[:space:]]+WHERE id = _lease FOR KEY SHARE';
         BEGIN
+            _text := pg_get_functiondef('weir_commit'::regproc);
+            ASSERT _text ~ _held, 'a commit does not hold its lease';
+            EXECUTE regexp_replace(_text, _held, 'FROM (SELECT _lease) AS lease (id)');
             FOR _text IN SELECT pg_get_functiondef(oid) FROM pg_proc WHERE prosrc LIKE '%WR001%' LOOP
                 EXECUTE regexp_replace(_text, 'RAISE [^;]*WR001[^;]*;', 'NULL;', 'g');
             END LOOP;
@@ -26,6 +31,7 @@ SABOTAGE = {
             'BEGIN NEW.capacity := 2; RETURN NEW; END';
         CREATE TRIGGER widen BEFORE INSERT ON weir_tickets FOR EACH ROW EXECUTE FUNCTION widen()""",
     "durability": """
+        CREATE OR REPLACE FUNCTION weir_synchronous() RETURNS text LANGUAGE sql AS 'SELECT NULL::text';
         ALTER SYSTEM SET synchronous_commit = off;
         ALTER SYSTEM SET wal_writer_delay = '10s';
         SELECT pg_reload_conf()""",
@@ -65,9 +71,14 @@ class Postgres:
     async def restart(self) -> None:
         await self._control("restart", f"--log={self._data.parent / 'log'}")
 
+    async def end_idle_sessions_after(self, milliseconds: int) -> None:
+        """With 0, never."""
+        await self.query(f"ALTER SYSTEM SET idle_session_timeout = {milliseconds}; SELECT pg_reload_conf()")
+
     async def query(self, sql: str) -> list[list[str]]:
         options = ["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--set=ON_ERROR_STOP=1"]
-        output = await self._run("psql", *options, self._url, input=sql)
+        env = os.environ | {"PGOPTIONS": "-c idle_session_timeout=0"}
+        output = await self._run("psql", *options, self._url, input=sql, env=env)
         return [row.split("|") for row in output.splitlines()]
 
     async def count_unsettled(self) -> int:

@@ -1,4 +1,4 @@
-"""The network between one node and Postgres, on loopback."""
+"""A stretch of network on loopback: from one node to Postgres, or from its peers to one node."""
 
 import asyncio
 import signal
@@ -56,8 +56,8 @@ class _Connection:
 
 
 class _Network:
-    def __init__(self, postgres_port: int) -> None:
-        self._postgres_port = postgres_port
+    def __init__(self, target_port: int) -> None:
+        self._target_port = target_port
         self._connections: dict[_Connection, asyncio.Task[None]] = {}
         self._state = State.WHOLE
 
@@ -79,25 +79,25 @@ class _Network:
         self._connections[connection] = asyncio.create_task(self._forward(connection, reader, writer))
 
     async def _forward(
-        self, connection: _Connection, from_node: asyncio.StreamReader, to_node: asyncio.StreamWriter
+        self, connection: _Connection, from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter
     ) -> None:
         with suppress(OSError):
-            from_postgres, to_postgres = await asyncio.open_connection("127.0.0.1", self._postgres_port)
-            connection.ends.append(to_postgres)
+            from_target, to_target = await asyncio.open_connection("127.0.0.1", self._target_port)
+            connection.ends.append(to_target)
             if self._state is not State.CUT:
                 await asyncio.gather(
-                    connection.carry(Way.REQUESTS, from_node, to_postgres),
-                    connection.carry(Way.REPLIES, from_postgres, to_node),
+                    connection.carry(Way.REQUESTS, from_client, to_target),
+                    connection.carry(Way.REPLIES, from_target, to_client),
                 )
         connection.cut()
         del self._connections[connection]
 
 
 class Proxy:
-    """Has a process of its own, so that busy callers do not slow the database down."""
+    """Has a process of its own, so that busy callers do not slow the network down."""
 
-    def __init__(self, postgres_port: int) -> None:
-        command = [sys.executable, "-m", "chaos.proxy", str(postgres_port)]
+    def __init__(self, target_port: int) -> None:
+        command = [sys.executable, "-m", "chaos.proxy", str(target_port)]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         assert self._process.stdout
         self.port = int(self._process.stdout.readline())

@@ -10,7 +10,7 @@ pipeline:
     retry: {attempts: 3, delay: 50ms}
     params: {order: "${ order }", saw: ["${ tasks.top.output.mark }"], failures: 1}
   - task: right
-    name: Step
+    name: Hook
     depends: top
     params: {order: "${ order }", saw: ["${ tasks.top.output.mark }"]}
   - task: bottom
