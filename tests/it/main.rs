@@ -3,6 +3,7 @@
 mod access;
 mod cli;
 mod cluster;
+mod faults;
 mod fixtures;
 mod limits;
 mod operating;

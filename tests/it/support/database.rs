@@ -2,7 +2,7 @@
 
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, PgConnection, SqliteConnection, postgres::PgConnectOptions,
-    query_scalar, raw_sql,
+    query, query_scalar, raw_sql,
 };
 use tempfile::TempDir;
 use uuid::Uuid;
@@ -53,6 +53,26 @@ impl Database {
             query_scalar(PARKED).bind(run).fetch_one(&mut connection).await
         };
         count.unwrap() == 1
+    }
+
+    /// Runs a statement whose `$1` is a run's id, and says how many rows it changed.
+    pub async fn update_run(&self, sql: &'static str, run: &str) -> u64 {
+        let run: Uuid = run.parse().unwrap();
+        if self.is_postgres() {
+            let mut connection = PgConnection::connect(&self.url).await.unwrap();
+            query(sql).bind(run).execute(&mut connection).await.unwrap().rows_affected()
+        } else {
+            let mut connection = SqliteConnection::connect(&self.url).await.unwrap();
+            query(sql).bind(run).execute(&mut connection).await.unwrap().rows_affected()
+        }
+    }
+
+    /// Changes a Postgres setting, and ends the database's sessions, since only new ones would have it.
+    pub async fn reconfigure(&self, setting: &str, value: &str) {
+        let Place::Postgres { name } = &self.place else { panic!("{setting} is a setting of Postgres") };
+        administer(format!("ALTER DATABASE {name} SET {setting} = '{value}'")).await.unwrap();
+        let end = format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'");
+        administer(end).await.unwrap();
     }
 }
 
