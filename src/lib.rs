@@ -32,6 +32,8 @@ mod seeds;
 mod server;
 #[cfg(feature = "server")]
 pub mod service;
+#[cfg(all(test, feature = "server"))]
+mod simulator;
 #[cfg(feature = "server")]
 pub mod store;
 

@@ -15,6 +15,8 @@ use axum::{
 };
 use tonic::{Request, Status, service::Routes};
 use tonic_health::pb::health_server::HealthServer;
+#[cfg(test)]
+pub use workers::converse;
 pub use workers::in_process;
 
 use super::gate;

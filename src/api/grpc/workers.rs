@@ -60,7 +60,7 @@ pub fn in_process(service: Service) -> Opener {
     Arc::new(move |messages| converse(service.clone(), Caller::local(), messages.map(Ok)).boxed())
 }
 
-async fn converse(
+pub async fn converse(
     service: Service,
     caller: Caller,
     mut messages: impl Stream<Item = Result<WorkerMessage, Status>> + Send + Unpin + 'static,

@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc};
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, fast::FixedState};
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 
 use super::{Component, Context};
@@ -13,7 +13,8 @@ type Joined = Result<(task::Id, (Bytes, Box<proto::Outcome>)), JoinError>;
 
 pub struct Attempts {
     components: HashMap<Name, Arc<Component>>,
-    held: HashMap<Bytes, Held>,
+    /// Its order does not vary, so that a simulation replays exactly.
+    held: std::collections::HashMap<Bytes, Held, FixedState>,
     running: JoinSet<(Bytes, Box<proto::Outcome>)>,
     /// What the server has yet to hear.
     unsent: Vec<proto::Report>,
@@ -26,7 +27,7 @@ enum Held {
 
 impl Attempts {
     pub fn new(components: HashMap<Name, Arc<Component>>) -> Self {
-        Self { components, held: HashMap::default(), running: JoinSet::new(), unsent: Vec::new() }
+        Self { components, held: Default::default(), running: JoinSet::new(), unsent: Vec::new() }
     }
 
     pub fn ids(&self) -> Vec<Bytes> {

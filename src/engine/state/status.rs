@@ -148,3 +148,15 @@ impl Run {
         !self[call].is_listener() && (!self.has_lock() || self.awaits_listener())
     }
 }
+
+#[cfg(test)]
+impl Run {
+    /// Whether the log allows for this delivery to have left.
+    pub fn may_have_sent(&self, task: &crate::model::Task) -> bool {
+        self.frame_ids().filter(|&id| self.path(id) == task.task).map(|id| &self[id]).any(|frame| {
+            let presumed = u32::from(frame.phase == Phase::Calling(Delivery::Scheduled));
+            frame.attempts > task.attempt
+                || (frame.attempts == task.attempt && frame.deliveries + presumed >= task.delivery)
+        })
+    }
+}

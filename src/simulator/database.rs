@@ -1,0 +1,207 @@
+//! One node's way to the store. A call may be late, fail, or take effect long after its caller gave up.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use tokio::time::{sleep, timeout};
+
+use super::world::{Host, State, World, latency, millis, one_in};
+use crate::{
+    model::{Name, RunId, Time},
+    store::*,
+};
+
+/// As on Postgres.
+const DEADLINE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ailment {
+    /// Every call fails at once.
+    Refuses,
+    /// Calls are held back. They take effect afterwards, in any order.
+    Stalls,
+    /// Calls take effect, and their replies are lost.
+    LosesReplies,
+    /// Each call meets one of those, or none.
+    Flickers,
+    /// A driver that commits panics.
+    Panics,
+}
+
+pub struct Database {
+    pub world: Arc<World>,
+    pub host: Host,
+}
+
+fn ailment(state: &State, host: Host) -> Option<Ailment> {
+    state.ailments.iter().find(|(ailing, _)| *ailing == host).map(|(_, ailment)| *ailment)
+}
+
+impl Database {
+    async fn call<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        call: impl FnOnce(MemoryStore) -> F,
+    ) -> Result<T> {
+        let (world, host, call) = (self.world.clone(), self.host, call(self.world.store.clone()));
+        latency().await;
+        let mut current = ailment(&world.state.lock(), host);
+        if current == Some(Ailment::Flickers) {
+            current = fastrand::choice([Ailment::Refuses, Ailment::Stalls, Ailment::LosesReplies])
+                .filter(|_| one_in(3));
+        }
+        let result = match current {
+            Some(Ailment::Refuses) => Err(StoreError::Timeout),
+            Some(Ailment::LosesReplies) => {
+                call.await.ok();
+                sleep(if one_in(2) { DEADLINE } else { Duration::ZERO }).await;
+                Err(StoreError::Timeout)
+            }
+            Some(Ailment::Stalls) => {
+                let late = tokio::spawn(async move {
+                    world.until(|state| ailment(state, host) != Some(Ailment::Stalls)).await;
+                    sleep(if one_in(4) { millis(0..5000) } else { millis(0..50) }).await;
+                    call.await
+                });
+                timeout(DEADLINE, late).await.map_or(Err(StoreError::Timeout), std::result::Result::unwrap)
+            }
+            _ => call.await,
+        };
+        latency().await;
+        result
+    }
+}
+
+#[async_trait]
+impl Log for Database {
+    async fn commit(&self, batch: &Batch<'_>) -> Result<Committed> {
+        if ailment(&self.world.state.lock(), self.host) == Some(Ailment::Panics) {
+            // Unlike `panic!`, this is not reported, and so not counted against the runtime.
+            std::panic::resume_unwind(Box::new(()));
+        }
+        let (&Batch { lease, number, format, .. }, world) = (batch, self.world.clone());
+        let (writes, released, erased) =
+            (batch.writes.to_vec(), batch.released.to_vec(), batch.erased.to_vec());
+        self.call(|store| async move {
+            let batch =
+                Batch { lease, number, format, writes: &writes, released: &released, erased: &erased };
+            let committed = store.commit(&batch).await?;
+            let has_lease = store.membership().await?.members.iter().any(|member| member.lease == lease);
+            world.require(has_lease, || "a node that had lost its lease stored a batch".to_owned());
+            Ok(committed)
+        })
+        .await
+    }
+
+    async fn load(&self, run: RunId) -> Result<Option<StoredRun>> {
+        let mut stored = self.call(|store| async move { store.load(run).await }).await?;
+        if self.world.state.lock().damaged.contains(&run) {
+            stored.iter_mut().flat_map(|stored| &mut stored.log).for_each(|(_, facts)| facts.reverse());
+        }
+        Ok(stored)
+    }
+
+    async fn erase(&self, which: Erase<'_>) -> Result<usize> {
+        match which {
+            Erase::Runs(runs) => {
+                let runs = runs.to_vec();
+                self.call(|store| async move { store.erase(Erase::Runs(&runs)).await }).await
+            }
+            Erase::Expired { now, limit } => {
+                self.call(|store| async move { store.erase(Erase::Expired { now, limit }).await }).await
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Coordination for Database {
+    async fn join(&self, lease: LeaseId, node: &NodeAddress, ttl: Duration) -> Result<()> {
+        let node = node.clone();
+        self.call(|store| async move { store.join(lease, &node, ttl).await }).await
+    }
+
+    async fn renew(&self, lease: LeaseId, ttl: Duration) -> Result<Option<Membership>> {
+        self.call(|store| async move { store.renew(lease, ttl).await }).await
+    }
+
+    async fn membership(&self) -> Result<Membership> {
+        self.call(|store| async move { store.membership().await }).await
+    }
+
+    async fn revoke(&self, lease: LeaseId, when: Revocation) -> Result<bool> {
+        self.call(|store| async move { store.revoke(lease, when).await }).await
+    }
+
+    async fn claim(&self, claimant: Claimant, run: RunId, scope: ClaimScope) -> Result<Claim> {
+        self.call(|store| async move { store.claim(claimant, run, scope).await }).await
+    }
+
+    async fn claim_due(
+        &self,
+        claimant: Claimant,
+        until: Time,
+        components: &[Name],
+        limit: usize,
+    ) -> Result<Vec<RunId>> {
+        let components = components.to_vec();
+        self.call(|store| async move { store.claim_due(claimant, until, &components, limit).await }).await
+    }
+
+    async fn owned(&self, claimant: Claimant) -> Result<Vec<RunId>> {
+        self.call(|store| async move { store.owned(claimant).await }).await
+    }
+
+    async fn grant(&self, locks: &[LockName]) -> Result<Vec<Grant>> {
+        let locks = locks.to_vec();
+        self.call(|store| async move { store.grant(&locks).await }).await
+    }
+
+    async fn lock_holders(&self, &lock: &LockName) -> Result<Vec<RunId>> {
+        self.call(|store| async move { store.lock_holders(&lock).await }).await
+    }
+
+    async fn stalled_locks(&self, limit: usize) -> Result<Vec<LockName>> {
+        self.call(|store| async move { store.stalled_locks(limit).await }).await
+    }
+
+    async fn records(&self, namespace: &str, name: Option<&str>) -> Result<Vec<Record>> {
+        let (namespace, name) = (namespace.to_owned(), name.map(str::to_owned));
+        self.call(|store| async move { store.records(&namespace, name.as_deref()).await }).await
+    }
+}
+
+#[async_trait]
+impl Search for Database {
+    async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>> {
+        self.call(|_| async { Ok(()) }).await?;
+        self.world.store.key_holder(key).await
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Scanned> {
+        let scan = scan.clone();
+        self.call(|store| async move { store.scan(&scan).await }).await
+    }
+}
+
+#[async_trait]
+impl Catalogue for Database {
+    async fn catalogue(&self, after: Revision) -> Result<CatalogueChanges> {
+        self.call(|store| async move { store.catalogue(after).await }).await
+    }
+
+    async fn change_catalogue(
+        &self,
+        expected: Revision,
+        entry: &CatalogueEntry,
+        source: Option<&Source>,
+    ) -> Result<bool> {
+        let (entry, source) = (entry.clone(), source.cloned());
+        self.call(|store| async move { store.change_catalogue(expected, &entry, source.as_ref()).await })
+            .await
+    }
+
+    async fn source(&self, pipeline: &str, version: u32) -> Result<Option<Source>> {
+        let pipeline = pipeline.to_owned();
+        self.call(|store| async move { store.source(&pipeline, version).await }).await
+    }
+}

@@ -1,0 +1,66 @@
+name: order
+description: A fork and a join of workers and a webhook, with a retry. Each call would be undone if it timed out.
+pipeline:
+  - {task: reserve, name: Work, timeout: 2s, compensate: Work, params: {version: 1}}
+  - {task: charge, name: Hook, timeout: 2s, compensate: Hook, depends: reserve, params: {saw: "${ tasks.reserve.output.mark }"}}
+  - {task: pack, name: Work, timeout: 2s, depends: reserve, retry: {attempts: 2, delay: 100ms}, params: {failures: 1}}
+  - {task: ship, name: Work, depends: [charge, pack], params: {version: 1, saw: "${ tasks.charge.output.mark }"}}
+---
+name: locked
+lock: ${ 1 }
+pipeline:
+  - {task: enter, name: Work, params: {millis: 100}}
+  - {task: leave, name: Hook, depends: enter, params: {millis: 100}}
+---
+name: limited
+pipeline:
+  - {task: first, name: Work, limit: narrow}
+  - {task: second, name: Hook, limit: narrow}
+  - {task: third, name: Work, limit: narrow}
+---
+name: approval
+pipeline:
+  - {task: approve, name: Pause, timeout: 12h, params: {Event: approved}}
+  - {task: act, name: Work, depends: approve}
+---
+name: saga
+pipeline:
+  - {task: book, name: Work, compensate: Work}
+  - {task: refuse, name: Fail, depends: book, params: {Code: refused}}
+---
+name: starved
+description: Only the first gets past the limit. The others wait until they are cancelled.
+pipeline:
+  - {task: charge, name: Hook, limit: shut, compensate: Hook}
+---
+name: refused
+pipeline:
+  - {task: charge, name: Unreachable, compensate: Hook}
+---
+name: parked
+pipeline:
+  - {task: rest, name: Wait, params: {WaitingTime: 6s}}
+  - {task: wake, name: Work, depends: rest}
+---
+name: costly
+description: Its expression does not fit a step on the reactor.
+pipeline:
+  - {task: sum, name: Set, params: {n: "${ size(lists.range(30000).filter(n, n < 0)) }"}}
+  - {task: beside, name: Work}
+---
+name: poison
+pipeline:
+  - {task: bite, name: Work, params: {poison: true}}
+---
+name: neighbour
+pipeline:
+  - {task: work, name: Work, params: {millis: 300}}
+---
+name: damaged
+lock: ${ 1 }
+pipeline:
+  - {task: wait, name: Pause}
+---
+name: tick
+pipeline:
+  - {task: sync, name: Work}

@@ -1,0 +1,211 @@
+//! The orders that callers place, and the catalogue that they need.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::{
+    audit,
+    cluster::Cluster,
+    faults::{self, Scenario, TROUBLED_TIME},
+    world::{Host, millis, one_in},
+};
+use crate::{
+    model::{Cancel, Code, Options, Paging, RunFilter, RunId, RunStatus, RunSummary},
+    service::Caller,
+};
+
+pub const LIMIT: usize = 2;
+/// How long the runs have to end, once nothing is broken.
+const SETTLING_TIME: Duration = Duration::from_secs(120);
+const PIPELINES: &str = include_str!("pipelines.yaml");
+
+/// Each with its version. `order` has a second, which is published while runs of the first are under way.
+pub fn definitions() -> impl Iterator<Item = (u32, String)> {
+    let first = PIPELINES.split("---\n").map(|text| (1, text.to_owned()));
+    first.clone().chain(first.take(1).map(|(_, text)| (2, text.replace("version: 1", "version: 2"))))
+}
+
+/// A start that was acknowledged.
+pub struct Order {
+    pub id: RunId,
+    pub pipeline: &'static str,
+    pub sent_at: Duration,
+    pub acknowledged_at: Duration,
+    pub is_cancelled: bool,
+}
+
+fn parse<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+pub async fn prepare(cluster: &Cluster) {
+    if cluster.scenario == Scenario::Mistakes {
+        faults::lose_a_change(cluster).await;
+    }
+    let admin = &Caller::local();
+    let prepared = cluster.on(0, async |service| {
+        for (_, text) in definitions().filter(|(version, _)| *version == 1) {
+            service.publish(admin, text, false).await?;
+        }
+        for name in ["Hook", "Unreachable"] {
+            let webhook =
+                json!({"url": format!("http://{name}.test"), "headers": {"Authorization": "made-up"}});
+            service.put_webhook(admin, name, parse(webhook)).await?;
+        }
+        service.put_limit(admin, "narrow", parse(json!({"concurrency": LIMIT, "rate": "20/s"}))).await?;
+        service.put_limit(admin, "shut", parse(json!({"rate": "1/h"}))).await?;
+        let runner = json!({"pipeline": "tick", "every": "1s", "error_delay": "1s", "tenants": ["a", "b"]});
+        service.put_schedule(admin, "runner", parse(runner)).await?;
+        service.put_schedule(admin, "cron", parse(json!({"pipeline": "tick", "cron": "*/3 * * * * *"}))).await
+    });
+    prepared.await.unwrap();
+}
+
+pub async fn place_orders(cluster: &Cluster) -> Vec<Order> {
+    let mut pipelines = vec!["order", "order", "order", "locked", "locked", "limited", "limited", "approval"];
+    pipelines.extend(["saga", "starved", "starved", "refused", "parked"]);
+    let mut pipelines: Vec<_> = (0..14).map(|_| fastrand::choice(&pipelines).copied().unwrap()).collect();
+    pipelines.extend(one_in(8).then_some("costly"));
+    let mut arrivals: Vec<_> =
+        pipelines.into_iter().map(|it| (it, millis(0..TROUBLED_TIME.as_millis() as u64))).collect();
+    match cluster.scenario {
+        Scenario::Poison => {
+            let together = ["poison"].into_iter().chain(["neighbour"; 20]);
+            arrivals.extend(together.map(|pipeline| (pipeline, Duration::from_secs(1))));
+        }
+        Scenario::Mistakes => {
+            arrivals.extend([("damaged", Duration::ZERO), ("damaged", Duration::from_secs(3))])
+        }
+        _ => {}
+    }
+    let orders = arrivals.into_iter().enumerate().map(async |(number, (pipeline, delay))| {
+        sleep(delay).await;
+        place(cluster, number, pipeline).await
+    });
+    let upgrade = async {
+        sleep(millis(0..6000)).await;
+        let text = definitions().last().unwrap().1;
+        cluster
+            .insist(async |service| service.publish(&Caller::local(), text.clone(), false).await)
+            .await
+            .ok();
+    };
+    tokio::join!(biased; join_all(orders), upgrade).0.into_iter().flatten().collect()
+}
+
+async fn place(cluster: &Cluster, number: usize, pipeline: &'static str) -> Option<Order> {
+    let (world, admin, sent_at) = (&cluster.world, &Caller::local(), cluster.world.elapsed());
+    let options = |what| Options {
+        wait: one_in(3).then(|| millis(0..3000)),
+        idempotency_key: Some(format!("{what} {number}")),
+    };
+    let start = json!({"pipeline": pipeline, "input": {"number": number}});
+    let started =
+        cluster.insist(async |it| it.start_run(admin, parse(start.clone()), options("start")).await).await;
+    let run = started
+        .map_err(|error| world.require(false, || format!("a start of {pipeline} failed: {error}")))
+        .ok()?
+        .run;
+    let (id, acknowledged_at) = (run.summary.id, world.elapsed());
+    world.log(format!("{pipeline} {id} is acknowledged"));
+    audit::require_stored(world, &run);
+
+    let is_cancelled =
+        pipeline == "starved" || (matches!(pipeline, "order" | "locked" | "limited") && one_in(8));
+    sleep(millis(0..3000)).await;
+    let reply = match pipeline {
+        "approval" => {
+            let event = || parse(json!({"event": "approved"}));
+            cluster.insist(async |it| it.send_event(admin, id.into(), event(), options("event")).await).await
+        }
+        _ if is_cancelled && pipeline != "starved" => {
+            cluster
+                .insist(async |it| it.cancel(admin, id.into(), Cancel::default(), options("cancel")).await)
+                .await
+        }
+        _ => cluster.insist(async |service| service.run(admin, id.into(), options("read")).await).await,
+    };
+    match reply {
+        Ok(reply) => audit::require_stored(world, &reply.run),
+        Err(error) => {
+            world.require(error.code == Code::RunEnded, || format!("a request about {id} failed: {error}"))
+        }
+    }
+    Some(Order { id, pipeline, sent_at, acknowledged_at, is_cancelled })
+}
+
+/// Lets every run end, now that nothing new will break.
+pub async fn finish(cluster: &Cluster, orders: &[Order]) {
+    let admin = &Caller::local();
+    if let Some(first) =
+        orders.iter().filter(|order| order.pipeline == "damaged").min_by_key(|order| order.id)
+    {
+        damage_and_erase(cluster, first.id).await;
+    }
+    // Tasks that are not exclusive must move on though two nodes are still cut apart.
+    until_ended(cluster, |run| run.schedule.is_none() && !matches!(&*run.pipeline, "starved" | "damaged"))
+        .await;
+    cluster.world.change(|state| state.cuts.clear());
+    audit::require_schedules_to_go_on(cluster).await;
+    for schedule in ["runner", "cron"] {
+        cluster.insist(async |service| service.pause_schedule(admin, schedule).await).await.ok();
+    }
+    for order in orders.iter().filter(|order| matches!(order.pipeline, "starved" | "damaged")) {
+        cluster
+            .insist(async |it| it.cancel(admin, order.id.into(), Cancel::default(), Options::default()).await)
+            .await
+            .ok();
+    }
+    until_ended(cluster, |_| true).await;
+}
+
+/// The run holds a lock, which the one behind it must get.
+async fn damage_and_erase(cluster: &Cluster, id: RunId) {
+    let (world, admin) = (&cluster.world, &Caller::local());
+    sleep(Duration::from_secs(2)).await;
+    world.change(|state| _ = state.damaged.insert(id));
+    let resume = cluster
+        .insist(async |it| it.resume(admin, id.into(), parse(json!({})), Options::default()).await)
+        .await;
+    world.require(resume.is_err_and(|error| error.code == Code::Internal), || {
+        "a damaged run was resumed".to_owned()
+    });
+    audit::require_unowned(world, id).await;
+    let erased = cluster.insist(async |service| service.erase_run(admin, id.into()).await).await;
+    world.require(erased.is_ok(), || format!("a damaged run cannot be erased: {erased:?}"));
+    until_ended(cluster, |run| run.pipeline == "damaged" && run.status == RunStatus::Queued).await;
+}
+
+pub async fn all_runs(cluster: &Cluster) -> Vec<RunSummary> {
+    let paging = || Paging { limit: Some(1000), cursor: None };
+    let page =
+        cluster.insist(async |it| it.runs(&Caller::local(), RunFilter::default(), paging()).await).await;
+    page.map_err(|error| cluster.world.require(false, || format!("no list: {error}")))
+        .map_or(Vec::new(), |it| it.items)
+}
+
+/// Waits, and starts each worker again that a task has killed.
+pub async fn wait_a_second(cluster: &Cluster) {
+    sleep(Duration::from_secs(1)).await;
+    let dead =
+        (0..cluster.workers).filter(|&worker| cluster.machine(Host::Worker(worker)).killed.is_cancelled());
+    dead.for_each(|worker| cluster.start_worker(worker));
+}
+
+async fn until_ended(cluster: &Cluster, must_end: impl Fn(&RunSummary) -> bool) {
+    let (world, deadline) = (&cluster.world, cluster.world.elapsed() + SETTLING_TIME);
+    loop {
+        let mut open = all_runs(cluster).await;
+        open.retain(|run| !run.status.has_ended() && must_end(run));
+        let Some(stuck) = open.last() else { return };
+        if world.elapsed() > deadline {
+            return world
+                .require(false, || format!("{} {} is stuck: {:?}", stuck.pipeline, stuck.id, stuck.waiting));
+        }
+        wait_a_second(cluster).await;
+    }
+}
