@@ -3,6 +3,7 @@
 mod clock;
 
 use std::{
+    fs,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
@@ -18,7 +19,8 @@ pub trait Platform: Send + Sync + 'static {
     /// Only the [`Clock`] should read it, since it may be wrong or jump.
     fn system_time(&self) -> Time;
 
-    fn host_name(&self) -> String;
+    /// Names the machine's network: no two live processes with this name can have bound the same address.
+    fn host(&self) -> String;
 
     /// Of version 4, and fit to be a secret.
     fn random_uuid(&self) -> Uuid;
@@ -50,6 +52,7 @@ pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
 
 /// The real machine.
 pub struct System {
+    host: String,
     main: Handle,
     isolated: Handle,
     /// Dropping it ends the isolated thread.
@@ -62,7 +65,7 @@ impl System {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let (isolated, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel::<()>());
             std::thread::Builder::new().name("weir-lease".into()).spawn(move || runtime.block_on(stopped))?;
-            std::io::Result::Ok(Self { main: Handle::current(), isolated, _stop: stop })
+            std::io::Result::Ok(Self { host: host(), main: Handle::current(), isolated, _stop: stop })
         };
         Ok(Arc::new(
             start().map_err(|error| Code::Internal.because(format!("cannot start a thread: {error}")))?,
@@ -70,13 +73,23 @@ impl System {
     }
 }
 
+/// Machines and containers that are cloned share a host name, so that alone proves nothing.
+fn host() -> String {
+    let (boot, network) = (fs::read_to_string("/proc/sys/kernel/random/boot_id"), fs::read_link("/proc/self/ns/net"));
+    let instance = match (boot, network) {
+        (Ok(boot), Ok(network)) => format!("{} {}", boot.trim(), network.display()),
+        _ => Uuid::new_v4().to_string(),
+    };
+    format!("{} {instance}", gethostname::gethostname().display())
+}
+
 impl Platform for System {
     fn system_time(&self) -> Time {
         Time::now()
     }
 
-    fn host_name(&self) -> String {
-        gethostname::gethostname().display().to_string()
+    fn host(&self) -> String {
+        self.host.clone()
     }
 
     fn random_uuid(&self) -> Uuid {

@@ -28,7 +28,7 @@ pub enum JoinError {
 pub async fn join(process: &Process) -> Result<(LeaseId, Uptime), JoinError> {
     let Process { settings, store, clock, peers, catalogue, .. } = process;
     let address = NodeAddress {
-        host: process.platform.host_name(),
+        host: process.platform.host(),
         listen: settings.listen.to_string(),
         advertise: settings.advertised_url(),
         key: catalogue.key_fingerprint(),
@@ -68,7 +68,7 @@ async fn admit(process: &Process, address: &NodeAddress) -> Result<Vec<LeaseId>,
         for own in members.extract_if(.., |member| peers.is_own_lease(member.lease)).collect::<Vec<_>>() {
             store.revoke(own.lease, Revocation::Now).await?;
         }
-        match membership::admit(address, &members, began.elapsed()) {
+        match membership::admit(address, peers.own_address().is_none(), &members, began.elapsed()) {
             Admission::Granted { predecessors } => return Ok(predecessors),
             Admission::Refused(why) => return Err(JoinError::Unfit(why)),
             Admission::Undecided => sleep(LOOK_AGAIN).await,

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::{
-    cluster::{Cluster, GRACE, settings},
+    cluster::{Cluster, GRACE, settings, url},
     database::Ailment,
     machine::Machine,
     world::{Host, millis, one_in},
@@ -217,7 +217,7 @@ impl Fault {
 }
 
 async fn start_wrongly(cluster: &Cluster, mistake: Mistake, lasts: Duration) {
-    let (mut host, mut settings) = (Host::Node(cluster.nodes), settings(cluster.nodes));
+    let (host, mut settings) = (Host::Node(cluster.nodes), settings(cluster.nodes));
     let cause = match mistake {
         Mistake::ClockAhead => "clock",
         Mistake::NoKey | Mistake::OtherKey => {
@@ -225,7 +225,7 @@ async fn start_wrongly(cluster: &Cluster, mistake: Mistake, lasts: Duration) {
             "secret key"
         }
         Mistake::AddressInUse => {
-            (host, settings) = (Host::Node(0), super::cluster::settings(0));
+            settings.advertise = Some(url(0));
             "has the address"
         }
     };

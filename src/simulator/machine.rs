@@ -106,8 +106,9 @@ impl Platform for Machine {
         Time::from_micros(self.world.time().as_micros() + self.state.lock().skew_seconds * 1_000_000)
     }
 
-    fn host_name(&self) -> String {
-        format!("{:?}", self.host)
+    /// A process in a container may get a new network when it is started again.
+    fn host(&self) -> String {
+        format!("{:?} {}", self.host, fastrand::u8(..2))
     }
 
     fn random_uuid(&self) -> Uuid {

@@ -63,7 +63,7 @@ fn simulate(mut rng: Rng) -> (Vec<String>, Vec<String>) {
 fn a_cluster_keeps_every_promise() {
     seeds::for_each(60, |rng| {
         let (events, broken) = simulate(rng);
-        if !broken.is_empty() && std::env::var("WEIR_SEEDS").is_ok_and(|seeds| !seeds.contains("..")) {
+        if std::env::var("WEIR_SEEDS").is_ok_and(|seeds| !seeds.contains("..")) {
             eprintln!("{}", events.join("\n"));
         }
         assert!(broken.is_empty(), "{}: {broken:#?}", events[0]);

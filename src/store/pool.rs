@@ -5,6 +5,7 @@
 
 use std::{
     ops::{Deref, DerefMut},
+    sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
 
@@ -47,6 +48,8 @@ impl<O: ConnectOptions<Connection: Sized>> Connect<O::Connection> for O {
 pub struct Pool<C: Connection> {
     connector: Box<dyn Connect<C>>,
     lanes: [Slots<C>; 3],
+    /// Counts the failures, after each of which the older connections are retired.
+    generation: AtomicU64,
 }
 
 struct Slots<C> {
@@ -61,6 +64,7 @@ pub struct Checkout<'a, C: Connection> {
     pool: &'a Pool<C>,
     lane: Lane,
     is_reused: bool,
+    generation: u64,
     _permit: SemaphorePermit<'a>,
 }
 
@@ -68,7 +72,7 @@ impl<C: Connection> Pool<C> {
     /// Connects only when asked for a connection.
     pub fn new(connector: impl Connect<C> + 'static, general_connections: usize) -> Self {
         let slots = |size| Slots { permits: Semaphore::new(size), idle: Mutex::default() };
-        Self { connector: Box::new(connector), lanes: [1, 1, general_connections].map(slots) }
+        Self { connector: Box::new(connector), lanes: [1, 1, general_connections].map(slots), generation: 0.into() }
     }
 
     /// Queues for at most half of the time that is left, and gives that time back. So a call that is sent
@@ -78,18 +82,19 @@ impl<C: Connection> Pool<C> {
         let permit = timeout((*deadline - queued_at) / 2, slots.permits.acquire()).await;
         let permit = permit.map_err(|_| StoreError::Busy)?.map_err(|_| sqlx::Error::PoolClosed)?;
         *deadline += queued_at.elapsed();
-        let idle = slots.take_idle();
+        let (idle, generation) = (slots.take_idle(), self.generation.load(Ordering::Relaxed));
         let is_reused = idle.is_some();
         let connection = match idle {
             Some(connection) => connection,
             None => by(*deadline, self.connector.connect()).await.inspect_err(|_| self.close_idle(lane))?,
         };
-        Ok(Checkout { connection, pool: self, lane, is_reused, _permit: permit })
+        Ok(Checkout { connection, pool: self, lane, is_reused, generation, _permit: permit })
     }
 
     /// What broke one connection has probably broken the rest, and each would fail a call to show it.
     /// Renewals keep theirs until it fails them, since a database in trouble may refuse a new one.
     fn close_idle(&self, failed: Lane) {
+        self.generation.fetch_add(1, Ordering::Relaxed);
         for lane in [failed, Lane::Commit, Lane::General] {
             self.lanes[lane as usize].idle.lock().clear();
         }
@@ -112,7 +117,10 @@ impl<C: Connection> Checkout<'_, C> {
 
     /// Passes on the result of a call, and keeps the connection if it succeeded.
     pub fn finish<T>(self, result: Result<T>) -> Result<T> {
+        let is_retired = self.generation != self.pool.generation.load(Ordering::Relaxed);
         match result {
+            // After a failover it would go on reading from the former primary.
+            Ok(_) if is_retired && matches!(self.lane, Lane::General) => {}
             Ok(_) => self.pool.lanes[self.lane as usize].idle.lock().push((self.connection, Instant::now())),
             Err(_) => self.pool.close_idle(self.lane),
         }

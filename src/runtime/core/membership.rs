@@ -22,35 +22,34 @@ pub enum Admission {
     Granted {
         predecessors: Vec<LeaseId>,
     },
-    /// A lease with this address was renewed a moment ago. Either its node has just died, or it is a clone.
+    /// A lease that is in the way was renewed a moment ago. Its node may have just died.
     Undecided,
     Refused(String),
 }
 
 /// `undecided_for` is how long the answer has been `Undecided`.
-pub fn admit(me: &NodeAddress, members: &[Member], undecided_for: Duration) -> Admission {
-    let is_renewing = |member: &&Member| member.silent_for < PRESUMED_DEAD_AFTER && !member.has_expired;
-    let shares_socket = |other: &NodeAddress| (&other.host, &other.listen) == (&me.host, &me.listen);
-    let is_proven_alive = undecided_for > 2 * PRESUMED_DEAD_AFTER;
-    for Member { address: other, .. } in members.iter().filter(is_renewing) {
-        let conflict = conflict(me, other);
-        match conflict {
-            Some(why) if is_proven_alive => return Admission::Refused(why),
-            _ if !is_proven_alive && (conflict.is_some() || shares_socket(other)) => {
-                return Admission::Undecided;
-            }
-            _ => {}
-        }
+pub fn admit(me: &NodeAddress, is_first_join: bool, members: &[Member], undecided_for: Duration) -> Admission {
+    let is_renewing = |member: &Member| member.silent_for < PRESUMED_DEAD_AFTER && !member.has_expired;
+    let is_predecessor = |member: &&Member| {
+        let other = &member.address;
+        // This process has the socket, so the one that had it is gone. Only machines that were cloned with their
+        // memory share a host, and they must not replace each other at every join.
+        let had_this_socket = is_first_join && (&other.host, &other.listen) == (&me.host, &me.listen);
+        had_this_socket || (other.advertise == me.advertise && !is_renewing(member))
+    };
+    let (predecessors, others): (Vec<_>, Vec<_>) = members.iter().partition(is_predecessor);
+    match others.into_iter().filter(|other| is_renewing(other)).find_map(|other| conflict(me, &other.address)) {
+        None => Admission::Granted { predecessors: predecessors.iter().map(|it| it.lease).collect() },
+        Some(why) if undecided_for > 2 * PRESUMED_DEAD_AFTER => Admission::Refused(why),
+        Some(_) => Admission::Undecided,
     }
-    let is_predecessor = |member: &&Member| shares_socket(&member.address) && !is_renewing(member);
-    Admission::Granted { predecessors: members.iter().filter(is_predecessor).map(|it| it.lease).collect() }
 }
 
 fn conflict(me: &NodeAddress, other: &NodeAddress) -> Option<String> {
-    let NodeAddress { host, advertise, .. } = other;
+    let advertise = &other.advertise;
     if *advertise == me.advertise {
         Some(format!(
-            "a live node on {host} has the address {advertise} too; give each its own WEIR_ADVERTISE"
+            "a live node has the address {advertise} too; give each its own WEIR_ADVERTISE"
         ))
     } else if have_different_keys(me, other) {
         Some(format!(
@@ -116,22 +115,23 @@ mod tests {
 
     #[test]
     fn a_restart_replaces_its_predecessor_and_a_clone_replaces_nobody() {
-        let me = address("a", "http://a", None);
+        let (me, elsewhere) = (address("a", "http://a", None), address("b", "http://a", None));
         let granted = |predecessors| Admission::Granted { predecessors };
-        assert_eq!(admit(&me, &member(me.clone(), 2), Duration::ZERO), granted(vec![LEASE]));
-        assert_eq!(admit(&me, &member(me.clone(), 0), Duration::ZERO), Admission::Undecided);
-        assert!(
-            matches!(admit(&me, &member(me.clone(), 0), LONG), Admission::Refused(why) if why.contains("ADVERTISE"))
-        );
-        assert_eq!(admit(&me, &member(address("a", "http://b", None), 0), LONG), granted(vec![]));
-        assert_eq!(admit(&me, &member(address("b", "http://a", None), 2), LONG), granted(vec![]));
+        let at_once = |is_first_join, members: [Member; 1]| admit(&me, is_first_join, &members, Duration::ZERO);
+        assert_eq!(at_once(true, member(me.clone(), 0)), granted(vec![LEASE]));
+        assert_eq!(at_once(false, member(me.clone(), 0)), Admission::Undecided);
+        assert_eq!(at_once(true, member(elsewhere.clone(), 0)), Admission::Undecided);
+        assert_eq!(at_once(true, member(elsewhere.clone(), 2)), granted(vec![LEASE]));
+        assert_eq!(at_once(true, member(address("b", "http://b", None), 2)), granted(vec![]));
+        let refusal = admit(&me, true, &member(elsewhere, 0), LONG);
+        assert!(matches!(refusal, Admission::Refused(why) if why.contains("WEIR_ADVERTISE")));
     }
 
     #[test]
     fn a_node_with_another_key_is_refused_and_one_with_none_is_not() {
         let others = member(address("b", "http://b", Some("one")), 0);
         let is_refused =
-            |key| matches!(admit(&address("a", "http://a", key), &others, LONG), Admission::Refused(_));
+            |key| matches!(admit(&address("a", "http://a", key), true, &others, LONG), Admission::Refused(_));
         assert_eq!([Some("one"), Some("two"), None].map(is_refused), [false, true, false]);
     }
 
