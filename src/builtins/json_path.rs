@@ -13,7 +13,7 @@ use serde_json_path::{
 use crate::{
     expr::{
         budget::{self, Limit},
-        regex::Regex,
+        regex::{Classes, Regex},
     },
     model::{
         Failure, Value,
@@ -120,5 +120,7 @@ fn test(text: &ValueType, pattern: &ValueType, dress: fn(&str) -> String) -> Log
     else {
         return LogicalType::False;
     };
-    Regex::compile_now(&dress(pattern)).is_ok_and(|regex| regex.is_match(text) == Ok(true)).into()
+    Regex::compile_now(&dress(pattern), Classes::Unicode)
+        .is_ok_and(|regex| regex.is_match(text) == Ok(true))
+        .into()
 }

@@ -3,8 +3,12 @@
 //! Each is compiled once, when its definition is published, and evaluated against a [`Scope`].
 //! Nothing here does I/O, reads a clock or draws a random number.
 
+pub(crate) mod arithmetic;
+mod ascii_classes;
 pub(crate) mod budget;
+mod calendar;
 mod condition;
+pub(crate) mod decimal;
 mod expression;
 pub(crate) mod meter;
 mod naming;

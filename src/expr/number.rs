@@ -1,11 +1,9 @@
-//! Arithmetic as people expect of JSON: one kind of number, and whole ones are exact.
+//! Numbers as people expect of JSON: there is one kind, and whole ones are exact.
 
 use std::{cmp::Ordering, fmt};
 
+use super::decimal::Decimal;
 use crate::model::Value;
-
-/// Up to here every whole number is also a float.
-const EXACT_IN_A_FLOAT: i128 = 1 << 53;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Number {
@@ -13,15 +11,6 @@ pub enum Number {
     Whole(i128),
     /// Always finite.
     Float(f64),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -80,49 +69,17 @@ impl Number {
         }
     }
 
-    pub fn apply(self, operation: Arithmetic, other: Self) -> Result<Self, NumberError> {
-        if matches!(operation, Arithmetic::Divide | Arithmetic::Remainder) && other == Self::Whole(0) {
-            return Err(NumberError::DivisionByZero);
-        }
-        match (self, other) {
-            (Self::Whole(left), Self::Whole(right)) => return operation.on_wholes(left, right),
-            (Self::Float(_), Self::Float(_)) => {}
-            // `id + 1.0` is as exact as `id + 1`.
-            _ => {
-                if let Some((left, right)) = self.as_whole().zip(other.as_whole())
-                    && let Ok(exact) = operation.on_wholes(left, right)
-                {
-                    return Ok(exact);
-                }
-            }
-        }
-        Self::float(operation.on_floats(self.as_float()?, other.as_float()?))
-    }
-}
-
-impl Arithmetic {
-    fn on_wholes(self, left: i128, right: i128) -> Result<Number, NumberError> {
-        Number::whole(match self {
-            Self::Add => left + right,
-            Self::Subtract => left - right,
-            Self::Multiply => left.checked_mul(right).ok_or(NumberError::Overflow)?,
-            Self::Remainder => left % right,
-            Self::Divide if left % right == 0 => left / right,
-            Self::Divide if (left / right).abs() < EXACT_IN_A_FLOAT => {
-                return Number::float(left as f64 / right as f64);
-            }
-            Self::Divide => return Err(NumberError::Rounded(left)),
-        })
-    }
-
-    fn on_floats(self, left: f64, right: f64) -> f64 {
+    pub fn to_decimal(self) -> Decimal {
         match self {
-            Self::Add => left + right,
-            Self::Subtract => left - right,
-            Self::Multiply => left * right,
-            Self::Divide => left / right,
-            Self::Remainder => left % right,
+            Self::Whole(whole) => Decimal::whole(whole),
+            Self::Float(float) => Decimal::shortest(float),
         }
+    }
+
+    pub fn to_whole(self, round: fn(f64) -> f64) -> Self {
+        let Self::Float(float) = self else { return self };
+        let rounded = Self::Float(round(float));
+        rounded.as_whole().map_or(rounded, Self::Whole)
     }
 }
 

@@ -14,9 +14,13 @@ use regex_automata::{
     Input,
     hybrid::dfa::{Cache, DFA},
 };
-use regex_syntax::hir::{Hir, HirKind};
+use regex_syntax::{
+    ast::parse::ParserBuilder,
+    hir::{Hir, HirKind, translate::Translator},
+};
 
 use super::{
+    ascii_classes,
     budget::{self, Limit},
     meter,
 };
@@ -36,12 +40,21 @@ pub(super) fn forget_recent() {
     RECENT.with_borrow_mut(Vec::clear);
 }
 
+/// What `\d`, `\s`, `\w` and `\b` cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Classes {
+    Ascii,
+    Unicode,
+}
+
 /// Cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Regex(Arc<Compiled>);
 
 #[derive(Debug)]
 struct Compiled {
+    written: String,
+    classes: Classes,
     regex: regex::Regex,
     /// How many positions of the pattern can be live at once.
     width: usize,
@@ -50,34 +63,42 @@ struct Compiled {
 
 impl Regex {
     pub fn compile(pattern: &str) -> Result<Self, String> {
+        Self::with_classes(pattern, Classes::Unicode)
+    }
+
+    pub fn with_classes(pattern: &str, classes: Classes) -> Result<Self, String> {
         let invalid = |cause: &dyn std::fmt::Display| {
             format!("the regular expression `{}` is not valid: {cause}", excerpt(pattern))
         };
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err(invalid(&format!("it is longer than {} KiB", MAX_PATTERN_BYTES >> 10)));
         }
-        let parsed = regex_syntax::ParserBuilder::new().nest_limit(64).build().parse(pattern);
-        let hir = parsed.map_err(|error| match &error {
-            regex_syntax::Error::Parse(error) => invalid(error.kind()),
-            regex_syntax::Error::Translate(error) => invalid(error.kind()),
-            other => invalid(other),
-        })?;
-        let regex = RegexBuilder::new(pattern)
+        let parsed = ParserBuilder::new().nest_limit(64).build().parse(pattern);
+        let parsed = parsed.map_err(|error| invalid(error.kind()))?;
+        let hir = Translator::new().translate(pattern, &parsed).map_err(|error| invalid(error.kind()))?;
+        let spelled = match classes {
+            Classes::Ascii => &ascii_classes::rewrite(pattern, &parsed),
+            Classes::Unicode => pattern,
+        };
+        let regex = RegexBuilder::new(spelled)
             .size_limit(MAX_COMPILED_BYTES)
             .build()
             .map_err(|error| invalid(&error))?;
-        Ok(Self(Arc::new(Compiled { regex, width: width(&hir).max(1), gauge: OnceLock::new() })))
+        let (written, width) = (pattern.to_owned(), width(&hir).max(1));
+        Ok(Self(Arc::new(Compiled { written, classes, regex, width, gauge: OnceLock::new() })))
     }
 
     /// Compiles a pattern that is known only now, out of the evaluation's budget.
-    pub fn compile_now(pattern: &str) -> Result<Self, String> {
+    pub fn compile_now(pattern: &str, classes: Classes) -> Result<Self, String> {
         const MOST_RECENT: usize = 8;
         RECENT.with_borrow_mut(|recent| {
-            if let Some(known) = recent.iter().find(|known| known.0.regex.as_str() == pattern) {
+            if let Some(known) =
+                recent.iter().find(|known| known.0.written == pattern && known.0.classes == classes)
+            {
                 return Ok(known.clone());
             }
             budget::work(budget::COMPILING).map_err(|limit| limit.to_string())?;
-            let regex = Self::compile(pattern)?;
+            let regex = Self::with_classes(pattern, classes)?;
             recent.truncate(MOST_RECENT - 1);
             recent.insert(0, regex.clone());
             Ok(regex)

@@ -12,6 +12,7 @@ use minijinja::{
     value::{Enumerator, Kwargs, Object, StringInput, ValueKind, ValueOrKwargs},
 };
 
+use super::{arithmetic, numbers};
 use crate::{
     expr::{meter, number::Number},
     model::json::DEPTH_CEILING,
@@ -51,6 +52,12 @@ pub fn shared() -> &'static Environment<'static> {
             filters::string(state, &as_text(state, value)?)
         });
         environment.add_filter("join", join);
+        environment.add_filter("sum", numbers::sum);
+        environment.add_filter("round", numbers::round);
+        environment.add_filter("format", numbers::format);
+        environment.add_test("divisibleby", numbers::is_divisible_by);
+        environment.add_function(arithmetic::COMPUTE, arithmetic::compute);
+        environment.add_function(arithmetic::COMPUTE_OPERAND, arithmetic::compute_operand);
         environment.add_filter(PLAIN, plain);
         environment.add_function(PLAIN, plain);
         environment
@@ -63,7 +70,7 @@ pub fn shared() -> &'static Environment<'static> {
 }
 
 /// minijinja cannot be stopped from outside, so its callbacks stop it.
-fn check_interrupt() -> Result<(), Error> {
+pub fn check_interrupt() -> Result<(), Error> {
     meter::charge(0).map_err(|_| ErrorKind::OutOfFuel.into())
 }
 
@@ -100,7 +107,7 @@ fn as_text(state: &State, value: &Value) -> Result<Value, Error> {
 }
 
 /// A copy made of plain lists and maps, paid for in fuel.
-fn plain(state: &State, value: &Value) -> Result<Value, Error> {
+pub fn plain(state: &State, value: &Value) -> Result<Value, Error> {
     copy(state, value, DEPTH_CEILING)
 }
 

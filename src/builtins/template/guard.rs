@@ -2,32 +2,38 @@
 //!
 //! minijinja shares values, so `[v, v]` or `[v] * 999999` costs it little fuel, and it then writes
 //! or compares the whole with no bound. A namespace can even be put inside itself. So whatever may
-//! build a collection is wrapped in [`PLAIN`], which copies it and pays for each part.
+//! build a collection is wrapped in [`PLAIN`], which copies it and pays for each part. The same
+//! pass turns operators into calls of [`COMPUTE`], whose result is such a copy too.
+
+use std::ops::Range;
 
 use minijinja::{
     Error,
     machinery::{
         Span,
-        ast::{BinOpKind, Call, CallArg, Expr, Macro, Stmt},
+        ast::{BinOpKind, Call, CallArg, Expr, Macro, Stmt, UnaryOpKind},
         parse,
     },
 };
 
-use super::environment::{self, PLAIN};
+use super::{
+    arithmetic::{COMPUTE, COMPUTE_OPERAND, Operator},
+    environment::{self, PLAIN},
+};
 
 /// The filters that can give more than they were given.
 const GROWING_FILTERS: &[&str] = &["batch", "chain", "map", "slice", "zip"];
 
 pub fn guarded(source: &str) -> Result<String, Error> {
-    let mut guard = Guard { source, insertions: Vec::new() };
+    let mut guard = Guard { source, edits: Vec::new() };
     guard.statement(&parse(source, super::NAME, environment::syntax())?);
-    guard.insertions.sort_by_key(|&(at, _)| at);
+    guard.edits.sort_by_key(|(range, _)| range.start);
     let mut text = String::new();
     let mut copied = 0;
-    for (at, insertion) in guard.insertions {
-        text.push_str(&source[copied..at]);
-        text.push_str(&insertion);
-        copied = at;
+    for (range, replacement) in guard.edits {
+        text.push_str(&source[copied..range.start]);
+        text.push_str(&replacement);
+        copied = range.end;
     }
     Ok(text + &source[copied..])
 }
@@ -35,7 +41,7 @@ pub fn guarded(source: &str) -> Result<String, Error> {
 struct Guard<'a> {
     source: &'a str,
     /// Of those at one offset, the earlier goes first.
-    insertions: Vec<(usize, String)>,
+    edits: Vec<(Range<usize>, String)>,
 }
 
 impl Guard<'_> {
@@ -93,9 +99,60 @@ impl Guard<'_> {
     }
 
     fn wrap(&mut self, start: usize, end: usize, inside: impl FnOnce(&mut Self)) {
-        self.insertions.push((start, format!(" {PLAIN}((")));
+        self.insert(start, format!(" {PLAIN}(("));
         inside(self);
-        self.insertions.push((end, "))".to_owned()));
+        self.insert(end, "))".to_owned());
+    }
+
+    fn insert(&mut self, at: usize, text: String) {
+        self.edits.push((at..at, text));
+    }
+
+    /// Makes a call of `function` of an arithmetic expression.
+    fn computation(&mut self, function: &str, expression: &Expr) {
+        let span = expression.span();
+        self.insert(span.start_offset as usize, format!(" {function}(("));
+        self.terms(expression);
+        self.insert(span.end_offset as usize, "))".to_owned());
+    }
+
+    /// One call does for a whole chain, which would else nest deeper than the parser allows.
+    fn terms(&mut self, expression: &Expr) {
+        let start = expression.span().start_offset as usize;
+        match (expression, operator(expression)) {
+            (Expr::BinOp(operation), Some(operator)) => {
+                let left = operation.left.span();
+                let is_bracketed = left.start_offset as usize != start;
+                if is_bracketed {
+                    self.operand(&operation.left)
+                } else {
+                    self.terms(&operation.left)
+                }
+                self.separate(left.end_offset as usize, operator);
+                self.operand(&operation.right);
+            }
+            (Expr::UnaryOp(negation), _) if is_computed(expression) => {
+                self.insert(start, "0".to_owned());
+                self.separate(start, Operator::Subtract);
+                self.operand(&negation.expr);
+            }
+            _ => self.expression(expression),
+        }
+    }
+
+    fn operand(&mut self, expression: &Expr) {
+        if is_computed(expression) {
+            self.computation(COMPUTE_OPERAND, expression)
+        } else {
+            self.expression(expression)
+        }
+    }
+
+    /// Makes an argument of the operator that is the first after `from`.
+    fn separate(&mut self, from: usize, operator: Operator) {
+        let sign = operator.sign();
+        let at = from + self.source[from..].find(sign).expect("the parser found the operator");
+        self.edits.push((at..at + sign.len(), format!("), '{sign}', (")));
     }
 
     fn expressions<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr<'e>>) {
@@ -104,13 +161,15 @@ impl Guard<'_> {
 
     fn expression(&mut self, expression: &Expr) {
         let span = expression.span();
-        if matches!(expression, Expr::List(_) | Expr::Tuple(_) | Expr::Map(_)) || can_repeat(expression) {
+        if operator(expression).is_some() {
+            self.computation(COMPUTE, expression);
+        } else if matches!(expression, Expr::List(_) | Expr::Tuple(_) | Expr::Map(_)) {
             self.wrap(span.start_offset as usize, span.end_offset as usize, |guard| guard.parts(expression));
         } else {
             self.parts(expression);
         }
         if matches!(expression, Expr::Filter(filter) if GROWING_FILTERS.contains(&filter.name)) {
-            self.insertions.push((span.end_offset as usize, format!("|{PLAIN} ")));
+            self.insert(span.end_offset as usize, format!("|{PLAIN} "));
         }
     }
 
@@ -122,16 +181,7 @@ impl Guard<'_> {
                 self.expressions([&slice.start, &slice.stop, &slice.step].into_iter().flatten());
             }
             Expr::UnaryOp(operation) => self.expression(&operation.expr),
-            Expr::BinOp(operation) => {
-                for operand in [&operation.left, &operation.right] {
-                    // One wrapping does for a whole chain.
-                    if can_repeat(expression) && can_repeat(operand) {
-                        self.parts(operand);
-                    } else {
-                        self.expression(operand);
-                    }
-                }
-            }
+            Expr::BinOp(operation) => self.expressions([&operation.left, &operation.right]),
             Expr::Compare(chain) => {
                 self.expressions([&chain.expr].into_iter().chain(chain.ops.iter().map(|link| &link.expr)))
             }
@@ -160,9 +210,26 @@ impl Guard<'_> {
     }
 }
 
-/// `+` and `*` work on lists too.
-fn can_repeat(expression: &Expr) -> bool {
-    matches!(expression, Expr::BinOp(operation) if matches!(operation.op, BinOpKind::Add | BinOpKind::Mul))
+fn operator(expression: &Expr) -> Option<Operator> {
+    let Expr::BinOp(operation) = expression else { return None };
+    Some(match operation.op {
+        BinOpKind::Add => Operator::Add,
+        BinOpKind::Sub => Operator::Subtract,
+        BinOpKind::Mul => Operator::Multiply,
+        BinOpKind::Div => Operator::Divide,
+        BinOpKind::FloorDiv => Operator::FloorDivide,
+        BinOpKind::Rem => Operator::Modulo,
+        BinOpKind::Pow => Operator::Power,
+        _ => return None,
+    })
+}
+
+/// Whether it is arithmetic, or the negative of arithmetic.
+fn is_computed(expression: &Expr) -> bool {
+    match expression {
+        Expr::UnaryOp(operation) => matches!(operation.op, UnaryOpKind::Neg) && is_computed(&operation.expr),
+        _ => operator(expression).is_some(),
+    }
 }
 
 fn argument<'e>(argument: &'e CallArg<'e>) -> &'e Expr<'e> {

@@ -1,7 +1,9 @@
 //! Jinja templates.
 
+mod arithmetic;
 mod environment;
 mod guard;
+mod numbers;
 mod source;
 
 use std::{borrow::Cow, collections::BTreeMap};
@@ -165,6 +167,49 @@ mod tests {
     use std::sync::{Arc, atomic::AtomicBool};
 
     use super::*;
+    use crate::seeds::{self, Chance};
+
+    #[test]
+    fn rewriting_operators_changes_no_result_on_integers() {
+        const WORDS: &[&str] = &[
+            "1",
+            "7",
+            "3",
+            "2",
+            "'-'",
+            "'*' '+'",
+            "[4]",
+            "[5][0]",
+            "+",
+            "+",
+            "-",
+            "-",
+            "*",
+            "*",
+            "//",
+            "%",
+            "~",
+            "(",
+            ")",
+            "(2 - 9)",
+            "-(1 + 2)",
+            "| abs",
+            "| default(1 + 1)",
+            "is odd",
+            "is not eq(3 - 1)",
+            "if 1 else",
+            "<",
+            "or not 0",
+        ];
+        seeds::fuzz(5000, |mut rng| {
+            let words: Vec<_> = (0..rng.usize(2..8)).map(|_| rng.pick(WORDS)).collect();
+            let source = format!("{{{{ {} }}}}", words.join(" "));
+            let Ok(guarded) = guard::guarded(&source) else { return false };
+            let render = |text: &str| environment::shared().render_str(text, ()).ok();
+            assert_eq!(render(&source), render(&guarded), "{source} became {guarded}");
+            true
+        });
+    }
 
     #[test]
     fn an_interrupt_stops_a_render_that_has_fuel_left() {

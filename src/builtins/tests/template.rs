@@ -82,6 +82,65 @@ fn guarding_collections_changes_no_result() {
 }
 
 #[test]
+fn arithmetic_is_decimal() {
+    assert_renders(&[
+        (
+            "{{ 19.99 * 100 }} {{ (19.99 * 100) | int }} {{ 0.1 + 0.2 == 0.3 }} {{ 0.3 - 0.1 }}",
+            "1999 1999 true 0.2",
+        ),
+        (
+            "{{ 100 / 3 * 3 }} {{ 3 * (100 / 3) }} {{ -(100 / 3) * 3 }} {{ 1 / 3 }}",
+            "100 100 -100 0.3333333333333333",
+        ),
+        (
+            "{{ 0.3 % 0.1 }} {{ 0.3 // 0.1 }} {{ -0.7 % 0.3 }} {{ -0.7 // 0.3 }} {{ 0.7 % -0.3 }}",
+            "0 3 0.2 -3 -0.2",
+        ),
+        ("{{ 1.1 ** 2 }} {{ 10 ** -2 }} {{ 4 ** 0.5 }} {{ 1e300 * 10 == 1e301 }}", "1.21 0.01 2 true"),
+        (
+            "{{ [0.1, 0.2] | sum }} {{ [{'p': 0.1}, {}] | sum(attribute='p', start=0.2) }} {{ sums | sum }}",
+            "0.3 0.3 43",
+        ),
+        (
+            "{{ (8.2 * 0.175) | round(2) }} {{ 2.5 | round }} {{ 1250.0 | round(-2) }} {{ n | round }}",
+            "1.44 3 1300 2",
+        ),
+        ("{{ 1.1 | round(2, 'ceil') }} {{ -0.001 | round(precision=2, method='floor') }}", "1.1 -0.01"),
+        (
+            "{{ '%.2f%% %s %06.1f %.1e %.2g' | format(2.675, who, 0.25, 1.15, 1.15) }}",
+            "2.68% <Ada> 0000.3 1.2e+00 1.2",
+        ),
+        ("{{ '%(p).2f %(p).1f' | format(p=1.005) }} {{ '%(p).2f' | format({'p': 1.005}) }}", "1.01 1.0 1.01"),
+        (
+            "{{ 0.3 is divisibleby 0.1 }} {{ 7 is divisibleby n }} {{ 7 is divisibleby 0 }}",
+            "true false false",
+        ),
+    ]);
+}
+
+#[test]
+fn operators_keep_their_other_meanings() {
+    assert_renders(&[
+        (
+            "{{ -7 // n }} {{ -7 % n }} {{ 7 // -n }} {{ 7 % -n }} {{ top * 2 }} {{ yes + 1 }}",
+            "-4 1 -4 -1 36893488147419103230 2",
+        ),
+        ("{{ (6 / n) is float }} {{ (n * 1.0) is float }} {{ (n * n) is integer }}", "true true true"),
+        ("{{ '+' '-' + '*' * n }} {{ ((n)) - ((1) - (n)) }} {{ (1 if yes else 2)*3-1 -}} !", "+-** 3 2!"),
+        (
+            "{{ 2 ** 3 ** 2 }} {{ 1 + n * 3 % 4 }} {{ - -(n + 1) * 2 }} {{ (n,) + (1,) }} {{n*-1}}",
+            "64 3 6 [2,1] -2",
+        ),
+        ("{% autoescape true %}{{ who + '<b>' | safe }}{% endautoescape %}", "&lt;Ada&gt;<b>"),
+        (
+            "\n{{ who - 1 }}",
+            "expression_error: cannot render the template: line 2: tried to use - operator on unsupported types string and number",
+        ),
+    ]);
+    assert_eq!(render(&format!("{{{{ 0{} }}}}", " + 0.1".repeat(900))), "90");
+}
+
+#[test]
 fn str_and_now() {
     assert_renders(&[
         (r#"{{ str "who" }}|{{str "zip"}}|{{ str "nothing" }}|{{ str("odd-key") }}"#, "<Ada>|||1"),

@@ -12,24 +12,33 @@ use super::{
     ast::{self, ACCUMULATOR, Extent, as_ident, as_text, call, node},
     functions::{self, RegexValue, internal},
     macros,
+    value::short_type_name,
 };
 use crate::{
-    expr::{path::Path, regex::Regex, syntax::PlainCel, wording::hint},
+    expr::{
+        path::Path,
+        regex::{Classes, Regex},
+        syntax::PlainCel,
+        wording::hint,
+    },
     model::json::excerpt,
 };
 
 const MAX_DEPTH: usize = 256;
 
-/// What `type()` gives.
+/// What `type()` gives, and CEL's longer names for three of them.
 const TYPE_NAMES: &[&str] = &[
     "bool",
     "bytes",
     "double",
     "duration",
+    "google.protobuf.Duration",
+    "google.protobuf.Timestamp",
     "int",
     "list",
     "map",
     "null_type",
+    "optional_type",
     "string",
     "timestamp",
     "uint",
@@ -158,13 +167,18 @@ impl<'a> Lowering<'a> {
 
     /// cel's own maps forget the order of their keys.
     fn map(&mut self, map: MapExpr) -> Result<IdedExpr, String> {
-        let mut keys_and_values = Vec::new();
+        let (mut keys_and_values, mut are_optional) = (Vec::new(), Vec::new());
         for entry in map.entries {
             if let EntryExpr::MapEntry(entry) = entry.expr {
                 keys_and_values.extend([self.kept(entry.key)?, self.kept(entry.value)?]);
+                are_optional.push(entry.optional);
             }
         }
-        Ok(call(internal::MAP, [ast::list(keys_and_values)]))
+        let mut args = vec![ast::list(keys_and_values)];
+        if are_optional.contains(&true) {
+            args.push(self.slot(Slot::Constant(are_optional.into())));
+        }
+        Ok(call(internal::MAP, args))
     }
 
     fn comprehension(&mut self, written: ComprehensionExpr) -> Result<IdedExpr, String> {
@@ -206,7 +220,7 @@ impl<'a> Lowering<'a> {
             operators::OPT_SELECT => {
                 args[1] = ast::text(self.source.word(as_text(&args[1]).unwrap_or_default()))
             }
-            operators::EQUALS | operators::NOT_EQUALS => self.quote_type_name(&mut args),
+            operators::EQUALS | operators::NOT_EQUALS | operators::IN => self.quote_type_names(&mut args),
             _ => {}
         }
         if let (operators::OPT_SELECT | operators::OPT_INDEX, [operand, key]) =
@@ -219,7 +233,7 @@ impl<'a> Lowering<'a> {
             return self.gather(args);
         }
         if is_control_flow(&func_name) {
-            return Ok(call(&func_name, self.lower_all(args)?));
+            return self.control_flow(&func_name, args);
         }
 
         let mut name = functions::operator(&func_name).unwrap_or(self.source.word(&func_name)).to_owned();
@@ -232,6 +246,18 @@ impl<'a> Lowering<'a> {
             }
         }
         self.function(&name, args)
+    }
+
+    fn control_flow(&mut self, name: &str, args: Vec<IdedExpr>) -> Result<IdedExpr, String> {
+        let mut args = self.lower_all(args)?;
+        // A list that no name holds may be one of cel's own, which takes only cel's own numbers as indexes.
+        if matches!(name, operators::INDEX | operators::OPT_INDEX)
+            && as_ident(&args[0]).is_none()
+            && let Some(index) = args.pop_if(|index| !matches!(index.expr, Expr::Literal(_)))
+        {
+            args.push(call(internal::INDEX, [index]));
+        }
+        Ok(call(name, args))
     }
 
     /// cel appends in place only while `@result + [item]` keeps that very shape.
@@ -272,19 +298,35 @@ impl<'a> Lowering<'a> {
         if functions::takes_regex(name)
             && let Some(pattern) = as_text(&args[1])
         {
-            args[1] = self.slot(Slot::Regex(RegexValue(Regex::compile(pattern)?)));
+            args[1] = self.slot(Slot::Regex(RegexValue(Regex::with_classes(pattern, Classes::Ascii)?)));
         }
         Ok(call(name, args))
     }
 
-    /// In `type(x) == string` alone, `string` is a type. Anywhere else it is a name like any other.
-    fn quote_type_name(&self, sides: &mut [IdedExpr]) {
+    /// In `type(x) == string` and `type(x) in [string]`, `string` is a type. Elsewhere it is a name like any other.
+    fn quote_type_names(&self, sides: &mut [IdedExpr]) {
         for (side, other) in [(0, 1), (1, 0)] {
-            if matches!(&sides[other].expr, Expr::Call(call) if call.func_name == "type")
-                && let Some(name) = self.free_name(&sides[side]).filter(|name| TYPE_NAMES.contains(name))
-            {
-                sides[side] = ast::text(name);
+            if matches!(&sides[other].expr, Expr::Call(call) if call.func_name == "type") {
+                match &mut sides[side].expr {
+                    Expr::List(list) => list.elements.iter_mut().for_each(|item| self.quote_type_name(item)),
+                    _ => self.quote_type_name(&mut sides[side]),
+                }
             }
+        }
+    }
+
+    fn quote_type_name(&self, expr: &mut IdedExpr) {
+        if let Some(name) = self.dotted_name(expr).filter(|name| TYPE_NAMES.contains(&name.as_str())) {
+            *expr = ast::text(short_type_name(&name));
+        }
+    }
+
+    fn dotted_name(&self, expr: &IdedExpr) -> Option<String> {
+        match &expr.expr {
+            Expr::Select(select) if !select.test => {
+                Some(format!("{}.{}", self.dotted_name(&select.operand)?, select.field))
+            }
+            _ => self.free_name(expr).map(str::to_owned),
         }
     }
 }

@@ -10,6 +10,7 @@ mod functions;
 mod lower;
 mod macros;
 mod order;
+mod scalar;
 mod value;
 
 use std::borrow::Cow;
@@ -158,7 +159,7 @@ impl VariableResolver for Slots<'_> {
             Slot::Regex(regex) => return Some(CowVal::Borrowed(regex)),
             Slot::Path(path) => value::from_place(path.follow(self.scope).ok()?),
             Slot::Constant(json) => value::from_place(Place::Value(json)),
-            Slot::Now => functions::timestamp(self.scope.now()).ok()?,
+            Slot::Now => value::timestamp(self.scope.now().into()),
             Slot::Uuid => value::text(
                 uuid::Builder::from_random_bytes(self.scope.random().to_be_bytes()).into_uuid().to_string(),
             ),

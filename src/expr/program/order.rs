@@ -17,8 +17,8 @@ pub fn of_scalars(left: Shape, right: Shape) -> Option<Ordering> {
         (Shape::Text(left), Shape::Text(right)) => left.cmp(right),
         (Shape::Bool(left), Shape::Bool(right)) => left.cmp(&right),
         (Shape::Bytes(left), Shape::Bytes(right)) => left.cmp(right),
-        (Shape::Timestamp(left), Shape::Timestamp(right))
-        | (Shape::Duration(left), Shape::Duration(right)) => left.cmp(&right),
+        (Shape::Timestamp(left), Shape::Timestamp(right)) => left.cmp(&right),
+        (Shape::Duration(left), Shape::Duration(right)) => left.cmp(&right),
         _ => return None,
     })
 }

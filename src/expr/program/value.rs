@@ -5,19 +5,18 @@ use std::{borrow::Cow, time::Duration};
 use cel::{
     ExecutionError,
     common::{
-        types::{
-            CelBool, CelBytes, CelDouble, CelDuration, CelInt, CelNull, CelOptional, CelString, CelTimestamp,
-            CelUInt, Kind,
-        },
+        types::{CelBool, CelBytes, CelDouble, CelInt, CelNull, CelOptional, CelString, CelUInt, Kind},
         value::Val,
     },
 };
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
-use super::collection::Collection;
+use super::{collection::Collection, scalar::Scalar};
 use crate::{
     expr::{
+        arithmetic::Operand,
         budget::{self, Limit, VALUE_BYTES},
+        calendar::{CalendarError, Instant},
         number::{Number, NumberError},
         path::Place,
     },
@@ -45,7 +44,13 @@ impl From<NumberError> for ExecutionError {
     }
 }
 
-/// What a value is, in a form to match on.
+impl From<CalendarError> for ExecutionError {
+    fn from(cause: CalendarError) -> Self {
+        error(cause)
+    }
+}
+
+/// What a value is, in a form to match on. A number is rounded to the nearest float.
 #[derive(Clone, Copy)]
 pub enum Shape<'a> {
     Null,
@@ -53,8 +58,7 @@ pub enum Shape<'a> {
     Number(Number),
     Text(&'a str),
     Bytes(&'a [u8]),
-    /// As the time since the epoch.
-    Timestamp(SignedDuration),
+    Timestamp(Instant),
     Duration(SignedDuration),
     List,
     Map,
@@ -68,23 +72,26 @@ impl<'a> Shape<'a> {
             Kind::Boolean => value.downcast_ref::<CelBool>().map(|flag| Self::Bool(*flag.inner())),
             Kind::Int => value.downcast_ref::<CelInt>().map(|whole| number((*whole.inner()).into())),
             Kind::UInt => value.downcast_ref::<CelUInt>().map(|whole| number((*whole.inner()).into())),
-            Kind::Double => {
-                value.downcast_ref::<CelDouble>().map(|float| Self::Number(Number::Float(*float.inner())))
-            }
+            Kind::Double => match value.downcast_ref::<CelDouble>() {
+                Some(float) => Some(Self::Number(Number::Float(*float.inner()))),
+                None => viewed(value).map(Self::of_scalar),
+            },
             Kind::String => value.downcast_ref::<CelString>().map(|text| Self::Text(text.inner())),
             Kind::Bytes => value.downcast_ref::<CelBytes>().map(|bytes| Self::Bytes(bytes.inner())),
-            Kind::Timestamp => value.downcast_ref::<CelTimestamp>().map(|time| {
-                let time = time.inner();
-                Self::Timestamp(SignedDuration::new(time.timestamp(), time.timestamp_subsec_nanos() as i32))
-            }),
-            Kind::Duration => value
-                .downcast_ref::<CelDuration>()
-                .map(|span| Self::Duration(SignedDuration::new(span.num_seconds(), span.subsec_nanos()))),
+            Kind::Timestamp | Kind::Duration => viewed(value).map(Self::of_scalar),
             Kind::List => Some(Self::List),
             Kind::Map => Some(Self::Map),
             _ => value.downcast_ref::<CelOptional>().map(|optional| Self::Optional(optional.inner())),
         }
         .unwrap_or(Self::Null)
+    }
+
+    fn of_scalar(scalar: &Scalar) -> Self {
+        match *scalar {
+            Scalar::Extended(operand) => Self::Number(operand.rounded()),
+            Scalar::Timestamp(instant) => Self::Timestamp(instant),
+            Scalar::Duration(duration) => Self::Duration(duration),
+        }
     }
 
     /// The bytes that a copy takes, beyond those of any value. Lists and maps are shared, not copied.
@@ -128,6 +135,44 @@ pub fn number(number: Number) -> Item<'static> {
             Err(_) => Box::new(CelUInt::from(whole as u64)),
         },
     }
+}
+
+/// A result of arithmetic, with all its digits.
+pub fn computed(result: Operand) -> Item<'static> {
+    match result {
+        Operand::Plain(plain) => number(plain),
+        Operand::Extended { .. } => Box::new(Scalar::Extended(result)),
+    }
+}
+
+/// A number with all its digits.
+pub fn operand(value: &dyn Val) -> Option<Operand> {
+    match (Shape::of(value), viewed(value)) {
+        (_, Some(Scalar::Extended(operand))) => Some(*operand),
+        (Shape::Number(number), _) => Some(Operand::Plain(number)),
+        _ => None,
+    }
+}
+
+/// A copy in which a number is one of cel's own.
+pub fn rounded<'v>(value: &(dyn Val + 'v)) -> Item<'v> {
+    match viewed(value) {
+        Some(Scalar::Extended(operand)) => number(operand.rounded()),
+        _ => value.clone_as_boxed(),
+    }
+}
+
+pub fn timestamp(instant: Instant) -> Item<'static> {
+    Box::new(Scalar::Timestamp(instant))
+}
+
+pub fn duration(length: SignedDuration) -> Result<Item<'static>> {
+    // Ten thousand years, as in protobuf.
+    const MOST_SECONDS: u64 = 315_576_000_000;
+    if length.as_secs().unsigned_abs() > MOST_SECONDS {
+        return Err(error("the duration is out of range"));
+    }
+    Ok(Box::new(Scalar::Duration(length)))
 }
 
 /// Borrows: nothing is copied, and what a list or a map holds is converted only when it is read.
@@ -196,7 +241,7 @@ pub fn weigh(value: &dyn Val, pay: fn(usize) -> std::result::Result<(), Limit>) 
     }
 }
 
-/// The JSON that `value` is a view of.
+/// The JSON that `value` is a view of, or whatever else of ours it holds.
 pub fn viewed<T: 'static>(value: &dyn Val) -> Option<&T> {
     value.as_any()?.downcast_ref()
 }
@@ -216,7 +261,7 @@ fn convert(value: &dyn Val) -> Result<Value> {
         Shape::Bytes(bytes) => str::from_utf8(bytes)
             .map_err(|_| error("the bytes are not text; use base64.encode() or hex.encode()"))?
             .into(),
-        Shape::Timestamp(since_epoch) => instant(since_epoch)?.to_string().into(),
+        Shape::Timestamp(instant) => instant.to_string().into(),
         Shape::Duration(span) => duration_text(span.is_negative(), span.unsigned_abs()).into(),
         Shape::List | Shape::Map => return convert_collection(value),
     })
@@ -234,10 +279,6 @@ fn convert_collection(value: &dyn Val) -> Result<Value> {
     }
     let entries = members(value).filter_map(|key| Some((key, member(value, key)?)));
     entries.map(|(key, member)| Ok((key_text(key)?.into_owned(), convert(&*member)?))).collect()
-}
-
-pub fn instant(since_epoch: SignedDuration) -> Result<Timestamp> {
-    Timestamp::from_duration(since_epoch).map_err(|_| error("the time is out of range"))
 }
 
 fn duration_text(negative: bool, length: Duration) -> String {

@@ -74,6 +74,12 @@ fn evaluating_fails_with_the_expression_and_the_cause() {
         ("{items: 1}", "a value of type list cannot be a key or an index"),
         ("duration('5')", "the duration 5 needs a unit: write 5s for seconds, or 5ms"),
         ("timestamp('soon')", "\"soon\" is not an RFC 3339 time such as 2027-01-31T15:04:05Z"),
+        ("timestamp('9999-12-31T23:59:59Z') + duration('1s')", "the time is out of range"),
+        ("timestamp('0001-01-01T00:00:00Z').addDays(-1)", "the time is out of range"),
+        ("now().addMonths(top)", "the time is out of range"),
+        ("now().addDays(1.5)", "`addDays` does not work on timestamp and double"),
+        ("now().getHours('Mars/Gale')", "unknown time zone \"Mars/Gale\""),
+        ("duration('87660000h') + duration('1s')", "the duration is out of range"),
         ("b'\\xff'", "the bytes are not text; use base64.encode() or hex.encode()"),
         ("user.?zip.value()", "value: optional.none() dereference"),
     ];
@@ -173,7 +179,8 @@ fn no_function_panics_on_odd_arguments() {
         "user",
         "nothing",
         "user.?zip",
-        "timestamp('9999-12-30T00:00:00Z')",
+        "timestamp('9999-12-31T23:59:59Z')",
+        "(1 / 3)",
         "duration('2562047h')",
     ];
     let pairs = || args.iter().flat_map(|a| args.iter().map(move |b| (a, b)));

@@ -47,6 +47,11 @@ fn regular_expressions() {
             (r"[regex.extract('a12b3', r'\d+'), regex.extract('a', r'\d').orValue('-')]", r#"["12","-"]"#),
             (r"regex.extractAll('a=1,b=2', r'\w=(\d)')", r#"["1","2"]"#),
             (r"regex.replace('a=1,b=2', r'(\w)=(\d)', '${2}:$1')", r#""1:a,2:b""#),
+            ("regex.replace('a-b', '(a)-(?P<x>b)', '$1_$2x $$1 $x $0')", r#""a_bx $1 b a-b""#),
+            (r"['１'.matches(r'\d'), 'é'.matches(r'[\w]'), '\u00a0'.matches(r'\s')]", "[false,false,false]"),
+            (r"['１'.matches(r'^\D$'), 'é'.matches(r'^[^\w-]$'), 'é'.matches(r'\pL')]", "[true,true,true]"),
+            (r"['éa'.matches(r'\ba'), 'éa'.matches(r'\Ba'), ' '.matches(r'(?x)^\s$')]", "[true,false,true]"),
+            (r"['１'.matches('\\' + 'd'), r'\d'.matches(r'^\\d$')]", "[false,true]"),
         ],
     );
 }

@@ -48,3 +48,20 @@ fn a_schema_with_no_bound_on_its_cost_is_charged_the_most() {
         assert!(if is_bounded { meter.spent() < 1000 } else { meter.spent() >= MAX_WORK }, "{schema}");
     }
 }
+
+#[test]
+fn decimal_work_is_charged() {
+    let spent = |source: &str, item: f64| {
+        let (expression, meter) =
+            (Expression::compile(source, Dialect::Cel).unwrap(), Meter::start(usize::MAX, None));
+        let item = crate::expr::number::Number::Float(item).to_json();
+        expression.evaluate(&TestScope::new(json!({"items": vec![item; 100]}))).unwrap();
+        meter.spent()
+    };
+    for source in ["items.sum()", "items.map(x, x * 3)", "items.map(x, math.pow(x, 3))"] {
+        assert!(
+            spent(source, 0.5) >= spent(source, 5.0) + 100 * crate::expr::arithmetic::DECIMAL_WORK,
+            "{source}"
+        );
+    }
+}

@@ -1,4 +1,6 @@
+mod calendar;
 mod conditions;
+mod decimals;
 mod errors;
 mod functions;
 mod language;

@@ -20,6 +20,7 @@ use crate::{
 pub const KEEP: &str = "@keep";
 pub const WALK: &str = "@walk";
 pub const HAS: &str = "@has";
+pub const INDEX: &str = "@index";
 pub const MAP: &str = "@map";
 pub const JOIN_MAPS: &str = "@join_maps";
 pub const SORT_BY: &str = "@sort_by";
@@ -28,7 +29,8 @@ pub(super) const ALL: &[Function] = &[
     function(KEEP, 1..=1, keep),
     function(WALK, 2..=2, walk),
     function(HAS, 2..=2, has),
-    function(MAP, 1..=1, map),
+    function(INDEX, 1..=1, |call| Ok(value::rounded(call.arg(0)))),
+    function(MAP, 1..=2, map),
     function(JOIN_MAPS, 1..=1, join_maps),
     function(SORT_BY, 1..=1, sort_by),
 ];
@@ -79,15 +81,16 @@ fn has<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
     }))
 }
 
-/// A map from a list of keys and values in turn. An absent optional leaves its key out.
+/// A map from a list of keys and values in turn. A second list says which entries were written `?key: value`.
 fn map<'v>(mut call: Call<'_, 'v>) -> Result<Item<'v>> {
     let mut entries = Entries::new();
-    let mut flat =
-        Vec::<Item>::try_from(call.args.swap_remove(0).into_owned()).unwrap_or_default().into_iter();
+    let mut flat = Vec::<Item>::try_from(call.args.remove(0).into_owned()).unwrap_or_default().into_iter();
+    let mut marks = call.args.first().into_iter().flat_map(|marks| members(&**marks));
     while let Some((key, value)) = flat.next().zip(flat.next()) {
+        let is_optional = matches!(marks.next().map(Shape::of), Some(Shape::Bool(true)));
         let present = match value.downcast_ref::<CelOptional>() {
-            Some(optional) => optional.inner().map(|inner| inner.clone_as_boxed()),
-            None => Some(value),
+            Some(optional) if is_optional => optional.inner().map(|inner| inner.clone_as_boxed()),
+            _ => Some(value),
         };
         if let Some(value) = present {
             insert_new(&mut entries, key, value)?;

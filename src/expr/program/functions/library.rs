@@ -12,6 +12,7 @@ use cel::{
 
 use super::{Call, Function, function, pay_for_member};
 use crate::expr::{
+    arithmetic::Operand,
     budget::{self, TEXT_PER_WORK, VALUE_BYTES},
     number::Number,
     program::value::{self, Item, Result, Shape, weigh},
@@ -21,12 +22,17 @@ const fn plain(name: &'static str, arity: RangeInclusive<usize>) -> Function {
     function(name, arity, forward)
 }
 
+/// A function that only passes a value along, so a number keeps its digits.
+const fn holder(name: &'static str, arity: RangeInclusive<usize>) -> Function {
+    function(name, arity, forward_as_is)
+}
+
 pub(super) const ALL: &[Function] = &[
     plain("bool", 1..=1),
     plain("bytes", 1..=1),
     plain("double", 1..=1),
-    plain("dyn", 1..=1),
-    plain("int", 1..=1),
+    holder("dyn", 1..=1),
+    function("int", 1..=1, int),
     plain("uint", 1..=1),
     plain("charAt", 2..=2),
     plain("endsWith", 2..=2),
@@ -36,7 +42,6 @@ pub(super) const ALL: &[Function] = &[
     plain("substring", 2..=3),
     plain("trim", 1..=1),
     plain("upperAscii", 1..=1),
-    function("format", 2..=2, format),
     function("indexOf", 2..=3, search),
     function("lastIndexOf", 2..=3, search),
     function("replace", 3..=4, replace),
@@ -44,9 +49,7 @@ pub(super) const ALL: &[Function] = &[
     function("flatten", 1..=2, flatten),
     plain("reverse", 1..=1),
     plain("slice", 3..=3),
-    plain("math.abs", 1..=1),
     plain("math.sign", 1..=1),
-    plain("math.sqrt", 1..=1),
     plain("math.bitAnd", 2..=2),
     plain("math.bitOr", 2..=2),
     plain("math.bitXor", 2..=2),
@@ -56,23 +59,13 @@ pub(super) const ALL: &[Function] = &[
     plain("math.isFinite", 1..=1),
     plain("math.isInf", 1..=1),
     plain("math.isNaN", 1..=1),
-    plain("getFullYear", 1..=2),
-    plain("getMonth", 1..=2),
-    plain("getDate", 1..=2),
-    plain("getDayOfMonth", 1..=2),
-    plain("getDayOfWeek", 1..=2),
-    plain("getDayOfYear", 1..=2),
-    plain("getHours", 1..=2),
-    plain("getMinutes", 1..=2),
-    plain("getSeconds", 1..=2),
-    plain("getMilliseconds", 1..=2),
     plain("optional.none", 0..=0),
-    plain("optional.of", 1..=1),
-    plain("optional.ofNonZeroValue", 1..=1),
+    holder("optional.of", 1..=1),
+    holder("optional.ofNonZeroValue", 1..=1),
     plain("hasValue", 1..=1),
     plain("value", 1..=1),
     plain("or", 2..=2),
-    plain("orValue", 2..=2),
+    holder("orValue", 2..=2),
 ];
 
 static LIBRARY: LazyLock<Env> = LazyLock::new(|| {
@@ -83,8 +76,18 @@ static LIBRARY: LazyLock<Env> = LazyLock::new(|| {
     env
 });
 
-/// Calls cel's function of the same name. Where it wants the other kind of number, it gets that.
-pub(super) fn forward<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
+/// Calls cel's function of the same name, with numbers rounded to floats.
+pub(super) fn forward<'v>(mut call: Call<'_, 'v>) -> Result<Item<'v>> {
+    for arg in &mut call.args {
+        if let Some(Operand::Extended { .. }) = value::operand(&**arg) {
+            *arg = CowVal::Owned(value::rounded(&**arg));
+        }
+    }
+    forward_as_is(call)
+}
+
+/// Where cel's function wants the other kind of number, it gets that.
+fn forward_as_is<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
     let overload = |args: &[CowVal]| {
         let function = LIBRARY.function(call.name)?;
         function.find_overload(true, args).or_else(|| function.find_overload(false, args))
@@ -119,12 +122,11 @@ fn with_numbers<'a, 'v>(
     (0..call.args.len()).map(converted).collect()
 }
 
-fn format<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
-    // The digits of the largest float at the largest precision.
-    const WIDEST_NUMBER: usize = 410;
-    budget::work(call.text(0)?.matches('%').count() * WIDEST_NUMBER)?;
-    weigh(call.arg(1), budget::memory)?;
-    forward(call)
+fn int<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
+    match call.shape(0) {
+        Shape::Timestamp(instant) => Ok(value::number(Number::Whole(instant.unix_seconds()))),
+        _ => forward(call),
+    }
 }
 
 /// cel compares the needle with the text at every position.

@@ -4,7 +4,10 @@ use std::cmp::Ordering;
 
 use super::{Call, Function, collections::comparable, function, mismatch};
 use crate::expr::{
-    number::{Arithmetic, Number, NumberError},
+    arithmetic::{Arithmetic, DECIMAL_WORK, Operand, POWER_WORK},
+    budget,
+    decimal::Rounding,
+    number::Number,
     program::value::{self, Item, Result, Shape, error, members, type_name},
 };
 
@@ -18,15 +21,19 @@ pub(super) const ALL: &[Function] = &[
     function("math.floor", 1..=1, |call| to_whole(&call, f64::floor)),
     function("math.trunc", 1..=1, |call| to_whole(&call, f64::trunc)),
     function("math.round", 1..=2, round),
+    function("math.abs", 1..=1, absolute),
     function("math.pow", 2..=2, power),
+    function("math.sqrt", 1..=1, square_root),
 ];
 
 fn sum<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
-    let total = members(call.list(0)?).try_fold(Number::Whole(0), |total, item| match Shape::of(item) {
-        Shape::Number(number) => Ok(total.apply(Arithmetic::Add, number)?),
-        _ => Err(mismatch(call.name, [type_name(item)].into_iter())),
-    });
-    total.map(value::number)
+    let mut total = Operand::Plain(Number::Whole(0));
+    for item in members(call.list(0)?) {
+        let term = value::operand(item).ok_or_else(|| mismatch(call.name, [type_name(item)].into_iter()))?;
+        total = total.apply(Arithmetic::Add, term)?;
+        budget::work(total.work())?;
+    }
+    Ok(value::computed(total))
 }
 
 fn extreme<'v>(call: &Call<'_, 'v>, wanted: Ordering) -> Result<Item<'v>> {
@@ -44,13 +51,7 @@ fn extreme<'v>(call: &Call<'_, 'v>, wanted: Ordering) -> Result<Item<'v>> {
 }
 
 fn to_whole<'v>(call: &Call, round: fn(f64) -> f64) -> Result<Item<'v>> {
-    Ok(value::number(match call.number(0)? {
-        Number::Float(float) => {
-            let rounded = Number::Float(round(float));
-            rounded.as_whole().map_or(rounded, Number::Whole)
-        }
-        whole => whole,
-    }))
+    Ok(value::number(call.number(0)?.to_whole(round)))
 }
 
 /// Halves go away from zero.
@@ -62,22 +63,24 @@ fn round<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
     if !(0..=15).contains(&places) {
         return Err(error("`math.round` keeps 0 to 15 decimal places"));
     }
-    // The point is moved in the text, so that 1.005 rounds as it reads and not as the float below it.
-    let shift = |float: f64, places: i128| format!("{float}e{places}").parse::<f64>().map_err(error);
-    Ok(value::number(match call.number(0)? {
-        Number::Float(float) if float.fract() != 0.0 => {
-            Number::Float(shift(shift(float, places)?.round(), -places)?)
-        }
-        whole => whole,
-    }))
+    let Number::Float(_) = call.number(0)? else { return Ok(call.arg(0).clone_as_boxed()) };
+    budget::work(DECIMAL_WORK)?;
+    let rounded = call.number(0)?.to_decimal().rounded(places as isize, Rounding::HalfAwayFromZero);
+    Ok(value::number(Number::Float(rounded.to_float())))
+}
+
+fn absolute<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
+    let operand = call.operand(0)?;
+    Ok(if operand.is_negative() { value::computed(operand.negated()?) } else { call.arg(0).clone_as_boxed() })
 }
 
 fn power<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
-    Ok(value::number(match (call.number(0)?, call.number(1)?) {
-        (Number::Whole(base), Number::Whole(exponent)) if exponent >= 0 => {
-            let power = u32::try_from(exponent).ok().and_then(|exponent| base.checked_pow(exponent));
-            Number::whole(power.ok_or(NumberError::Overflow)?)?
-        }
-        (base, exponent) => Number::float(base.as_float()?.powf(exponent.as_float()?))?,
-    }))
+    let power = call.operand(0)?.power(call.operand(1)?)?;
+    budget::work(if power.work() == 0 { 0 } else { POWER_WORK })?;
+    Ok(value::computed(power))
+}
+
+fn square_root<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
+    budget::work(4 * DECIMAL_WORK)?;
+    Ok(value::computed(call.operand(0)?.square_root()?))
 }

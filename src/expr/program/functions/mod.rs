@@ -5,6 +5,7 @@
 
 mod collections;
 mod encoding;
+mod format;
 pub mod internal;
 mod library;
 mod math;
@@ -28,11 +29,11 @@ use cel::{
 pub use self::{
     operators::operator,
     strings::{RegexValue, takes_regex},
-    time::timestamp,
 };
-use super::value::{Item, Result, Shape, error, short_type_name, type_name};
+use super::value::{self, Item, Result, Shape, error, short_type_name, type_name};
 use crate::{
     expr::{
+        arithmetic::Operand,
         budget::{self, TEXT_PER_WORK, VALUE_BYTES},
         number::Number,
     },
@@ -57,6 +58,7 @@ fn all() -> impl Iterator<Item = &'static Function> {
         operators::ALL,
         collections::ALL,
         strings::ALL,
+        format::ALL,
         math::ALL,
         time::ALL,
         encoding::ALL,
@@ -139,6 +141,10 @@ impl<'v> Call<'_, 'v> {
             Shape::Number(number) => Ok(number),
             _ => Err(self.mismatch()),
         }
+    }
+
+    fn operand(&self, index: usize) -> Result<Operand> {
+        value::operand(self.arg(index)).ok_or_else(|| self.mismatch())
     }
 
     fn whole(&self, index: usize) -> Result<i128> {

@@ -7,8 +7,9 @@ use cel::common::{ast::operators as cel_name, value::Val};
 use super::{Call, Function, function, list_of};
 use crate::{
     expr::{
+        arithmetic::Arithmetic,
         budget,
-        number::{Arithmetic, Number},
+        number::Number,
         path::Place,
         program::{
             order::{self, Ordered},
@@ -53,33 +54,32 @@ pub fn operator(name: &str) -> Option<&'static str> {
 }
 
 fn arithmetic<'v>(call: &Call, operation: Arithmetic) -> Result<Item<'v>> {
-    Ok(value::number(call.number(0)?.apply(operation, call.number(1)?)?))
+    let result = call.operand(0)?.apply(operation, call.operand(1)?)?;
+    budget::work(result.work())?;
+    Ok(value::computed(result))
 }
 
 fn add<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
-    let (left, right) = match (call.shape(0), call.shape(1)) {
-        (Shape::List, Shape::List) => return list_of(members(call.arg(0)).chain(members(call.arg(1)))),
-        (Shape::Text(_), Shape::Text(_))
-        | (Shape::Bytes(_), Shape::Bytes(_))
-        | (Shape::Timestamp(_) | Shape::Duration(_), Shape::Duration(_)) => (call.arg(0), call.arg(1)),
-        (Shape::Duration(_), Shape::Timestamp(_)) => (call.arg(1), call.arg(0)),
-        _ => return arithmetic(&call, Arithmetic::Add),
-    };
-    Ok(left.as_adder().ok_or_else(|| call.mismatch())?.add(right)?.into_owned())
+    match (call.shape(0), call.shape(1)) {
+        (Shape::List, Shape::List) => list_of(members(call.arg(0)).chain(members(call.arg(1)))),
+        (Shape::Text(_), Shape::Text(_)) | (Shape::Bytes(_), Shape::Bytes(_)) => {
+            Ok(call.arg(0).as_adder().ok_or_else(|| call.mismatch())?.add(call.arg(1))?.into_owned())
+        }
+        (Shape::Timestamp(instant), Shape::Duration(length))
+        | (Shape::Duration(length), Shape::Timestamp(instant)) => Ok(value::timestamp(instant.plus(length)?)),
+        (Shape::Duration(left), Shape::Duration(right)) => value::duration(left + right),
+        _ => arithmetic(&call, Arithmetic::Add),
+    }
 }
 
 fn subtract<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
     if call.args.len() == 1 {
-        return Ok(value::number(match call.number(0)? {
-            Number::Whole(whole) => Number::whole(-whole)?,
-            Number::Float(float) => Number::Float(-float),
-        }));
+        return Ok(value::computed(call.operand(0)?.negated()?));
     }
     match (call.shape(0), call.shape(1)) {
-        (Shape::Timestamp(_), Shape::Timestamp(_))
-        | (Shape::Timestamp(_) | Shape::Duration(_), Shape::Duration(_)) => {
-            Ok(call.arg(0).as_subtractor().ok_or_else(|| call.mismatch())?.sub(call.arg(1))?.into_owned())
-        }
+        (Shape::Timestamp(left), Shape::Timestamp(right)) => value::duration(left.since(right)),
+        (Shape::Timestamp(instant), Shape::Duration(length)) => Ok(value::timestamp(instant.plus(-length)?)),
+        (Shape::Duration(left), Shape::Duration(right)) => value::duration(left - right),
         _ => arithmetic(&call, Arithmetic::Subtract),
     }
 }

@@ -1,19 +1,19 @@
 //! Functions on text, beyond those of cel's library.
 
-use std::any::Any;
+use std::{any::Any, borrow::Cow, sync::LazyLock};
 
 use cel::common::{
     types::{CelList, CelOptional, STRING_TYPE, Type},
     value::Val,
 };
-use regex::Match;
+use regex::{Captures, Match};
 
 use super::{Call, Function, function};
 use crate::{
     expr::{
         budget::{self, VALUE_BYTES},
         program::value::{self, Item, Result, boolean, error, members, text, to_json, type_name, viewed},
-        regex::Regex,
+        regex::{Classes, Regex},
     },
     model::json::as_text,
 };
@@ -60,7 +60,7 @@ impl Val for RegexValue {
 fn regex(call: &Call) -> Result<Regex> {
     match viewed::<Regex>(call.arg(1)) {
         Some(compiled) => Ok(compiled.clone()),
-        None => Regex::compile_now(call.text(1)?).map_err(error),
+        None => Regex::compile_now(call.text(1)?, Classes::Ascii).map_err(error),
     }
 }
 
@@ -96,8 +96,10 @@ fn extract_all<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
 }
 
 fn replace<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
-    let (regex, haystack, replacement) = (regex(&call)?, call.text(0)?, call.text(2)?);
-    let references = replacement.matches('$').count();
+    let (regex, haystack) = (regex(&call)?, call.text(0)?);
+    let references = call.text(2)?.matches('$').count();
+    budget::work(references * budget::STEP)?;
+    let replacement = with_braces(call.text(2)?);
     let mut replaced = String::new();
     let mut copied = 0;
     for found in regex.find_all(haystack) {
@@ -105,9 +107,19 @@ fn replace<'v>(call: Call<'_, 'v>) -> Result<Item<'v>> {
         budget::memory(replacement.len() + references.saturating_mul(found.len()))?;
         replaced.push_str(&haystack[copied..found.start()]);
         if let Some(groups) = regex.groups(haystack, found)? {
-            groups.expand(replacement, &mut replaced);
+            groups.expand(&replacement, &mut replaced);
         }
         copied = found.end();
     }
     Ok(text(replaced + &haystack[copied..]))
+}
+
+/// Writes `$1` as `${1}`. The regex crate would read `$1_` as a group with the name `1_`.
+fn with_braces(replacement: &str) -> Cow<'_, str> {
+    static REFERENCE: LazyLock<regex::Regex> =
+        LazyLock::new(|| regex::Regex::new(r"\$\$|\$([0-9]+)").expect("the reference pattern is valid"));
+    REFERENCE.replace_all(replacement, |found: &Captures| match found.get(1) {
+        Some(number) => format!("${{{}}}", number.as_str()),
+        None => found[0].to_owned(),
+    })
 }
