@@ -141,7 +141,7 @@ impl Routes {
             (Err(refusal), true) => Status::from(refusal).into_http(),
             (Err(refusal), false) => refusal.into_response(),
         };
-        if let Some((method, uri, Trace { request_id, traceparent })) = logged {
+        if let Some((method, uri, Trace { request_id, traceparent, .. })) = logged {
             let (status, request_id, traceparent) =
                 (response.status().as_u16(), request_id.as_deref(), traceparent.as_deref());
             tracing::debug!(%method, path = uri.path(), status, request_id, traceparent, "a request was answered");

@@ -15,7 +15,7 @@ pub async fn identify(service: &Service, headers: &HeaderMap) -> Result<Caller> 
 }
 
 pub fn trace(headers: &HeaderMap) -> Trace {
-    Trace::from_headers(|name| text(headers, name))
+    Trace::from_headers(|name| headers.get_all(name).iter().map(|line| line.to_str().unwrap_or_default()))
 }
 
 pub fn check_site<Body>(service: &Service, request: &Request<Body>) -> Result<()> {

@@ -18,6 +18,10 @@ const fn either(name: &'static str, other: &'static str, kind: Type, description
     Input { need: Need::OneOf(other), ..required(name, kind, description) }
 }
 
+const fn any_of(name: &'static str, other: &'static str, kind: Type, description: &'static str) -> Input {
+    Input { need: Need::AnyOf(other), ..required(name, kind, description) }
+}
+
 const fn output(name: &'static str, kind: Type, description: &'static str) -> Output {
     Output { name, kind, description }
 }
@@ -128,12 +132,20 @@ pub const ALL: &[Builtin] = &[
             optional("Method", Type::Text, "GET by default, or POST when there is a body."),
             optional("Headers", Type::Map, "Request headers."),
             optional("Query", Type::Map, "Added to the URL. Nulls are left out."),
-            optional("Body", Type::Any, "Text is sent as it is, anything else as JSON."),
+            optional(
+                "Body",
+                Type::Any,
+                "Text is sent as it is, a map under a form's type as a form, the rest as JSON.",
+            ),
+            optional("OkStatuses", Type::Statuses, "Statuses that are a success beside 2xx."),
+            preset("Redirects", Type::Flag, "true", "Whether to follow redirects."),
         ],
         outputs: &[
             output("Status", Type::Count, "The status of the reply."),
             output("Headers", Type::Map, "Its headers."),
-            output("Body", Type::Any, "Its body, parsed when it is JSON."),
+            output("Body", Type::Any, "Its body, parsed when it is JSON, and null when it is not text."),
+            output("BodyBase64", Type::Text, "Its body, when that is not text."),
+            output("Cookies", Type::Map, "The cookies that were set, when there are any."),
         ],
         ..BARE
     },
@@ -143,13 +155,17 @@ pub const ALL: &[Builtin] = &[
         kind: Kind::Remote(Remote::ChatGpt),
         inputs: &[
             required("Token", Type::Text, "The API key."),
-            required("Question", Type::Text, "The user's message."),
+            any_of("Question", "Messages", Type::Text, "The user's message."),
+            any_of("Messages", "Question", Type::List, "The conversation so far."),
             optional("ApiUrl", Type::Text, "The base of the API, ending in /v1. OpenAI's by default."),
             optional("Model", Type::Text, "The model. A server setting by default."),
             optional("System", Type::Text, "The system message."),
+            optional("Tools", Type::List, "The tools that the model may call."),
+            optional("Options", Type::ChatOptions, "Further fields of the request, such as temperature."),
         ],
         outputs: &[
-            output("Answer", Type::Text, "The model's reply."),
+            output("Answer", Type::Text, "The text of the model's reply. Null when it only calls tools."),
+            output("ChatMessage", Type::Map, "The whole reply, with its tool calls."),
             output("Usage", Type::Map, "The token counts that the API reports."),
         ],
         ..BARE

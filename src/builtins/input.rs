@@ -23,6 +23,8 @@ pub enum Need {
     Optional,
     /// Either this input or the one that is named, and not both.
     OneOf(&'static str),
+    /// This input, the one that is named, or both.
+    AnyOf(&'static str),
 }
 
 /// What a parameter or an output holds.
@@ -47,6 +49,8 @@ pub enum Type {
     Renames,
     Paths,
     Schema,
+    Statuses,
+    ChatOptions,
 }
 
 impl Type {
@@ -56,8 +60,8 @@ impl Type {
             Self::Any => "any",
             Self::Flag => "boolean",
             Self::Count | Self::Positive => "integer",
-            Self::List => "array",
-            Self::Map | Self::Renames | Self::Paths | Self::Schema => "object",
+            Self::List | Self::Statuses => "array",
+            Self::Map | Self::Renames | Self::Paths | Self::Schema | Self::ChatOptions => "object",
             _ => "string",
         }
     }
@@ -82,6 +86,8 @@ impl Type {
             Self::Map => read::map(value).map(drop),
             Self::Renames => read::renames(value).map(drop),
             Self::Paths => queries(value).map(drop),
+            Self::Statuses => read::statuses(value).map(drop),
+            Self::ChatOptions => read::chat_options(value).map(drop),
             Self::Schema => Schema::compile(value).map(drop),
         }
     }
@@ -134,6 +140,7 @@ impl Input {
             default: self.default.and_then(|default| default.parse().ok()),
             description: Some(match self.need {
                 Need::OneOf(other) => format!("{} Give this or {other}.", self.description),
+                Need::AnyOf(other) => format!("{} Give this, {other} or both.", self.description),
                 Need::Required | Need::Optional => self.description.to_owned(),
             }),
         }

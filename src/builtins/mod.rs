@@ -5,7 +5,7 @@ mod control;
 mod input;
 mod json_path;
 mod pure;
-mod read;
+pub(crate) mod read;
 mod template;
 #[cfg(test)]
 mod tests;

@@ -83,6 +83,30 @@ pub fn renames(value: &Value) -> Result<Vec<(&str, &str)>, String> {
         .collect()
 }
 
+/// A list of HTTP statuses.
+pub fn statuses(value: &Value) -> Result<Vec<u16>, String> {
+    let status = |value| match count(value) {
+        Ok(status @ 100..=999) => Ok(status as u16),
+        _ => Err(expected("a status such as 404", value)),
+    };
+    list(value)?.iter().map(status).collect()
+}
+
+/// Further fields of a request for a chat completion.
+pub fn chat_options(value: &Value) -> Result<&Map, String> {
+    let options = map(value)?;
+    for (field, parameter) in [("model", "Model"), ("messages", "Messages"), ("tools", "Tools")] {
+        if options.contains_key(field) {
+            return Err(format!("{field} goes in the parameter {parameter}"));
+        }
+    }
+    if value["stream"] == true {
+        Err("stream cannot be true: a task has one answer".to_owned())
+    } else {
+        Ok(options)
+    }
+}
+
 /// Whether a `Keep` is `last`.
 pub fn keeps_last(value: &Value) -> Result<bool, String> {
     match value.as_str() {

@@ -1,4 +1,4 @@
-//! The `ChatGPT` built-in: one question to an OpenAI-compatible `chat/completions`.
+//! The `ChatGPT` built-in: one turn of a conversation with an OpenAI-compatible `chat/completions`.
 
 use reqwest::{Method, header::HeaderMap};
 use serde::Deserialize;
@@ -8,13 +8,22 @@ use url::Url;
 use super::{
     connect::ConnectDeadline,
     params::{Params, invalid, missing},
+    redact,
     request::{self, Body, Request},
     transport::{CallError, Transport},
 };
-use crate::model::{Failure, Map, Outcome, Task, Value, json};
+use crate::{
+    builtins::read,
+    model::{Failure, Map, Outcome, Task, Value},
+};
 
 const OPENAI: &str = "https://api.openai.com/v1";
 const INCOMPLETE_ANSWER: &str = "incomplete_answer";
+const COMPLETION: &str = "a chat completion";
+
+/// The finish reasons of a model that has said all it meant to: OpenAI's, then those of compatible servers.
+const WHOLE: [&str; 8] =
+    ["stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence", "tool_use"];
 
 #[derive(Deserialize)]
 struct Completion {
@@ -26,13 +35,8 @@ struct Completion {
 #[derive(Deserialize)]
 struct Choice {
     #[serde(default)]
-    message: Message,
+    message: Value,
     finish_reason: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-struct Message {
-    content: Option<String>,
 }
 
 pub async fn call(
@@ -43,17 +47,41 @@ pub async fn call(
 ) -> Result<Outcome, CallError> {
     let request = request(task, default_model).map_err(CallError::unsent)?;
     let reply = transport.send(&request, deadline).await?;
-    let unreadable = |cause: &str| reply.unreadable(&request, "a chat completion", cause);
+    let unreadable = |cause: &str| reply.unreadable(&request, COMPLETION, cause);
 
-    let Completion { choices, usage } =
-        json::parse(&reply.body).map_err(|error| unreadable(&error.to_string()))?;
-    let choice = choices.into_iter().next().ok_or_else(|| unreadable("it has no choices"))?;
-    if let Some(reason @ ("length" | "content_filter")) = choice.finish_reason.as_deref() {
-        let message = format!("the answer was cut off: its finish_reason is {reason}");
+    let Completion { choices, usage } = reply.parse(&request, COMPLETION)?;
+    let Choice { message, finish_reason } =
+        choices.into_iter().next().ok_or_else(|| unreadable("it has no choices"))?;
+    // Some servers give no reason at all.
+    if let Some(reason) = finish_reason.filter(|reason| !reason.is_empty() && !is_whole(reason)) {
+        let reason = redact::quote(&reason, &request.credentials());
+        let message = format!("the answer is not whole: its finish_reason is {reason}");
         return Err(Failure::new(INCOMPLETE_ANSWER, message).into());
     }
-    let answer = choice.message.content.ok_or_else(|| unreadable("its message has no content"))?;
-    Ok(Outcome::success(Map::from_iter([("Answer".to_owned(), answer.into()), ("Usage".to_owned(), usage)])))
+    let answer = text(&message["content"]);
+    if answer.is_none() && !calls_a_tool(&message) {
+        return Err(unreadable("its message has no text and calls no tool").into());
+    }
+    Ok(Outcome::success(Map::from_iter([
+        ("Answer".to_owned(), answer.into()),
+        ("ChatMessage".to_owned(), message),
+        ("Usage".to_owned(), usage),
+    ])))
+}
+
+fn is_whole(finish_reason: &str) -> bool {
+    WHOLE.iter().any(|whole| whole.eq_ignore_ascii_case(finish_reason))
+}
+
+/// Content is text, or a list of parts of which some are text.
+fn text(content: &Value) -> Option<String> {
+    let Value::Array(parts) = content else { return content.as_str().map(str::to_owned) };
+    let texts = parts.iter().filter(|part| part["type"] == "text").filter_map(|part| part["text"].as_str());
+    Some(texts.collect::<Vec<_>>()).filter(|texts| !texts.is_empty()).map(|texts| texts.concat())
+}
+
+fn calls_a_tool(message: &Value) -> bool {
+    message["tool_calls"][0].is_object() || message["function_call"].is_object()
 }
 
 pub fn base_url(params: Params) -> Result<Url, Failure> {
@@ -62,30 +90,41 @@ pub fn base_url(params: Params) -> Result<Url, Failure> {
 
 fn request(task: &Task, default_model: &str) -> Result<Request, Failure> {
     let params = Params(&task.params);
-    let required = |name| params.text(name)?.ok_or_else(|| missing(name));
+    let token = params.text("Token")?.ok_or_else(|| missing("Token"))?;
 
     let mut url = base_url(params)?;
     url.set_path(&format!("{}/chat/completions", url.path().trim_end_matches('/')));
 
     let mut headers = HeaderMap::new();
-    request::add_header(&mut headers, "authorization", &format!("Bearer {}", required("Token")?.trim()))
+    request::add_header(&mut headers, "authorization", &format!("Bearer {}", token.trim()))
         .map_err(|why| invalid(format!("Token: {why}")))?;
 
-    let system = params.text("System")?.filter(|system| !system.is_empty());
-    let mut messages = Vec::from_iter(system.map(|system| json!({"role": "system", "content": system})));
-    messages.push(json!({"role": "user", "content": required("Question")?}));
-    let model = params.text("Model")?;
-    let body = json!({"model": model.as_deref().unwrap_or(default_model), "messages": messages});
+    let body = Body::json(body(params, default_model)?.to_string());
+    Ok(Request::new(task, Method::POST, url, headers, Some(body)))
+}
 
-    let body = Some(Body::json(body.to_string()));
-    Ok(Request {
-        method: Method::POST,
-        url,
-        headers,
-        body,
-        idempotency_key: task.idempotency_key,
-        trace: task.trace.clone(),
-    })
+fn body(params: Params, default_model: &str) -> Result<Value, Failure> {
+    let model = params.text("Model")?;
+    let mut body = json!({"model": model.as_deref().unwrap_or(default_model), "messages": messages(params)?});
+    // OpenAI refuses an empty list.
+    if let Some(tools) = params.read("Tools", read::list)?.filter(|tools| !tools.is_empty()) {
+        body["tools"] = tools.into();
+    }
+    for (name, value) in params.read("Options", read::chat_options)?.into_iter().flatten() {
+        body[name] = value.clone();
+    }
+    Ok(body)
+}
+
+fn messages(params: Params) -> Result<Vec<Value>, Failure> {
+    let earlier = params.read("Messages", read::list)?.unwrap_or_default();
+    let question = params.text("Question")?.map(|question| json!({"role": "user", "content": question}));
+    if earlier.is_empty() && question.is_none() {
+        return Err(invalid("Question has no value, and there are no Messages"));
+    }
+    let system = params.text("System")?.filter(|system| !system.is_empty());
+    let system = system.map(|system| json!({"role": "system", "content": system}));
+    Ok(system.into_iter().chain(earlier.iter().cloned()).chain(question).collect())
 }
 
 #[cfg(test)]
@@ -112,7 +151,9 @@ mod tests {
         let reply = json!({"choices": [{"message": {"content": "Four"}}], "usage": {"total_tokens": 9}});
         let (outcome, mock) =
             ask(reply, json!({"Token": "t\n", "Question": "2+2?", "System": "Be brief"})).await;
-        assert_eq!(json!(outcome.output), json!({"Answer": "Four", "Usage": {"total_tokens": 9}}));
+        let output =
+            json!({"Answer": "Four", "ChatMessage": {"content": "Four"}, "Usage": {"total_tokens": 9}});
+        assert_eq!(json!(outcome.output), output);
         let call = mock.last();
         assert_eq!(call.target, "/v1/chat/completions");
         assert_eq!(call.headers["authorization"], "Bearer t");
@@ -123,11 +164,14 @@ mod tests {
 
     #[tokio::test]
     async fn anything_but_a_whole_answer_fails() {
+        let ended = |reason| json!({"choices": [{"message": {"content": "Fo"}, "finish_reason": reason}]});
         for (reply, code) in [
-            (
-                json!({"choices": [{"message": {"content": "Fo"}, "finish_reason": "length"}]}),
-                INCOMPLETE_ANSWER,
-            ),
+            (ended("length"), INCOMPLETE_ANSWER),
+            (ended("model_length"), INCOMPLETE_ANSWER),
+            (ended("error"), INCOMPLETE_ANSWER),
+            (ended("abort"), INCOMPLETE_ANSWER),
+            (ended("sk-123456"), INCOMPLETE_ANSWER),
+            (json!({"choices": [{"message": {"content": [], "tool_calls": []}}]}), codes::INVALID_OUTCOME),
             (json!({"choices": [{"finish_reason": "content_filter"}]}), INCOMPLETE_ANSWER),
             (json!({"choices": [{"message": {"content": null}}]}), codes::INVALID_OUTCOME),
             (json!({"choices": []}), codes::INVALID_OUTCOME),
@@ -145,5 +189,53 @@ mod tests {
         let (outcome, mock) = ask(json!({}), json!({"Token": null, "Question": "2+2?"})).await;
         assert_eq!(outcome.error, Some(missing("Token")));
         assert!(outcome.unsent && mock.calls().is_empty());
+    }
+
+    #[tokio::test]
+    async fn the_answer_is_the_text_of_the_message() {
+        let part = |kind, text| json!({"type": kind, "text": text});
+        let parts = [part("reasoning", "Hm"), part("text", "Fo"), part("text", "ur")];
+        for (message, reason, answer) in [
+            (json!({"content": parts}), "STOP", json!("Four")),
+            (json!({"content": ""}), "eos", json!("")),
+            (json!({"content": null, "tool_calls": [{"id": "c1"}]}), "tool_calls", json!(null)),
+        ] {
+            let reply = json!({"choices": [{"message": message, "finish_reason": reason}]});
+            let (outcome, _) = ask(reply, json!({"Token": "t", "Question": "2+2?"})).await;
+            assert_eq!((&outcome.output["Answer"], &outcome.output["ChatMessage"]), (&answer, &message));
+        }
+    }
+
+    #[tokio::test]
+    async fn messages_tools_and_options_are_passed_through() {
+        let (earlier, tools) = (json!({"role": "tool", "tool_call_id": "c1"}), json!([{"type": "function"}]));
+        let params = json!({
+            "Token": "t", "Model": "m", "System": "s", "Messages": [earlier], "Question": "q",
+            "Tools": tools, "Options": {"temperature": 0.2},
+        });
+        let messages = json!([{"role": "system", "content": "s"}, earlier, {"role": "user", "content": "q"}]);
+        let sent = ask(json!({}), params).await.1.last().json();
+        assert_eq!(sent, json!({"model": "m", "messages": messages, "tools": tools, "temperature": 0.2}));
+
+        let params = json!({"Token": "t", "Model": "m", "Messages": [earlier], "Tools": []});
+        assert_eq!(
+            ask(json!({}), params).await.1.last().json(),
+            json!({"model": "m", "messages": [earlier]})
+        );
+    }
+
+    #[tokio::test]
+    async fn a_request_that_cannot_be_answered_is_not_sent() {
+        for (mut params, cause) in [
+            (json!({"Messages": []}), "there are no Messages"),
+            (json!({"Messages": "hello"}), "Messages: expected a list"),
+            (json!({"Question": "q", "Options": {"stream": true}}), "Options: stream"),
+            (json!({"Question": "q", "Options": {"model": "m"}}), "Options: model"),
+        ] {
+            params["Token"] = "t".into();
+            let (outcome, mock) = ask(json!({}), params).await;
+            assert!(outcome.unsent && mock.calls().is_empty());
+            assert!(outcome.error.unwrap().message.contains(cause), "{cause}");
+        }
     }
 }

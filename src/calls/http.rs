@@ -1,5 +1,6 @@
 //! The `Http` built-in.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::{
     Method,
     header::{self, HeaderMap},
@@ -8,11 +9,16 @@ use url::Url;
 
 use super::{
     connect::ConnectDeadline,
+    content::ContentType,
     params::{Params, invalid, missing},
+    reply::Reply,
     request::{self, Body, Request},
-    transport::{CallError, Reply, Transport},
+    transport::{CallError, Transport},
 };
-use crate::model::{Failure, LogLine, Map, Outcome, Task, Value, json};
+use crate::{
+    builtins::read,
+    model::{Failure, LogLine, Map, Outcome, Task, Value, json},
+};
 
 pub async fn call(
     transport: &Transport,
@@ -21,24 +27,35 @@ pub async fn call(
 ) -> Result<Outcome, CallError> {
     let reply = transport.send(&request(task).map_err(CallError::unsent)?, deadline).await?;
     let mut logs = Vec::new();
-    let body = match is_json(&reply).then(|| json::parse(&reply.body)) {
-        Some(Ok(value)) => value,
-        // The call has had its effect, so the task succeeds, with every byte that was sent.
-        Some(Err(error)) => {
-            logs.push(LogLine {
-                level: "warn".to_owned(),
-                message: format!("Body is left as text: {error}"),
-            });
-            reply.text().await?.into()
-        }
-        None => reply.text().await?.into(),
-    };
-    let output = Map::from_iter([
+    let body = text_or_json(&reply, &mut logs);
+    let bytes = body.is_none().then(|| BASE64_STANDARD.encode(&reply.body));
+    let cookies = Some(reply.cookies.values()).filter(|cookies| !cookies.is_empty());
+    let mut output = Map::from_iter([
         ("Status".to_owned(), reply.status.as_u16().into()),
         ("Headers".to_owned(), headers_as_data(&reply.headers).into()),
-        ("Body".to_owned(), body),
+        // Null and not absent, or the name would find the body of an earlier task.
+        ("Body".to_owned(), body.unwrap_or_default()),
     ]);
+    output.extend(bytes.map(|bytes| ("BodyBase64".to_owned(), bytes.into())));
+    output.extend(cookies.map(|cookies| ("Cookies".to_owned(), cookies.into())));
     Ok(Outcome { logs, ..Outcome::success(output) })
+}
+
+/// `None` for a body that is not text.
+fn text_or_json(reply: &Reply, logs: &mut Vec<LogLine>) -> Option<Value> {
+    let content_type = reply.content_type();
+    let text = content_type.text(&reply.body)?;
+    if content_type.may_be_json() && !text.is_empty() {
+        match json::parse(text.as_bytes()) {
+            Ok(value) => return Some(value),
+            // The call has had its effect, so the task succeeds, with every byte that was sent.
+            Err(error) => logs.push(LogLine {
+                level: "warn".to_owned(),
+                message: format!("Body is left as text: {error}"),
+            }),
+        }
+    }
+    Some(text.into())
 }
 
 pub fn url(params: Params) -> Result<Url, Failure> {
@@ -48,7 +65,7 @@ pub fn url(params: Params) -> Result<Url, Failure> {
 fn request(task: &Task) -> Result<Request, Failure> {
     let params = Params(&task.params);
     let mut url = url(params)?;
-    let mut query = params.pairs("Query")?.map(|(name, value)| (name, json::as_text(value))).peekable();
+    let mut query = params.fields("Query")?.peekable();
     // Extending with nothing would still add a `?`.
     if query.peek().is_some() {
         url.query_pairs_mut().extend_pairs(query);
@@ -63,23 +80,34 @@ fn request(task: &Task) -> Result<Request, Failure> {
             .map_err(|why| invalid(format!("Headers: {why}")))?;
     }
 
-    let body = params.value("Body").map(|body| match body {
-        Value::String(text) => Body::text(text),
-        other => Body::json(other.to_string()),
-    });
+    let body = body(params, &mut headers)?;
     let method = match params.text("Method")? {
         Some(written) => method(&written)?,
         None if body.is_some() => Method::POST,
         None => Method::GET,
     };
     Ok(Request {
-        method,
-        url,
-        headers,
-        body,
-        idempotency_key: task.idempotency_key,
-        trace: task.trace.clone(),
+        follows_redirects: params.read("Redirects", read::flag)?.unwrap_or(true),
+        ok_statuses: params.read("OkStatuses", read::statuses)?.unwrap_or_default(),
+        ..Request::new(task, method, url, headers, body)
     })
+}
+
+fn body(params: Params, headers: &mut HeaderMap) -> Result<Option<Body>, Failure> {
+    let Some(value) = params.value("Body") else { return Ok(None) };
+    let content_type = ContentType::of(headers);
+    Ok(Some(match value {
+        Value::String(text) => Body::text(text),
+        Value::Object(_) if content_type.is(&mime::APPLICATION_WWW_FORM_URLENCODED) => {
+            Body::form(params.fields("Body")?)
+        }
+        Value::Object(_) if content_type.is(&mime::MULTIPART_FORM_DATA) => {
+            // The body's own type names the boundary.
+            headers.remove(header::CONTENT_TYPE);
+            Body::multipart(params.fields("Body")?)
+        }
+        other => Body::json(other.to_string()),
+    }))
 }
 
 fn method(written: &str) -> Result<Method, Failure> {
@@ -87,16 +115,6 @@ fn method(written: &str) -> Result<Method, Failure> {
     method.ok_or_else(|| {
         invalid(format!("Method must be one such as GET, POST or DELETE, not {:?}", json::excerpt(written)))
     })
-}
-
-/// Whether there is a body, and the reply says that it is JSON or does not say what it is.
-fn is_json(reply: &Reply) -> bool {
-    let says_json = reply.headers.get(header::CONTENT_TYPE).is_none_or(|value| {
-        let essence = value.to_str().unwrap_or_default().split(';').next().unwrap_or_default();
-        let subtype = essence.rsplit(['/', '+']).next().unwrap_or_default();
-        subtype.trim().eq_ignore_ascii_case("json")
-    });
-    says_json && !reply.body.is_empty()
 }
 
 /// Names are in lower case, and the values of a repeated header are joined by commas.
@@ -139,13 +157,19 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn sends_text_as_it_is_and_the_rest_as_json() {
+    async fn sends_text_as_it_is_a_form_encoded_and_the_rest_as_json() {
         let mock = Mock::start(|_| ()).await;
         let form = "application/x-www-form-urlencoded";
         for (mut params, method, content_type, body) in [
             (json!({"Body": {"n": 1}}), "POST", "application/json", r#"{"n":1}"#),
             (json!({"Body": "a \"b\"", "Method": "put"}), "PUT", "text/plain; charset=utf-8", "a \"b\""),
             (json!({"Body": "a=1", "Headers": {"content-type": form}}), "POST", form, "a=1"),
+            (
+                json!({"Body": {"a b": "x&y=ü+", "n": [1, 2], "no": null}, "Headers": {"content-type": form}}),
+                "POST",
+                form,
+                "a+b=x%26y%3D%C3%BC%2B&n=1&n=2",
+            ),
             (json!({"Method": "POST", "Headers": {"Content-Type": form}}), "POST", form, ""),
         ] {
             params["Url"] = mock.url.clone().into();
@@ -165,6 +189,9 @@ mod tests {
             ("application/hal+JSON", b"\xef\xbb\xbf{}", json!({})),
             ("application/json", huge.as_bytes(), json!(huge)),
             ("application/json", b"{broken", json!("{broken")),
+            ("application/json;charset=GBK", b"[\"\xc4\xea\"]", json!(["年"])),
+            ("application/json; charset=latin1", b"\"\xc3\xa9\"", json!("Ã©")),
+            ("application/json ; broken", b"7", json!(7)),
             ("text/plain", b"007", json!("007")),
             ("text/plain; charset=iso-8859-1", b"caf\xe9", json!("café")),
         ] {
@@ -184,6 +211,9 @@ mod tests {
             ("Url", json!(["secret"])),
             ("Method", json!("GET /")),
             ("Method", json!("connect")),
+            ("Redirects", json!("never")),
+            ("OkStatuses", json!(404)),
+            ("OkStatuses", json!([404, 4040])),
             ("Query", json!("a=secret")),
             ("Headers", json!({"a b": "secret"})),
             ("Headers", json!({"a": "secret\r\nb: c"})),
@@ -199,5 +229,48 @@ mod tests {
             assert!(error.message.starts_with(name) && !error.message.contains("secret"), "{error}");
         }
         assert!(mock.calls().is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_multipart_form_names_its_boundary() {
+        let mock = Mock::start(|_| ()).await;
+        let headers = json!({"Content-Type": "Multipart/Form-Data"});
+        http(json!({"Url": mock.url, "Headers": headers, "Body": {"a\"": "x\ny", "n": 1}})).await;
+        let call = mock.last();
+        let content_type = call.headers["content-type"].to_str().unwrap();
+        let boundary = content_type.strip_prefix("multipart/form-data; boundary=").unwrap();
+        let part = "--B\r\nContent-Disposition: form-data; name=";
+        let body = format!("{part}\"a%22\"\r\n\r\nx\ny\r\n{part}\"n\"\r\n\r\n1\r\n--B--\r\n");
+        assert_eq!(call.body.replace(boundary, "B"), body);
+    }
+
+    #[tokio::test]
+    async fn only_bytes_that_are_not_text_come_as_base64() {
+        for (sent, body, bytes) in
+            [(&b"\xff\x00"[..], json!(null), Some(json!("/wA="))), (b"words", json!("words"), None)]
+        {
+            let mock = Mock::start(move |_| sent).await;
+            let output = http(json!({"Url": mock.url})).await.output;
+            assert_eq!((&output["Body"], output.get("BodyBase64")), (&body, bytes.as_ref()));
+            assert!(!output.contains_key("Cookies"));
+        }
+    }
+
+    #[tokio::test]
+    async fn listed_statuses_succeed_and_redirects_can_be_left_alone() {
+        let mock = Mock::start(mock::redirect).await;
+        for (status, mut params, ending) in [
+            (404, json!({"OkStatuses": [402, 404]}), Ok(404)),
+            (409, json!({"OkStatuses": [402, 404]}), Err("http_409")),
+            (201, json!({"OkStatuses": [404]}), Ok(201)),
+            (302, json!({"OkStatuses": [302]}), Ok(200)),
+            (302, json!({"OkStatuses": [302], "Redirects": false}), Ok(302)),
+            (302, json!({"Redirects": false}), Err("http_302")),
+        ] {
+            params["Url"] = format!("{}/{status}?/end", mock.url).into();
+            let outcome = http(params.clone()).await;
+            let status = outcome.output.get("Status").and_then(|status| status.as_u64());
+            assert_eq!(status.ok_or(mock::code(&outcome)), ending, "{params}");
+        }
     }
 }

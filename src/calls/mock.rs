@@ -89,6 +89,7 @@ pub fn task(params: Value) -> Task {
         attempt: 1,
         delivery: 1,
         idempotency_key: KEY,
+        answers: 0,
         deadline: None,
         exclusive: false,
         params: serde_json::from_value(params).unwrap(),

@@ -5,6 +5,8 @@
 
 mod chat;
 mod connect;
+mod content;
+mod cookies;
 mod descriptors;
 mod guard;
 mod http;
@@ -12,6 +14,7 @@ mod http;
 mod mock;
 mod params;
 mod redact;
+mod reply;
 mod request;
 mod transport;
 mod webhook;

@@ -5,7 +5,10 @@ use std::borrow::Cow;
 use url::Url;
 
 use super::request;
-use crate::model::{Failure, Map, Value, codes, json};
+use crate::{
+    builtins::read::{self, Reader},
+    model::{Failure, Map, Value, codes, json},
+};
 
 #[derive(Clone, Copy)]
 pub struct Params<'a>(pub &'a Map);
@@ -13,6 +16,11 @@ pub struct Params<'a>(pub &'a Map);
 impl<'a> Params<'a> {
     pub fn value(self, name: &str) -> Option<&'a Value> {
         self.0.get(name).filter(|value| !value.is_null())
+    }
+
+    /// Reads a value as publishing checks it.
+    pub fn read<T>(self, name: &str, reader: Reader<'a, T>) -> Result<Option<T>, Failure> {
+        read::optional(self.0, name, reader)
     }
 
     pub fn text(self, name: &str) -> Result<Option<Cow<'a, str>>, Failure> {
@@ -39,6 +47,11 @@ impl<'a> Params<'a> {
             let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
             items.iter().filter(|item| !item.is_null()).map(|item| (name.as_str(), item))
         }))
+    }
+
+    /// The fields of a query or a form.
+    pub fn fields(self, name: &str) -> Result<impl Iterator<Item = (&'a str, Cow<'a, str>)>, Failure> {
+        Ok(self.pairs(name)?.map(|(name, value)| (name, json::as_text(value))))
     }
 }
 

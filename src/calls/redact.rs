@@ -1,4 +1,4 @@
-//! Keeps credentials out of the messages that quote a reply.
+//! Keeps credentials out of the failures that quote a reply.
 //!
 //! Stored secrets are masked later, but only where they stand whole. So a quotation loses what was
 //! sent in headers and the query before it is shortened, and is never cut inside a word.
@@ -6,9 +6,14 @@
 use reqwest::header::{self, HeaderMap};
 use url::Url;
 
+use crate::model::Value;
+
 /// Shorter values are hardly credentials, and hiding every `1` or `true` would garble the rest.
 const SHORTEST_CREDENTIAL: usize = 6;
 const QUOTE_CHARS: usize = 240;
+/// Ends text that was cut short. The start of a stored secret is masked where it stands before this.
+const CUT: char = '…';
+const MASK: &str = "***";
 
 /// The parts of a request that may be credentials, longest first.
 pub fn credentials(url: &Url, headers: &HeaderMap) -> Vec<String> {
@@ -29,17 +34,43 @@ pub fn credentials(url: &Url, headers: &HeaderMap) -> Vec<String> {
     found
 }
 
+pub fn hide(text: &str, credentials: &[String]) -> String {
+    credentials.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK))
+}
+
+/// Hides `credentials` in every key, string and number.
+pub fn hide_within(value: Value, credentials: &[String]) -> Value {
+    match value {
+        Value::String(text) => hide(&text, credentials).into(),
+        Value::Number(number) if credentials.contains(&number.to_string()) => MASK.into(),
+        Value::Array(items) => items.into_iter().map(|item| hide_within(item, credentials)).collect(),
+        Value::Object(map) => map
+            .into_iter()
+            .map(|(key, value)| (hide(&key, credentials), hide_within(value, credentials)))
+            .collect(),
+        other => other,
+    }
+}
+
 /// The start of `text` on one line, without `credentials`.
 pub fn quote(text: &str, credentials: &[String]) -> String {
-    let hidden = credentials.iter().fold(text.to_owned(), |text, value| text.replace(value, "***"));
-    let line = hidden.split_whitespace().collect::<Vec<_>>().join(" ");
+    let line = hide(text, credentials).split_whitespace().collect::<Vec<_>>().join(" ");
     match line.char_indices().nth(QUOTE_CHARS) {
         Some((end, _)) => {
             let in_word = |c: char| c.is_ascii() && !" \"',<>{}[]".contains(c);
-            format!("{}…", line[..end].trim_end_matches(in_word))
+            format!("{}{CUT}", line[..end].trim_end_matches(in_word))
         }
         None => line,
     }
+}
+
+/// At most `bytes` of `text`.
+pub fn shorten(mut text: String, bytes: usize) -> String {
+    if text.len() > bytes {
+        text.truncate(text.floor_char_boundary(bytes - CUT.len_utf8()));
+        text.push(CUT);
+    }
+    text
 }
 
 #[cfg(test)]

@@ -2,15 +2,18 @@
 //!
 //! No message here repeats a URL or a header's value, since either may hold a secret.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use reqwest::{
-    Method,
+    Method, StatusCode,
     header::{self, HeaderMap, HeaderName, HeaderValue},
 };
 use url::Url;
 use uuid::Uuid;
 
-use crate::model::{Name, Trace, json};
+use super::redact;
+use crate::model::{Name, Task, Trace, json};
 
 /// Far more than any server accepts, and far fewer than a `HeaderMap` can hold.
 const MAX_HEADERS: usize = 1000;
@@ -23,20 +26,64 @@ pub struct Request {
     pub body: Option<Body>,
     pub idempotency_key: Uuid,
     pub trace: Trace,
+    pub follows_redirects: bool,
+    /// The statuses that are a success beside 2xx.
+    pub ok_statuses: Vec<u16>,
+}
+
+impl Request {
+    pub fn new(task: &Task, method: Method, url: Url, headers: HeaderMap, body: Option<Body>) -> Self {
+        let (idempotency_key, trace) = (task.idempotency_key, task.trace.clone());
+        Self {
+            method,
+            url,
+            headers,
+            body,
+            idempotency_key,
+            trace,
+            follows_redirects: true,
+            ok_statuses: Vec::new(),
+        }
+    }
+
+    pub fn accepts(&self, status: StatusCode) -> bool {
+        status.is_success() || self.ok_statuses.contains(&status.as_u16())
+    }
+
+    /// What a failure must not repeat.
+    pub fn credentials(&self) -> Vec<String> {
+        redact::credentials(&self.url, &self.headers)
+    }
 }
 
 pub struct Body {
-    pub content_type: &'static str,
+    pub content_type: Cow<'static, str>,
     pub bytes: Bytes,
 }
 
 impl Body {
     pub fn json(text: impl Into<Bytes>) -> Self {
-        Self { content_type: "application/json", bytes: text.into() }
+        Self { content_type: "application/json".into(), bytes: text.into() }
     }
 
     pub fn text(text: &str) -> Self {
-        Self { content_type: "text/plain; charset=utf-8", bytes: text.to_owned().into() }
+        Self { content_type: "text/plain; charset=utf-8".into(), bytes: text.to_owned().into() }
+    }
+
+    pub fn form<'a>(fields: impl Iterator<Item = (&'a str, Cow<'a, str>)>) -> Self {
+        let text = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        Self { content_type: "application/x-www-form-urlencoded".into(), bytes: text.into() }
+    }
+
+    pub fn multipart<'a>(fields: impl Iterator<Item = (&'a str, Cow<'a, str>)>) -> Self {
+        // Random, so that no value can hold it.
+        let boundary = Uuid::new_v4().simple();
+        let part = |(name, value): (&str, Cow<str>)| {
+            let name = name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
+            format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{value}\r\n")
+        };
+        let text: String = fields.map(part).chain([format!("--{boundary}--\r\n")]).collect();
+        Self { content_type: format!("multipart/form-data; boundary={boundary}").into(), bytes: text.into() }
     }
 }
 

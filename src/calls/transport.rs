@@ -15,27 +15,23 @@ use url::Url;
 
 use super::{
     connect::{self, ConnectDeadline, causes},
+    content,
+    cookies::Jar,
     guard::{Denied, Guard, GuardedResolver},
-    redact,
-    request::{self, Request},
+    reply::{DETAILS_BYTES, Reply},
+    request::{self, Body, Request},
 };
-use crate::model::{Failure, Outcome, codes, settings::Settings};
+use crate::model::{Failure, Outcome, Trace, codes, settings::Settings};
 
 const MAX_REDIRECTS: usize = 10;
-/// How much of a reply is looked at in order to quote it.
-const QUOTED_BYTES: usize = 4096;
+/// More than a failure keeps, so that a credential is hidden before it can be cut in two.
+const REFUSAL_BYTES: usize = 4 * DETAILS_BYTES;
 
 pub struct Transport {
     client: Client,
     guard: Arc<Guard>,
     outcome_bytes: usize,
-}
-
-/// A 2xx reply, read in full.
-pub struct Reply {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    pub body: Bytes,
+    value_depth: usize,
 }
 
 /// An attempt that failed before a component's own answer could be read.
@@ -83,32 +79,36 @@ impl Transport {
                 builder().tls_certs_only([]).build()
             })
             .map_err(|error| format!("cannot set up the HTTP client: {}", root_cause(&error)))?;
-        Ok(Self { client, guard, outcome_bytes: settings.limits.outcome_bytes })
+        let limits = &settings.limits;
+        Ok(Self { client, guard, outcome_bytes: limits.outcome_bytes, value_depth: limits.value_depth })
     }
 
-    /// Sends a request and follows its redirects. Any reply but a 2xx is an error.
+    /// Sends a request and follows its redirects. A status that it does not accept is an error.
     pub async fn send(&self, request: &Request, deadline: ConnectDeadline) -> Result<Reply, CallError> {
         let mut hop = Hop::first(request);
         for _ in 0..=MAX_REDIRECTS {
             self.guard.check_literal(&hop.url).map_err(|why| hop.unsent(hop.denied(why)))?;
-            let response = match connect::patiently(&hop.url, deadline, || hop.send(&self.client)).await {
+            let mut response = match connect::patiently(&hop.url, deadline, || hop.send(&self.client)).await {
                 Ok(response) => response,
                 Err(error) if error.is_connect() || error.is_builder() => {
                     return Err(hop.unsent(hop.unanswered(error)));
                 }
                 Err(error) => return Err(hop.unanswered(error).into()),
             };
-            if response.status().is_success() {
-                return Ok(self.read(&hop, response).await?);
+            hop.cookies.store(&hop.url, response.headers());
+            if request.follows_redirects && hop.follow(&response) {
+                continue;
             }
-            if !hop.follow(&response) {
-                return Err(hop.refused(response).await);
+            if !request.accepts(response.status()) {
+                return Err(self.refused(hop, response).await);
             }
+            let body = self.read(&hop, &mut response).await?;
+            return Ok(hop.into_reply(response, body));
         }
         Err(hop.failure(codes::HTTP_ERROR, format!("was redirected more than {MAX_REDIRECTS} times")).into())
     }
 
-    async fn read(&self, hop: &Hop<'_>, mut response: Response) -> Result<Reply, Failure> {
+    async fn read(&self, hop: &Hop<'_>, response: &mut Response) -> Result<Bytes, Failure> {
         let limit = self.outcome_bytes;
         let too_large = |size: String| {
             let what = format!("answered with {size} bytes, and limits.outcome_bytes is {limit}");
@@ -117,29 +117,35 @@ impl Transport {
         if let Some(declared) = response.content_length().filter(|&declared| declared > limit as u64) {
             return Err(too_large(declared.to_string()));
         }
-        let body = read_past(&mut response, limit).await.map_err(|error| hop.unanswered(error))?;
+        let mut body = read_past(response, limit).await.map_err(|error| hop.unanswered(error))?;
+        if body.len() <= limit {
+            body = content::decompress(response.headers(), body, limit).map_err(|error| {
+                hop.failure(
+                    codes::HTTP_ERROR,
+                    format!("answered with a body that cannot be decoded: {error}"),
+                )
+            })?;
+        }
         if body.len() > limit {
             return Err(too_large(format!("at least {}", body.len())));
         }
-        Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
-    }
-}
-
-impl Reply {
-    /// The body, decoded by the charset that the reply names.
-    pub async fn text(&self) -> Result<String, Failure> {
-        let mut response = hyper::Response::new(self.body.clone());
-        *response.headers_mut() = self.headers.clone();
-        let text = Response::from(response).text().await;
-        text.map_err(|error| Failure::new(codes::HTTP_ERROR, root_cause(&error)))
+        Ok(body)
     }
 
-    /// The failure for a body that is not the `expected` thing.
-    pub fn unreadable(&self, request: &Request, expected: &str, cause: &str) -> Failure {
-        let (cause, body) = (quote(request, cause.as_bytes()), quote(request, &self.body));
-        let body = if body.is_empty() { "empty" } else { &body };
-        let message = format!("the reply is not {expected} ({cause}); it is: {body}");
-        Failure::new(codes::INVALID_OUTCOME, message)
+    async fn refused(&self, hop: Hop<'_>, mut response: Response) -> CallError {
+        let (request, status) = (hop.request, response.status());
+        let retry_after = retry_after(response.headers(), SystemTime::now());
+        let mut failure = hop.failure(&format!("http_{}", status.as_u16()), format!("answered {status}"));
+        // The status is the answer, even if the body then breaks off.
+        let body = read_past(&mut response, REFUSAL_BYTES).await.unwrap_or_default();
+        let body = content::decompress(response.headers(), body, REFUSAL_BYTES).unwrap_or_default();
+        let reply = hop.into_reply(response, body);
+        let words = reply.quote(request);
+        if !words.is_empty() {
+            failure.message += &format!(": {words}");
+        }
+        failure.details = Some(reply.details(request, self.value_depth).into());
+        CallError { retry_after, ..failure.into() }
     }
 }
 
@@ -148,6 +154,10 @@ struct Hop<'a> {
     request: &'a Request,
     method: Method,
     url: Url,
+    /// The request's own, less those that describe a body which a redirect has dropped.
+    headers: HeaderMap,
+    body: Option<&'a Body>,
+    cookies: Jar,
     /// False for good once the chain has left the first origin.
     at_first_origin: bool,
     redirected: bool,
@@ -159,6 +169,9 @@ impl<'a> Hop<'a> {
             request,
             method: request.method.clone(),
             url: request.url.clone(),
+            headers: request.headers.clone(),
+            body: request.body.as_ref(),
+            cookies: Jar::default(),
             at_first_origin: true,
             redirected: false,
         }
@@ -168,25 +181,28 @@ impl<'a> Hop<'a> {
         let key = self.request.idempotency_key.to_string();
         let mut builder =
             client.request(self.method.clone(), self.url.clone()).header("idempotency-key", key);
-        // A redirect that changes the method drops the body.
-        let body = self.request.body.as_ref().filter(|_| self.method == self.request.method);
-        if let Some(body) = body {
-            builder = builder.header(header::CONTENT_TYPE, body.content_type).body(body.bytes.clone());
+        if let Some(body) = self.body {
+            builder = builder.header(header::CONTENT_TYPE, &*body.content_type).body(body.bytes.clone());
         }
-        let is_empty = body.is_none_or(|body| body.bytes.is_empty());
+        let is_empty = self.body.is_none_or(|body| body.bytes.is_empty());
         if is_empty && matches!(self.method, Method::POST | Method::PUT | Method::PATCH) {
             // Many servers answer 411 without it.
             builder = builder.header(header::CONTENT_LENGTH, 0);
         }
+        let mut headers = HeaderMap::new();
         if self.at_first_origin {
-            builder = self
-                .request
-                .trace
-                .headers()
-                .fold(builder, |builder, (name, value)| builder.header(name, value));
-            builder = builder.headers(self.request.headers.clone());
+            builder =
+                self.trace_headers().fold(builder, |builder, (name, value)| builder.header(name, value));
+            headers.clone_from(&self.headers);
         }
-        builder.send().await
+        self.cookies.add_to(&mut headers, &self.url);
+        builder.headers(headers).send().await
+    }
+
+    /// The run's `tracestate` would not belong to a `traceparent` that the task sets itself.
+    fn trace_headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let has_own_parent = self.headers.contains_key(Trace::TRACEPARENT);
+        self.request.trace.headers().filter(move |(name, _)| !(has_own_parent && *name == Trace::TRACESTATE))
     }
 
     /// Moves on to where a redirect points, as a browser does. False when the reply is not one.
@@ -201,8 +217,22 @@ impl<'a> Hop<'a> {
         let target = location.and_then(|location| self.url.join(str::from_utf8(location).ok()?).ok());
         let Some(url) = target.filter(request::is_http) else { return false };
         self.at_first_origin &= url.origin() == self.url.origin();
+        if method != self.method || response.status() == StatusCode::SEE_OTHER {
+            self.drop_body();
+        }
         (self.method, self.url, self.redirected) = (method, url, true);
         true
+    }
+
+    fn drop_body(&mut self) {
+        let kept = self.headers.iter().filter(|(name, _)| !name.as_str().starts_with("content-"));
+        self.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+        self.body = None;
+    }
+
+    fn into_reply(self, mut response: Response, body: Bytes) -> Reply {
+        let headers = std::mem::take(response.headers_mut());
+        Reply { status: response.status(), headers, body, cookies: self.cookies }
     }
 
     /// Names only the origin: the path of a URL can be as secret as its query.
@@ -229,18 +259,6 @@ impl<'a> Hop<'a> {
             self.failure(codes::HTTP_ERROR, format!("got no answer: {}", root_cause(&error)))
         }
     }
-
-    async fn refused(&self, mut response: Response) -> CallError {
-        let status = response.status();
-        let retry_after = retry_after(response.headers(), SystemTime::now());
-        // The status is the answer, even if the body then breaks off.
-        let body = read_past(&mut response, QUOTED_BYTES).await.unwrap_or_default();
-        let what = match quote(self.request, &body).as_str() {
-            "" => format!("answered {status}"),
-            body => format!("answered {status}: {body}"),
-        };
-        CallError { retry_after, ..self.failure(&format!("http_{}", status.as_u16()), what).into() }
-    }
 }
 
 /// Reads a body to its end, or to the first chunk that takes it past `limit`.
@@ -252,11 +270,6 @@ async fn read_past(response: &mut Response, limit: usize) -> reqwest::Result<Byt
         body.extend_from_slice(&chunk);
     }
     Ok(body.freeze())
-}
-
-fn quote(request: &Request, text: &[u8]) -> String {
-    let start = String::from_utf8_lossy(&text[..text.len().min(QUOTED_BYTES)]);
-    redact::quote(&start, &redact::credentials(&request.url, &request.headers))
 }
 
 fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
@@ -282,6 +295,7 @@ mod tests {
         builtins::Remote,
         calls::{
             Outbound,
+            content::tests::gzip,
             mock::{self, Mock, http, http_with},
         },
     };
@@ -311,7 +325,8 @@ mod tests {
         let url = mock.url.replace("//", "//me:hunter22@") + "/secret-path?key=key-in-query";
         let outcome = http(json!({"Url": url, "Headers": {"X-Key": "key-in-header"}})).await;
         let message = format!("GET {} answered 429 Too Many Requests: slow down, *** ***", mock.url);
-        assert_eq!(outcome.error, Some(Failure::new("http_429", message)));
+        let details = json!({"Status": 429, "Body": "slow down, *** ***"});
+        assert_eq!(json!(outcome.error), json!({"code": "http_429", "message": message, "details": details}));
         assert_eq!(outcome.retry_after, Some(Duration::from_secs(7)));
         assert_eq!(mock.last().headers["authorization"], "Basic bWU6aHVudGVyMjI=");
     }
@@ -429,6 +444,8 @@ mod tests {
             match call.target.as_str() {
                 "/fits" => "x".repeat(100).into_response(),
                 "/declared" => "x".repeat(101).into_response(),
+                "/packed" => ([("content-encoding", "gzip")], gzip(&[b'x'; 101])).into_response(),
+                "/corrupt" => ([("content-encoding", "gzip")], "not gzip at all").into_response(),
                 "/endless" => endless().into_response(),
                 _ => (StatusCode::BAD_GATEWAY, endless()).into_response(),
             }
@@ -440,10 +457,65 @@ mod tests {
             ("fits", ""),
             ("declared", "limit_exceeded"),
             ("endless", "limit_exceeded"),
+            ("packed", "limit_exceeded"),
+            ("corrupt", "http_error"),
             ("down", "http_502"),
         ] {
             let outcome = http_with(&settings, json!({"Url": format!("{}/{path}", mock.url)})).await;
             assert_eq!(mock::code(&outcome), code, "{path}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_refusal_keeps_its_body_up_to_a_limit() {
+        let (long, deep) = ("x".repeat(DETAILS_BYTES - 5), format!("{}{}", "[".repeat(99), "]".repeat(99)));
+        for (sent, kept) in [
+            (r#"{"key\/12": ["a key/12", 1234567, 7]}"#.to_owned(), json!({"***": ["a ***", "***", 7]})),
+            (format!("\"{long}abc\""), json!(format!("{long}abc"))),
+            (format!("{long}key/12 and more"), json!(format!("{long}**…"))),
+            (deep.clone(), json!(deep)),
+        ] {
+            let headers = [("content-type", "application/problem+json"), ("content-encoding", "gzip")];
+            let mock = Mock::start(move |_| (StatusCode::CONFLICT, headers, gzip(sent.as_bytes()))).await;
+            let outcome = http(json!({"Url": mock.url, "Headers": {"A": "key/12", "B": 1234567}})).await;
+            assert!(json!(outcome.error.unwrap().details) == json!({"Status": 409, "Body": kept}), "{kept}");
+        }
+    }
+
+    #[tokio::test]
+    async fn the_content_headers_go_where_the_body_goes() {
+        let mock = Mock::start(mock::redirect).await;
+        for (method, status, stays) in [
+            ("POST", 303, false),
+            ("GET", 303, false),
+            ("POST", 302, false),
+            ("PUT", 302, true),
+            ("POST", 307, true),
+        ] {
+            let headers = json!({"Content-Type": "text/xml", "Content-Language": "de", "X-Key": "k"});
+            let url = format!("{}/{status}?/end", mock.url);
+            http(json!({"Url": url, "Method": method, "Headers": headers, "Body": "<a/>"})).await;
+            let call = mock.last();
+            let sent =
+                ["content-type", "content-language", "x-key"].map(|name| call.headers.contains_key(name));
+            assert_eq!((sent, call.body == "<a/>"), ([stays, stays, true], stays), "{method} {status}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_cookie_from_a_redirect_goes_on_to_its_own_host_only() {
+        let first = Mock::start(|call| ([("set-cookie", "sid=1")], mock::redirect(call))).await;
+        let second = Mock::start(mock::redirect).await;
+        let url = format!("{0}/302?/302?{1}/302?{0}/end", first.url, second.url);
+        let outcome = http(json!({"Url": url, "Headers": {"Cookie": "own=2"}})).await;
+        let cookies = |mock: &Mock| -> Vec<_> {
+            mock.calls()
+                .iter()
+                .map(|call| json!(call.headers.get("cookie").map(|it| it.to_str().unwrap())))
+                .collect()
+        };
+        assert_eq!(cookies(&first), ["own=2", "own=2; sid=1", "sid=1"]);
+        assert_eq!(cookies(&second), [json!(null)]);
+        assert_eq!(outcome.output["Cookies"], json!({"sid": "1"}));
     }
 }

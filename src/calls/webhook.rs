@@ -10,6 +10,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use reqwest::{Method, header::HeaderMap};
 use sha2::Sha256;
 use url::Url;
+use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::{
     connect::ConnectDeadline,
@@ -18,7 +20,7 @@ use super::{
     request::{self, Body, Request},
     transport::{CallError, Transport},
 };
-use crate::model::{Name, Outcome, Task, Webhook, json};
+use crate::model::{Name, Outcome, Task, Webhook};
 
 /// A checked webhook registration.
 pub struct Endpoint {
@@ -62,29 +64,31 @@ impl Endpoint {
     ) -> Result<Outcome, CallError> {
         let request = self.request(task).map_err(|why| CallError::unsent(invalid(why)))?;
         let reply = transport.send(&request, deadline).await?;
-        json::parse(&reply.body)
-            .map_err(|error| reply.unreadable(&request, "an outcome", &error.to_string()).into())
+        let outcome = reply.parse(&request, "an outcome").unwrap_or_else(Outcome::from);
+        Ok(Outcome { answered: true, ..outcome })
     }
 
     fn request(&self, task: &Task) -> Result<Request, String> {
         let body = serde_json::to_vec(task).map_err(|error| error.to_string())?;
         let mut headers = self.headers.clone();
         if let Some(signer) = &self.signer {
-            let id = task.idempotency_key.to_string();
+            let id = message_id(task).to_string();
             let timestamp = jiff::Timestamp::now().as_second().to_string();
             request::add_header(&mut headers, "webhook-signature", &signer.sign(&id, &timestamp, &body))?;
             request::add_header(&mut headers, "webhook-id", &id)?;
             request::add_header(&mut headers, "webhook-timestamp", &timestamp)?;
         }
-        Ok(Request {
-            method: Method::POST,
-            url: self.url.clone(),
-            headers,
-            body: Some(Body::json(body)),
-            idempotency_key: task.idempotency_key,
-            trace: task.trace.clone(),
-        })
+        Ok(Request::new(task, Method::POST, self.url.clone(), headers, Some(Body::json(body))))
     }
+}
+
+/// A receiver drops a message whose id it has seen, so the id is new after each answer, and only then.
+fn message_id(task: &Task) -> Uuid {
+    if task.answers == 0 {
+        return task.idempotency_key;
+    }
+    let hash = xxh3_128_with_seed(task.idempotency_key.as_bytes(), task.answers.into());
+    uuid::Builder::from_custom_bytes(hash.to_be_bytes()).into_uuid()
 }
 
 impl fmt::Debug for Endpoint {

@@ -13,13 +13,16 @@ pub fn mask(outcome: &mut Outcome, secrets: Vec<String>) {
     let masker = Masker::new(secrets);
     masker.map(Arc::make_mut(&mut outcome.output));
     masker.map(&mut outcome.set);
+    if let Some(details) = outcome.error.as_mut().and_then(|error| error.details.as_mut()) {
+        masker.map(Arc::make_mut(details));
+    }
     let error = outcome.error.iter_mut().flat_map(|error| [&mut error.code, &mut error.message]);
     let logs = outcome.logs.iter_mut().flat_map(|line| [&mut line.level, &mut line.message]);
     error.chain(logs).chain(&mut outcome.reason).chain(&mut outcome.unset).for_each(|text| masker.text(text));
 }
 
 /// Each secret as it is, with its spaces trimmed or collapsed as a header or a quotation has them, and as it
-/// stands inside JSON text. The longest come first, since one may hold another.
+/// stands inside JSON text or a form. The longest come first, since one may hold another.
 struct Masker(Vec<String>);
 
 impl Masker {
@@ -30,6 +33,8 @@ impl Masker {
         secrets.extend(secrets.iter().flat_map(respaced).collect::<Vec<_>>());
         secrets.retain(|secret| !secret.is_empty());
         let quoted: Vec<_> = secrets.iter().map(|secret| Value::from(secret.as_str()).to_string()).collect();
+        let in_form = |secret: &String| form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        secrets.extend(secrets.iter().map(in_form).collect::<Vec<String>>());
         secrets.extend(quoted.iter().map(|quoted| quoted[1..quoted.len() - 1].to_owned()));
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         secrets.dedup();

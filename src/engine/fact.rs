@@ -72,6 +72,8 @@ pub enum Fact {
     PresumedSent(FrameId, Option<Time>),
     /// The worker that had it died.
     WorkerDied(FrameId),
+    /// A webhook answered, so the next call under this idempotency key is a new message.
+    Answered(FrameId),
     Logged(FrameId, Vec<LogLine>),
     /// One of its attempts may or may not have taken effect.
     #[serde(rename = "doubted")]

@@ -19,6 +19,9 @@ pub struct Task {
     /// How many times this attempt has been handed out, this time included.
     pub delivery: u32,
     pub idempotency_key: Uuid,
+    /// How many times a webhook has answered under that key. It does not leave the server.
+    #[serde(skip)]
+    pub answers: u32,
     pub deadline: Option<Time>,
     /// Whether it must stop when its worker is cut off, because another may be given it.
     pub exclusive: bool,
@@ -69,6 +72,9 @@ pub struct Outcome {
     /// The call's connection could not be made, so this delivery cannot have taken effect.
     #[serde(skip)]
     pub unsent: bool,
+    /// A webhook gave it with a 2xx, so the next call under this idempotency key is a new message.
+    #[serde(skip)]
+    pub answered: bool,
 }
 
 #[derive(
@@ -98,6 +104,7 @@ impl Outcome {
             logs: Vec::new(),
             retry_after: None,
             unsent: false,
+            answered: false,
         }
     }
 
@@ -106,7 +113,10 @@ impl Outcome {
     }
 
     /// A failure in its place if it nests too deep to be read inside a message to another node.
-    pub(crate) fn within_depth_ceiling(self) -> Self {
+    pub(crate) fn within_depth_ceiling(mut self) -> Self {
+        if let Some(error) = &mut self.error {
+            error.details.take_if(|details| json::Weight::of_map(details).depth > json::DEPTH_CEILING);
+        }
         match json::Weight::of_map(&self.output).depth.max(json::Weight::of_map(&self.set).depth) {
             ..=json::DEPTH_CEILING => self,
             depth => {
@@ -143,11 +153,20 @@ pub struct Failure {
     /// In a run's error: the task that failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
+    /// In a task's error: data about it, such as the `Status` and `Body` of a refused call.
+    #[serde(default, deserialize_with = "details", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
+    pub details: Option<Data>,
 }
 
 impl Failure {
     pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into(), task: None }
+        Self { code: code.into(), message: message.into(), task: None, details: None }
+    }
+
+    /// As all but its own task show it.
+    pub fn without_details(&self) -> Self {
+        Self { details: None, ..self.clone() }
     }
 }
 
@@ -207,6 +226,14 @@ fn code<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> 
         Value::Number(code) => Ok(code.to_string()),
         _ => Err(serde::de::Error::custom("an error code is a string or a number")),
     }
+}
+
+/// Anything but an object is passed over: a webhook's error may have a field of its own by this name.
+fn details<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Data>, D::Error> {
+    Ok(match Value::deserialize(deserializer)? {
+        Value::Object(map) => Some(map.into()),
+        _ => None,
+    })
 }
 
 fn output<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Data, D::Error> {

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::Name;
 
 const LONGEST_REQUEST_ID: usize = 200;
+/// The W3C asks that at least 512 bytes be passed on.
+const LONGEST_TRACESTATE: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trace {
@@ -12,28 +14,37 @@ pub struct Trace {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tracestate: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request_id: Option<Name>,
 }
 
 impl Trace {
     pub const TRACEPARENT: &str = "traceparent";
+    pub const TRACESTATE: &str = "tracestate";
     pub const REQUEST_ID: &str = "x-request-id";
 
-    /// Reads the two headers. One that is malformed is left out, as the W3C asks, and fails no request.
-    pub fn from_headers<'a>(header: impl Fn(&'static str) -> Option<&'a str>) -> Self {
+    /// Reads the lines of each header. One that is malformed is left out, as the W3C asks, and fails no request.
+    pub fn from_headers<'a, Lines: Iterator<Item = &'a str>>(lines: impl Fn(&'static str) -> Lines) -> Self {
         let is_id = |id: &&str| {
             (1..=LONGEST_REQUEST_ID).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic())
         };
+        let traceparent = lines(Self::TRACEPARENT).next().filter(|text| is_traceparent(text));
         Self {
-            traceparent: header(Self::TRACEPARENT).filter(|text| is_traceparent(text)).map(Name::from),
-            request_id: header(Self::REQUEST_ID).filter(is_id).map(Name::from),
+            traceparent: traceparent.map(Name::from),
+            tracestate: traceparent.and_then(|_| tracestate(lines(Self::TRACESTATE))),
+            request_id: lines(Self::REQUEST_ID).next().filter(is_id).map(Name::from),
         }
     }
 
     pub fn headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        [(Self::TRACEPARENT, &self.traceparent), (Self::REQUEST_ID, &self.request_id)]
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value.as_deref()?)))
+        [
+            (Self::TRACEPARENT, &self.traceparent),
+            (Self::TRACESTATE, &self.tracestate),
+            (Self::REQUEST_ID, &self.request_id),
+        ]
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value.as_deref()?)))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -50,21 +61,48 @@ fn is_traceparent(text: &str) -> bool {
         if is_hex(version, 2) && version != "ff" && is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2))
 }
 
+/// The well-formed members of all its lines, as many of the first as fit.
+fn tracestate<'a>(lines: impl Iterator<Item = &'a str>) -> Option<Name> {
+    let is_member = |text: &&str| text.contains('=') && text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    let mut bytes = 0;
+    let fits = |member: &&str| {
+        bytes += member.len() + 1;
+        bytes <= LONGEST_TRACESTATE
+    };
+    let members = lines.flat_map(|line| line.split(',')).map(str::trim).filter(is_member).take_while(fits);
+    Some(members.collect::<Vec<_>>().join(",")).filter(|state| !state.is_empty()).map(Name::from)
+}
+
 #[cfg(test)]
 mod tests {
+    use std::iter::once;
+
     use super::*;
 
     #[test]
     fn malformed_headers_are_left_out() {
         let good = format!("00-{}-{}-01", "a1".repeat(16), "b2".repeat(8));
-        assert_eq!(Trace::from_headers(|_| Some(&good)).headers().count(), 2);
+        assert_eq!(Trace::from_headers(|_| once(&*good)).headers().count(), 2);
         for bad in
             [good.to_uppercase(), good.replace("a1", "00"), good.replacen("00", "ff", 1), format!("{good}-")]
         {
-            assert_eq!(Trace::from_headers(|_| Some(&bad)).traceparent, None, "{bad}");
+            assert_eq!(Trace::from_headers(|_| once(&*bad)).traceparent, None, "{bad}");
         }
         for bad in ["", "two words", &"x".repeat(201)] {
-            assert!(Trace::from_headers(|_| Some(bad)).is_empty(), "{bad}");
+            assert!(Trace::from_headers(|_| once(bad)).is_empty(), "{bad}");
         }
+    }
+
+    #[test]
+    fn tracestate_is_joined_cut_between_members_and_needs_a_parent() {
+        let read = |parent: &str, lines: &[&str]| {
+            let parent = [parent];
+            let lines = |name| if name == Trace::TRACESTATE { lines } else { &parent[..] }.iter().copied();
+            Trace::from_headers(lines).tracestate
+        };
+        let parent = format!("00-{}-{}-01", "a1".repeat(16), "b2".repeat(8));
+        let long = format!("c={}", "x".repeat(LONGEST_TRACESTATE));
+        assert_eq!(read(&parent, &["a=1, ,broken", "b=2 3", &long]).unwrap(), "a=1,b=2 3");
+        assert_eq!((read(&parent, &[""]), read("", &["a=1"])), (None, None));
     }
 }

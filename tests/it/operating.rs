@@ -50,16 +50,21 @@ async fn a_trace_reaches_workers_webhooks_and_the_log() {
     let traceparent = format!("00-{}-{}-01", "a1".repeat(16), "b2".repeat(8));
     let start =
         server.request("POST", "/runs").header("traceparent", &traceparent).header("x-request-id", "r-17");
+    let start = start.header("tracestate", "shop=7");
     assert_eq!(start.body(json!({"pipeline": "p"})).send().await.headers["x-request-id"], "r-17");
 
     server.restart().await;
     let desk = Desk::default();
     let _worker = Crew::serving(&[&server], [desk.component("Work")]);
     let call = desk.next().await;
-    assert_eq!(json!(call.task().trace), json!({"traceparent": traceparent, "request_id": "r-17"}));
+    assert_eq!(
+        json!(call.task().trace),
+        json!({"traceparent": traceparent, "tracestate": "shop=7", "request_id": "r-17"})
+    );
     call.succeed(json!({}));
     let called = hook.until_received(1).await.remove(0);
     assert_eq!(called.headers["traceparent"], traceparent);
+    assert_eq!(called.headers["tracestate"], "shop=7");
     assert_eq!(called.headers["x-request-id"], "r-17");
     until("the log line", async || server.process.log().contains(r#"request_id="r-17""#)).await;
 }

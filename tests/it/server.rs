@@ -1,5 +1,6 @@
 //! One real server, on either store.
 
+mod calls;
 mod crashes;
 mod grpc;
 mod history;

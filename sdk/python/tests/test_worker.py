@@ -54,11 +54,11 @@ def test_values_and_the_workbench_pass_unchanged(server, client, name):
 
 
 def test_a_trace_goes_from_the_caller_to_the_component(server, client, name):
-    trace = {"traceparent": f"00-{'1a' * 16}-{'2b' * 8}-01", "request_id": "checkout-17"}
+    trace = {"traceparent": f"00-{'1a' * 16}-{'2b' * 8}-01", "tracestate": "a=1", "request_id": "checkout-17"}
 
     @weir.component(name)
     def report(context: weir.Context):
-        return {"traceparent": context.traceparent, "request_id": context.request_id}
+        return {field: getattr(context, field) for field in trace}
 
     with serving(server.url, report):
         assert (

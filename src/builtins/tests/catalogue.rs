@@ -47,6 +47,8 @@ fn constants_are_checked() {
         ("JsonPath", "JsonString", json!("{"), "not JSON"),
         ("ReShareDataNode", "Data", json!({"a": 1}), "Data: a: expected a name, not 1"),
         ("Http", "Headers", json!("a: b"), "expected a map"),
+        ("Http", "OkStatuses", json!([404, "4xx"]), "expected a status such as 404"),
+        ("ChatGPT", "Options", json!({"messages": []}), "goes in the parameter Messages"),
         ("Pause", "Schema", json!({"type": 1}), "schema is not valid"),
     ];
     table(cases, |(component, input, value, cause)| {

@@ -72,7 +72,8 @@ impl fmt::Display for Task<'_> {
         field(f, "idempotency key", *idempotency_key)?;
         field(f, "reason", task.state.reason.as_ref())?;
         field(f, "error", task.state.error.as_ref())?;
-        for (name, data) in [("params", params), ("output", &task.state.output)] {
+        let details = task.state.error.as_ref().and_then(|error| error.details.clone());
+        for (name, data) in [("details", &details), ("params", params), ("output", &task.state.output)] {
             data.iter().try_for_each(|data| write!(f, "\n{name}: {}", terminal::pretty(&json!(data))))?;
         }
         if !attempt_history.is_empty() {

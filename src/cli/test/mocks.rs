@@ -99,7 +99,7 @@ pub fn outcome(object: &Object) -> Option<Outcome> {
     outcome.retain(|key, _| OUTCOME_KEYS.contains(&key.as_str()));
     if let Some(error) = object.get("error") {
         outcome["error"] = match error.is_map() {
-            true => error.object(&[&["code", "message"]])?.values()?.into(),
+            true => error.object(&[&["code", "message", "details"]])?.values()?.into(),
             false => serde_json::json!({"code": error.word()?}),
         };
     }

@@ -49,7 +49,8 @@ pub fn show(visit: &Visit, run: &RunSummary, detail: &TaskDetail, extra: Markup)
             }
         }
         (extra)
-        @for (name, data) in [("Parameters", &detail.params), ("Output", &state.output)] {
+        @let details = state.error.as_ref().and_then(|error| error.details.clone());
+        @for (name, data) in [("Error details", &details), ("Parameters", &detail.params), ("Output", &state.output)] {
             @if let Some(data) = data { section aria-label=(name) { h3 { (name) } (json::block(data)) } }
         }
         (latest("Attempts", &detail.attempt_history, MOST_ATTEMPTS, attempt))

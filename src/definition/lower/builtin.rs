@@ -108,11 +108,12 @@ impl<'a> Builder<'a> {
             let mut names = match input.need {
                 Need::Optional => continue,
                 Need::Required => vec![input.name],
-                Need::OneOf(other) => vec![input.name, other],
+                Need::OneOf(other) | Need::AnyOf(other) => vec![input.name, other],
             };
             // Both of a pair then report the same words, which count once.
             names.sort_by_key(|name| builtin.inputs.iter().position(|input| input.name == *name));
-            let places: Vec<_> = names.iter().filter_map(|name| given(name)).collect();
+            let most = if matches!(input.need, Need::AnyOf(_)) { 1 } else { 2 };
+            let places: Vec<_> = names.iter().filter_map(|name| given(name)).take(most).collect();
             is_complete &= places.len() == 1;
             let wanted = || names.join("` or `");
             match places[..] {

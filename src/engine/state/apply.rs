@@ -64,6 +64,7 @@ impl Run {
                 self[id].presumed_sent = true;
             }
             Fact::WorkerDied(id) => self[id].losses += 1,
+            Fact::Answered(id) => *self.answers.entry(self[id].key).or_default() += 1,
             Fact::Logged(id, lines) => {
                 let attempt = self[id].attempts;
                 self.logs.extend(lines.into_iter().map(|line| (id, TaskLog { attempt, line })));

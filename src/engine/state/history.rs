@@ -67,10 +67,11 @@ impl Run {
             Fact::Retrying(id, error, _) if is_task(id) => (
                 EntryKind::TaskRetrying,
                 *id,
-                EntryDetail { error: Some((**error).clone()), ..detail() }.into(),
+                EntryDetail { error: Some(error.without_details()), ..detail() }.into(),
             ),
             Fact::Blocked(id, block) if is_task(id) => {
-                let (error, reason) = (block.error.clone(), block.reason.clone());
+                let (error, reason) =
+                    (block.error.as_ref().map(Failure::without_details), block.reason.clone());
                 (EntryKind::TaskBlocked, *id, EntryDetail { error, reason, ..detail() }.into())
             }
             Fact::Ended(id, ending) if is_task(id) => (EntryKind::TaskEnded, *id, detail_of(ending).into()),
@@ -154,6 +155,7 @@ impl Run {
 }
 
 fn detail_of(ending: &Ending) -> EntryDetail {
-    let (error, reason, by) = (ending.error.as_deref().cloned(), ending.reason.clone(), ending.by.clone());
+    let (error, reason, by) =
+        (ending.error.as_deref().map(Failure::without_details), ending.reason.clone(), ending.by.clone());
     EntryDetail { error, reason, by, ..EntryDetail::default() }
 }

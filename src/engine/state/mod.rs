@@ -58,6 +58,8 @@ pub struct Run {
     pub(super) discarded_compensations: HashMap<u128, FrameId>,
     /// Idempotency keys whose work was undone or is to be redone.
     pub(super) spent_keys: HashSet<u128>,
+    /// How many times a webhook has answered under each idempotency key.
+    pub(super) answers: HashMap<u128, u32>,
     pub(super) inbox: VecDeque<BufferedEvent>,
     /// The digest of each resume and event that carried an idempotency key.
     pub(super) requests: HashMap<String, String>,
@@ -157,6 +159,7 @@ impl Run {
             deferred_undo_params: BTreeMap::new(),
             discarded_compensations: HashMap::new(),
             spent_keys: HashSet::new(),
+            answers: HashMap::new(),
             inbox: VecDeque::new(),
             requests: HashMap::new(),
             listener_cursors: Vec::new(),

@@ -56,6 +56,7 @@ impl Run {
             | Fact::DeadlineExtended(id, _)
             | Fact::UndoParamsDeferred(id)
             | Fact::UndoParamsRendered(id, _)
+            | Fact::Answered(id)
             | Fact::Logged(id, _)
             | Fact::OutcomeUnknown(id)
             | Fact::Wrote(id, _)

@@ -95,9 +95,11 @@ impl Stepper<'_> {
                 self.block(id, Block { reason: outcome.reason, recheck, ..Block::default() });
             }
             OutcomeStatus::Failure | OutcomeStatus::Blocked => {
-                let error = outcome
+                let mut error = outcome
                     .error
                     .unwrap_or_else(|| Failure::new(codes::ERROR, outcome.reason.unwrap_or_default()));
+                // Details that could not be read back from the log are left out.
+                error.details.take_if(|details| self.check_size("details", details, usize::MAX).is_err());
                 let severity = match (outcome.fatal, outcome.retry) {
                     (true, _) => Severity::Fatal,
                     (_, Some(false)) => Severity::Final,

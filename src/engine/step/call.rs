@@ -155,6 +155,7 @@ impl Stepper<'_> {
             attempt: frame.attempts,
             delivery: frame.deliveries,
             idempotency_key: frame.idempotency_key(),
+            answers: self.run.answers.get(&frame.key).copied().unwrap_or_default(),
             deadline: frame.deadline,
             exclusive: self.is_exclusive(),
             params,
@@ -190,6 +191,9 @@ impl Stepper<'_> {
         });
         if may_have_taken_effect {
             self.mark_outcome_unknown(id);
+        }
+        if outcome.answered {
+            self.record(Fact::Answered(id));
         }
         self.answer(id, outcome, None);
     }

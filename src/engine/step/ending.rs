@@ -34,7 +34,8 @@ impl Stepper<'_> {
     /// Fails a scope with the error of one of its children.
     pub(super) fn fail_through(&mut self, id: FrameId, child: FrameId) {
         let failed = &self.run[child];
-        let mut error = failed.error().cloned().unwrap_or_else(|| Failure::new(codes::ERROR, ""));
+        let mut error =
+            failed.error().map_or_else(|| Failure::new(codes::ERROR, ""), Failure::without_details);
         if failed.step.role.is_task() {
             error.task = Some(self.run.path(child));
         }

@@ -36,6 +36,7 @@ pub fn assert_same(run: &Run, reloaded: &Run) {
         reloaded,
         discarded_compensations,
         spent_keys,
+        answers,
         inbox,
         requests,
         listener_cursors,

@@ -43,14 +43,16 @@ impl Welcome {
 }
 
 impl From<model::Failure> for Failure {
-    fn from(model::Failure { code, message, task }: model::Failure) -> Self {
-        Self { code, message, task }
+    fn from(model::Failure { code, message, task, details }: model::Failure) -> Self {
+        Self { code, message, task, details_json: write_optional_data(details) }
     }
 }
 
 impl From<Failure> for model::Failure {
-    fn from(Failure { code, message, task }: Failure) -> Self {
-        Self { code: if code.is_empty() { default_code() } else { code }, message, task }
+    fn from(Failure { code, message, task, details_json }: Failure) -> Self {
+        // Details that cannot be read must not hide the failure itself.
+        let details = read_json("details_json", &details_json).unwrap_or_default();
+        Self { code: if code.is_empty() { default_code() } else { code }, message, task, details }
     }
 }
 
@@ -115,6 +117,7 @@ impl TryFrom<Outcome> for model::Outcome {
             logs: outcome.logs.into_iter().map(log).collect(),
             retry_after: None,
             unsent: false,
+            answered: false,
         })
     }
 }
@@ -205,6 +208,7 @@ impl From<model::Order> for Order {
                 vars_json: write_rare_data(&task.vars),
                 env_json: write_rare_data(&task.env),
                 traceparent: task.trace.traceparent.as_ref().map(write_name),
+                tracestate: task.trace.tracestate.as_ref().map(write_name),
                 request_id: task.trace.request_id.as_ref().map(write_name),
             })),
             model::Order::Cancel(id) => order::Kind::Cancel(write_id(id)),
@@ -226,6 +230,7 @@ impl TryFrom<Task> for model::Task {
             attempt: task.attempt,
             delivery: task.delivery,
             idempotency_key: parse("idempotency_key", &task.idempotency_key)?,
+            answers: 0,
             deadline: task.deadline.map(Into::into),
             exclusive: task.exclusive,
             params: read_data("params_json", &task.params_json)?,
@@ -233,6 +238,7 @@ impl TryFrom<Task> for model::Task {
             env: read_data("env_json", &task.env_json)?,
             trace: model::Trace {
                 traceparent: task.traceparent.map(Into::into),
+                tracestate: task.tracestate.map(Into::into),
                 request_id: task.request_id.map(Into::into),
             },
         })

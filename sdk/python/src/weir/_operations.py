@@ -131,11 +131,12 @@ def start(
     wait: Span | None = None,
     idempotency_key: str | None = None,
     traceparent: str | None = None,
+    tracestate: str | None = None,
     request_id: str | None = None,
 ) -> Call[Run]:
     """Starts a run of `pipeline`, or publishes `definition` and starts that.
 
-    `traceparent` and `request_id` reach each of its tasks, and the server's log.
+    `traceparent`, `tracestate` and `request_id` reach each of its tasks.
     """
     request = pb.StartRunRequest(
         pipeline=pipeline,
@@ -150,7 +151,9 @@ def start(
         wait=write_span(wait),
         idempotency_key=idempotency_key,
     )
-    headers = write_headers({"traceparent": traceparent, "x-request-id": request_id})
+    headers = write_headers(
+        {"traceparent": traceparent, "tracestate": tracestate, "x-request-id": request_id}
+    )
     return Call(request, Run.from_message, headers)
 
 

@@ -47,6 +47,8 @@ class Failure(Model):
     code: str = "error"
     message: str = ""
     task: str | None = None
+    details: dict[str, Any] | None = None
+    """In a task's error: data about it, such as the `Status` and `Body` of a refused call."""
 
 
 class Fault(Model):
@@ -235,6 +237,7 @@ class Task(Model):
     vars: dict[str, Any] = {}
     env: dict[str, Any] = {}
     traceparent: str | None = None
+    tracestate: str | None = None
     request_id: str | None = None
 
 

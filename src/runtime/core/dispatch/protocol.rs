@@ -67,15 +67,18 @@ pub struct Report {
     outcome: Outcome,
     retry_after: Option<Duration>,
     unsent: bool,
+    answered: bool,
 }
 
 impl Report {
     pub fn new(outcome: Outcome) -> Arc<Self> {
-        Arc::new(Self { retry_after: outcome.retry_after, unsent: outcome.unsent, outcome })
+        let Outcome { retry_after, unsent, answered, .. } = outcome;
+        Arc::new(Self { outcome, retry_after, unsent, answered })
     }
 
     pub fn outcome(&self) -> Box<Outcome> {
-        Box::new(Outcome { retry_after: self.retry_after, unsent: self.unsent, ..self.outcome.clone() })
+        let Self { retry_after, unsent, answered, .. } = *self;
+        Box::new(Outcome { retry_after, unsent, answered, ..self.outcome.clone() })
     }
 }
 

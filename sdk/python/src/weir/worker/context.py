@@ -50,6 +50,11 @@ class Context:
         return self.task.traceparent
 
     @property
+    def tracestate(self) -> str | None:
+        """The vendors' part of that trace context."""
+        return self.task.tracestate
+
+    @property
     def request_id(self) -> str | None:
         """The `x-request-id` of the request that started the run."""
         return self.task.request_id

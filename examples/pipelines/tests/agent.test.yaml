@@ -1,0 +1,32 @@
+definition: ../agent.yaml
+cases:
+  - name: the model is told what its tool found
+    input: {question: "Any lamps left?"}
+    mocks:
+      ChatGPT:
+        - output:
+            Answer: null
+            ChatMessage:
+              role: assistant
+              tool_calls: [{id: c1, type: function, function: {name: stock, arguments: '{"sku": "lamp"}'}}]
+        - output: {Answer: Seven., ChatMessage: {role: assistant, content: Seven.}}
+      Http: {output: {Status: 200, Body: {left: 7}}}
+    expect:
+      result: {answer: Seven.}
+      calls:
+        - turns[0].ask
+        - {task: "turns[0].tools[0].stock", params: {Query: {sku: lamp}}}
+        - task: turns[1].ask
+          params:
+            Messages: [{role: user}, {role: assistant}, {role: tool, tool_call_id: c1, content: '{"left":7}'}]
+
+  - name: a tool that is refused fails the run
+    input: {question: "Any unicorns left?"}
+    mocks:
+      ChatGPT: {output: {ChatMessage: {tool_calls: [{id: c1, function: {arguments: '{"sku": "unicorn"}'}}]}}}
+      Http: {error: {code: http_404, details: {Status: 404, Body: no such product}}}
+    expect:
+      status: failure
+      error: {code: http_404, details: null}
+      tasks:
+        turns[0].tools[0].stock: {error: {details: {Body: no such product}}}

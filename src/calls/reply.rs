@@ -1,0 +1,69 @@
+//! A reply that has been read, and what a failure may repeat of it.
+
+use bytes::Bytes;
+use reqwest::{StatusCode, header::HeaderMap};
+use serde::de::DeserializeOwned;
+
+use super::{content::ContentType, cookies::Jar, redact, request::Request};
+use crate::model::{
+    Failure, Map, Value, codes,
+    json::{self, Weight},
+};
+
+/// The most of a refusal's body that its failure keeps.
+pub const DETAILS_BYTES: usize = 64 << 10;
+/// How much of a reply is looked at in order to quote it.
+const QUOTED_BYTES: usize = 4096;
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// With its content codings undone.
+    pub body: Bytes,
+    /// With those of the redirects that led to it.
+    pub cookies: Jar,
+}
+
+impl Reply {
+    pub fn content_type(&self) -> ContentType {
+        ContentType::of(&self.headers)
+    }
+
+    /// The body as the `expected` thing, whatever type the reply gives it.
+    pub fn parse<T: DeserializeOwned>(&self, request: &Request, expected: &str) -> Result<T, Failure> {
+        let text = self.content_type().text(&self.body);
+        json::parse(text.as_deref().map_or(&self.body, str::as_bytes))
+            .map_err(|error| self.unreadable(request, expected, &error.to_string()))
+    }
+
+    /// The failure for a body that is not the `expected` thing.
+    pub fn unreadable(&self, request: &Request, expected: &str, cause: &str) -> Failure {
+        let (cause, body) = (quote(request, cause), self.quote(request));
+        let body = if body.is_empty() { "empty" } else { &body };
+        let message = format!("the reply is not {expected} ({cause}); it is: {body}");
+        Failure::new(codes::INVALID_OUTCOME, message)
+    }
+
+    /// The start of the body, for a message.
+    pub fn quote(&self, request: &Request) -> String {
+        quote(request, &self.content_type().lossy_text(&self.body))
+    }
+
+    /// The `details` of a refusal, which nest at most `depth` deep.
+    pub fn details(&self, request: &Request, depth: usize) -> Map {
+        let (content_type, credentials) = (self.content_type(), request.credentials());
+        // Never base64, in which a secret would not be found and masked.
+        let text = content_type.lossy_text(&self.body);
+        let is_json = content_type.may_be_json() && self.body.len() <= DETAILS_BYTES;
+        let parsed = is_json.then(|| json::parse::<Value>(text.as_bytes()).ok()).flatten();
+        let body = match parsed.filter(|value| Weight::of(value).depth < depth) {
+            Some(value) => redact::hide_within(value, &credentials),
+            None => redact::shorten(redact::hide(&text, &credentials), DETAILS_BYTES).into(),
+        };
+        Map::from_iter([("Status".to_owned(), self.status.as_u16().into()), ("Body".to_owned(), body)])
+    }
+}
+
+fn quote(request: &Request, text: &str) -> String {
+    redact::quote(&text[..text.floor_char_boundary(QUOTED_BYTES)], &request.credentials())
+}
