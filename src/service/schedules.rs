@@ -18,6 +18,8 @@ impl Service {
         self.check_depth("input", &spec.input)?;
         Scheduled::check(&spec, self.now()).map_err(|why| Code::InvalidRequest.because(why))?;
         let catalogue = self.current_catalogue().await?;
+        Scheduled::check_ambiguity(&spec, catalogue.schedule(name).as_deref())
+            .map_err(|why| Code::InvalidRequest.because(why))?;
         catalogue.program(&spec.pipeline, None).await?;
         if let Some(Tenants::Pipeline(source)) = &spec.tenants {
             catalogue.program(&source.pipeline, None).await?;

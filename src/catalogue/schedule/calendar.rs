@@ -1,11 +1,9 @@
 //! The times that a `cron` expression stands for, in a time zone.
 
-use croner::{
-    Cron,
-    parser::{CronParser, FixedTimeRule, Seconds, Year},
-};
+use croner::Cron;
 use jiff::{Timestamp, tz::TimeZone};
 
+use super::cron;
 use crate::model::{Time, json::excerpt};
 
 #[derive(Clone, Debug)]
@@ -16,14 +14,9 @@ pub struct Calendar {
 
 impl Calendar {
     pub fn new(cron: &str, zone: Option<&str>) -> Result<Self, String> {
-        let parser = CronParser::builder().seconds(Seconds::Optional).year(Year::Disallowed);
-        let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).sloppy_ranges(true).build();
-        let unreadable = |error| {
-            format!("the cron {:?} needs five fields, or six with seconds first: {error}", excerpt(cron))
-        };
         let unknown = |name| format!("{:?} is not a time zone such as Europe/Berlin", excerpt(name));
         Ok(Self {
-            cron: parser.parse(cron).map_err(unreadable)?,
+            cron: cron::parse(cron)?,
             zone: zone.map_or(Ok(TimeZone::UTC), |name| TimeZone::get(name).map_err(|_| unknown(name)))?,
         })
     }

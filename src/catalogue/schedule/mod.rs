@@ -1,6 +1,8 @@
 //! What a schedule says: its times, its tenants, and the settings of each series.
 
+mod ambiguity;
 mod calendar;
+mod cron;
 mod entry;
 
 use std::time::Duration;
@@ -53,6 +55,12 @@ impl Scheduled {
         }
     }
 
+    /// Refuses a `cron` that could mean two things, unless the schedule runs by it already.
+    pub fn check_ambiguity(spec: &ScheduleSpec, former: Option<&Self>) -> Result<(), String> {
+        let is_new = former.is_none_or(|former| former.entry.spec.cron != spec.cron);
+        spec.cron.as_deref().filter(|_| is_new).map_or(Ok(()), ambiguity::check)
+    }
+
     pub fn config(&self, member: &Member) -> Option<SeriesConfig> {
         self.entry.config(member, &self.recurrence)
     }
@@ -68,5 +76,26 @@ impl Scheduled {
         let ScheduleEntry { paused, created_at, .. } = self.entry;
         let (name, spec) = (self.name.clone(), self.entry.spec.clone());
         Schedule { name, spec, paused, created_at, next, skipped: None, tenants_error: None, series: None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_schedule_keeps_its_ambiguous_cron() {
+        let spec = |cron| serde_json::from_value(json!({"pipeline": "p", "cron": cron})).unwrap();
+        let (ambiguous, friday) = ("0 0 12 ? * 2-6", "2027-01-01T13:00:00Z".parse().unwrap());
+        let stored = Scheduled::new("s".into(), ScheduleEntry::new(spec(ambiguous), None, friday)).unwrap();
+        let days: Vec<_> =
+            stored.outline(friday).next.iter().map(|time| time.to_string()[8..10].to_owned()).collect();
+        assert_eq!(days, ["02", "05", "06", "07", "08"]);
+
+        assert_eq!(Scheduled::check_ambiguity(&spec(ambiguous), Some(&stored)), Ok(()));
+        assert!(Scheduled::check_ambiguity(&spec(ambiguous), None).is_err());
+        assert!(Scheduled::check_ambiguity(&spec("0 0 13 ? * 2-6"), Some(&stored)).is_err());
     }
 }

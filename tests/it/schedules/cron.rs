@@ -11,7 +11,11 @@ use crate::support::{
     rest::time,
 };
 
-on_both_stores!(a_time_is_skipped_while_the_last_run_is_unfinished, an_outage_is_caught_up);
+on_both_stores!(
+    a_time_is_skipped_while_the_last_run_is_unfinished,
+    an_outage_is_caught_up,
+    an_ambiguous_cron_is_refused
+);
 
 const EACH_SECOND: &str = "* * * * * *";
 
@@ -75,4 +79,11 @@ async fn a_schedule_shows_its_next_times_or_is_refused_with_the_cause() {
     let next: Vec<_> = listed["next"].as_array().unwrap().iter().map(time).collect();
     assert!(next.len() == 5 && next.is_sorted() && next[0] > before, "{next:?}");
     assert!(next.iter().all(|time| time.to_string().contains("-01-01T03:30:00")), "{next:?}");
+}
+
+async fn an_ambiguous_cron_is_refused(database: &Database) {
+    let bench = Bench::start(database).await;
+    let reply = bench.server.put(SCHEDULE, json!({"pipeline": "tick", "cron": "0 0 12 ? * 2-6"})).await;
+    assert!(reply.refused(422, "invalid_request").contains("`0 0 12 ? * MON-FRI`"));
+    assert_eq!(bench.put(json!({"cron": "0 0 12 ? * MON-FRI"})).await, 201);
 }
