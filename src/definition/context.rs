@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Compiled, Plan, Reference, syntax::Position};
+use super::{Compiled, Plan, Reference, syntax::Position, warnings::UndoName};
 use crate::{
     expr,
     model::{Fault, Limits, Name, json::excerpt},
@@ -20,6 +20,9 @@ const NEAR_MATCH_BUDGET: usize = 20_000_000;
 /// Rule nodes, states, listeners and interceptors allowed for each task allowed.
 const PARTS_PER_TASK: usize = 5;
 
+/// A set, because an alias brings the same fault each time that it is read.
+type Reports = RefCell<BTreeSet<(Position, String)>>;
+
 pub struct Context {
     /// What messages call the file.
     pub subject: &'static str,
@@ -29,8 +32,9 @@ pub struct Context {
     pub components: References,
     pub pipelines: References,
     pub shared_limits: References,
-    /// A set, because an alias brings the same fault each time that it is read.
-    faults: RefCell<BTreeSet<(Position, String)>>,
+    pub undo_names: RefCell<Vec<UndoName>>,
+    warnings: Reports,
+    faults: Reports,
     near_match_budget: Cell<usize>,
 }
 
@@ -47,17 +51,19 @@ impl Context {
             components: References::default(),
             pipelines: References::default(),
             shared_limits: References::default(),
+            undo_names: RefCell::default(),
+            warnings: RefCell::default(),
             faults: RefCell::default(),
             near_match_budget: Cell::new(NEAR_MATCH_BUDGET),
         }
     }
 
     pub fn fault(&self, at: Position, message: impl Into<String>) {
-        let mut faults = self.faults.borrow_mut();
-        faults.insert((at, message.into()));
-        if faults.len() > MAX_FAULTS {
-            faults.pop_last();
-        }
+        report(&self.faults, at, message.into());
+    }
+
+    pub fn warn(&self, at: Position, message: impl Into<String>) {
+        report(&self.warnings, at, message.into());
     }
 
     /// Reports a word that is none of the candidates, and gives the one that was probably meant.
@@ -93,7 +99,7 @@ impl Context {
 
     /// In file order.
     pub fn take_faults(&self) -> Vec<Fault> {
-        self.faults.take().into_iter().map(|(at, message)| at.fault(message)).collect()
+        take(&self.faults)
     }
 
     pub fn finish(self, plan: Option<Plan>) -> Result<Compiled, Vec<Fault>> {
@@ -108,10 +114,25 @@ impl Context {
                 components: self.components.in_file_order(),
                 pipelines: self.pipelines.in_file_order(),
                 limits: self.shared_limits.in_file_order(),
+                warnings: take(&self.warnings),
+                undo_names: self.undo_names.into_inner(),
             }),
             _ => Err(faults),
         }
     }
+}
+
+/// Keeps the first ones in file order.
+fn report(reports: &Reports, at: Position, message: String) {
+    let mut reports = reports.borrow_mut();
+    reports.insert((at, message));
+    if reports.len() > MAX_FAULTS {
+        reports.pop_last();
+    }
+}
+
+fn take(reports: &Reports) -> Vec<Fault> {
+    reports.take().into_iter().map(|(at, message)| at.fault(message)).collect()
 }
 
 /// A user's word, as messages show it.

@@ -283,6 +283,7 @@ impl Pen<'_> {
         let trigger = match &transition.trigger {
             Trigger::Event(pattern) => pattern.source().to_owned(),
             Trigger::After(time) => format!("after {}", Span(*time)),
+            Trigger::Every(time) => format!("every {}", Span(*time)),
         };
         let way = self.rule_node(transition.body, Way { from, label: guarded(trigger, &transition.guards) });
         let work = way.from;

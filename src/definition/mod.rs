@@ -5,6 +5,7 @@
 //! them all; a plan is handed out only when there was none.
 
 mod context;
+mod defaults;
 pub mod diagram;
 pub mod document;
 mod field;
@@ -15,14 +16,16 @@ mod shape;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod warnings;
 
 use std::sync::Arc;
 
+pub use defaults::Defaults;
 pub use lower::json_schema;
 pub use plan::*;
 pub use program::{LinkError, Pins, Program};
 
-use self::{context::Context, field::Field};
+use self::{context::Context, field::Field, warnings::UndoName};
 use crate::model::{Fault, Limits, Name};
 
 /// A plan, and the names outside it that it uses: each once, with its first use.
@@ -35,6 +38,8 @@ pub struct Compiled {
     pub pipelines: Vec<Reference>,
     /// Shared limits.
     pub limits: Vec<Reference>,
+    warnings: Vec<Fault>,
+    undo_names: Vec<UndoName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

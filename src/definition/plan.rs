@@ -8,10 +8,11 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use indexmap::IndexSet;
 
+use super::Defaults;
 use crate::{
     builtins::{Pure, Remote},
     expr::{Condition, Expression, Params, Pattern, Schema},
-    model::{Data, EntryKind, Name},
+    model::{Data, EntryKind, Failure, Map, Name},
 };
 
 /// A step's position in [`Plan::steps`].
@@ -34,6 +35,7 @@ pub struct Plan {
     pub concurrency: usize,
     pub env: Data,
     pub input: Option<Schema>,
+    pub defaults: Defaults,
     pub result: ResultSpec,
     pub lock: Option<Lock>,
     pub finally: Vec<Slot>,
@@ -43,6 +45,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// An input with the defaults of its schema, if it lacks any. Defaults never make an input unfit.
+    pub fn input_with_defaults(&self, input: &Map) -> Result<Option<Map>, Failure> {
+        let fits = |input: &Map| self.input.as_ref().is_none_or(|schema| schema.check(input).is_ok());
+        Ok(self.defaults.fill(input)?.filter(|filled| fits(filled) || !fits(input)))
+    }
+
     /// The published definitions that it nests, directly or through those in place; each once.
     pub fn nested_names(&self) -> Vec<Name> {
         let mut names = IndexSet::new();
@@ -82,10 +90,19 @@ pub enum Hold {
 
 #[derive(Debug)]
 pub struct Listener {
-    /// Empty: every entry.
     pub on: Vec<EntryKind>,
     pub sync: bool,
     pub step: Slot,
+}
+
+impl Listener {
+    /// With no `on`, it gets the types that every release has had.
+    pub fn wants(&self, kind: EntryKind) -> bool {
+        match kind {
+            EntryKind::CancelRequested | EntryKind::RetryRequested => self.on.contains(&kind),
+            _ => self.on.is_empty() || self.on.contains(&kind),
+        }
+    }
 }
 
 /// Each hook is a step whose parameters the engine supplies.
@@ -122,6 +139,8 @@ pub struct Step {
     pub params: Params,
     pub timeout: Option<Duration>,
     pub queue_timeout: Option<Duration>,
+    /// Renders to `timeout` and `queue_timeout`, which then stand for the two above.
+    pub computed_timeouts: Option<Box<Params>>,
     pub retry: Retry,
     pub limit: Option<Name>,
     pub always_pass: bool,
@@ -178,6 +197,8 @@ pub enum Body {
     Loop {
         pipeline: Nested,
         until: Option<Expression>,
+        /// The names that `until` compares with null.
+        null_tests: Vec<String>,
     },
     /// Its tasks, each after all that it depends on.
     Graph(Vec<Slot>),
@@ -212,6 +233,24 @@ pub struct Retry {
     pub on: Vec<String>,
     pub except: Vec<String>,
     pub then: Exhausted,
+}
+
+impl Retry {
+    /// Whether `on` and `except` let this error code be retried.
+    pub fn covers(&self, code: &str) -> bool {
+        let is_among = |patterns: &[String]| patterns.iter().any(|pattern| code_matches(pattern, code));
+        (self.on.is_empty() || is_among(&self.on)) && !is_among(&self.except)
+    }
+}
+
+/// A pattern is a code, the start of one and `*`, or a class of statuses such as `http_5xx`.
+fn code_matches(pattern: &str, code: &str) -> bool {
+    if let Some(start) = pattern.strip_suffix('*') {
+        return code.starts_with(start);
+    }
+    let class = pattern.strip_suffix("xx").filter(|class| class.starts_with("http_"));
+    let rest = class.and_then(|class| code.strip_prefix(class));
+    pattern == code || rest.is_some_and(|rest| matches!(rest.as_bytes(), [b'0'..=b'9', b'0'..=b'9']))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
@@ -330,6 +369,7 @@ impl Transition {
 pub enum Trigger {
     Event(Pattern),
     After(Duration),
+    Every(Duration),
 }
 
 #[derive(Debug)]

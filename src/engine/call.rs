@@ -1,13 +1,13 @@
 //! What the engine and the runtime tell each other about calls.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     builtins::Remote,
     expr::SecretHole,
-    model::{AttemptId, Data, Name, Task, Time},
+    model::{AttemptId, Data, Name, Registration, Task, Time},
 };
 
 /// What the runtime knows of the components right now.
@@ -27,6 +27,11 @@ pub trait Components {
     /// Whether this node can put a secret into a call. Until it can, the call is unroutable.
     fn can_fill(&self, _secret: &str) -> bool {
         true
+    }
+
+    /// What an external component says of itself. Asked as a task with an undo ends, if no dispatch has told.
+    fn describe(&self, _component: &Name) -> Option<Arc<Registration>> {
+        None
     }
 
     /// Until when a deadline at or above this call must not fire, because weir was away.

@@ -100,6 +100,7 @@ impl<'a> EvalScope<'a> {
                 return run[task]
                     .output()
                     .and_then(|output| visit(output))
+                    .or_else(|| run.missing_outputs.get(&task).and_then(&mut *visit))
                     .or_else(|| self.search_from(task, visit));
             }
             (Role::Hook, Some(call)) => return self.search_from(call, visit),

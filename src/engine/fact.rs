@@ -5,6 +5,8 @@
 //! reads an older run. What every task records goes by one letter. Released logs must stay readable: add
 //! variants and defaulted fields, and change none.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::Packer;
@@ -39,6 +41,8 @@ pub enum Fact {
     /// Its parameters are evaluated, and it has fresh retries.
     #[serde(rename = "s")]
     Started(FrameId, Rendered),
+    /// Its computed timeouts, which hold until it starts again.
+    TimeoutsComputed(FrameId, Timeouts),
     /// It waits for a slot.
     Queued(FrameId),
     /// An attempt begins, with this deadline.
@@ -79,6 +83,9 @@ pub enum Fact {
     #[serde(rename = "doubted")]
     OutcomeUnknown(FrameId),
 
+    /// The outputs that its component declares, each with the default of the input of that name, or null.
+    OutputsDeclared(FrameId, Map),
+
     // Data.
     Wrote(FrameId, Writes),
     RolledBack(FrameId),
@@ -109,6 +116,10 @@ pub enum Fact {
     /// A machine has dealt with its `after` transitions that were due by this time.
     #[serde(rename = "lapsed")]
     TimersHandled(FrameId, Time),
+    /// A machine has dealt with the `every` transition that has this body.
+    Repeated(FrameId, Name),
+    /// A loop's list has changed. These are the numbers of its items now, and each pass follows its item.
+    Renumbered(FrameId, Vec<u32>),
     Emitted(FrameId, Name),
     /// Children go back to `init`.
     Discarded(FrameId, Vec<FrameId>),
@@ -123,6 +134,18 @@ pub enum Fact {
         by: Option<Name>,
     },
     Requested(RequestKey),
+    CancelRequested {
+        by: Name,
+        reason: Option<String>,
+        force: bool,
+    },
+    RetryRequested {
+        by: Name,
+        data: Data,
+        from: Option<String>,
+    },
+    /// The run goes back to closing, with the ending that it had, for this undo or `finally` task alone.
+    CleanupRetried(FrameId),
     Received {
         event: Name,
         data: Data,
@@ -179,6 +202,14 @@ pub struct Tick {
     pub exclusive: bool,
     /// Picks the worker that its tasks should go to.
     pub affinity: u64,
+}
+
+/// What a step's computed timeouts came to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Timeouts {
+    pub timeout: Option<Duration>,
+    pub queue_timeout: Option<Duration>,
 }
 
 /// An idempotency key, with a digest of the request that carried it.

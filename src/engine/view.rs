@@ -1,5 +1,7 @@
 //! A run as callers see it.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use uuid::Uuid;
 
@@ -76,30 +78,45 @@ impl Run {
 
     pub fn task(&self, path: &str) -> Option<TaskDetail> {
         let (scope, slot) = self.locate(path)?;
-        let id = self.latest(scope, slot);
-        let frame = id.map(|id| &self[id]);
+        let frame = self.latest(scope, slot).map(|id| &self[id]);
+        let tries = self.frames_of(scope, slot);
         Some(TaskDetail {
             task: self.slot_view(scope, slot),
             params: frame
                 .filter(|frame| frame.starts > 0 && !frame.data_dropped)
                 .map(|frame| frame.params.values.clone()),
             idempotency_key: frame.map(Frame::idempotency_key),
-            attempt_history: id.map(|id| self.attempts(id)).unwrap_or_default(),
-            logs: self.logs.iter().filter(|(of, _)| Some(*of) == id).map(|(_, log)| log.clone()).collect(),
+            attempt_history: self.attempts(&tries),
+            logs: self.logs.iter().filter(|(of, _)| tries.contains(of)).map(|(_, log)| log.clone()).collect(),
         })
     }
 
-    fn attempts(&self, id: FrameId) -> Vec<AttemptView> {
-        let mut attempts: Vec<AttemptView> = Vec::new();
-        for entry in self.history.iter().filter(|entry| entry.frame == id) {
+    /// A task's current frame, and those that retries have taken back or had it repeat.
+    fn frames_of(&self, scope: FrameId, slot: Slot) -> HashSet<FrameId> {
+        let name = &self[scope].step.plan.steps[slot].name;
+        let key = self.latest(scope, slot).map(|id| self[id].key);
+        let belongs = |frame: &Frame| {
+            (frame.discarded || Some(frame.key) == key)
+                && frame.step.name == *name
+                && self.is_same_place(frame.scope, scope)
+        };
+        self.frame_ids().filter(|&id| belongs(&self[id])).collect()
+    }
+
+    fn attempts(&self, frames: &HashSet<FrameId>) -> Vec<AttemptView> {
+        let (mut attempts, mut started) = (Vec::<AttemptView>::new(), None);
+        for entry in self.history.iter().filter(|entry| frames.contains(&entry.frame)) {
             if entry.kind == EntryKind::TaskStarted {
+                started = Some(entry.frame);
                 attempts.push(AttemptView {
                     attempt: entry.attempt,
                     started_at: entry.at,
                     finished_at: None,
                     error: None,
                 });
-            } else if let Some(attempt) = attempts.last_mut().filter(|attempt| attempt.error.is_none()) {
+            } else if started == Some(entry.frame)
+                && let Some(attempt) = attempts.last_mut().filter(|attempt| attempt.error.is_none())
+            {
                 (attempt.finished_at, attempt.error) = (Some(entry.at), entry.error().cloned());
             }
         }

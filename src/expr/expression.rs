@@ -52,6 +52,11 @@ impl Expression {
         self.paths().filter_map(Path::task)
     }
 
+    /// The bare names that it reads.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.paths().filter_map(Path::bare)
+    }
+
     /// The name that is all there is to it.
     pub fn plain_name(&self) -> Option<&str> {
         self.paths().next().and_then(Path::bare).filter(|&name| name == self.source())

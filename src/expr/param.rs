@@ -143,6 +143,10 @@ impl Params {
         self.entries.iter().find(|(key, _)| key == name).map(|(_, param)| param)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|(name, _)| name.as_str())
+    }
+
     /// The keys whose value is exactly `${ name }`, each with that name.
     pub fn plain_names(&self) -> impl Iterator<Item = (&str, &str)> {
         self.entries.iter().filter_map(|(key, param)| match param {

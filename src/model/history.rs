@@ -34,6 +34,8 @@ pub enum EntryKind {
     EventReceived,
     EventDropped,
     Emitted,
+    CancelRequested,
+    RetryRequested,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +84,12 @@ pub struct EntryDetail {
     /// The undos and `finally` tasks that a forced cancel gave up.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub abandoned: Vec<String>,
+    /// The version that a retried run goes on under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<u32>,
+    /// Whether a cancel was forced.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
 }
 
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<Name>>, D::Error> {

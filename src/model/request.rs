@@ -118,7 +118,7 @@ pub struct Retry {
     #[serde(deserialize_with = "null_as_default")]
     #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
     pub data: Data,
-    /// A task to redo, with all behind it.
+    /// A task to redo, with all behind it; or an undo or `finally` task to try again, and nothing else.
     pub from: Option<String>,
     /// Move the run to this version first.
     pub version: Option<u32>,

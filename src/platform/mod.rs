@@ -75,7 +75,8 @@ impl System {
 
 /// Machines and containers that are cloned share a host name, so that alone proves nothing.
 fn host() -> String {
-    let (boot, network) = (fs::read_to_string("/proc/sys/kernel/random/boot_id"), fs::read_link("/proc/self/ns/net"));
+    let (boot, network) =
+        (fs::read_to_string("/proc/sys/kernel/random/boot_id"), fs::read_link("/proc/self/ns/net"));
     let instance = match (boot, network) {
         (Ok(boot), Ok(network)) => format!("{} {}", boot.trim(), network.display()),
         _ => Uuid::new_v4().to_string(),

@@ -63,7 +63,8 @@ impl Service {
         let unset = unset.map(|used| {
             used.fault(format!("the limit {} is not set yet, so it holds no task back", used.name))
         });
-        unknown.map(warn).chain(unset).take(MOST_WARNINGS).collect()
+        let doubtful = compiled.warnings(|name| known.get(name).map(|component| &component.registration));
+        doubtful.into_iter().chain(unknown.map(warn)).chain(unset).take(MOST_WARNINGS).collect()
     }
 
     pub async fn pipelines(&self, caller: &Caller, paging: Paging) -> Result<Page<Pipeline>> {

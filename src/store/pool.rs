@@ -72,7 +72,11 @@ impl<C: Connection> Pool<C> {
     /// Connects only when asked for a connection.
     pub fn new(connector: impl Connect<C> + 'static, general_connections: usize) -> Self {
         let slots = |size| Slots { permits: Semaphore::new(size), idle: Mutex::default() };
-        Self { connector: Box::new(connector), lanes: [1, 1, general_connections].map(slots), generation: 0.into() }
+        Self {
+            connector: Box::new(connector),
+            lanes: [1, 1, general_connections].map(slots),
+            generation: 0.into(),
+        }
     }
 
     /// Queues for at most half of the time that is left, and gives that time back. So a call that is sent

@@ -39,7 +39,8 @@ pub async fn show(visit: &Visit, run: &RunSummary, link: &Link) -> Result<Markup
 }
 
 fn detail(entry: &Entry) -> Markup {
-    let EntryDetail { error, reason, by, event, data, node, from, to, abandoned } = &entry.detail;
+    let EntryDetail { error, reason, by, event, data, node, from, to, abandoned, version, force } =
+        &entry.detail;
     html! {
         @if let Some(status) = entry.status { (parts::badge(status)) " " }
         @if let Some(attempt) = entry.attempt.filter(|&attempt| attempt > 1) { span.muted { "attempt " (attempt) } " " }
@@ -49,6 +50,8 @@ fn detail(entry: &Entry) -> Markup {
         @if let Some(error) = error { (parts::failure(error, SHORT_TEXT)) " " }
         @if let Some(reason) = reason { (words::clip(reason, SHORT_TEXT)) " " }
         @if !abandoned.is_empty() { "abandoned " (words::clip(&abandoned.join(", "), SHORT_TEXT)) " " }
+        @if *force { "forced " }
+        @if let Some(version) = version { "version " (version) " " }
         @if let Some(by) = by { span.muted { "by " (by) } }
         @if let Some(data) = data.as_ref().filter(|data| !data.is_empty()) {
             details { summary { "Data" } (json::glimpse(data)) }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, hash_map::Entry};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{ancestry::Sight, names, task};
+use super::{ancestry::Sight, names, supply::Read, task};
 use crate::{
     definition::{
         Body, Edges, Role, Slot, Step,
@@ -27,6 +27,7 @@ pub struct Builder<'a> {
     pub slots: HashMap<Name, Slot>,
     /// Each `tasks.x`, to be checked once all tasks are known.
     pub mentions: Vec<Mention>,
+    pub reads: Vec<Read>,
     /// Tasks with a dependency that could not be read, and which may thus have any ancestor.
     pub loose_ends: Vec<Slot>,
     /// Where each `@any` gives its `Need`.
@@ -48,6 +49,7 @@ impl<'a> Builder<'a> {
             steps: Vec::new(),
             slots: HashMap::new(),
             mentions: Vec::new(),
+            reads: Vec::new(),
             loose_ends: Vec::new(),
             needs: HashMap::new(),
             named_at: HashMap::new(),
@@ -70,6 +72,7 @@ impl<'a> Builder<'a> {
             params: Params::default(),
             timeout: None,
             queue_timeout: None,
+            computed_timeouts: None,
             retry: task::default_retry(role),
             limit: None,
             always_pass: false,
@@ -155,7 +158,11 @@ impl<'a> Builder<'a> {
     pub fn test(&mut self, field: Field, dialect: Dialect, sight: Sight) -> Option<Condition> {
         match field.bare() {
             Some(Value::Bool(constant)) => Some(Condition::Constant(constant)),
-            _ => self.expression(field, dialect, sight).map(Condition::Expression),
+            _ => {
+                let expression = self.expression(field, dialect, sight)?;
+                self.read(expression.names(), field.at(), sight);
+                Some(Condition::Expression(expression))
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     builtins::{Builtin, Kind, Need, Pure, Remote, Type},
     definition::{Body, Nested, Slot, context::quoted, field::Field, syntax::Position},
-    expr::{Dialect, Param, Params, Schema},
+    expr::{Dialect, Expression, Param, Params, Schema},
 };
 
 impl<'a> Builder<'a> {
@@ -33,7 +33,8 @@ impl<'a> Builder<'a> {
             Kind::Loop => {
                 let until = verbatim("Until").and_then(|field| self.expression(field, Dialect::Cel, sight));
                 let pipeline = verbatim("Pipeline").and_then(|field| self.nested(field));
-                pipeline.map(|pipeline| Body::Loop { pipeline, until })
+                let null_tests = until.as_ref().map(null_tests).unwrap_or_default();
+                pipeline.map(|pipeline| Body::Loop { pipeline, until, null_tests })
             }
         };
         let is_remote = matches!(builtin.kind, Kind::Remote(_));
@@ -134,7 +135,11 @@ impl<'a> Builder<'a> {
         let written @ Written { field, form } = argument.value?;
         let is_code = builtin.input(argument.name).is_some_and(|input| input.kind == Type::Expression);
         let param = if is_code && matches!(form, Form::Short | Form::Literal) && !field.is_null() {
-            Param::Literal(field.text()?.into())
+            let code = field.text()?;
+            if let Ok(expression) = Expression::compile(code, Dialect::Cel) {
+                self.read(expression.names(), field.at(), access.sight);
+            }
+            Param::Literal(code.into())
         } else {
             self.param(written, access)?
         };
@@ -187,6 +192,18 @@ impl<'a> Builder<'a> {
         }
         super::definition(field, depth).map(|plan| Nested::InPlace(Arc::new(plan)))
     }
+}
+
+/// The names that an expression compares with null.
+fn null_tests(expression: &Expression) -> Vec<String> {
+    let spaced = expression.source().replace("!=", "==").replace("==", " == ");
+    let words = spaced.split(|c: char| c.is_whitespace() || "()[]&|!?:,".contains(c));
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    let tested = words.windows(3).filter_map(|words| match words {
+        [name, "==", "null"] | ["null", "==", name] => Some(name.strip_prefix("vars.").unwrap_or(name)),
+        _ => None,
+    });
+    tested.map(str::to_owned).collect()
 }
 
 pub fn schema(field: Field) -> Option<Schema> {

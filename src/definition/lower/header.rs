@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     definition::{
-        Exhausted, Hold, Interceptor, Listener, Lock, Plan, ResultSpec, Retention, Role, Slot,
+        Defaults, Exhausted, Hold, Interceptor, Listener, Lock, Plan, ResultSpec, Retention, Role, Slot,
         field::{Field, Object},
     },
     expr::Params,
@@ -59,6 +59,9 @@ impl<'a> Builder<'a> {
         top.get("version").and_then(Field::text);
         self.derive_names();
         self.check_mentions();
+        self.note_undo_names();
+        let schema = top.get("input").and_then(Field::data);
+        schema.iter().for_each(|schema| self.check_reads(schema));
         self.steps.shrink_to_fit();
         Plan {
             name: name.and_then(names::plain).unwrap_or_default(),
@@ -72,6 +75,7 @@ impl<'a> Builder<'a> {
                 .map_or(DEFAULT_CONCURRENCY, |count| count as usize),
             env: params::plain_data(top.get("env")),
             input: top.get("input").and_then(builtin::schema),
+            defaults: schema.map(Defaults::new).unwrap_or_default(),
             result: result.unwrap_or(ResultSpec::Keys(Vec::new())),
             lock,
             finally,
@@ -107,10 +111,7 @@ impl<'a> Builder<'a> {
             (field, None, None)
         };
         key.word()?;
-        let key = self.param(
-            Written { field: key, form: Form::Short },
-            Access { sight: Sight::NoTask, secrets: false },
-        )?;
+        let key = self.param(Written::short(key), Access { sight: Sight::NoTask, secrets: false })?;
         Some(Lock {
             key: Params::new(vec![("key".to_owned(), key)]),
             limit: limit.unwrap_or(1),

@@ -23,6 +23,10 @@ use crate::{
 /// Every state is matched against each item of `end`.
 const MAX_ENDS: usize = 1000;
 
+const TRIGGER_KEYS: [&str; 3] = ["event", "action", "after"];
+
+const ONLY_ONCE: &str = "with no `end`, `after` is taken once and not again while the state lasts; to repeat it, write `every` in its place";
+
 /// Every state that is named, with where it is first named.
 #[derive(Default)]
 struct States<'a>(IndexMap<&'a str, Position>);
@@ -119,12 +123,18 @@ impl<'a> Builder<'a> {
         let is_listed = !items.is_empty();
         let transition = |(index, item): (usize, Field<'a>)| {
             let place = format!("{}/{index}", state.key);
+            let mut members = item.members()?;
+            let every = take_every(&mut members, branch.guard_keys);
             let Node { slot, guards, object } =
-                self.node(item, item.members()?, NodeKind::Transition, &place, branch)?;
+                self.node(item, members, NodeKind::Transition, &place, branch)?;
             let end = object.get("end").and_then(|end| states.read(end));
             let on_error =
                 object.get("error").and_then(|error| error_routes(error, states)).unwrap_or_default();
-            Some(Transition { trigger: trigger(&object)?, guards, body: slot, end, on_error })
+            let trigger = trigger(&object, every)?;
+            if let (Some(after), None) = (object.get("after"), end) {
+                self.context.warn(after.key_at, ONLY_ONCE);
+            }
+            Some(Transition { trigger, guards, body: slot, end, on_error })
         };
         is_listed.then(|| items.into_iter().enumerate().filter_map(transition).collect())
     }
@@ -146,13 +156,33 @@ fn ends<'a>(field: Field<'a>, states: &mut States<'a>) -> Option<Pattern> {
     Some(pattern)
 }
 
-fn trigger(transition: &Object) -> Option<Trigger> {
-    match (transition.either("event", "action"), transition.get("after")) {
-        (Some(event), None) => rule::pattern(event).map(Trigger::Event),
-        (None, Some(after)) => after.duration().map(Trigger::After),
-        (Some(_), Some(after)) => after.refuse("stands in place of `event`; give only one"),
-        (None, None) if ["event", "action", "after"].iter().any(|key| transition.is_misspelt(key)) => None,
-        (None, None) => transition.field.refuse("needs `event` or `after`"),
+/// Takes `every` out of a transition's keys, bare or under `weir`. Beside a component and another trigger a
+/// bare one is a parameter, and `match` may have made it a guard.
+fn take_every<'a>(members: &mut Vec<Field<'a>>, guard_keys: &[&str]) -> Option<Field<'a>> {
+    let has = |key| members.iter().any(|member| member.key == key && !member.is_null());
+    let is_parameter = has("component") && TRIGGER_KEYS.into_iter().any(has);
+    let is_every = |member: &Field| match member.key {
+        key if guard_keys.contains(&key) => false,
+        "every" => !is_parameter,
+        "weir" => member.is_map() && member.members().into_iter().flatten().any(|inner| inner.key == "every"),
+        _ => false,
+    };
+    let member = members.remove(members.iter().position(is_every)?);
+    match member.key {
+        "weir" => member.object(&[&["every"]])?.get("every"),
+        _ => Some(member).filter(|every| !every.is_null()),
+    }
+}
+
+fn trigger(transition: &Object, every: Option<Field>) -> Option<Trigger> {
+    match (transition.either("event", "action"), transition.get("after"), every) {
+        (Some(event), None, None) => rule::pattern(event).map(Trigger::Event),
+        (None, Some(after), None) => after.duration().map(Trigger::After),
+        (None, None, Some(every)) => every.positive_duration().map(Trigger::Every),
+        (_, _, Some(every)) => every.refuse("stands in place of `event` or `after`; give only one"),
+        (Some(_), Some(after), None) => after.refuse("stands in place of `event`; give only one"),
+        (None, None, None) if TRIGGER_KEYS.iter().any(|key| transition.is_misspelt(key)) => None,
+        (None, None, None) => transition.field.refuse("needs `event`, `after` or `every`"),
     }
 }
 

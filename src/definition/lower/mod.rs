@@ -12,11 +12,15 @@ mod names;
 mod params;
 mod rule;
 mod schema;
+mod supply;
 mod task;
 
 pub use schema::json_schema;
 
-use self::builder::{Builder, ROOT};
+use self::{
+    ancestry::Sight,
+    builder::{Builder, ROOT},
+};
 use super::{
     Plan,
     field::{Field, Object},
@@ -73,7 +77,7 @@ pub fn definition(field: Field, depth: usize) -> Option<Plan> {
             top
         }
     };
-    builder.steps[ROOT].timeout = top.get("timeout").and_then(Field::positive_duration);
+    builder.timeouts(ROOT, &top, Sight::NoTask);
     Some(builder.into_plan(&top))
 }
 

@@ -9,7 +9,7 @@ use crate::{
         field::{Field, Object, every},
         syntax::Position,
     },
-    expr::Param,
+    expr::{Param, Piece},
     model::{Data, Value, json},
 };
 
@@ -86,6 +86,10 @@ impl<'a> Written<'a> {
         Some(Self { field, form })
     }
 
+    pub fn short(field: Field<'a>) -> Self {
+        Self { field, form: Form::Short }
+    }
+
     /// The value, where it must be written out in the definition.
     pub fn verbatim(self, name: &str) -> Option<Field<'a>> {
         if matches!(self.form, Form::Short | Form::Literal) {
@@ -159,6 +163,21 @@ fn refuse_secrets(field: Field) {
     }
 }
 
+/// The bare names in one string's expressions.
+fn bare_names(param: &Param) -> Vec<&str> {
+    match param {
+        Param::Expression(expression) => expression.names().collect(),
+        Param::Text(pieces) => {
+            let expressions = pieces.iter().filter_map(|piece| match piece {
+                Piece::Expression(expression) => Some(expression),
+                _ => None,
+            });
+            expressions.flat_map(|expression| expression.names()).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 impl Builder<'_> {
     /// Lowers arguments that may have any name and value.
     pub fn open_params(&mut self, arguments: Vec<Argument>, access: Access) -> Vec<(String, Param)> {
@@ -177,7 +196,12 @@ impl Builder<'_> {
             self.param_at(depth + 1, Written::long(&field.object(&[LONG_FORM_KEYS])?)?, access)
         };
         match form {
-            Form::Variable { required } => Some(Param::Variable { key: field.word()?.to_owned(), required }),
+            Form::Variable { required } => {
+                let key = field.word()?;
+                // A key with dots may be a whole name or a path.
+                self.read((required && !key.contains('.')).then_some(key), field.at(), access.sight);
+                Some(Param::Variable { key: key.to_owned(), required })
+            }
             Form::Complex => every(field.items()?, inner).map(Param::List),
             Form::Mapping => every(field.members()?, |member| Some((member.key.to_owned(), inner(member)?)))
                 .map(Param::Map),
@@ -204,6 +228,7 @@ impl Builder<'_> {
             return None;
         }
         self.mention(param.tasks(), field.at(), access.sight);
+        self.read(bare_names(&param), field.at(), access.sight);
         Some(param)
     }
 }

@@ -50,7 +50,7 @@ pub fn json_schema() -> Value {
         for (name, keys) in [
             ("rule", &[header::KEYS, &["match"], rule::MACHINE_KEYS][..]),
             ("node", &[rule::MACHINE_KEYS]),
-            ("transition", &[rule::TRANSITION_KEYS]),
+            ("transition", &[rule::TRANSITION_KEYS, &["every", "weir"]]),
         ] {
             let own = if name == "rule" { top_keys() } else { Vec::new() };
             definitions[format!("{prefix}{name}")] = rule_node(prefix, is_open, keys, own);
@@ -224,7 +224,11 @@ fn top_keys() -> Vec<Key> {
         ("hold", "active gives the lock up while the run is blocked.", choice(Hold::VARIANTS)),
     ];
     let listener = vec![
-        ("on", "The types of history entry. All by default.", one_or_more(choice(EntryKind::VARIANTS))),
+        (
+            "on",
+            "The types of history entry. By default all but the two of requests.",
+            one_or_more(choice(EntryKind::VARIANTS)),
+        ),
         ("sync", "Call nothing else until the listener has answered.", of_type("boolean")),
     ];
     let hooks = header::HOOKS.map(|hook| (hook, "The component to call at this point.", component()));
@@ -266,7 +270,11 @@ fn retry_keys() -> Vec<Key> {
         ("delay", "Before the second attempt. 1s by default.", duration()),
         ("backoff", "The factor from one delay to the next. 2 by default.", of_type("number")),
         ("max_delay", "The longest delay. 1m by default.", duration()),
-        ("on", "The error codes to retry. All by default.", one_or_more(text())),
+        (
+            "on",
+            "The error codes to retry, such as timeout, http_5xx or db_*. All by default.",
+            one_or_more(text()),
+        ),
         ("except", "The error codes not to retry.", one_or_more(text())),
         ("then", "What happens when no attempt is left.", choice(Exhausted::VARIANTS)),
     ]
@@ -348,5 +356,7 @@ fn rule_keys(prefix: &str) -> Vec<Key> {
         ),
         ("action", "Another name for event.", one_or_more(text())),
         ("after", "In place of event: how long the state lasts before this is taken.", duration()),
+        ("every", "In place of event: the time between turns, for as long as the state lasts.", json!({})),
+        ("weir", "Keys that are not the component's parameters: every.", json!({})),
     ]
 }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::{
+    ancestry::Sight,
     builder::Builder,
     names::{self, Component},
-    params::{Access, Argument, Arguments},
+    params::{Access, Argument, Arguments, Written},
 };
 use crate::{
     builtins::{self, Kind},
@@ -53,11 +54,10 @@ impl<'a> Builder<'a> {
         let sight = self.sight(slot);
         let mut test = |key| self.test(options.get(key)?, Dialect::Cel, sight);
         let (when, skip) = (test("when"), test("skip_execution"));
+        self.timeouts(slot, options, sight);
         let step = &mut self.steps[slot];
         step.guards.extend(when);
         step.skip = skip.filter(|skip| !matches!(skip, Condition::Constant(false)));
-        step.timeout = options.get("timeout").and_then(Field::positive_duration).or(step.timeout);
-        step.queue_timeout = options.get("queue_timeout").and_then(Field::positive_duration);
         step.always_pass = options.flag("always_pass");
         step.abort_if_error = options.flag("abort_if_error");
         if let Some(field) = options.get("retry") {
@@ -76,8 +76,27 @@ impl<'a> Builder<'a> {
             }
         }
         if let Some(field) = options.get("compensate") {
+            let earlier = self.reads.len();
             self.steps[slot].compensate = Some(self.undo(slot, field));
+            self.reads[earlier..].iter_mut().for_each(|read| read.undone = Some(slot));
         }
+    }
+
+    /// Reads `timeout` and `queue_timeout`. Each is a duration, or text with `${ }` that gives one.
+    pub fn timeouts(&mut self, slot: Slot, options: &Object<'a>, sight: Sight) {
+        let mut computed = Vec::new();
+        let [timeout, queue_timeout] = ["timeout", "queue_timeout"].map(|key| {
+            let field = options.get(key)?;
+            if !field.text()?.contains("${") {
+                return field.positive_duration();
+            }
+            computed
+                .push((key.to_owned(), self.param(Written::short(field), Access { sight, secrets: false })?));
+            None
+        });
+        let step = &mut self.steps[slot];
+        (step.timeout, step.queue_timeout) = (timeout.or(step.timeout), queue_timeout);
+        step.computed_timeouts = (!computed.is_empty()).then(|| Box::new(Params::new(computed)));
     }
 
     /// A call of which only the component's name is written.

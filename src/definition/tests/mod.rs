@@ -6,6 +6,7 @@ mod linking;
 mod pipelines;
 mod rules;
 mod syntax;
+mod warnings;
 
 use std::sync::Arc;
 

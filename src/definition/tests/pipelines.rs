@@ -136,7 +136,7 @@ pipeline:
     let compiled = compile(source, &Limits::default()).unwrap();
     let each = step(&compiled.plan, "each");
     assert!(
-        matches!(&each.body, Body::Loop { pipeline: Nested::InPlace(inner), until: Some(_) } if inner.name.is_empty())
+        matches!(&each.body, Body::Loop { pipeline: Nested::InPlace(inner), until: Some(_), .. } if inner.name.is_empty())
     );
     assert!(each.params.get("Pipeline").is_none() && each.params.get("Until").is_none());
     assert_eq!(constant(each, "MaxLoop"), Some(json!(5)));

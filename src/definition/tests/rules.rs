@@ -127,7 +127,7 @@ fn a_faulty_node_gets_one_fault_at_its_place() {
         ("§{end: a, stateMachine: {}}", "needs `begin`"),
         ("{begin: a, end: closed, stateMachine: {a: [{event: e, end: §clsoed}]}}", "did you mean `closed`?"),
         ("{begin: a, end: z, stateMachine: {§a: []}}", "`a` has no transitions"),
-        ("{begin: a, end: z, stateMachine: {a: [§{end: z}]}}", "needs `event` or `after`"),
+        ("{begin: a, end: z, stateMachine: {a: [§{end: z}]}}", "needs `event`, `after` or `every`"),
         ("{begin: a, end: z, stateMachine: {a: [{§evnt: e, component: A}]}}", "did you mean `event`?"),
         ("{begin: a, end: z, stateMachine: {a: [{event: e, after: §1s}]}}", "only one"),
         ("{begin: a, end: z, stateMachine: {a: [{event: e, §action: e}]}}", "only one"),

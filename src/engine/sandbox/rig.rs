@@ -92,6 +92,14 @@ impl Components for World {
         !self.unreadable_secrets.contains(secret)
     }
 
+    fn describe(&self, component: &Name) -> Option<Arc<Registration>> {
+        self.registrations
+            .get(component)
+            .filter(|_| !self.unserved.contains(component))
+            .cloned()
+            .map(Arc::new)
+    }
+
     fn grace_until(&self, call: OpenCall) -> Option<Time> {
         self.grace_until.filter(|_| call.is_dispatched)
     }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashSet, mem, sync::Arc, time::Duration};
 
-use super::{BufferedEvent, Delivery, Inner, Link, LockState, Phase, Run};
+use super::{BufferedEvent, Delivery, Inner, Link, LockState, Phase, Run, Turn};
 use crate::{
     definition::{Body, Role, StateKind},
     engine::fact::{Block, Ending, Fact, FrameId, Writes},
@@ -20,9 +20,10 @@ impl Run {
             }
             Fact::Opened(parent, place) => self.open(parent, place),
             Fact::Started(id, params) => {
+                self.remember_items(id);
                 let now = self.now;
                 let frame = &mut self[id];
-                (frame.params, frame.tries) = (params, 0);
+                (frame.params, frame.tries, frame.computed_timeouts) = (params, 0, None);
                 frame.starts += 1;
                 frame.started_at.get_or_insert(now);
                 if !frame.nests() {
@@ -31,6 +32,7 @@ impl Run {
                 }
                 self.set_phase(id, Phase::Preparing);
             }
+            Fact::TimeoutsComputed(id, timeouts) => self[id].computed_timeouts = Some(Box::new(timeouts)),
             Fact::Queued(id) => self.set_phase(id, Phase::Queued),
             Fact::Attempted(id, deadline) => self.begin_attempt(id, deadline),
             Fact::DeadlineExtended(id, deadline) => {
@@ -70,6 +72,7 @@ impl Run {
                 self.logs.extend(lines.into_iter().map(|line| (id, TaskLog { attempt, line })));
             }
             Fact::OutcomeUnknown(id) => self[id].outcome_unknown = true,
+            Fact::OutputsDeclared(id, outputs) => _ = self.declared_outputs.insert(id, outputs),
 
             Fact::Wrote(id, writes) => self.write(id, writes),
             Fact::RolledBack(id) => {
@@ -95,10 +98,18 @@ impl Run {
             }
             Fact::Entered { machine, state, .. } => self.enter(machine, state),
             Fact::TimersHandled(id, until) => {
-                self[id].position_mut().timers_handled_until = Some(until);
+                let position = self[id].position_mut();
+                position.turn = Some(Turn::After(position.timers_handled_until.replace(until)));
                 self.set_phase(id, Phase::Active);
             }
-            Fact::Emitted(..) => {}
+            Fact::Repeated(id, body) => {
+                let (now, position) = (self.now, self[id].position_mut());
+                position.repeated_at.insert(body.clone(), now);
+                position.turn = Some(Turn::Every(body));
+                self.set_phase(id, Phase::Active);
+            }
+            Fact::Renumbered(id, numbers) => self.renumber(id, numbers),
+            Fact::Emitted(..) | Fact::CancelRequested { .. } | Fact::RetryRequested { .. } => {}
             Fact::Discarded(id, children) => self.discard(id, &children),
             Fact::KeySpent(id) => _ = self.spent_keys.insert(self[id].key),
             Fact::Reopened(id) => self.reopen(id),
@@ -114,7 +125,8 @@ impl Run {
                 self.inbox.remove(position);
                 self.inbox_dirty = !self.inbox.is_empty();
             }
-            Fact::Forced { by } => self.forced_by = Some(by),
+            Fact::CleanupRetried(id) => self.retry_cleanup(id),
+            Fact::Forced { by } => (self.forced_by, self.retried_cleanup) = (Some(by), None),
             Fact::Abandoned(paths) => self.abandoned.extend(paths),
             Fact::Moved(_) => self.relink(),
             Fact::Ticketed => {
@@ -161,7 +173,7 @@ impl Run {
         let frame = &mut self[id];
         frame.ending = None;
         if let Inner::Machine(position) = &mut frame.inner {
-            position.visit = None;
+            (position.visit, position.turn) = (None, None);
         }
         // Only the timeout of a `Pause` counts time blocked.
         let pauses = matches!(frame.step.body, Body::Pause { .. }) && block.error.is_none();
@@ -177,6 +189,9 @@ impl Run {
         }
         (self[id].ending, self[id].end_order) = (Some(ending), self.endings);
         self.set_timed_phase(id, Phase::Ended, None);
+        if self[id].step.compensate.is_some() {
+            self.note_missing_outputs(id);
+        }
 
         match &self[id].inner {
             Inner::Pipeline(pipeline) => {
@@ -240,7 +255,8 @@ impl Run {
             position.shown = Some(state.clone());
         }
         (position.state, position.entered_at) = (Some(state), now);
-        (position.visit, position.timers_handled_until) = (None, None);
+        (position.visit, position.timers_handled_until, position.turn) = (None, None, None);
+        position.repeated_at.clear();
         self.wake(id);
     }
 
@@ -252,7 +268,11 @@ impl Run {
 
     fn discard(&mut self, id: FrameId, children: &[FrameId]) {
         for &child in children {
-            self.for_subtree(child, Self::keep_compensation);
+            self.for_subtree(child, |run, id| {
+                run.keep_compensation(id);
+                run.remember_items(id);
+                run[id].discarded = true;
+            });
             self.retire(child);
         }
         let mut kept = mem::take(&mut self[id].children);
@@ -269,12 +289,14 @@ impl Run {
         self.forget_output(id);
         self.defer_compensation(id);
         let repeated = self.visit_to_repeat(id).map(|visit| self[visit].link);
+        self.restore_turn(id);
         let frame = &mut self[id];
         (frame.ending, frame.descendant_undone, frame.tries) = (None, false, 0);
+        frame.computed_timeouts = None;
         match &mut frame.inner {
             Inner::Pipeline(pipeline) => self.data_bytes += pipeline.workbench_bytes,
             Inner::Machine(position) => {
-                (position.visit, position.timers_handled_until) = (None, None);
+                position.visit = None;
                 // A flow repeats its last arrival, under the same number and so the same key.
                 if let (Some(Link::Visit(number)), Some((_, previous))) = (repeated, &position.arrival) {
                     (position.visits, position.previous) = (number, previous.clone());
@@ -283,9 +305,29 @@ impl Run {
             _ => {}
         }
         if id == FrameId::ROOT {
-            self.forced_by = None;
+            (self.forced_by, self.retried_cleanup) = (None, None);
             self.abandoned.clear();
         }
         self.set_phase(id, Phase::Init);
+    }
+
+    /// A timer whose turn did not finish is due again. The others have had theirs.
+    fn restore_turn(&mut self, id: FrameId) {
+        let Inner::Machine(position) = &self[id].inner else { return };
+        let has_finished = position.visit.is_some_and(|visit| self[visit].status() == TaskStatus::Success);
+        let position = self[id].position_mut();
+        match position.turn.take().filter(|_| !has_finished) {
+            Some(Turn::After(before)) => position.timers_handled_until = before,
+            Some(Turn::Every(body)) => _ = position.repeated_at.remove(&body),
+            None => {}
+        }
+    }
+
+    fn retry_cleanup(&mut self, id: FrameId) {
+        let path = self.path(id);
+        self.abandoned.retain(|abandoned| *abandoned != path);
+        self.retried_cleanup = Some(id);
+        self.data_bytes += self.root().pipeline().workbench_bytes;
+        self.set_phase(FrameId::ROOT, Phase::Closing);
     }
 }

@@ -1,7 +1,12 @@
 //! Compensations: the tasks that can still be undone.
 
 use super::Run;
-use crate::{engine::fact::FrameId, expr::Rendered, model::TaskStatus};
+use crate::{
+    builtins,
+    engine::fact::FrameId,
+    expr::Rendered,
+    model::{Map, TaskStatus, Value},
+};
 
 impl Run {
     pub(super) fn add_compensation(&mut self, id: FrameId, params: Option<Rendered>) {
@@ -14,6 +19,42 @@ impl Run {
         }
         self.compensations.insert(self[id].end_order, id);
         self.undo_params.extend(params.map(|params| (id, params)));
+    }
+
+    /// Keeps an undo from finding another task's value under the name of an output that its own task, which
+    /// has just ended, did not give. A worker or webhook that was sent that name would have given it back.
+    pub(super) fn note_missing_outputs(&mut self, task: FrameId) {
+        let declared = self.declared_outputs.remove(&task);
+        let frame = &self[task];
+        let mut missing: Map = match frame.step.component.as_deref().and_then(builtins::find) {
+            Some(builtin) => builtin.outputs.iter().map(|it| (it.name.to_owned(), Value::Null)).collect(),
+            None => {
+                let Rendered { values, secrets } = &frame.params;
+                let is_plain = |name: &String| secrets.iter().all(|hole| hole.path.first() != Some(name));
+                let sent = |name: &String| values.get(name).filter(|_| is_plain(name)).cloned();
+                let or_sent = |(name, default)| {
+                    let value = sent(&name).unwrap_or(default);
+                    (name, value)
+                };
+                declared.into_iter().flatten().map(or_sent).collect()
+            }
+        };
+        missing.retain(|name, _| frame.output().is_none_or(|output| !output.contains_key(name)));
+        if missing.is_empty() {
+            self.missing_outputs.remove(&task);
+        } else {
+            self.missing_outputs.insert(task, missing);
+        }
+    }
+
+    /// Whether a forced cancel has left any undo or `finally` task to be run.
+    pub(in crate::engine) fn may_clean_up(&self) -> bool {
+        self.forced_by.is_none() || self.retried_cleanup.is_some()
+    }
+
+    /// Whether a forced cancel has given up the undos and `finally` tasks of this scope.
+    pub(in crate::engine) fn is_forced(&self, id: FrameId) -> bool {
+        self.forced_by.is_some() && self.retried_cleanup.is_none_or(|retried| !self.is_within(id, retried))
     }
 
     pub(super) fn remove_compensation(&mut self, task: FrameId) {

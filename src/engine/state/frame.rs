@@ -1,14 +1,15 @@
 //! A frame: one visit to one step of a plan.
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     ops::Deref,
     sync::Arc,
+    time::Duration,
 };
 
 use crate::{
     definition::{Body, Plan, Role, Slot, Step},
-    engine::fact::{Block, Ending, FrameId, Severity, Stage},
+    engine::fact::{Block, Ending, FrameId, Severity, Stage, Timeouts},
     expr::Rendered,
     model::{Data, Failure, Name, TaskStatus, Time, Value, json},
 };
@@ -49,11 +50,14 @@ pub struct Frame {
     pub children: Vec<FrameId>,
     /// Its idempotency key.
     pub key: u128,
+    /// For a pass of a loop, the number of its item, which it keeps at whatever index.
+    pub item: u32,
 
     pub phase: Phase,
     pub since: Time,
     pub deadline: Option<Time>,
     pub params: Rendered,
+    pub computed_timeouts: Option<Box<Timeouts>>,
     pub starts: u32,
     pub attempts: u32,
     /// Attempts since it last started.
@@ -82,6 +86,8 @@ pub struct Frame {
     pub descendant_undone: bool,
     /// A retry or a later visit has taken its place.
     pub retired: bool,
+    /// A retry has taken it back, so its attempts count towards the frame that follows it.
+    pub discarded: bool,
     /// Its parameters, output and workbench have been freed.
     pub data_dropped: bool,
 
@@ -220,12 +226,25 @@ pub struct Position {
     pub entered_at: Time,
     /// `after` transitions due by then have had their turn.
     pub timers_handled_until: Option<Time>,
+    /// When each `every` transition last had its turn, by its body.
+    pub repeated_at: HashMap<Name, Time>,
+    /// The timer whose turn is under way.
+    pub turn: Option<Turn>,
     pub visit: Option<FrameId>,
     pub visits: u32,
     /// The output of a flow's last processor.
     pub previous: Option<Data>,
     /// The newest visit, and `previous` as that saw it.
     pub arrival: Option<(FrameId, Option<Data>)>,
+}
+
+/// What it takes to give a timer its turn back.
+#[derive(Debug, PartialEq)]
+pub enum Turn {
+    /// With [`Position::timers_handled_until`] as it was before.
+    After(Option<Time>),
+    /// With the transition's body.
+    Every(Name),
 }
 
 /// Each accessor is for frames whose step has that kind of body.
@@ -267,11 +286,13 @@ impl Frame {
             scope,
             children: Vec::new(),
             key,
+            item: 0,
             // A new frame is then moved to `Init`, which counts it among its parent's live children.
             phase: Phase::Ended,
             since: Time::default(),
             deadline: None,
             params: Rendered { values: json::empty(), secrets: Vec::new() },
+            computed_timeouts: None,
             starts: 0,
             attempts: 0,
             tries: 0,
@@ -288,6 +309,7 @@ impl Frame {
             undone: false,
             descendant_undone: false,
             retired: false,
+            discarded: false,
             data_dropped: false,
             live: 0,
             busy: 0,
@@ -296,6 +318,17 @@ impl Frame {
             on_agenda: false,
             under_review: false,
         }
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        self.computed_timeouts.as_ref().and_then(|computed| computed.timeout).or(self.step.timeout)
+    }
+
+    pub fn queue_timeout(&self) -> Option<Duration> {
+        self.computed_timeouts
+            .as_ref()
+            .and_then(|computed| computed.queue_timeout)
+            .or(self.step.queue_timeout)
     }
 
     pub fn is_pipeline(&self) -> bool {

@@ -24,6 +24,8 @@ enum Extra {
     Node(Name),
     Change(Box<(Option<Name>, Name)>),
     Detail(Box<EntryDetail>),
+    /// With the path in its `from`, which may be that of no frame.
+    Retry(Box<(Option<String>, EntryDetail)>),
 }
 
 impl From<EntryDetail> for Extra {
@@ -55,6 +57,20 @@ impl Run {
             Fact::Begun(origin) => (EntryKind::RunStarted, RUN, Extra::By(origin.by.clone())),
             Fact::Stalled => (EntryKind::RunBlocked, RUN, Extra::None),
             Fact::Resumed { by } => (EntryKind::RunResumed, RUN, by.clone().map_or(Extra::None, Extra::By)),
+            Fact::CancelRequested { by, reason, force } => {
+                let (by, reason) = (Some(by.clone()), reason.clone());
+                (
+                    EntryKind::CancelRequested,
+                    RUN,
+                    EntryDetail { by, reason, force: *force, ..detail() }.into(),
+                )
+            }
+            Fact::RetryRequested { by, data, from } => {
+                let (by, data, version) =
+                    (Some(by.clone()), Some(data.clone()), Some(self.program.pins.version));
+                let detail = EntryDetail { by, data, version, ..detail() };
+                (EntryKind::RetryRequested, RUN, Extra::Retry(Box::new((from.clone(), detail))))
+            }
             Fact::Ended(RUN, ending) => {
                 let by = ending.by.clone().or_else(|| self.forced_by.clone());
                 (
@@ -138,7 +154,10 @@ impl Run {
             seq: index as u64 + 1,
             at: entry.at,
             kind: entry.kind,
-            task: Some(self.path(entry.frame)).filter(|path| !path.is_empty()),
+            task: match &entry.extra {
+                Extra::Retry(retry) => retry.0.clone(),
+                _ => Some(self.path_at(entry.frame, index)).filter(|path| !path.is_empty()),
+            },
             attempt: Some(entry.attempt).filter(|&attempt| attempt > 0),
             status: entry.status,
             detail: match &entry.extra {
@@ -149,6 +168,7 @@ impl Run {
                     EntryDetail { from: Some(change.0.clone()), to: Some(change.1.clone()), ..none }
                 }
                 Extra::Detail(detail) => (**detail).clone(),
+                Extra::Retry(retry) => retry.1.clone(),
             },
         }
     }

@@ -31,10 +31,15 @@ impl Run {
             Place::Listener(listener, seq) => (Link::Listener(listener, seq), Name::default(), None),
         };
         let step = self.step_at(parent, link, &name).expect("only facts that fit are applied");
-        let key = self.key_for(parent, link, &step);
+        let item = if let Link::Nested(Some(index)) = link { self.item_number(parent, index) } else { 0 };
+        let key = self.key_for(parent, link, item, &step);
         let scope = if input.is_some() { id } else { self[parent].scope };
         let holder = (step.role != Role::Listener).then_some(parent);
-        self.frames.push(Frame { opened_after: self.endings, ..Frame::new(step, holder, link, scope, key) });
+        self.frames.push(Frame {
+            opened_after: self.endings,
+            item,
+            ..Frame::new(step, holder, link, scope, key)
+        });
         if let Some(holder) = holder {
             self[holder].children.push(id);
         }
@@ -104,14 +109,14 @@ impl Run {
 
     /// A key depends on where the frame stands and on nothing else, so every kind of retry arrives at
     /// the same one, unless that has been spent. Stored runs rely on this staying as it is.
-    fn key_for(&self, parent: FrameId, link: Link, step: &StepRef) -> u128 {
+    fn key_for(&self, parent: FrameId, link: Link, item: u32, step: &StepRef) -> u128 {
         let above = &self[parent];
         let (kind, first, second) = match link {
             // Each end of a retried run has a `finally` of its own.
             Link::Step if step.role == Role::Finally => (0, above.attempts, 0),
             Link::Root | Link::Step => (0, 0, 0),
             Link::Visit(number) => (1, number, 0),
-            Link::Nested(index) => (2, index.unwrap_or(0), 0),
+            Link::Nested(_) => (2, item, 0),
             Link::Listener(listener, seq) => (3, listener, seq),
             Link::Hook(stage, depth) => (4 + stage as u32, depth, above.starts),
         };

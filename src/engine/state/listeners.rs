@@ -1,7 +1,7 @@
 //! How far each listener has got through the history.
 
 use super::{Link, Run};
-use crate::{definition::Listener, engine::fact::FrameId};
+use crate::engine::fact::FrameId;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct ListenerCursor {
@@ -13,13 +13,11 @@ pub struct ListenerCursor {
 impl Run {
     /// Moves each idle listener on to the next entry that it wants.
     pub(super) fn skip_unwanted_entries(&mut self) {
-        for (cursor, Listener { on, .. }) in
-            self.listener_cursors.iter_mut().zip(&self.program.plan.listeners)
-        {
-            if cursor.call.is_none() && !on.is_empty() {
+        for (cursor, listener) in self.listener_cursors.iter_mut().zip(&self.program.plan.listeners) {
+            if cursor.call.is_none() {
                 cursor.position += self.history[cursor.position..]
                     .iter()
-                    .take_while(|entry| !on.contains(&entry.kind))
+                    .take_while(|entry| !listener.wants(entry.kind))
                     .count();
             }
         }

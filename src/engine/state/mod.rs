@@ -8,6 +8,7 @@ mod history;
 mod link;
 mod listeners;
 mod milestones;
+mod numbering;
 mod status;
 mod tree;
 mod validate;
@@ -22,6 +23,7 @@ use std::{
 pub use frame::*;
 use history::HistoryEntry;
 use listeners::ListenerCursor;
+use numbering::Numbering;
 
 pub use milestones::{Milestone, Subject};
 pub use status::RunHeader;
@@ -30,7 +32,7 @@ use super::fact::{Fact, FrameId, Log, LogError, Origin};
 use crate::{
     definition::Program,
     expr::Rendered,
-    model::{Data, Name, RunId, TaskLog, Time},
+    model::{Data, Map, Name, RunId, TaskLog, Time},
 };
 
 #[derive(Debug)]
@@ -54,6 +56,14 @@ pub struct Run {
     pub(super) undo_params: HashMap<FrameId, Rendered>,
     /// Tasks whose undo's parameters are still to be evaluated, each with the workbench at its end.
     pub(super) deferred_undo_params: BTreeMap<FrameId, Data>,
+    /// What the components of unfinished tasks with an undo declare, as [`Fact::OutputsDeclared`] has it.
+    pub(super) declared_outputs: HashMap<FrameId, Map>,
+    /// What a task's undo finds in place of the declared outputs that the task did not give.
+    pub(super) missing_outputs: HashMap<FrameId, Map>,
+    /// The items of the loops that have started more than once, by idempotency key.
+    pub(super) numberings: HashMap<u128, Numbering>,
+    /// The indexes that a pass has had, each with the length of the history when it lost it.
+    pub(super) former_indexes: HashMap<FrameId, Vec<(usize, u32)>>,
     /// Discarded tasks that can be undone, by idempotency key.
     pub(super) discarded_compensations: HashMap<u128, FrameId>,
     /// Idempotency keys whose work was undone or is to be redone.
@@ -67,6 +77,8 @@ pub struct Run {
     pub(super) lock: LockState,
     pub(super) stalled: bool,
     pub(super) forced_by: Option<Name>,
+    /// The undo or `finally` task that is being tried again, which an earlier forced cancel does not touch.
+    pub(super) retried_cleanup: Option<FrameId>,
     pub(super) abandoned: Vec<String>,
     pub(super) machines: BTreeSet<FrameId>,
     pub(super) last_state: Option<Name>,
@@ -157,6 +169,10 @@ impl Run {
             compensations: BTreeMap::new(),
             undo_params: HashMap::new(),
             deferred_undo_params: BTreeMap::new(),
+            declared_outputs: HashMap::new(),
+            missing_outputs: HashMap::new(),
+            numberings: HashMap::new(),
+            former_indexes: HashMap::new(),
             discarded_compensations: HashMap::new(),
             spent_keys: HashSet::new(),
             answers: HashMap::new(),
@@ -166,6 +182,7 @@ impl Run {
             lock: LockState::default(),
             stalled: false,
             forced_by: None,
+            retried_cleanup: None,
             abandoned: Vec::new(),
             machines: BTreeSet::new(),
             last_state: None,

@@ -60,19 +60,34 @@ impl Run {
 
     /// A frame's path, such as `each[3].check`. A scope has that of its pipeline; the root's is empty.
     pub(in crate::engine) fn path(&self, id: FrameId) -> String {
-        let frame = &self[id];
+        self.path_at(id, self.history.len())
+    }
+
+    /// A frame's path as it was at a position of the history. A retry may have moved a pass since.
+    pub(super) fn path_at(&self, id: FrameId, position: usize) -> String {
+        let (frame, path) = (&self[id], |id| self.path_at(id, position));
         match (frame.link, frame.parent) {
-            (Link::Nested(None), Some(parent)) => self.path(parent),
-            (Link::Nested(Some(index)), Some(parent)) => format!("{}[{index}]", self.path(parent)),
-            (Link::Hook(stage, _), Some(parent)) => format!("{}:{}", self.path(parent), <&str>::from(stage)),
+            (Link::Nested(None), Some(parent)) => path(parent),
+            (Link::Nested(Some(index)), Some(parent)) => {
+                let mut former = self.former_indexes.get(&id).into_iter().flatten();
+                let index = former.find(|(until, _)| position < *until).map_or(index, |(_, index)| *index);
+                format!("{}[{index}]", path(parent))
+            }
+            (Link::Hook(stage, _), Some(parent)) => format!("{}:{}", path(parent), <&str>::from(stage)),
             (Link::Root, _) => String::new(),
-            _ if frame.step.role == Role::Scope => self.path(frame.scope),
-            _ => self.path_in(frame.scope, &frame.step.name),
+            _ if frame.step.role == Role::Scope => path(frame.scope),
+            _ => join(path(frame.scope), &frame.step.name),
         }
     }
 
     pub(in crate::engine) fn path_in(&self, scope: FrameId, name: &str) -> String {
-        if scope == FrameId::ROOT { name.to_owned() } else { format!("{}.{name}", self.path(scope)) }
+        join(self.path(scope), name)
+    }
+
+    /// Whether two frames are at the same step, for the same item of each loop around them.
+    pub(in crate::engine) fn is_same_place(&self, one: FrameId, other: FrameId) -> bool {
+        let place = |id| self.lineage(id).map(|id| (&self[id].step.name, self[id].item));
+        place(one).eq(place(other))
     }
 
     /// The pipeline and the step that a task's path names.
@@ -154,4 +169,8 @@ impl Run {
     pub(in crate::engine) fn frame_ids(&self) -> impl Iterator<Item = FrameId> + Clone + use<> {
         (0..self.frames.len() as u32).map(FrameId)
     }
+}
+
+fn join(pipeline: String, name: &str) -> String {
+    if pipeline.is_empty() { name.to_owned() } else { format!("{pipeline}.{name}") }
 }

@@ -24,7 +24,7 @@ impl Run {
                 frame(source)?;
                 require(frame(gate)?.is_gate(), "it takes a task for a gate")
             }
-            Fact::Entered { machine, .. } | Fact::TimersHandled(machine, _) => {
+            Fact::Entered { machine, .. } | Fact::TimersHandled(machine, _) | Fact::Repeated(machine, _) => {
                 require(matches!(frame(machine)?.inner, Inner::Machine(_)), "it takes a step for a machine")
             }
             Fact::Discarded(id, children) => {
@@ -33,6 +33,15 @@ impl Run {
                     require(frame(child)?.parent == Some(*id), "it discards the child of another frame")
                 })
             }
+            Fact::Renumbered(id, numbers) => {
+                frame(id)?;
+                let is_whole = self.items_of(*id).is_some_and(|items| items.len() == numbers.len());
+                require(is_whole, "it numbers the items of another list")
+            }
+            Fact::CleanupRetried(id) => require(
+                frame(id)?.step.role.is_cleanup() && self.root().has_ended(),
+                "it retries a cleanup that is none, or before the end",
+            ),
             Fact::RolledBack(id) => {
                 require(matches!(frame(id)?.step.body, Body::Sequence(_)), "it takes a step for a rule node")
             }
@@ -41,6 +50,8 @@ impl Run {
                 "it moves to a version that is not there, or has another shape",
             ),
             Fact::Started(id, _)
+            | Fact::TimeoutsComputed(id, _)
+            | Fact::OutputsDeclared(id, _)
             | Fact::Queued(id)
             | Fact::Attempted(id, _)
             | Fact::Slept(id, _)
@@ -69,6 +80,8 @@ impl Run {
             | Fact::Stalled
             | Fact::Resumed { .. }
             | Fact::Requested(_)
+            | Fact::CancelRequested { .. }
+            | Fact::RetryRequested { .. }
             | Fact::Received { .. }
             | Fact::Taken(_)
             | Fact::Dropped(_)

@@ -4,7 +4,7 @@ use super::Stepper;
 use crate::{
     definition::{Body, Role, Sequence},
     engine::{
-        fact::{Block, Ending, Fact, FrameId, Severity},
+        fact::{Block, Ending, Fact, FrameId, Severity, Timeouts},
         state::{Link, Phase},
     },
     expr::Rendered,
@@ -16,8 +16,10 @@ pub(super) enum Admission {
     GuardFailed(Failure),
     Rejected(Ending),
     /// A scope runs with no parameters.
-    Scope,
-    Task(Result<Rendered, Failure>),
+    Scope(Timeouts),
+    Task(Rendered, Timeouts),
+    /// Its parameters or timeouts cannot be evaluated.
+    Failed(Failure),
 }
 
 impl Stepper<'_> {
@@ -42,20 +44,30 @@ impl Stepper<'_> {
         match refusal {
             Err(failure) => Admission::GuardFailed(failure),
             Ok(Some(ending)) => Admission::Rejected(ending),
-            Ok(None) if self.run[id].step.role == Role::Scope => Admission::Scope,
-            Ok(None) => Admission::Task(self.render_params(id)),
+            Ok(None) => self.evaluate_start(id).unwrap_or_else(Admission::Failed),
         }
+    }
+
+    fn evaluate_start(&self, id: FrameId) -> Result<Admission, Failure> {
+        Ok(match self.run[id].step.role {
+            Role::Scope => Admission::Scope(self.compute_timeouts(id)?),
+            _ => Admission::Task(self.render_params(id)?, self.compute_timeouts(id)?),
+        })
     }
 
     pub(super) fn apply_admission(&mut self, id: FrameId, admission: Admission) {
         match admission {
             Admission::GuardFailed(failure) => self.fail_at_guard(id, failure),
             Admission::Rejected(ending) => self.reject(id, ending),
-            Admission::Scope => self.attempt(id),
-            Admission::Task(Err(failure)) => self.fail_for_good(id, failure),
-            Admission::Task(Ok(params)) => {
+            Admission::Scope(timeouts) => {
+                self.record_timeouts(id, timeouts);
+                self.attempt(id);
+            }
+            Admission::Failed(failure) => self.fail_for_good(id, failure),
+            Admission::Task(params, timeouts) => {
                 self.update_nested_input(id, &params.values);
                 self.record(Fact::Started(id, params));
+                self.record_timeouts(id, timeouts);
                 self.prepare(id);
             }
         }

@@ -56,7 +56,8 @@ impl Stepper<'_> {
             }
             return;
         }
-        let limit = if self.run[id].is_call() { step.queue_timeout } else { step.timeout };
+        let frame = &self.run[id];
+        let limit = if frame.is_call() { frame.queue_timeout() } else { frame.timeout() };
         self.record(Fact::Attempted(id, limit.map(|limit| self.now + limit)));
 
         let begun = match &step.body {

@@ -138,7 +138,7 @@ impl Stepper<'_> {
             with_defaults(values, registration).and_then(|params| self.fits_a_task(id, params, &vars));
         let params = checked.map_err(|failure| self.fail_for_good(id, failure)).ok()?;
 
-        let timeout = self.run[id].step.timeout.or(registration.timeout.map(|timeout| timeout.0));
+        let timeout = self.run[id].timeout().or(registration.timeout.map(|timeout| timeout.0));
         let dispatched = Fact::Dispatched(id, timeout.map(|timeout| self.now + timeout));
         // The tasks of a fork leave together, and share one time stamp.
         if self.now < self.run.now + SAME_MOMENT {
@@ -146,6 +146,7 @@ impl Stepper<'_> {
         } else {
             self.record(dispatched)
         }
+        self.declare_outputs(id, registration);
         let frame = &self.run[id];
         let task = Task {
             run_id: self.run.id,

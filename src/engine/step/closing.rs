@@ -1,5 +1,7 @@
 //! Between a scope's ending being decided and its end: stopping its work, undoing it, and `finally`.
 
+use std::collections::HashSet;
+
 use super::Stepper;
 use crate::{
     definition::{Body, Role, Slot},
@@ -100,7 +102,7 @@ impl Stepper<'_> {
     /// Starts the next undo, or leaves it to a scope further out that is undoing too, so that all go in
     /// one order. False when none is left.
     fn undo_next(&mut self, id: FrameId) -> bool {
-        if self.run.forced_by.is_some() {
+        if self.run.is_forced(id) {
             if id == FrameId::ROOT && self.run.root().live == 0 {
                 let left: Vec<_> =
                     self.compensations_due(id).map(|task| format!("{}:undo", self.run.path(task))).collect();
@@ -128,14 +130,19 @@ impl Stepper<'_> {
         let is_left =
             |&slot: &Slot| matches!(self.run.status_of(id, slot), TaskStatus::Init | TaskStatus::Cancelled);
         let mut left = plan.finally.iter().copied().filter(is_left);
-        if self.run.forced_by.is_some() {
+        if self.run.is_forced(id) {
             self.abandon(left.map(|slot| self.run.path_in(id, &plan.steps[slot].name)).collect());
             return false;
         }
         left.next().map(|slot| self.open_step(id, slot)).is_some()
     }
 
-    fn abandon(&mut self, paths: Vec<String>) {
+    fn abandon(&mut self, mut paths: Vec<String>) {
+        // A run whose cleanup was retried comes here a second time.
+        if self.run[FrameId::ROOT].end_order > 0 {
+            let listed: HashSet<_> = self.run.abandoned.iter().collect();
+            paths.retain(|path| !listed.contains(path));
+        }
         if !paths.is_empty() {
             self.record(Fact::Abandoned(paths));
         }

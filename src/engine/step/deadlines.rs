@@ -6,13 +6,37 @@ use super::Stepper;
 use crate::{
     engine::{
         OpenCall,
-        fact::{Ending, Fact, FrameId, Severity},
+        fact::{Ending, Fact, FrameId, Severity, Timeouts},
         state::{Delivery, Phase},
     },
-    model::{Failure, Time, codes, duration::Span},
+    model::{
+        Failure, Time, codes,
+        duration::{self, Span},
+    },
 };
 
 impl Stepper<'_> {
+    /// Evaluates the timeouts that a step computes. Null counts as left out.
+    pub(super) fn compute_timeouts(&self, id: FrameId) -> Result<Timeouts, Failure> {
+        let Some(computed) = &self.run[id].step.computed_timeouts else { return Ok(Timeouts::default()) };
+        let values = computed.render(&self.eval_scope(id))?.values;
+        let read = |key| {
+            let Some(value) = values.get(key).filter(|value| !value.is_null()) else { return Ok(None) };
+            let limit = duration::from_value(value).and_then(|limit| match limit.is_zero() {
+                true => Err("it must be longer than zero".to_owned()),
+                false => Ok(Some(limit)),
+            });
+            limit.map_err(|why| Failure::new(codes::EXPRESSION_ERROR, format!("`{key}`: {why}")))
+        };
+        Ok(Timeouts { timeout: read("timeout")?, queue_timeout: read("queue_timeout")? })
+    }
+
+    pub(super) fn record_timeouts(&mut self, id: FrameId, timeouts: Timeouts) {
+        if timeouts != Timeouts::default() {
+            self.record(Fact::TimeoutsComputed(id, timeouts));
+        }
+    }
+
     pub(super) fn is_overdue(&self, id: FrameId) -> bool {
         self.run[id].deadline.is_some_and(|deadline| deadline <= self.now)
     }
@@ -51,16 +75,14 @@ impl Stepper<'_> {
         let frame = &self.run[id];
         let after = |limit: Option<Duration>| limit.map(|limit| format!(" of {}", Span(limit)));
         let (code, what, limit) = match frame.phase {
-            _ if frame.is_pipeline() => {
-                (codes::RUN_TIMEOUT, "the run passed its timeout", frame.step.timeout)
-            }
+            _ if frame.is_pipeline() => (codes::RUN_TIMEOUT, "the run passed its timeout", frame.timeout()),
             Phase::Calling(Delivery::Dispatched) => {
-                (codes::TIMEOUT, "the component did not answer within its timeout", frame.step.timeout)
+                (codes::TIMEOUT, "the component did not answer within its timeout", frame.timeout())
             }
             Phase::Calling(_) => {
-                (codes::NO_WORKER, "nothing took the task within its queue_timeout", frame.step.queue_timeout)
+                (codes::NO_WORKER, "nothing took the task within its queue_timeout", frame.queue_timeout())
             }
-            _ => (codes::TIMEOUT, "the task passed its timeout", frame.step.timeout),
+            _ => (codes::TIMEOUT, "the task passed its timeout", frame.timeout()),
         };
         let failure = Failure::new(code, format!("{what}{}", after(limit).unwrap_or_default()));
         self.give_up_attempt(id);

@@ -70,10 +70,14 @@ impl Stepper<'_> {
         if id == FrameId::ROOT {
             self.drop_all_events();
         }
-        let succeeded = ending.status == TaskStatus::Success;
-        self.record(Fact::Ended(id, Box::new(ending)));
         let frame = &self.run[id];
-        if frame.step.compensate.is_some() && (succeeded || frame.outcome_unknown) {
+        let is_compensable = frame.step.compensate.is_some()
+            && (ending.status == TaskStatus::Success || frame.outcome_unknown);
+        if is_compensable {
+            self.look_up_outputs(id);
+        }
+        self.record(Fact::Ended(id, Box::new(ending)));
+        if is_compensable {
             self.record_compensation(id);
         }
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     builtins::PauseParams,
-    definition::{Body, Slot},
+    definition::{Body, Slot, Transition},
     engine::{
         StepError,
         fact::{Ending, Fact, FrameId, Writes},
@@ -22,6 +22,9 @@ use crate::{
 
 /// The most events that a run keeps.
 const INBOX: usize = 1000;
+
+/// The most guards that one refusal names.
+const MOST_GUARDS: usize = 10;
 
 /// Why an event is not taken.
 enum Rejection {
@@ -57,7 +60,11 @@ impl Stepper<'_> {
             Rejection::Data(mismatch) => Code::InvalidInput.because(mismatch),
             Rejection::NotAwaited => {
                 let allowed = self.allowed(&receivers);
+                let guards = self.false_guards(&receivers, event, data);
                 let detail = match allowed.as_slice() {
+                    _ if !guards.is_empty() => {
+                        format!("the run cannot take the event {event:?} now: {}", guards.join("; "))
+                    }
                     [] => format!("the run cannot take the event {event:?}, nor any other"),
                     _ => format!(
                         "the run cannot take the event {event:?} now; it takes {}",
@@ -110,13 +117,28 @@ impl Stepper<'_> {
         each.collect::<IndexSet<_>>().into_iter().collect()
     }
 
+    /// Why the transitions that are for an event have not taken it.
+    fn false_guards(&self, receivers: &[Receiver], event: &str, data: &Map) -> Vec<String> {
+        let machines = receivers.iter().filter_map(|receiver| match receiver {
+            Receiver::Awaiting(machine) => Some(*machine),
+            _ => None,
+        });
+        let guards = machines.flat_map(|machine| {
+            let transitions = self.transitions_for(machine, event);
+            transitions.filter_map(move |each| self.false_guard(machine, each, Some(data)).ok()?)
+        });
+        let explained =
+            guards.map(|(guard, names)| format!("the guard {} does not hold", guard.explain(&names)));
+        explained.take(MOST_GUARDS).collect()
+    }
+
+    fn transitions_for(&self, machine: FrameId, event: &str) -> impl Iterator<Item = &Transition> {
+        let transitions = self.run.transitions(machine).iter();
+        transitions.filter(move |each| each.pattern().is_some_and(|pattern| pattern.matches(event)))
+    }
+
     fn transition_for(&self, machine: FrameId, event: &str, data: &Map) -> Result<Slot, Rejection> {
-        let matching = self
-            .run
-            .transitions(machine)
-            .iter()
-            .filter(|each| each.pattern().is_some_and(|pattern| pattern.matches(event)));
-        match self.first_that_holds(machine, matching, Some(data)) {
+        match self.first_that_holds(machine, self.transitions_for(machine, event), Some(data)) {
             Ok(body) => body.ok_or(Rejection::NotAwaited),
             Err(failure) => Err(Rejection::Data(failure.message)),
         }

@@ -1,12 +1,16 @@
 //! `@any` and `@not`: tasks that are decided edge by edge.
 
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
 use serde_json::json;
 
 use super::{Stepper, admission::Admission};
 use crate::{
     builtins::AnyParams,
-    definition::{Body, Edge},
+    definition::{Body, Edge, Slot},
     engine::fact::{Ending, Fact, FrameId},
+    expr::{budget::STEP, meter},
     model::{Failure, Map, TaskStatus},
 };
 
@@ -80,23 +84,44 @@ impl Stepper<'_> {
         }
     }
 
-    pub(super) fn cancels_rest(&self, id: FrameId) -> bool {
+    fn cancels_rest(&self, id: FrameId) -> bool {
         let frame = &self.run[id];
         matches!(frame.step.body, Body::Any)
             && frame.status() == TaskStatus::Success
             && AnyParams::read(&frame.params.values).is_ok_and(|params| params.cancel_rest)
     }
 
+    /// What lost to those of a graph's `tasks` that are an `@any` that cancels the rest: their dependencies,
+    /// and every task that leads only to those.
+    pub(super) fn race_losers(&self, graph: FrameId, tasks: impl Iterator<Item = FrameId>) -> IndexSet<Slot> {
+        let steps = &self.run[graph].step.plan.steps;
+        let sources = |slot: Slot| steps[slot].edges.incoming.iter().map(|edge| edge.source);
+        let gates = tasks.filter(|&task| self.cancels_rest(task));
+        let mut losers: IndexSet<_> = gates.flat_map(|gate| sources(self.run[gate].step.slot)).collect();
+        let (mut edges_to_losers, mut next) = (HashMap::<Slot, usize>::new(), 0);
+        while let Some(&loser) = losers.get_index(next) {
+            next += 1;
+            for source in sources(loser) {
+                meter::record(STEP);
+                let count = edges_to_losers.entry(source).or_default();
+                *count += 1;
+                if *count == steps[source].edges.outgoing.len() {
+                    losers.insert(source);
+                }
+            }
+        }
+        losers
+    }
+
     fn cancel_rest(&mut self, gate: FrameId) {
-        let (step, scope) = (self.run[gate].step.clone(), self.run[gate].scope);
-        let reason = format!("{} passed without it", step.name);
-        for edge in &step.edges.incoming {
-            let source =
-                self.run.latest(scope, edge.source).unwrap_or_else(|| self.open_step(scope, edge.source));
-            if self.run[source].status() == TaskStatus::Init {
-                self.end(source, Ending::because(TaskStatus::Cancelled, &reason));
+        let scope = self.run[gate].scope;
+        let reason = format!("{} passed without it", self.run[gate].step.name);
+        for slot in self.race_losers(scope, [gate].into_iter()) {
+            let loser = self.run.latest(scope, slot).unwrap_or_else(|| self.open_step(scope, slot));
+            if self.run[loser].status() == TaskStatus::Init {
+                self.end(loser, Ending::because(TaskStatus::Cancelled, &reason));
             } else {
-                self.stop(source, &reason);
+                self.stop(loser, &reason);
             }
         }
     }

@@ -32,7 +32,7 @@ impl Stepper<'_> {
         };
         if !is_cleaning_up {
             self.fail_run(exceeded(excess));
-        } else if run.forced_by.is_none() && !run.root().has_ended() {
+        } else if run.may_clean_up() && !run.root().has_ended() {
             self.force(codes::LIMIT_EXCEEDED.into());
         }
     }

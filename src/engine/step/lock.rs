@@ -33,7 +33,7 @@ impl Stepper<'_> {
             unfinished.any(|frame| frame.step.role == Role::Undo || frame.step.compensate.is_some())
         };
         run.root().has_begun()
-            && run.forced_by.is_none()
+            && run.may_clean_up()
             && (!run.compensations.is_empty() || run.program.has_finally() || is_undoing())
     }
 

@@ -1,13 +1,14 @@
 //! State machines and flows: a current state, and a visit at a time that picks the next.
 
-use std::time::Duration;
-
 use super::Stepper;
 use crate::{
-    definition::{Body, Machine, Slot, StateIndex, StateKind, Transition, Trigger},
-    engine::fact::{Block, Ending, Fact, FrameId, Place},
-    expr::{Scope, hint},
-    model::{Failure, Map, Time, codes, json},
+    definition::{Body, Machine, Slot, StateIndex, StateKind, Transition},
+    engine::{
+        eval_scope::EvalScope,
+        fact::{Block, Ending, Fact, FrameId, Place},
+    },
+    expr::{Condition, Scope, hint},
+    model::{Failure, Map, codes, json},
 };
 
 /// The state that a name from outside stands for.
@@ -106,38 +107,6 @@ impl Stepper<'_> {
         }
     }
 
-    /// The `after` transitions that have not had their turn since the state was entered, with their times.
-    fn timed_transitions(&self, id: FrameId) -> impl Iterator<Item = (Time, &Transition)> {
-        let position = self.run[id].position();
-        let delay = |transition: &Transition| -> Option<Duration> {
-            if let Trigger::After(delay) = transition.trigger { Some(delay) } else { None }
-        };
-        let timed = self
-            .run
-            .transitions(id)
-            .iter()
-            .filter_map(move |each| Some((position.entered_at + delay(each)?, each)));
-        timed.filter(|(due, _)| {
-            position.timers_handled_until.is_none_or(|timers_handled_until| *due > timers_handled_until)
-        })
-    }
-
-    pub(super) fn take_timed_transition(&mut self, id: FrameId) {
-        let earliest = self.timed_transitions(id).map(|(due, _)| due).min().filter(|&due| due <= self.now);
-        let chosen = self.evaluate(|this| {
-            let due = this.timed_transitions(id).filter(|(due, _)| Some(*due) == earliest);
-            this.first_that_holds(id, due.map(|(_, transition)| transition), None)
-        });
-        let Some(chosen) = chosen else { return };
-        self.record_resumed();
-        self.record(Fact::TimersHandled(id, earliest.unwrap_or(self.now)));
-        match chosen {
-            Ok(Some(body)) => _ = self.visit(id, body),
-            Ok(None) => {}
-            Err(failure) => self.fail_for_good(id, failure),
-        }
-    }
-
     /// The body of the first transition whose guards hold, with an event's data laid over the workbench.
     pub(super) fn first_that_holds<'t>(
         &self,
@@ -145,14 +114,26 @@ impl Stepper<'_> {
         transitions: impl Iterator<Item = &'t Transition>,
         data: Option<&Map>,
     ) -> Result<Option<Slot>, Failure> {
-        let names = self.eval_scope(id).under(data, None);
-        'transitions: for transition in transitions {
-            for guard in &transition.guards {
-                if !guard.holds(&names.for_guard(guard))? {
-                    continue 'transitions;
-                }
+        for transition in transitions {
+            if self.false_guard(id, transition, data)?.is_none() {
+                return Ok(Some(transition.body));
             }
-            return Ok(Some(transition.body));
+        }
+        Ok(None)
+    }
+
+    /// The first of a transition's guards that does not hold, with the names that it saw.
+    pub(super) fn false_guard<'s, 't>(
+        &'s self,
+        id: FrameId,
+        transition: &'t Transition,
+        data: Option<&'s Map>,
+    ) -> Result<Option<(&'t Condition, EvalScope<'s>)>, Failure> {
+        for guard in &transition.guards {
+            let names = self.eval_scope(id).under(data, None).for_guard(guard);
+            if !guard.holds(&names)? {
+                return Ok(Some((guard, names)));
+            }
         }
         Ok(None)
     }

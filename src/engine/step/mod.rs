@@ -4,6 +4,7 @@ mod admission;
 mod agenda;
 mod attempt;
 mod call;
+mod cleanup_retry;
 mod closing;
 mod deadlines;
 mod ending;
@@ -26,6 +27,7 @@ mod requests;
 mod result;
 mod retries;
 mod sequence;
+mod timers;
 mod undo_params;
 mod yielding;
 

@@ -1,6 +1,6 @@
 //! `SubPipeline` and `Loop`: tasks whose work is other pipelines of the same run.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use serde_json::json;
 
@@ -10,9 +10,9 @@ use crate::{
     definition::Body,
     engine::{
         fact::{Ending, Fact, FrameId, Place, Severity},
-        state::Phase,
+        state::{Link, Phase},
     },
-    expr::Expression,
+    expr::{Expression, budget::STEP, meter},
     model::{Data, Failure, Map, TaskStatus, Value, codes},
 };
 
@@ -40,6 +40,10 @@ impl Stepper<'_> {
     }
 
     fn open_nested(&mut self, id: FrameId, index: Option<usize>, input: Map) -> Result<(), Failure> {
+        let Some(nested) = self.run[id].step.body.nested() else { return Ok(()) };
+        let plan = self.run.program.resolve(nested).clone();
+        let Some(filled) = self.evaluate(|_| plan.input_with_defaults(&input)) else { return Ok(()) };
+        let input = filled?.unwrap_or(input);
         self.check_room("the values of the nested input", &input)?;
         self.open(id, Place::Nested(index.map(|index| index as u32), Arc::new(input)));
         Ok(())
@@ -64,7 +68,8 @@ impl Stepper<'_> {
             // An item, or the result of the pass before, was laid over some of it.
             let (pipeline, mut changed) = (self.run[nested].pipeline(), changed.clone());
             changed.retain(|name, _| {
-                [&pipeline.input, &pipeline.workbench].iter().any(|had| had.get(name) == old.get(name))
+                let old = old.get(name).or_else(|| self.run[nested].step.plan.defaults.of(name));
+                [&pipeline.input, &pipeline.workbench].iter().any(|had| had.get(name) == old)
             });
             self.merge(nested, &changed);
         }
@@ -121,28 +126,35 @@ impl Stepper<'_> {
         let values = self.run[id].params.values.clone();
         let params = LoopParams::read(&values)?;
         let Some(items) = params.items else { return Ok(()) };
+        self.match_passes(id, items, &params);
         let most = params.max_loop.unwrap_or(usize::MAX).min(self.cx.limits.loop_items);
         if items.len() > most {
             let excess = format!("the loop has {} items, past the limit of {most}", items.len());
             return Err(Failure::new(codes::LIMIT_EXCEEDED, excess));
         }
-        // The items are evaluated again on a resume, and a pass that was kept may be for another one.
-        let passes = self.run[id]
-            .passes()
-            .by_index
-            .iter()
-            .enumerate()
-            .filter_map(|(index, pass)| Some((index, (*pass)?)));
-        let outdated = passes.filter(|&(index, pass)| match (items.get(index), &self.run[pass]) {
-            (None, _) => true,
-            (item, pass) => !pass.data_dropped && pass.pipeline().input.get(params.item_key) != item,
-        });
-        let outdated: Vec<_> = outdated.map(|(_, pass)| pass).collect();
-        for &pass in &outdated {
-            self.record(Fact::KeySpent(pass));
-        }
-        self.discard_passes(id, outdated);
         Ok(())
+    }
+
+    /// A resume or a retry evaluates the items again. Each pass follows its own, or goes if that has gone.
+    fn match_passes(&mut self, id: FrameId, items: &[Value], params: &LoopParams) {
+        let Some(numbering) = self.run.numberings.get(&self.run[id].key) else { return };
+        meter::record(items.len() * STEP);
+        let Some(numbers) = numbering.renumber(items) else { return };
+        let wanted: HashSet<_> = numbers.iter().collect();
+        let mut stale = self.run[id].children.clone();
+        stale.retain(|&pass| {
+            let pass = &self.run[pass];
+            // Under `Keep: last`, the result of the pass that is now the last may have been dropped.
+            let lacks_result = pass.data_dropped && numbers.last() == Some(&pass.item);
+            pass.is_pipeline() && (lacks_result || !wanted.contains(&pass.item))
+        });
+        self.discard_passes(id, stale);
+        self.record(Fact::Renumbered(id, numbers));
+        for pass in self.run[id].children.clone() {
+            if let (Link::Nested(Some(index)), false) = (self.run[pass].link, self.run[pass].has_ended()) {
+                self.merge(pass, &Map::from_iter([(params.index_key.to_owned(), index.into())]));
+            }
+        }
     }
 
     pub(super) fn advance_loop(&mut self, id: FrameId) {

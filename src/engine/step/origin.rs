@@ -15,6 +15,10 @@ use crate::{
 pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Result<Origin> {
     let plan = blank.plan();
     origin.pins = blank.program.pins.clone();
+    let filled = plan.input_with_defaults(&origin.input);
+    if let Some(input) = filled.map_err(|failure| Code::LimitExceeded.because(failure.message))? {
+        origin.input = input.into();
+    }
     if let Some(schema) = &plan.input {
         schema
             .check(&origin.input)

@@ -40,7 +40,7 @@ impl Stepper<'_> {
     fn presume_sent(&mut self, id: FrameId) {
         // It must not time out before it is known whether it was ever called.
         let known_at = self.now + self.cx.components.grace();
-        self.record(Fact::PresumedSent(id, self.run[id].step.timeout.map(|timeout| known_at + timeout)));
+        self.record(Fact::PresumedSent(id, self.run[id].timeout().map(|timeout| known_at + timeout)));
     }
 
     fn recover(&mut self, id: FrameId) {
@@ -71,7 +71,7 @@ impl Stepper<'_> {
         }
         let frame = &self.run[id];
         if frame.losses < MOST_LOSSES && frame.deliveries < MOST_DELIVERIES {
-            return self.record(Fact::Scheduled(id, frame.step.queue_timeout.map(|limit| self.now + limit)));
+            return self.record(Fact::Scheduled(id, frame.queue_timeout().map(|limit| self.now + limit)));
         }
         let message = format!("the task was handed out {} times, and no outcome came back", frame.deliveries);
         self.mark_outcome_unknown(id);

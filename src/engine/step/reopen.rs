@@ -1,6 +1,6 @@
 //! The retry of a run: what stays, and what goes back to `init`.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use super::{Stepper, failure_handling};
 use crate::{
@@ -42,19 +42,33 @@ impl Stepper<'_> {
             let detail = format!("only a failed or cancelled run is retried, and this one is {status}");
             return Err(Code::NotRetryable.because(detail).into());
         }
-        let mut from = None;
-        if let Some(path) = &retry.from {
-            let unknown = || {
-                Code::InvalidRequest.because(format!("`from` names {path:?}, and the run has no such task"))
-            };
-            let (scope, slot) = self.run.locate(path).ok_or_else(unknown)?;
-            from = self.run.latest(scope, slot).filter(|&task| !self.run[task].step.role.is_cleanup());
-        }
+        let cleanup = retry.from.as_deref().map(|path| self.cleanup_at(path)).transpose()?.flatten();
+        let from = match &retry.from {
+            Some(path) if cleanup.is_none() => self.task_to_redo(path)?,
+            _ => None,
+        };
         self.render_all_deferred_undos()?;
+        let moved = move_to.is_some();
         self.move_to(move_to);
+        self.record(Fact::RetryRequested {
+            by: by.clone(),
+            data: retry.data.clone(),
+            from: retry.from.clone(),
+        });
         self.record(Fact::Resumed { by: Some(by) });
-        self.reopen(FrameId::ROOT, &Reopening { data: &retry.data, from });
+        match cleanup {
+            Some(cleanup) => self.retry_cleanup(cleanup, &retry.data, moved),
+            None => self.reopen(FrameId::ROOT, &Reopening { data: &retry.data, from }),
+        }
         Ok(())
+    }
+
+    /// The frame of the task that `from` names, if it was reached.
+    fn task_to_redo(&self, path: &str) -> Result<Option<FrameId>> {
+        let unknown =
+            || Code::InvalidRequest.because(format!("`from` names {path:?}, and the run has no such task"));
+        let (scope, slot) = self.run.locate(path).ok_or_else(unknown)?;
+        Ok(self.run.latest(scope, slot))
     }
 
     fn reopen(&mut self, id: FrameId, how: &Reopening) {
@@ -142,6 +156,7 @@ impl Stepper<'_> {
         let (run, step) = (&*self.run, &self.run[id].step);
         let Body::Graph(tasks) = &step.body else { return Vec::new() };
         let handled = failure_handling::handled(run, id);
+        let race_losers = self.race_losers(id, run[id].children.iter().copied());
         // For each slot behind work that goes back, whether `from` is among the reasons.
         let mut behind: Vec<Option<bool>> = vec![None; step.plan.steps.len()];
         let mut actions = Vec::new();
@@ -149,14 +164,9 @@ impl Stepper<'_> {
             let outgoing = &step.plan.steps[slot].edges.outgoing;
             let mut spreads = behind[slot];
             if let Some(task) = run.latest(id, slot) {
-                let lost_a_race = || {
-                    outgoing
-                        .iter()
-                        .any(|&(gate, _)| run.latest(id, gate).is_some_and(|gate| self.cancels_rest(gate)))
-                };
                 let handled = match run[task].status() {
                     TaskStatus::Failure => handled[slot] && !run[task].aborts(),
-                    TaskStatus::Cancelled => lost_a_race(),
+                    TaskStatus::Cancelled => race_losers.contains(&slot),
                     _ => false,
                 };
                 let is_asked = how.from.is_some_and(|from| run.is_within(from, task));
@@ -179,17 +189,11 @@ impl Stepper<'_> {
 
     /// A task that lost a race stays cancelled only if the `@any` that won stays too.
     fn discard_race_losers(&self, id: FrameId, actions: &mut [(FrameId, RetryAction)]) {
-        let kept: HashSet<_> = actions
-            .iter()
-            .filter(|(_, action)| *action == RetryAction::Keep)
-            .map(|(task, _)| *task)
-            .collect();
-        for (task, action) in actions.iter_mut().filter(|(task, action)| {
-            *action == RetryAction::Keep && self.run[*task].status() == TaskStatus::Cancelled
-        }) {
-            let mut gates =
-                self.run[*task].step.edges.outgoing.iter().filter_map(|&(gate, _)| self.run.latest(id, gate));
-            if !gates.any(|gate| kept.contains(&gate) && self.cancels_rest(gate)) {
+        let kept = actions.iter().filter(|(_, action)| *action == RetryAction::Keep);
+        let losers = self.race_losers(id, kept.map(|(task, _)| *task));
+        for (task, action) in actions.iter_mut().filter(|(_, action)| *action == RetryAction::Keep) {
+            let task = &self.run[*task];
+            if task.status() == TaskStatus::Cancelled && !losers.contains(&task.step.slot) {
                 *action = RetryAction::Discard;
             }
         }

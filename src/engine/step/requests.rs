@@ -161,6 +161,7 @@ impl Stepper<'_> {
             return Ok(());
         }
         self.require_unfinished()?;
+        self.record(Fact::CancelRequested { by: by.clone(), reason: reason.clone(), force });
         if !self.run.root().phase.is_decided() {
             let ending =
                 Ending { status: TaskStatus::Cancelled, reason, by: Some(by.clone()), ..Ending::default() };

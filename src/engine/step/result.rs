@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Stepper;
 use crate::{
-    definition::ResultSpec,
+    definition::{Body, ResultSpec},
     engine::{
         eval_scope::{Reach, Tasks},
         fact::{Ending, FrameId},
@@ -29,7 +29,7 @@ impl Stepper<'_> {
                 let mut result = params.render(&names)?.values;
                 let carried = params
                     .plain_names()
-                    .filter(|(_, name)| frame.pipeline().written.is_some() && params.get(name).is_some());
+                    .filter(|(key, name)| params.get(name).is_some() && self.is_cursor(id, key));
                 for (key, name) in carried {
                     Arc::make_mut(&mut result)
                         .insert(key.to_owned(), self.produced(id, name).cloned().unwrap_or_default());
@@ -40,13 +40,22 @@ impl Stepper<'_> {
         };
         let value = |key: &String| match frame.pipeline().written {
             None => names.lookup(key).cloned(),
-            Some(_) => Some(self.produced(id, key).cloned().unwrap_or(Value::Null)),
+            Some(_) if self.is_cursor(id, key) => Some(self.produced(id, key).cloned().unwrap_or_default()),
+            Some(_) => {
+                Some(self.produced(id, key).or_else(|| names.lookup(key)).cloned().unwrap_or_default())
+            }
         };
         Ok(keys.iter().filter_map(|key| Some((key.clone(), value(key)?))).collect::<Map>().into())
     }
 
-    /// The workbench of a pass of an `Until` loop starts with the last result, which must not be taken for
-    /// this one.
+    /// Whether a pipeline is a pass of a loop whose `Until` compares this key with null, as in `next == null`.
+    /// Such a loop ends when a pass gives no value, so the one that the pass started with must not count.
+    fn is_cursor(&self, pass: FrameId, key: &str) -> bool {
+        let looping = self.run[pass].parent.map(|parent| &self.run[parent].step.body);
+        matches!(looping, Some(Body::Loop { null_tests, .. }) if null_tests.iter().any(|name| name == key))
+    }
+
+    /// What a pass of an `Until` loop has itself output or written under a key.
     fn produced(&self, pass: FrameId, key: &str) -> Option<&Value> {
         let pipeline = self.run[pass].pipeline();
         let among = |which| self.run.result_outputs(pass, which).filter_map(|output| output.get(key));

@@ -27,8 +27,7 @@ impl Stepper<'_> {
             && frame.tries < policy.attempts
             && frame.step.role != Role::Scope
             && !NEVER_RETRIED.contains(&error.code.as_str())
-            && (policy.on.is_empty() || policy.on.contains(&error.code))
-            && !policy.except.contains(&error.code)
+            && policy.covers(&error.code)
     }
 
     /// Schedules another attempt, no sooner than `least`, if the failure allows one.

@@ -4,16 +4,44 @@ use serde_json::json;
 
 use super::Stepper;
 use crate::{
+    definition::Body,
     engine::{
         StepError,
         eval_scope::Reach,
         fact::{Fact, FrameId},
     },
     expr::Rendered,
-    model::{Failure, Map, TaskStatus},
+    model::{Failure, Registration, TaskStatus},
 };
 
 impl Stepper<'_> {
+    /// Records which outputs the component of a task with an undo declares, since it may be gone by the end.
+    pub(super) fn declare_outputs(&mut self, task: FrameId, registration: &Registration) {
+        if !self.lacks_declaration(task) || registration.outputs.is_empty() {
+            return;
+        }
+        let default =
+            |name: &str| registration.inputs.iter().find(|input| input.name == name)?.default.clone();
+        let outputs =
+            registration.outputs.iter().map(|it| (it.name.clone(), default(&it.name).unwrap_or_default()));
+        self.record(Fact::OutputsDeclared(task, outputs.collect()));
+    }
+
+    /// For a task that is about to end. A takeover may have lost the record of its dispatch.
+    pub(super) fn look_up_outputs(&mut self, task: FrameId) {
+        let component = self.run[task].step.component.as_ref().filter(|_| self.lacks_declaration(task));
+        if let Some(registration) = component.and_then(|component| self.cx.components.describe(component)) {
+            self.declare_outputs(task, &registration);
+        }
+    }
+
+    fn lacks_declaration(&self, task: FrameId) -> bool {
+        let step = &self.run[task].step;
+        step.compensate.is_some()
+            && matches!(step.body, Body::External)
+            && !self.run.declared_outputs.contains_key(&task)
+    }
+
     /// Records that a task that has just ended can be undone.
     pub(super) fn record_compensation(&mut self, task: FrameId) {
         match self.evaluate(|this| this.render_undo(task).ok()) {
@@ -27,7 +55,7 @@ impl Stepper<'_> {
 
     /// These come before all other work, which could change what they see. A forced cancel needs none.
     pub(super) fn next_deferred_undo(&self) -> Option<FrameId> {
-        self.run.deferred_undo_params.keys().next().copied().filter(|_| self.run.forced_by.is_none())
+        self.run.deferred_undo_params.keys().next().copied().filter(|&task| !self.run.is_forced(task))
     }
 
     pub(super) fn render_deferred_undo(&mut self, task: FrameId) {
@@ -56,8 +84,8 @@ impl Stepper<'_> {
         } else {
             ("unknown", Reach::Lenient)
         };
-        let about = json!({"key": frame.idempotency_key(), "outcome": outcome});
-        let about = Map::from_iter([("undo".to_owned(), about)]);
+        let mut about = self.run.missing_outputs.get(&task).cloned().unwrap_or_default();
+        about.insert("undo".to_owned(), json!({"key": frame.idempotency_key(), "outcome": outcome}));
         let workbench =
             self.run.deferred_undo_params.get(&task).unwrap_or(&self.run.pipeline_of(task).workbench);
         let output = frame.output().map(|output| &**output);

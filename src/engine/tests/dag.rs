@@ -139,7 +139,7 @@ fn an_undecided_any_keeps_a_failure_from_ending_the_run() {
 }
 
 #[test]
-fn cancel_rest_cancels_only_the_undecided_direct_dependencies() {
+fn cancel_rest_stops_the_calls_that_lost() {
     case(
         "
         pipeline:
@@ -153,9 +153,8 @@ fn cancel_rest_cancels_only_the_undecided_direct_dependencies() {
     .on("Up", "in 1s: ok")
     .on("Slow", "silent")
     .start()
-    .stopped("slow")
-    .tasks("up=running late=cancelled slow=cancelled first=success next=omitted")
-    .after("1s")
+    .stopped("slow up")
+    .tasks("up=cancelled late=cancelled slow=cancelled first=success next=omitted")
     .is("success");
 }
 
@@ -288,4 +287,46 @@ fn a_wait_is_a_durable_timer_and_one_that_is_over_does_not_wait() {
     .is("running")
     .after("1s")
     .is("success");
+}
+
+#[test]
+fn cancel_rest_cancels_all_that_leads_only_to_its_gate_and_a_retry_leaves_that_cancelled() {
+    case(
+        "
+        pipeline:
+          - {task: approve, name: Pause, params: {Event: yes}}
+          - {task: day, name: Wait, params: {WaitingTime: 24h}}
+          - {task: shared, name: Wait, params: {WaitingTime: 1h}}
+          - {task: remind, name: Remind, depends: [day, shared]}
+          - {task: audit, name: Audit, depends: shared}
+          - {task: escalate, name: Escalate, depends: remind}
+          - {task: decided, name: '@any', depends: [approve, escalate], params: {CancelRest: true}}
+          - {task: ship, name: Ship, depends: decided}",
+    )
+    .on("Ship", "fail x | ok")
+    .start()
+    .ask("event yes")
+    .tasks("day=cancelled remind=cancelled escalate=cancelled shared=running")
+    .after("1h")
+    .ask("retry")
+    .is("success")
+    .called("Ship Audit Ship");
+}
+
+#[test]
+fn retry_codes_may_be_classes_and_prefixes() {
+    for (policy, code, calls) in [
+        ("on: http_5xx", "http_503", "A A"),
+        ("on: http_5xx", "http_404", "A"),
+        ("on: http_5xx", "http_5000", "A"),
+        ("on: [timeout, http_4xx]", "http_429", "A A"),
+        ("on: 'db_*'", "db_busy", "A A"),
+        ("on: 'db_*'", "my_db_busy", "A"),
+        ("on: 'http_*', except: http_4xx", "http_404", "A"),
+    ] {
+        case(&format!("pipeline: [{{task: a, name: A, retry: {{attempts: 2, delay: 0s, {policy}}}}}]"))
+            .on("A", &format!("fail {code}"))
+            .start()
+            .called(calls);
+    }
 }

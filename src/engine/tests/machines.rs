@@ -140,3 +140,20 @@ fn the_run_shows_the_state_of_the_outermost_machine() {
     .ask("event on")
     .is("success @b");
 }
+
+#[test]
+fn a_refusal_names_the_guards_that_did_not_hold() {
+    let mut trial = case(
+        "
+        begin: open
+        end: done
+        stateMachine:
+          open: [{event: assign, condition: seniority > 2, end: done}, {event: assign, type: urgent, end: done}]",
+    )
+    .start();
+    let refusal = trial.refusal("event assign {seniority: 1}");
+    assert_eq!(refusal.code, Code::EventNotAllowed);
+    let guards = "the guard seniority > 2 (seniority is 1) does not hold; \
+                  the guard type matches urgent (type was not found) does not hold";
+    assert!(refusal.to_string().ends_with(guards), "{refusal}");
+}

@@ -325,3 +325,14 @@ fn tasks_are_listed_as_they_began_and_then_all_that_have_not() {
         assert!(trial.sandbox.run().tasks(*position).eq(tasks[index..].iter().cloned()));
     }
 }
+
+#[test]
+fn the_result_of_an_until_pass_reads_the_workbench_except_for_a_cursor() {
+    for result in ["[next, plan]", "{next: '${ next }', plan: '${ plan }'}"] {
+        looping("", "Until: \"next==null || plan == 'free'\", InputData: {next: 1, plan: gold}")
+            .publish("pass", &format!("result: {result}\npipeline: [{{task: work, name: Work}}]"))
+            .on("Work", "ok {next: 2} | ok")
+            .start()
+            .has("result.Results", "[{next: 2, plan: gold}, {next: null, plan: gold}]");
+    }
+}

@@ -45,6 +45,15 @@ pub fn assert_same(run: &Run, reloaded: &Run) {
     );
     assert_fields_eq!(run, reloaded, forced_by, abandoned, machines, last_state, endings, steps, data_bytes);
     assert_fields_eq!(run, reloaded, log_bytes, waiting, calls_open, unroutable, deferred_undo_params);
+    assert_fields_eq!(
+        run,
+        reloaded,
+        declared_outputs,
+        missing_outputs,
+        numberings,
+        former_indexes,
+        retried_cleanup
+    );
     assert_eq!(run.frames.len(), reloaded.frames.len());
     run.frames.iter().zip(&reloaded.frames).for_each(|(frame, other)| assert_same_frame(frame, other));
 }
@@ -63,7 +72,19 @@ fn assert_same_frame(frame: &Frame, other: &Frame) {
         retired,
         data_dropped
     );
-    assert_fields_eq!(frame, other, live, busy, blocked, offers, losses, presumed_sent);
+    assert_fields_eq!(
+        frame,
+        other,
+        live,
+        busy,
+        blocked,
+        offers,
+        losses,
+        presumed_sent,
+        item,
+        discarded,
+        computed_timeouts
+    );
     match (&frame.inner, &other.inner) {
         (Inner::Pipeline(own), Inner::Pipeline(other)) => {
             assert_fields_eq!(own, other, input, workbench, written, env, latest, calls_in_flight);

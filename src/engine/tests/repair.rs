@@ -1,6 +1,6 @@
 //! The retry of a run, and a move to another version.
 
-use super::case::case;
+use super::case::{Trial, case};
 use crate::model::Code;
 
 #[test]
@@ -226,4 +226,97 @@ fn a_machine_goes_back_to_the_transition_that_from_names_and_shows_undone_work_a
     };
     failed().ask("retry").is("blocked @b").tasks("W=init");
     failed().ask("retry {from: W}").is("blocked @a").ask("event one").called("W X U W").keys("W", "ab");
+}
+
+fn abandoned_order() -> Trial {
+    case(
+        "
+        lock: one
+        finally: [{task: tell, name: Tell}]
+        pipeline:
+          - {task: hold, name: Hold, compensate: Free}
+          - {task: charge, name: Charge, depends: hold, compensate: {name: Refund, retry: 1}}
+          - {task: ship, name: Pause, depends: charge}",
+    )
+    .on("Refund", "fail x | ok")
+    .start()
+    .ask("cancel {reason: twice}")
+}
+
+#[test]
+fn from_an_undo_tries_that_undo_again_and_nothing_else() {
+    abandoned_order()
+        .ask("cancel {force: true}")
+        .ask("retry {from: 'charge:undo'}")
+        .crash()
+        .is("cancelled")
+        .called("Hold Charge Refund Refund")
+        .keys("Refund", "aa")
+        .refuses("retry {from: 'charge:undo'}", Code::NotRetryable)
+        .ask("retry {from: 'hold:undo'}")
+        .ask("retry {from: tell}")
+        .is("cancelled")
+        .called("Hold Charge Refund Refund Free Tell")
+        .noted(
+            "run_ended",
+            "abandoned",
+            "[['charge:undo', 'hold:undo', tell], ['hold:undo', tell], [tell], null]",
+        );
+}
+
+#[test]
+fn from_an_undo_that_was_given_up_by_hand_tries_it_again() {
+    abandoned_order()
+        .ask("resolve charge:undo fail no")
+        .is("cancelled")
+        .ask("retry {from: 'charge:undo'}")
+        .is("cancelled")
+        .called("Hold Charge Refund Free Tell Refund");
+}
+
+#[test]
+fn history_has_each_cancel_and_retry() {
+    abandoned_order()
+        .ask("cancel {reason: stuck, force: true}")
+        .ask_moved("retry {from: hold, data: {n: 1}}", "Tell", "Told")
+        .noted("cancel_requested", "reason", "[twice, stuck]")
+        .noted("cancel_requested", "force", "[null, true]")
+        .noted("cancel_requested", "by", "[sandbox, sandbox]")
+        .noted("retry_requested", "by", "[op]")
+        .noted("retry_requested", "task", "[hold]")
+        .noted("retry_requested", "data", "[{n: 1}]")
+        .noted("retry_requested", "version", "[2]");
+}
+
+#[test]
+fn only_a_listener_that_asks_hears_of_cancels_and_retries() {
+    let trial = case(
+        "
+        listeners:
+          - {name: All, params: {type: '${ entry.type }'}}
+          - {name: Asks, on: [cancel_requested, retry_requested], params: {type: '${ entry.type }'}}
+        pipeline: [{task: a, name: Pause}]",
+    )
+    .start()
+    .ask("cancel")
+    .ask("retry")
+    .sent("Asks", "params.type", "[cancel_requested, retry_requested]");
+    assert_eq!(trial.calls_of("All").count(), trial.sandbox.run().history_len() - 2);
+}
+
+#[test]
+fn a_task_keeps_its_attempts_and_logs_across_retries() {
+    let failure = "{status: failure, error: {code: x, message: no}, logs: [{level: info, message: first}]}";
+    let trial =
+        case("pipeline: [{task: each, name: Loop, params: {Items: [1, 2], Pipeline: {component: A}}}]")
+            .on("A", &format!("ok | {failure} | fail y | ok"))
+            .start()
+            .ask("retry")
+            .ask("retry {from: 'each[1].A'}");
+    let task = |path| trial.sandbox.run().task(path).unwrap();
+    let codes =
+        task("each[1].A").attempt_history.into_iter().map(|attempt| attempt.error.map(|error| error.code));
+    assert_eq!(codes.collect::<Vec<_>>(), [Some("x".into()), Some("y".into()), None]);
+    assert_eq!(task("each[1].A").logs[0].line.message, "first");
+    assert_eq!((task("each[0].A").attempt_history.len(), task("each[0].A").logs.len()), (1, 0));
 }

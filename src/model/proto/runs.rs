@@ -210,6 +210,8 @@ impl From<model::Entry> for Entry {
             from_state: write_text(detail.from.flatten()),
             to_state: write_text(detail.to),
             abandoned: detail.abandoned,
+            version: detail.version,
+            force: detail.force,
         }
     }
 }
@@ -230,6 +232,8 @@ impl TryFrom<Entry> for model::Entry {
             from: (from.is_some() || kind == EntryKind::StateChanged).then_some(from),
             to: entry.to_state.map(Name::from),
             abandoned: entry.abandoned,
+            version: entry.version,
+            force: entry.force,
         };
         Ok(Self {
             seq: entry.seq,

@@ -28,7 +28,12 @@ pub enum Admission {
 }
 
 /// `undecided_for` is how long the answer has been `Undecided`.
-pub fn admit(me: &NodeAddress, is_first_join: bool, members: &[Member], undecided_for: Duration) -> Admission {
+pub fn admit(
+    me: &NodeAddress,
+    is_first_join: bool,
+    members: &[Member],
+    undecided_for: Duration,
+) -> Admission {
     let is_renewing = |member: &Member| member.silent_for < PRESUMED_DEAD_AFTER && !member.has_expired;
     let is_predecessor = |member: &&Member| {
         let other = &member.address;
@@ -38,7 +43,8 @@ pub fn admit(me: &NodeAddress, is_first_join: bool, members: &[Member], undecide
         had_this_socket || (other.advertise == me.advertise && !is_renewing(member))
     };
     let (predecessors, others): (Vec<_>, Vec<_>) = members.iter().partition(is_predecessor);
-    match others.into_iter().filter(|other| is_renewing(other)).find_map(|other| conflict(me, &other.address)) {
+    match others.into_iter().filter(|other| is_renewing(other)).find_map(|other| conflict(me, &other.address))
+    {
         None => Admission::Granted { predecessors: predecessors.iter().map(|it| it.lease).collect() },
         Some(why) if undecided_for > 2 * PRESUMED_DEAD_AFTER => Admission::Refused(why),
         Some(_) => Admission::Undecided,
@@ -48,9 +54,7 @@ pub fn admit(me: &NodeAddress, is_first_join: bool, members: &[Member], undecide
 fn conflict(me: &NodeAddress, other: &NodeAddress) -> Option<String> {
     let advertise = &other.advertise;
     if *advertise == me.advertise {
-        Some(format!(
-            "a live node has the address {advertise} too; give each its own WEIR_ADVERTISE"
-        ))
+        Some(format!("a live node has the address {advertise} too; give each its own WEIR_ADVERTISE"))
     } else if have_different_keys(me, other) {
         Some(format!(
             "the live node at {advertise} has another secret key; WEIR_SECRET_KEY must be the same on all"
@@ -117,7 +121,8 @@ mod tests {
     fn a_restart_replaces_its_predecessor_and_a_clone_replaces_nobody() {
         let (me, elsewhere) = (address("a", "http://a", None), address("b", "http://a", None));
         let granted = |predecessors| Admission::Granted { predecessors };
-        let at_once = |is_first_join, members: [Member; 1]| admit(&me, is_first_join, &members, Duration::ZERO);
+        let at_once =
+            |is_first_join, members: [Member; 1]| admit(&me, is_first_join, &members, Duration::ZERO);
         assert_eq!(at_once(true, member(me.clone(), 0)), granted(vec![LEASE]));
         assert_eq!(at_once(false, member(me.clone(), 0)), Admission::Undecided);
         assert_eq!(at_once(true, member(elsewhere.clone(), 0)), Admission::Undecided);

@@ -91,7 +91,7 @@ impl Switchboard {
     }
 
     pub fn availability(&self, component: &str) -> Option<Availability> {
-        self.availability.read().get(component).copied()
+        self.availability.read().get(component).cloned()
     }
 
     /// Those that some worker of the cluster serves.

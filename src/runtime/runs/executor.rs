@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::PANICKED;
 use crate::{
     engine::{Budget, Callee, Components, Context, OpenCall, Service, StepError},
-    model::{Code, Name, Result, Time},
+    model::{Code, Name, Registration, Result, Time},
     platform::catch_panic,
     runtime::{lease::Lease, process::Process},
 };
@@ -123,6 +123,13 @@ impl Components for World {
         limit.is_some_and(|limit| self.process.catalogue.limit(limit).is_some())
             || matches!(callee, Callee::External(name)
                 if self.process.switchboard.availability(name).is_some_and(|it| it.has_backlog))
+    }
+
+    fn describe(&self, component: &Name) -> Option<Arc<Registration>> {
+        match self.process.catalogue.webhook(component) {
+            Some(webhook) => Some(webhook.registration.clone()),
+            None => self.process.switchboard.availability(component)?.registration,
+        }
     }
 
     fn can_fill(&self, secret: &str) -> bool {

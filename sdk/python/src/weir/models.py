@@ -186,6 +186,8 @@ class Entry(Model):
     from_state: str | None = None
     to_state: str | None = None
     abandoned: list[str] = []
+    version: int | None = None
+    force: bool = False
 
 
 class Count(Model):

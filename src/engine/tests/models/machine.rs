@@ -21,6 +21,8 @@ struct Transition {
     pattern: Option<(&'static str, &'static str)>,
     /// Whether it is only for an event whose data has `flag`.
     is_guarded: bool,
+    /// Whether a timed one has `every` in place of `after`.
+    repeats: bool,
     end: Option<usize>,
     fails_with: Option<u8>,
     /// The state after the error code 1.
@@ -36,6 +38,7 @@ impl Transition {
         Self {
             pattern: (!is_timed).then(|| rng.pick(&PATTERNS)),
             is_guarded: !is_timed && rng.one_in(3),
+            repeats: rng.bool(),
             end: maybe_state(3, rng),
             fails_with: rng.one_in(4).then(|| rng.u8(1..3)),
             error: maybe_state(2, rng),
@@ -43,9 +46,10 @@ impl Transition {
     }
 
     fn written(&self) -> Value {
+        let timer = if self.repeats && self.pattern.is_none() { "every" } else { "after" };
         json!({
             "event": self.pattern.map(|(source, _)| source),
-            "after": self.pattern.is_none().then(|| format!("{AFTER_SECONDS}s")),
+            timer: self.pattern.is_none().then(|| format!("{AFTER_SECONDS}s")),
             "condition": self.is_guarded.then_some("flag"),
             "end": self.end.map(|state| STATES[state]),
             "error": self.error.map(|state| format!("1={}", STATES[state])),
@@ -106,8 +110,12 @@ impl Model {
     fn wait(&mut self, seconds: u32) {
         let (before, first) = (self.seconds_in_state, self.table[self.state][0]);
         self.seconds_in_state += seconds;
-        if first.pattern.is_none() && before < AFTER_SECONDS && self.seconds_in_state >= AFTER_SECONDS {
-            self.take(first, self.seconds_in_state - AFTER_SECONDS);
+        let turn = before / AFTER_SECONDS + 1;
+        if first.pattern.is_none()
+            && (turn == 1 || first.repeats)
+            && self.seconds_in_state >= turn * AFTER_SECONDS
+        {
+            self.take(first, self.seconds_in_state - turn * AFTER_SECONDS);
         }
     }
 

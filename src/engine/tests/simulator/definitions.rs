@@ -66,6 +66,7 @@ impl Author {
         top["result"] =
             self.rng.pick(&[json!(["result"]), json!({"result": "${ vars.?result.orValue(null) }"})]);
         self.sometimes(3, &mut top, "concurrency", |author| author.rng.u8(1..3).into());
+        self.sometimes(8, &mut top, "input", |_| json!({"properties": {"k": {"default": 1}}}));
         self.sometimes(8, &mut top, "timeout", |_| "20s".into());
         self.sometimes(
             8,
@@ -94,7 +95,7 @@ impl Author {
             _ => ("Work", json!({})),
         };
         let mut call = json!({key: component, "params": params});
-        self.sometimes(6, &mut call, "timeout", |_| "3s".into());
+        self.sometimes(6, &mut call, "timeout", |author| author.rng.pick(&["3s", "${ 1 + 2 }s"]).into());
         self.sometimes(3, &mut call, "retry", |author| {
             let (delay, then) = (author.rng.pick(&["0s", "1s"]), author.rng.pick(&["fail", "fail", "block"]));
             json!({"attempts": 2, "delay": delay, "then": then})
@@ -105,6 +106,9 @@ impl Author {
     fn looping(&mut self, depth: u32) -> Value {
         let mut params = match self.rng.u8(..3) {
             0 => json!({"Until": "loop_index >= 1", "MaxLoop": 3}),
+            1 if self.rng.bool() => {
+                json!({"Items": "${ [[0, 1, 1], [1, 2], [2, 1, 0]][vars.?n.orValue(0) % 3] }", "Concurrency": 2})
+            }
             _ => json!({"Items": vec![0; self.rng.usize(..4)], "Concurrency": self.rng.u8(1..3)}),
         };
         params["Pipeline"] = self.definition(depth + 1);
@@ -200,6 +204,7 @@ impl Author {
                 json!({"event": "next", "end": next}),
                 json!({"event": "go", "end": "a", "condition": "run.pipeline == 'p'"}),
                 json!({"after": "5s", "condition": "#n == null"}),
+                json!({"every": "10s"}),
             ]
             .map(&mut transition)
         };

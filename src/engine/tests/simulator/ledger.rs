@@ -39,7 +39,11 @@ pub struct Ledger {
 
 /// Which piece of work a frame is, whatever retries have been.
 fn work(run: &Run, id: FrameId) -> String {
-    run.lineage(id).map(|id| format!("{}{:?}/", run[id].step.name, run[id].link)).collect()
+    let place = |frame: &Frame| match frame.link {
+        Link::Nested(Some(_)) => format!("item {}/", frame.item),
+        link => format!("{}{link:?}/", frame.step.name),
+    };
+    run.lineage(id).map(|id| place(&run[id])).collect()
 }
 
 fn is_cleanup(run: &Run, id: FrameId) -> bool {
@@ -124,10 +128,8 @@ impl Ledger {
 
     /// An entry may go unheard only when the call for it was given up or settled by hand.
     fn assert_none_missed(&self, run: &Run, listener: u32, after: u32, before: u32) {
-        let on = &run.plan().listeners[listener as usize].on;
-        for seq in (after + 1..before)
-            .filter(|&seq| on.is_empty() || on.contains(&run.history[seq as usize - 1].kind))
-        {
+        let wants = |kind| run.plan().listeners[listener as usize].wants(kind);
+        for seq in (after + 1..before).filter(|&seq| wants(run.history[seq as usize - 1].kind)) {
             let is_over = |frame: &Frame| frame.link == Link::Listener(listener, seq) && frame.has_ended();
             assert!(run.frames.iter().any(is_over), "listener {listener} missed entry {seq}");
         }

@@ -23,8 +23,8 @@ use crate::{
         sandbox::{Rig, Sandbox, Setup, World},
     },
     model::{
-        AttemptId, Cancel, Data, Event, Failure, Limits, Map, Outcome, Registration, Resume, Retry, Value,
-        WaitKind, Waiting, duration::Span,
+        AttemptId, Cancel, Data, Event, Failure, Field, Limits, Map, Outcome, Registration, Resume, Retry,
+        Value, WaitKind, Waiting, duration::Span,
     },
     seeds::{self, Chance},
 };
@@ -80,6 +80,8 @@ pub fn simulate(mut rng: Rng) -> Simulation {
         world.limits.steps = rng.usize(1..20);
     }
     world.registrations.insert("Shy".into(), Registration { vars: true, ..Registration::default() });
+    let outputs = vec![Field { name: "for".into(), ..Field::default() }];
+    world.registrations.insert("Work".into(), Registration { outputs, ..Registration::default() });
     let origin =
         Origin { start_at: rng.one_in(20).then(|| world.now + Duration::from_secs(2)), ..Origin::default() };
     let rig = Rig::start(program(seed, 1), origin, None, world).unwrap();

@@ -12,8 +12,10 @@ use crate::{
 };
 
 /// What a step needs to know of a component that workers serve.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Availability {
+    /// That of one of its workers.
+    pub registration: Option<Arc<Registration>>,
     pub wants_vars: bool,
     /// Calls are recorded as waiting for it, so the next will have to wait too.
     pub has_backlog: bool,
@@ -96,6 +98,7 @@ impl Services {
 
     fn publish(&self, component: &Name, out: &mut Outbox) {
         let availability = self.takers.get(component).map(|takers| Availability {
+            registration: takers.values().next().cloned(),
             wants_vars: takers.values().any(|registration| registration.vars),
             has_backlog: self.backlogs.contains_key(component),
         });

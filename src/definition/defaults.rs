@@ -1,0 +1,107 @@
+//! The `default`s of an input schema.
+
+use std::{collections::HashSet, ptr};
+
+use crate::{
+    expr::{
+        budget::{self, Limit, STEP},
+        meter,
+    },
+    model::{Failure, Map, Value},
+};
+
+/// Holds the schema, unless that has no default. Defaults are found under `properties` and `items`, through
+/// `allOf` and `$ref`s by JSON pointer.
+#[derive(Debug, Default)]
+pub struct Defaults(Option<Value>);
+
+/// Where a value came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    Input,
+    /// No `$ref` is followed within it, since a schema that refers to itself would grow it for ever.
+    Default,
+}
+
+impl Defaults {
+    pub(super) fn new(schema: Value) -> Self {
+        Self(has_default(&schema).then_some(schema))
+    }
+
+    /// The default of one name of the input.
+    pub fn of(&self, name: &str) -> Option<&Value> {
+        let root = self.0.as_ref()?;
+        let mut schemas = applicable(root, root, Source::Input).into_iter();
+        schemas.find_map(|schema| default_of(root, schema.get("properties")?.get(name)?))
+    }
+
+    /// The input with all the defaults that it lacks, if it lacks any.
+    pub(super) fn fill(&self, input: &Map) -> Result<Option<Map>, Failure> {
+        let Some(root) = &self.0 else { return Ok(None) };
+        budget::reset();
+        let mut filled = Value::Object(input.clone());
+        fill(root, root, &mut filled, Source::Input)
+            .map_err(|limit| limit.failure("the input's defaults"))?;
+        Ok(match filled {
+            Value::Object(filled) if filled != *input => Some(filled),
+            _ => None,
+        })
+    }
+}
+
+fn has_default(schema: &Value) -> bool {
+    match schema {
+        Value::Object(map) => map.contains_key("default") || map.values().any(has_default),
+        Value::Array(items) => items.iter().any(has_default),
+        _ => false,
+    }
+}
+
+/// A schema, and those that apply to the same value whatever it is.
+fn applicable<'a>(root: &'a Value, schema: &'a Value, source: Source) -> Vec<&'a Value> {
+    let (mut found, mut seen, mut next) = (vec![schema], HashSet::from([ptr::from_ref(schema)]), 0);
+    while let Some(&schema) = found.get(next) {
+        next += 1;
+        let pointer = schema["$ref"].as_str().filter(|_| source == Source::Input);
+        let target = pointer.and_then(|pointer| root.pointer(pointer.strip_prefix('#')?));
+        let further = target.into_iter().chain(schema["allOf"].as_array().into_iter().flatten());
+        found.extend(further.filter(|&schema| seen.insert(ptr::from_ref(schema))));
+    }
+    meter::record(found.len() * STEP);
+    found
+}
+
+fn default_of<'a>(root: &'a Value, schema: &'a Value) -> Option<&'a Value> {
+    applicable(root, schema, Source::Input).into_iter().find_map(|schema| schema.get("default"))
+}
+
+fn fill(root: &Value, schema: &Value, value: &mut Value, source: Source) -> Result<(), Limit> {
+    for schema in applicable(root, schema, source) {
+        budget::work(STEP)?;
+        match value {
+            Value::Array(items) if schema["items"].is_object() => {
+                items.iter_mut().try_for_each(|item| fill(root, &schema["items"], item, source))?;
+            }
+            Value::Object(map) => {
+                for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+                    fill_member(root, property, map, name, source)?;
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn fill_member(root: &Value, schema: &Value, map: &mut Map, name: &str, source: Source) -> Result<(), Limit> {
+    budget::work(STEP)?;
+    if let Some(member) = map.get_mut(name) {
+        return fill(root, schema, member, source);
+    }
+    if let Some(default) = default_of(root, schema) {
+        let mut member = budget::copy(default)?;
+        fill(root, schema, &mut member, Source::Default)?;
+        map.insert(name.to_owned(), member);
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! Where the bare names in expressions can come from, for the warnings of publishing.
+
+use std::collections::BTreeSet;
+
+use super::{
+    ancestry::Sight,
+    builder::{Builder, ROOT},
+};
+use crate::{
+    builtins,
+    definition::{
+        Body, Role, Slot, Step,
+        context::{quoted, suggestion},
+        syntax::Position,
+        warnings::UndoName,
+    },
+    model::{Name, Value},
+};
+
+/// The names that the engine gives to undos and listeners.
+const PROVIDED: [&str; 2] = ["undo", "entry"];
+
+/// How many of a task's dependencies are looked at for each name in its undo.
+const MOST_SUPPLIERS: usize = 16;
+
+/// A bare name that an expression or a required variable reads.
+pub struct Read {
+    name: Name,
+    at: Position,
+    sight: Sight,
+    /// The task whose undo reads it.
+    pub undone: Option<Slot>,
+}
+
+/// The names that a step can output or write to the workbench. `None` when they may be any.
+fn supplies(step: &Step) -> Option<Vec<&str>> {
+    let builtin = step.component.as_deref().and_then(builtins::find);
+    match (&step.body, builtin) {
+        _ if step.role == Role::Listener => Some(Vec::new()),
+        (Body::External | Body::Pause { .. } | Body::Machine(_), _) => None,
+        (_, Some(builtin)) if builtin.open => Some(step.params.names().collect()),
+        (_, Some(builtin)) if matches!(builtin.name, "Template" | "JsonPath" | "ReShareDataNode") => None,
+        (_, Some(builtin)) => Some(builtin.outputs.iter().map(|output| output.name).collect()),
+        (_, None) => Some(Vec::new()),
+    }
+}
+
+impl Builder<'_> {
+    pub fn read<'n>(&mut self, names: impl IntoIterator<Item = &'n str>, at: Position, sight: Sight) {
+        let names: BTreeSet<_> = names.into_iter().filter(|name| !PROVIDED.contains(name)).collect();
+        self.reads.extend(names.into_iter().map(|name| Read { name: name.into(), at, sight, undone: None }));
+    }
+
+    /// Notes the names in undos that another task could supply. Whether that matters depends on what the
+    /// components declare, which only the server knows.
+    pub fn note_undo_names(&self) {
+        for read in &self.reads {
+            let Some(slot) = read.undone else { continue };
+            let task = &self.steps[slot];
+            let (Body::External, Some(component)) = (&task.body, &task.component) else { continue };
+            let suppliers = self.outputs_seen_by(slot).take(MOST_SUPPLIERS).map(|slot| &self.steps[slot]);
+            let may_supply = |step: &&Step| {
+                matches!(step.body, Body::Any)
+                    || supplies(step).is_none_or(|names| names.contains(&&*read.name))
+            };
+            self.context.undo_names.borrow_mut().extend(suppliers.filter(may_supply).map(|supplier| {
+                UndoName {
+                    name: read.name.clone(),
+                    at: read.at,
+                    task: task.name.clone(),
+                    component: component.clone(),
+                    supplier: supplier.name.clone(),
+                    supplier_component: supplier
+                        .component
+                        .clone()
+                        .filter(|_| matches!(supplier.body, Body::External)),
+                }
+            }));
+        }
+    }
+
+    /// A task's dependencies, or in a rule the closest component above it.
+    fn outputs_seen_by(&self, task: Slot) -> impl Iterator<Item = Slot> {
+        let nodes = std::iter::successors(self.steps[task].parent, |&node| self.steps[node].parent);
+        let mut leads = nodes.filter_map(|node| match &self.steps[node].body {
+            Body::Sequence(node) => node.lead,
+            _ => None,
+        });
+        self.steps[task].edges.incoming.iter().map(|edge| edge.source).chain(leads.find(|&lead| lead != task))
+    }
+
+    /// Warns of each name that neither an input that fits a closed schema nor any step can supply.
+    pub fn check_reads(&self, schema: &Value) {
+        if schema["additionalProperties"] != false || schema.get("patternProperties").is_some() {
+            return;
+        }
+        let inputs = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+        let edges = self.steps.iter().flat_map(|step| step.edges.properties.keys());
+        let outputs = self.steps.iter().filter_map(supplies).flatten();
+        let known: BTreeSet<&str> = inputs.chain(edges).map(String::as_str).chain(outputs).collect();
+
+        let is_open: Vec<_> = self.steps.iter().map(|step| supplies(step).is_none()).collect();
+        let (follows_open, has_open) = (self.follows(&is_open), is_open.contains(&true));
+        for read in self.reads.iter().filter(|read| !known.contains(&*read.name)) {
+            let may_be_anything = match read.sight {
+                Sight::NoTask => false,
+                Sight::AncestorsOf(task) => follows_open[task],
+                Sight::UpTo(task) => follows_open[task] || is_open[task],
+                Sight::EveryTask => has_open,
+            };
+            if !may_be_anything {
+                let meant = suggestion(self.context.nearest(&read.name, known.iter().copied()));
+                let name = quoted(&read.name);
+                self.context
+                    .warn(read.at, format!("neither `input` nor an earlier task can supply {name}{meant}"));
+            }
+        }
+    }
+
+    /// For each task of a graph, whether one of its ancestors is marked.
+    fn follows(&self, is_marked: &[bool]) -> Vec<bool> {
+        let mut follows = vec![false; self.steps.len()];
+        let Body::Graph(order) = &self.steps[ROOT].body else { return follows };
+        for &task in order {
+            let mut edges = self.steps[task].edges.incoming.iter();
+            follows[task] = edges.any(|edge| is_marked[edge.source] || follows[edge.source]);
+        }
+        follows
+    }
+}

@@ -1,0 +1,58 @@
+//! What compiles, and is probably not what its author meant.
+
+use super::{Compiled, context::quoted, syntax::Position};
+use crate::model::{Fault, Name, Registration};
+
+/// A bare name in the undo of a task whose component is outside the server.
+#[derive(Debug)]
+pub struct UndoName {
+    pub name: Name,
+    pub at: Position,
+    pub task: Name,
+    pub component: Name,
+    /// A task whose output the name may be found in.
+    pub supplier: Name,
+    /// The supplier's component, if it is outside the server and so may say that it has no such output.
+    pub supplier_component: Option<Name>,
+}
+
+impl UndoName {
+    fn warning<'a>(&self, describe: impl Fn(&Name) -> Option<&'a Registration>) -> Option<Fault> {
+        let declared =
+            |component| describe(component).map(|it| &it.outputs).filter(|outputs| !outputs.is_empty());
+        let supplied = self.supplier_component.as_ref().and_then(declared);
+        let may_supply =
+            supplied.is_none_or(|outputs| outputs.iter().any(|output| output.name == *self.name));
+        (may_supply && declared(&self.component).is_none()).then(|| {
+            self.at.fault(format!(
+                "if {} gives no {}, as after a timeout, its undo may get that of {}: write `{}` or `{}`, or have {} declare its outputs",
+                quoted(&self.task),
+                quoted(&self.name),
+                quoted(&self.supplier),
+                output_path(&self.task, &self.name),
+                output_path(&self.supplier, &self.name),
+                self.component,
+            ))
+        })
+    }
+}
+
+fn output_path(task: &str, name: &str) -> String {
+    let key = |key: &str| {
+        let is_word = key.starts_with(|c: char| !c.is_numeric())
+            && !key.contains(|c: char| c != '_' && !c.is_alphanumeric());
+        if is_word { format!(".{key}") } else { format!("['{key}']") }
+    };
+    format!("tasks{}.output{}", key(task), key(name))
+}
+
+impl Compiled {
+    /// In file order. `describe` gives what a component outside the server says of itself.
+    pub fn warnings<'a>(&self, describe: impl Fn(&Name) -> Option<&'a Registration>) -> Vec<Fault> {
+        let of_undos = self.undo_names.chunk_by(|a, b| (a.at, &a.name) == (b.at, &b.name));
+        let of_undos = of_undos.filter_map(|suppliers| suppliers.iter().find_map(|it| it.warning(&describe)));
+        let mut warnings: Vec<_> = self.warnings.iter().cloned().chain(of_undos).collect();
+        warnings.sort_by_key(|warning| (warning.line, warning.column));
+        warnings
+    }
+}

@@ -1,0 +1,59 @@
+//! A retry whose `from` names an undo or a `finally` task. It tries that again, and nothing else.
+
+use super::Stepper;
+use crate::{
+    definition::Role,
+    engine::fact::{Fact, FrameId, Place},
+    model::{Code, Map, Name, Result, TaskStatus},
+};
+
+/// An undo or a `finally` task that is still to be done.
+pub(super) struct Cleanup {
+    /// The task to undo, or the pipeline.
+    parent: FrameId,
+    step: Name,
+}
+
+impl Stepper<'_> {
+    /// The cleanup that a path names or leads into, if there is one. It must have failed or been abandoned.
+    pub(super) fn cleanup_at(&self, path: &str) -> Result<Option<Cleanup>> {
+        let run = &*self.run;
+        if let Some(owed) = self.owed_undo(path) {
+            return Ok(Some(owed));
+        }
+        let Some((scope, slot)) = run.locate(path) else { return Ok(None) };
+        let around = run.lineage(scope).filter(|&id| run[id].step.role.is_cleanup()).last();
+        let (scope, slot) = around.map_or((scope, slot), |id| (run[id].scope, run[id].step.slot));
+        let step = &run[scope].step.plan.steps[slot];
+        if !step.role.is_cleanup() {
+            return Ok(None);
+        }
+        let parent = match run.latest(scope, slot).map(|id| &run[id]) {
+            Some(tried) if matches!(tried.status(), TaskStatus::Failure | TaskStatus::Cancelled) => {
+                tried.parent
+            }
+            None if step.role == Role::Finally && run[scope].has_begun() => Some(scope),
+            _ => None,
+        };
+        let refusal = || Code::NotRetryable.because(format!("{path} has neither failed nor been abandoned"));
+        Ok(Some(Cleanup { parent: parent.ok_or_else(refusal)?, step: step.name.clone() }))
+    }
+
+    /// An undo that a forced cancel gave up, which may never have had a frame.
+    fn owed_undo(&self, path: &str) -> Option<Cleanup> {
+        let task_path = path.strip_suffix(":undo")?;
+        let task =
+            self.run.compensations_within(FrameId::ROOT).find(|&task| self.run.path(task) == task_path)?;
+        let step = &self.run[task].step;
+        Some(Cleanup { parent: task, step: step.sibling(step.compensate?).name.clone() })
+    }
+
+    pub(super) fn retry_cleanup(&mut self, Cleanup { parent, step }: Cleanup, data: &Map, moved: bool) {
+        let id = self.open(parent, Place::Step(step));
+        self.record(Fact::CleanupRetried(id));
+        self.merge(id, data);
+        if moved {
+            self.clear_undo_params(id);
+        }
+    }
+}
