@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -100,7 +100,12 @@ impl Cluster {
 
     /// As SIGTERM does.
     pub async fn stop_node(&self, node: usize) {
-        self.on(node, async |service| Ok(service.shut_down().await)).await.ok();
+        self.on(node, async |service| {
+            service.shut_down().await;
+            Ok(())
+        })
+        .await
+        .ok();
         self.machine(Host::Node(node)).kill();
     }
 
@@ -124,11 +129,12 @@ impl Cluster {
         }));
     }
 
-    /// As SIGTERM does.
+    /// As SIGTERM does, with SIGKILL for a worker that takes too long.
     pub async fn stop_worker(&self, index: usize) {
         let (machine, stop) = self.machines.lock()[&Host::Worker(index)].clone();
         stop.cancel();
-        machine.killed.cancelled().await;
+        timeout(Duration::from_secs(15), machine.killed.cancelled()).await.ok();
+        machine.kill();
     }
 
     /// Makes a request of one node.
@@ -143,7 +149,7 @@ impl Cluster {
         let began = self.world.elapsed();
         loop {
             let attempt = self.on(fastrand::usize(..self.nodes), &request);
-            match tokio::time::timeout(Duration::from_secs(15), attempt).await {
+            match timeout(Duration::from_secs(15), attempt).await {
                 Ok(Err(error)) if matches!(error.code, Code::Unavailable | Code::Overloaded) => {}
                 Ok(answer) => return answer,
                 Err(_) => {}

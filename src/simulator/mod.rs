@@ -18,7 +18,7 @@ mod network;
 mod workload;
 mod world;
 
-use std::{cell::Cell, sync::Once};
+use std::{cell::Cell, sync::Once, time::Duration};
 
 use fastrand::Rng;
 
@@ -49,10 +49,15 @@ fn simulate(mut rng: Rng) -> (Vec<String>, Vec<String>) {
         let (scenario, world) = (Scenario::pick(), World::new());
         world.log(format!("{scenario:?}"));
         let cluster = Cluster::start(&world, scenario).await;
-        workload::prepare(&cluster).await;
-        let (orders, ()) = tokio::join!(biased; workload::place_orders(&cluster), faults::inflict(&cluster));
-        workload::finish(&cluster, &orders).await;
-        audit::audit(&cluster, &orders).await;
+        let play = async {
+            workload::prepare(&cluster).await;
+            let (orders, ()) =
+                tokio::join!(biased; workload::place_orders(&cluster), faults::inflict(&cluster));
+            workload::finish(&cluster, &orders).await;
+            audit::audit(&cluster, &orders).await;
+        };
+        let has_ended = tokio::time::timeout(Duration::from_secs(900), play).await.is_ok();
+        world.require(has_ended, || "something never ended".to_owned());
         world.require(PANICS.get() == 0, || "something panicked".to_owned());
         cluster.dismantle();
         world.findings()

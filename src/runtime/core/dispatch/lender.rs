@@ -106,7 +106,7 @@ impl Lender {
         for (key, worker) in self.registry.iter_mut() {
             let busy = self.holdings.busy(key);
             if std::mem::replace(&mut worker.listing.worker.busy, busy) != busy {
-                self.owners.keys().for_each(|&link| out.to_owner(link, ToOwner::Busy(key, busy)));
+                self.owners.keys().for_each(|&link| out.tell_owner(link, ToOwner::Busy(key, busy)));
             }
         }
     }
@@ -126,7 +126,7 @@ impl Lender {
     pub fn open_link(&mut self, link: LinkId, out: &mut Outbox) {
         self.owners.insert(link, out.now);
         for connection in self.registry.connections() {
-            out.to_owner(link, self.listing(connection.worker));
+            out.tell_owner(link, self.listing(connection.worker));
         }
         self.announce_strays(link, out);
     }
@@ -180,7 +180,7 @@ impl Lender {
             ToLender::Ping(sent_at) => {
                 *last_ping = out.now;
                 self.announce_strays(link, out);
-                out.to_owner(link, ToOwner::Pong(sent_at));
+                out.tell_owner(link, ToOwner::Pong(sent_at));
             }
         }
     }
@@ -188,15 +188,15 @@ impl Lender {
     fn announce_strays(&self, link: LinkId, out: &mut Outbox) {
         let strays = self.holdings.strays();
         if !strays.is_empty() {
-            out.to_owner(link, ToOwner::Strays(strays));
+            out.tell_owner(link, ToOwner::Strays(strays));
         }
     }
 
     fn claim(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
         match self.holdings.update(slot, out.now, |holding| holding.owner = Some(link)).map(Holding::report) {
-            Some(Some(report)) => out.to_owner(link, ToOwner::Report(slot, report.clone())),
+            Some(Some(report)) => out.tell_owner(link, ToOwner::Report(slot, report.clone())),
             Some(None) => {}
-            None => out.to_owner(link, ToOwner::Lost(slot, Loss::InTransit)),
+            None => out.tell_owner(link, ToOwner::Lost(slot, Loss::InTransit)),
         }
     }
 
@@ -282,7 +282,7 @@ impl Lender {
             let holding = Holding { state: State::Reserved, owner: Some(link), is_exclusive: false, losses };
             self.holdings.insert(slot, holding, out.now);
         }
-        out.to_owner(link, ToOwner::Take(slot));
+        out.tell_owner(link, ToOwner::Take(slot));
         true
     }
 
@@ -317,7 +317,7 @@ impl Lender {
         } else if let Some(link) =
             self.holdings.update(slot, out.now, |it| it.state = state).and_then(|it| it.owner)
         {
-            out.to_owner(link, ToOwner::Report(slot, report));
+            out.tell_owner(link, ToOwner::Report(slot, report));
         }
         self.reuse(slot, out);
     }
@@ -338,7 +338,7 @@ impl Lender {
     /// Takes in that an attempt will have no outcome. Any owner may be the one that waits for it.
     pub fn lose(&mut self, slot: Slot, loss: Loss, out: &mut Outbox) {
         self.holdings.remove(slot);
-        self.owners.keys().for_each(|&link| out.to_owner(link, ToOwner::Lost(slot, loss)));
+        self.owners.keys().for_each(|&link| out.tell_owner(link, ToOwner::Lost(slot, loss)));
         self.reuse(slot, out);
     }
 
@@ -349,7 +349,7 @@ impl Lender {
         }
         let is_finished = self.holdings.get(slot).and_then(Holding::report).is_some();
         self.release(slot, if is_finished { Order::Forget } else { Order::Cancel }, out);
-        self.owners.keys().for_each(|&link| out.to_owner(link, ToOwner::Lost(slot, Loss::InTransit)));
+        self.owners.keys().for_each(|&link| out.tell_owner(link, ToOwner::Lost(slot, Loss::InTransit)));
     }
 
     // Workers.
@@ -447,7 +447,7 @@ impl Lender {
     }
 
     fn list(&self, worker: WorkerKey, out: &mut Outbox) {
-        self.owners.keys().for_each(|&link| out.to_owner(link, self.listing(worker)));
+        self.owners.keys().for_each(|&link| out.tell_owner(link, self.listing(worker)));
     }
 
     fn listing(&self, key: WorkerKey) -> ToOwner {

@@ -72,14 +72,14 @@ impl Work {
 }
 
 impl Outbox {
-    pub(super) fn to_lender(&mut self, link: LinkId, message: ToLender) {
+    pub(super) fn tell_lender(&mut self, link: LinkId, message: ToLender) {
         match link {
             LinkId::LOCAL => self.to_own_lender.push_back(message),
             link => self.io.push(Io::ToLender(link, message)),
         }
     }
 
-    pub(super) fn to_owner(&mut self, link: LinkId, message: ToOwner) {
+    pub(super) fn tell_owner(&mut self, link: LinkId, message: ToOwner) {
         match link {
             LinkId::LOCAL => self.to_own_scheduler.push_back(message),
             link => self.io.push(Io::ToOwner(link, message)),

@@ -135,7 +135,7 @@ impl Scheduler {
                 self.offer_queue(link, |_| true, out);
             } else {
                 self.custody.drop_link(link, out.now);
-                out.to_lender(link, ToLender::DisownAll);
+                out.tell_lender(link, ToLender::DisownAll);
             }
         }
         self.restart_grace(out.now);
@@ -150,7 +150,7 @@ impl Scheduler {
         self.state = State::Unleased;
         self.take_calls(|_| true, out);
         self.custody = Custody::default();
-        self.lenders.keys().for_each(|&link| out.to_lender(link, ToLender::DisownAll));
+        self.lenders.keys().for_each(|&link| out.tell_lender(link, ToLender::DisownAll));
     }
 
     pub(super) fn stop(&mut self, out: &mut Outbox) {
@@ -198,7 +198,7 @@ impl Scheduler {
     pub(super) fn ping(&mut self, out: &mut Outbox) {
         let silent = self.remote_links(|link| link.presence.last_seen() + self.config.link_timeout < out.now);
         silent.into_iter().for_each(|link| self.close_link(link, out));
-        self.lenders.keys().for_each(|&link| out.to_lender(link, ToLender::Ping(out.now)));
+        self.lenders.keys().for_each(|&link| out.tell_lender(link, ToLender::Ping(out.now)));
     }
 
     pub fn receive(&mut self, link: LinkId, message: ToOwner, out: &mut Outbox) {
@@ -218,7 +218,7 @@ impl Scheduler {
             ToOwner::Strays(slots) => {
                 for slot in slots.into_iter().filter(|_| self.state != State::Unleased) {
                     if self.custody.claim(slot.attempt, (link, slot.worker)) {
-                        out.to_lender(link, ToLender::Claim(slot));
+                        out.tell_lender(link, ToLender::Claim(slot));
                     }
                 }
             }
@@ -262,7 +262,7 @@ impl Scheduler {
         let (arrival, only_offered_to, deferral) = (self.arrivals, Some(first), Deferral::NotUnderWay);
         let queued = Queued { call, pool, arrival, preferred, only_offered_to, deferral };
         if self.state == State::Leased {
-            out.to_lender(first, queued.offer(first));
+            out.tell_lender(first, queued.offer(first));
         }
         if let Some(replaced) = self.queue.insert(attempt, queued) {
             self.uncount(&replaced, out);
@@ -289,7 +289,7 @@ impl Scheduler {
         };
         for &link in self.lenders.keys().filter(|&&link| link != first && queued.suits(link, &self.services))
         {
-            out.to_lender(link, queued.offer(link));
+            out.tell_lender(link, queued.offer(link));
         }
     }
 
@@ -301,7 +301,7 @@ impl Scheduler {
         let all = self.queue.values().filter(|queued| self.state == State::Leased && wanted(&queued.pool));
         let mut calls: Vec<_> = all.filter(is_for_it).collect();
         calls.sort_unstable_by_key(|queued| queued.arrival);
-        calls.into_iter().for_each(|queued| out.to_lender(link, queued.offer(link)));
+        calls.into_iter().for_each(|queued| out.tell_lender(link, queued.offer(link)));
     }
 
     /// Takes a call out of the queue, and tells the lenders that have heard of it, but for its taker.
@@ -314,9 +314,9 @@ impl Scheduler {
         self.lenders
             .keys()
             .filter(has_heard)
-            .for_each(|&link| out.to_lender(link, ToLender::Withdraw(attempt)));
+            .for_each(|&link| out.tell_lender(link, ToLender::Withdraw(attempt)));
         if let Deferral::UnderWay(Some((link, slot))) = queued.deferral {
-            out.to_lender(link, ToLender::Disown(slot));
+            out.tell_lender(link, ToLender::Disown(slot));
         }
         Some(queued)
     }
@@ -374,11 +374,11 @@ impl Scheduler {
 
     fn take(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
         let Some(queued) = self.queue.get_mut(&slot.attempt).filter(|_| self.state == State::Leased) else {
-            return out.to_lender(link, ToLender::Disown(slot));
+            return out.tell_lender(link, ToLender::Disown(slot));
         };
         match &mut queued.deferral {
             Deferral::UnderWay(taker @ None) => *taker = Some((link, slot)),
-            Deferral::UnderWay(Some(_)) => out.to_lender(link, ToLender::Disown(slot)),
+            Deferral::UnderWay(Some(_)) => out.tell_lender(link, ToLender::Disown(slot)),
             Deferral::NotUnderWay => {
                 let Some(Queued { call, pool, .. }) = self.dequeue(slot.attempt, Some(link), out) else {
                     return;
@@ -408,7 +408,7 @@ impl Scheduler {
 
     /// Frees a slot whose call is not to go.
     pub fn abandon(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
-        out.to_lender(link, ToLender::Disown(slot));
+        out.tell_lender(link, ToLender::Disown(slot));
     }
 
     // Calls that are out.
@@ -427,7 +427,7 @@ impl Scheduler {
             return self.custody.adopt(slot.attempt, Loss::InTransit, false, out.now);
         }
         self.custody.sent(slot.attempt, (link, slot.worker), is_exclusive);
-        out.to_lender(link, message);
+        out.tell_lender(link, message);
     }
 
     /// Takes on a call that was out when its run was loaded.
@@ -444,14 +444,14 @@ impl Scheduler {
 
     pub fn stored(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
         self.custody.end(slot.attempt);
-        out.to_lender(link, ToLender::Stored(slot));
+        out.tell_lender(link, ToLender::Stored(slot));
     }
 
     /// Stops an attempt, wherever in the cluster it is.
     pub fn cancel(&mut self, attempt: AttemptId, out: &mut Outbox) {
         self.custody.end(attempt);
         self.dequeue(attempt, None, out);
-        self.lenders.keys().for_each(|&link| out.to_lender(link, ToLender::Cancel(attempt)));
+        self.lenders.keys().for_each(|&link| out.tell_lender(link, ToLender::Cancel(attempt)));
     }
 
     pub(super) fn expire(&mut self, out: &mut Outbox) {
@@ -484,7 +484,7 @@ impl Scheduler {
             until = until.max(link.presence.grace_for(Uptime::ZERO, now).unwrap_or_default());
             // Only a ping that was sent since shows that the other node has not been sitting on the outcome.
             if link.confirmed_at < Some(overdue_since) {
-                out.to_lender(id, ToLender::Ping(now));
+                out.tell_lender(id, ToLender::Ping(now));
                 until = until.max(now + (now - overdue_since).max(SHORTEST_EXTENSION));
             }
         }
