@@ -192,7 +192,7 @@ fn check_repeats(world: &World, scenario: Scenario, case: &Case) {
             // Its worker stops it when its node has no lease for the grace period.
             Scenario::Database if repeat.task.exclusive => true,
             Scenario::Nodes if repeat.task.exclusive => true,
-            Scenario::Workers => has_failed && !earlier.is_webhook(),
+            Scenario::Workers => (has_failed || world.state.lock().has_been_cut) && !earlier.is_webhook(),
             _ => has_failed,
         };
         world.require(is_explained, || {
@@ -219,8 +219,11 @@ fn check_lock(world: &World, cases: &[Case]) {
 }
 
 fn check_limit(world: &World, cases: &[Case]) {
-    let calls: Vec<_> =
+    let mut calls: Vec<_> =
         cases.iter().filter(|case| case.run.summary.pipeline == "limited").flat_map(Case::applied).collect();
+    // A call that weir has given up loses its place, though it may yet run and answer.
+    let has_been_cut = world.state.lock().has_been_cut;
+    calls.retain(|call| !call.machine.has_frozen() && !has_been_cut);
     let under_way = |at: Duration| {
         calls.iter().filter(|it| it.began <= at && it.ended.is_none_or(|end| at < end)).count()
     };

@@ -75,7 +75,9 @@ impl<'a> Visit<'a> {
 
 impl Drop for Visit<'_> {
     fn drop(&mut self) {
-        self.0.world.state.lock().calls[self.1].ended = Some(self.0.world.elapsed());
+        if let Some(call) = self.0.world.state.lock().calls.get_mut(self.1) {
+            call.ended = Some(self.0.world.elapsed());
+        }
     }
 }
 

@@ -39,6 +39,7 @@ pub struct World {
 pub struct State {
     /// Nothing passes from the first to the second.
     pub cuts: BTreeSet<(Host, Host)>,
+    pub has_been_cut: bool,
     /// Connections of this host that were made before this time are reset.
     pub resets: Vec<(Host, Duration)>,
     pub ailments: Vec<(Host, Ailment)>,
@@ -82,7 +83,9 @@ impl World {
     }
 
     pub fn change(&self, change: impl FnOnce(&mut State)) {
-        change(&mut self.state.lock());
+        let state = &mut *self.state.lock();
+        change(state);
+        state.has_been_cut |= !state.cuts.is_empty();
         self.changed.notify_waiters();
     }
 
