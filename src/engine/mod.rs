@@ -61,8 +61,8 @@ pub enum Input {
     Outcome(AttemptId, Box<Outcome>),
     /// The attempt was dispatched, and its outcome will not come.
     Lost(AttemptId, Loss),
-    /// The scheduled attempt must wait in the runtime's queue after all.
-    Deferred(AttemptId),
+    /// The scheduled attempt, if it still has this offer, must wait in the runtime's queue after all.
+    Deferred(AttemptId, u32),
     /// Nothing can take the scheduled or waiting attempt after all.
     Returned(AttemptId),
     LockGranted {

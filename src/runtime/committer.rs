@@ -34,6 +34,7 @@ const RELEASED_AT_ONCE: usize = 128;
 const CALLERS_PATIENCE: Duration = Duration::from_secs(4);
 /// A large batch gets as much longer as it would take at this rate.
 const SLOWEST_BYTES_PER_SECOND: f64 = 8e6;
+const STALL_POLL: Duration = Duration::from_millis(125);
 const RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(250));
 /// A node that keeps its lease and stores nothing for this long gives the lease up, as another may do better.
 const LONGEST_STALL: Duration = Duration::from_secs(60);
@@ -90,17 +91,21 @@ impl Committer {
         });
         let bytes = batch.map_or(0, |(_, changes)| changes.bytes());
         let patience = CALLERS_PATIENCE + Duration::from_secs_f64(bytes as f64 / SLOWEST_BYTES_PER_SECOND);
-        if let Ok(result) = timeout(patience, &mut commit).await {
-            return result;
-        }
-        let mut leased_since = Instant::now();
+        let began = Instant::now();
+        let (mut leased_since, mut is_failing) = (began, false);
         while leased_since.elapsed() < LONGEST_STALL {
-            lease.report(Trouble::Commit, Some(last_error.lock().clone()));
-            self.dispatcher.update(|dispatch| dispatch.note_absence());
-            self.dismiss_callers(entries);
-            if let Ok(result) = timeout(RETRY_DELAYS.1, &mut commit).await {
-                lease.report(Trouble::Commit, None);
+            if let Ok(result) = timeout(STALL_POLL, &mut commit).await {
+                if is_failing {
+                    lease.report(Trouble::Commit, None);
+                }
                 return result;
+            }
+            // Calls are waiting for this batch, and will be for up to another poll.
+            self.dispatcher.update(|dispatch| dispatch.note_delay(began.elapsed() + STALL_POLL));
+            is_failing = began.elapsed() >= patience;
+            if is_failing {
+                lease.report(Trouble::Commit, Some(last_error.lock().clone()));
+                self.dismiss_callers(entries);
             }
             if !process.term.holds() {
                 leased_since = Instant::now();

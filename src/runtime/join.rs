@@ -25,7 +25,7 @@ pub enum JoinError {
 }
 
 /// Gives the lease, and until when it holds.
-pub async fn join(process: &Process) -> Result<(LeaseId, Uptime), JoinError> {
+pub async fn join(process: &Process, has_just_started: bool) -> Result<(LeaseId, Uptime), JoinError> {
     let Process { settings, store, clock, peers, catalogue, .. } = process;
     let address = NodeAddress {
         host: process.platform.host(),
@@ -33,7 +33,7 @@ pub async fn join(process: &Process) -> Result<(LeaseId, Uptime), JoinError> {
         advertise: settings.advertised_url(),
         key: catalogue.key_fingerprint(),
     };
-    let predecessors = admit(process, &address).await?;
+    let predecessors = admit(process, &address, has_just_started).await?;
     catalogue.refresh().await?;
     catalogue.key_problem().map_or(Ok(()), |why| Err(JoinError::Unfit(why)))?;
     for predecessor in predecessors {
@@ -51,7 +51,11 @@ pub async fn join(process: &Process) -> Result<(LeaseId, Uptime), JoinError> {
 }
 
 /// Waits until it is known that no live node is in this one's way, and gives the leases of those that it replaces.
-async fn admit(process: &Process, address: &NodeAddress) -> Result<Vec<LeaseId>, JoinError> {
+async fn admit(
+    process: &Process,
+    address: &NodeAddress,
+    has_just_started: bool,
+) -> Result<Vec<LeaseId>, JoinError> {
     let (Process { store, clock, peers, .. }, began) = (process, Instant::now());
     loop {
         let asked_at = clock.uptime();
@@ -68,7 +72,7 @@ async fn admit(process: &Process, address: &NodeAddress) -> Result<Vec<LeaseId>,
         for own in members.extract_if(.., |member| peers.is_own_lease(member.lease)).collect::<Vec<_>>() {
             store.revoke(own.lease, Revocation::Now).await?;
         }
-        match membership::admit(address, peers.own_address().is_none(), &members, began.elapsed()) {
+        match membership::admit(address, has_just_started, &members, began.elapsed()) {
             Admission::Granted { predecessors } => return Ok(predecessors),
             Admission::Refused(why) => return Err(JoinError::Unfit(why)),
             Admission::Undecided => sleep(LOOK_AGAIN).await,

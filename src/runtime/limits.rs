@@ -107,13 +107,17 @@ impl Limits {
     }
 
     async fn ended_among(&self, attempts: Vec<AttemptId>) -> Vec<AttemptId> {
-        let mut ended = Vec::new();
-        for attempt in attempts {
+        let (runs, mut ended) = (&self.router.runs, Vec::new());
+        // A run that is in a heavy step would hold up the whole limit.
+        let is_free = |it: &AttemptId| runs.get(it.run).is_none_or(|handle| runs.try_lock(&handle).is_ok());
+        for attempt in attempts.into_iter().filter(is_free) {
             match self.router.read(attempt.run, |run| run.has_out(attempt)).await {
                 // Recovery leaves it where it is if the runs that wait for its place fill the memory budget.
                 Ok(true) => _ = self.router.claims.find(attempt.run, Purpose::Serve).await,
                 Ok(false) => ended.push(attempt),
-                Err(error) => ended.extend((error.code == Code::NotFound).then_some(attempt)),
+                // Nothing will ever see the call of a damaged run end.
+                Err(error) if matches!(error.code, Code::NotFound | Code::Internal) => ended.push(attempt),
+                Err(_) => {}
             }
         }
         ended
@@ -198,8 +202,8 @@ impl Turns {
             if let Some(handle) =
                 runs.get(call.attempt.run).filter(|_| !mem::replace(&mut call.is_waiting, true))
             {
-                let attempt = call.attempt;
-                runs.update(&handle, move |guard| guard.feed(Input::Deferred(attempt)));
+                let deferred = Input::Deferred(call.attempt, call.offer);
+                runs.update(&handle, move |guard| guard.feed(deferred));
             }
             self.limiter.enqueue(call, &self.record.value);
         }

@@ -167,6 +167,13 @@ impl Node {
             }
             sleep(HAND_OVER_POLL).await;
         }
+        let calling = self.dispatcher.update(|dispatch| dispatch.lender.runs_with_http_calls()).len();
+        if calling > 0 {
+            tracing::warn!(
+                runs = calling,
+                "stopping with HTTP calls whose outcomes are not stored; they will be repeated"
+            );
+        }
     }
 
     /// Ends the lease, and lets go of all that is in memory and of every caller that waits.

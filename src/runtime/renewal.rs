@@ -17,7 +17,7 @@ use super::{
     lease::{Lease, Trouble},
     process::Process,
 };
-use crate::store::{LeaseId, Membership, Revocation, StoreError};
+use crate::store::{LeaseId, Member, Membership, Revocation, StoreError};
 
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 /// Requests are refused once no renewal has succeeded for this long.
@@ -93,7 +93,7 @@ impl Follower {
             {
                 let (process, claims) = (process.clone(), self.claims.clone());
                 self.lease.spawn(async move {
-                    revoke(&process, &claims, leases).await;
+                    revoke(&process, &claims, leases, &members).await;
                     drop(turn);
                 });
             }
@@ -101,11 +101,12 @@ impl Follower {
     }
 }
 
-async fn revoke(process: &Process, claims: &Claims, leases: Vec<(LeaseId, Revocation)>) {
+async fn revoke(process: &Process, claims: &Claims, leases: Vec<(LeaseId, Revocation)>, members: &[Member]) {
     for (lease, when) in leases {
         match process.store.revoke(lease, when).await {
             Ok(true) if when == Revocation::IfExpired => {
-                tracing::info!("took the runs from a node whose lease ran out")
+                let node = members.iter().find(|it| it.lease == lease).map(|it| &it.address.advertise);
+                tracing::info!(node, "took the runs from a node whose lease ran out")
             }
             Ok(_) => {}
             Err(error) => tracing::warn!(%error, "a lease that ran out could not be revoked"),

@@ -19,6 +19,8 @@ use crate::{
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 /// Beyond the lease, how long a dead node's runs may take to move.
 const TAKEOVER: Duration = Duration::from_secs(3);
+/// How long a run that was parked under its waiters is left for other nodes to claim.
+const OTHERS_TURN: Duration = Duration::from_secs(1);
 /// A wait with no end of its own is made of waits this long.
 const ROUND: Duration = Duration::from_secs(60);
 
@@ -167,7 +169,11 @@ impl Router {
         };
         let waiting = guard.wait_for(goal);
         guard.finish();
-        Ok(waiting.await.ok().flatten())
+        let waited = waiting.await;
+        if waited.is_err() && !self.runs.process.switchboard.hears_all_peers() {
+            sleep(OTHERS_TURN).await;
+        }
+        Ok(waited.ok().flatten())
     }
 
     /// Up to `limit` history entries past `after`. If there are none, it waits a while for some. They come from

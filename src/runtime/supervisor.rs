@@ -1,6 +1,12 @@
 //! Keeps a process in the cluster: joins, joins again when a lease ends, and hands over when told to stop.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use parking_lot::RwLock;
 use tokio::{
@@ -35,11 +41,13 @@ struct Supervisor {
     dispatcher: Arc<Dispatcher>,
     /// The present node, or why there is none.
     node: RwLock<Result<Arc<Node>>>,
+    /// It has neither had a lease nor been found unfit for one.
+    has_just_started: AtomicBool,
     stopping: CancellationToken,
 }
 
 impl Runtime {
-    /// Fails if the database does. A process that is set up wrongly stays up without serving, and says why.
+    /// A process that cannot join stays up without serving, and says why.
     pub async fn start(
         settings: Settings,
         store: Arc<dyn Store>,
@@ -48,11 +56,9 @@ impl Runtime {
     ) -> Result<Self> {
         let process = Process::open(settings, store, platform, network).await?;
         let (dispatcher, node) = (Dispatcher::start(process.clone()), Err(stopping()).into());
-        let runtime =
-            Self(Arc::new(Supervisor { process, dispatcher, node, stopping: CancellationToken::new() }));
-        if let Err(JoinError::Store(error)) = runtime.0.try_to_join().await {
-            return Err(error.into());
-        }
+        let (has_just_started, stopping) = (true.into(), CancellationToken::new());
+        let runtime = Self(Arc::new(Supervisor { process, dispatcher, node, has_just_started, stopping }));
+        runtime.0.try_to_join().await.ok();
         let supervisor = runtime.0.clone();
         runtime.0.process.drive("the node", move || supervisor.clone().run());
         Ok(runtime)
@@ -187,7 +193,9 @@ impl Supervisor {
     }
 
     async fn try_to_join(&self) -> Result<(), JoinError> {
-        match join(&self.process).await {
+        let joined = join(&self.process, self.has_just_started.load(Ordering::Relaxed)).await;
+        self.has_just_started.fetch_and(matches!(joined, Err(JoinError::Store(_))), Ordering::Relaxed);
+        match joined {
             Ok((lease, until)) => {
                 *self.node.write() = Ok(Node::open(&self.process, &self.dispatcher, lease, until));
                 Ok(())

@@ -126,7 +126,7 @@ impl Platform for Machine {
 
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
         self.spawn(Box::pin(async {
-            tokio::time::sleep(if one_in(8) { millis(20..200) } else { millis(0..5) }).await;
+            tokio::time::sleep(if one_in(8) { millis(20..2000) } else { millis(0..5) }).await;
             work();
         }));
     }

@@ -6,6 +6,13 @@ pipeline:
   - {task: pack, name: Work, timeout: 2s, depends: reserve, retry: {attempts: 2, delay: 100ms}, params: {failures: 1}}
   - {task: ship, name: Work, depends: [charge, pack], params: {version: 1, saw: "${ tasks.charge.output.mark }"}}
 ---
+name: prompt
+description: Nothing but weir itself can make it late.
+timeout: 3s
+pipeline:
+  - {task: first, name: Hook, params: {millis: 400}}
+  - {task: second, name: Hook, depends: first, queue_timeout: 500ms, params: {millis: 100}}
+---
 name: locked
 lock: ${ 1 }
 pipeline:
@@ -45,8 +52,9 @@ pipeline:
 name: costly
 description: Its expression does not fit a step on the reactor.
 pipeline:
-  - {task: sum, name: Set, params: {n: "${ size(lists.range(30000).filter(n, n < 0)) }"}}
-  - {task: beside, name: Work}
+  - {task: pause, name: Wait, params: {WaitingTime: 100ms}}
+  - {task: sum, name: Set, depends: pause, params: {n: "${ size(lists.range(30000).filter(n, n < 0)) }"}}
+  - {task: beside, name: Hook, timeout: 1s}
 ---
 name: poison
 pipeline:
@@ -62,5 +70,6 @@ pipeline:
   - {task: wait, name: Pause}
 ---
 name: tick
+description: Some of its calls outlast the lease and the grace period together.
 pipeline:
-  - {task: sync, name: Work}
+  - {task: sync, name: Work, params: {millis: "${ input.tick % 3 == 2 && input.?tenant.orValue('') == 'a' ? 12000 : null }"}}

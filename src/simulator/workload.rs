@@ -67,9 +67,9 @@ pub async fn prepare(cluster: &Cluster) {
 
 pub async fn place_orders(cluster: &Cluster) -> Vec<Order> {
     let mut pipelines = vec!["order", "order", "order", "locked", "locked", "limited", "limited", "approval"];
-    pipelines.extend(["saga", "starved", "starved", "refused", "parked"]);
+    pipelines.extend(["saga", "starved", "starved", "refused", "parked", "prompt"]);
     let mut pipelines: Vec<_> = (0..14).map(|_| fastrand::choice(&pipelines).copied().unwrap()).collect();
-    pipelines.extend(one_in(8).then_some("costly"));
+    pipelines.extend(one_in(4).then_some("costly"));
     let mut arrivals: Vec<_> =
         pipelines.into_iter().map(|it| (it, millis(0..TROUBLED_TIME.as_millis() as u64))).collect();
     match cluster.scenario {
@@ -147,8 +147,12 @@ pub async fn finish(cluster: &Cluster, orders: &[Order]) {
         damage_and_erase(cluster, first.id).await;
     }
     // Tasks that are not exclusive must move on though two nodes are still cut apart.
-    until_ended(cluster, |run| run.schedule.is_none() && !matches!(&*run.pipeline, "starved" | "damaged"))
-        .await;
+    let since = cluster.world.time();
+    let is_exclusive = |run: &RunSummary| run.schedule.as_deref() == Some("runner");
+    until_ended(cluster, |run| {
+        run.created_at < since && !is_exclusive(run) && !matches!(&*run.pipeline, "starved" | "damaged")
+    })
+    .await;
     cluster.world.change(|state| state.cuts.clear());
     audit::require_schedules_to_go_on(cluster).await;
     for schedule in ["runner", "cron"] {

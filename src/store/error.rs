@@ -6,7 +6,7 @@ use sqlx::{error::DatabaseError, sqlite::SqliteError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
-    #[error("the database failed: {0}")]
+    #[error("the database failed: {}", describe(.0))]
     Database(#[from] sqlx::Error),
     #[error("the database did not answer in time")]
     Timeout,
@@ -43,6 +43,11 @@ impl StoreError {
             ),
         }
     }
+}
+
+/// sqlx adds the line of Postgres's own source, which helps nobody.
+fn describe(error: &sqlx::Error) -> String {
+    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
 }
 
 /// Whether the fault is in the request, or in the stored data that it touches.

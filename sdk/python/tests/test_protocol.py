@@ -102,6 +102,20 @@ async def hang():
 
 
 @asynchronous
+async def test_a_task_that_comes_after_its_deadline_begins_only_if_no_cancel_follows():
+    async with scripted(echo) as (streams, _, _):
+        stream = await streams.get()
+        await stream.next("heartbeat")
+        late = [run(b"cancelled"), run(b"wanted")]
+        for order in late:
+            order.run.deadline.FromSeconds(1)
+        await stream.order(*late)
+        heartbeat = (await stream.next("heartbeat")).heartbeat
+        await stream.order(Order(cancel=b"cancelled"), Order(heartbeat=heartbeat))
+        assert await stream.reported() == [b"wanted"]
+
+
+@asynchronous
 async def test_an_outcome_is_kept_until_it_is_forgotten():
     calls = []
     count = weir.component("Count")(lambda: calls.append(1))

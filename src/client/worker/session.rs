@@ -7,7 +7,10 @@
 //! Heartbeats also show the server that the worker still works, so they leave from the runtime that runs
 //! its tasks, and stop when that is blocked.
 
-use std::{pin::Pin, time::Duration};
+use std::{
+    pin::Pin,
+    time::{Duration, SystemTime},
+};
 
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, Sleep, sleep};
@@ -36,6 +39,8 @@ pub struct Session {
     lease: Option<Lease>,
     next_heartbeat: Pin<Box<Sleep>>,
     drain: Drain,
+    /// Tasks that came after their deadlines, each with the heartbeat that any cancel of it comes before.
+    late: Vec<(u64, Box<proto::Task>)>,
 }
 
 enum Connection {
@@ -80,6 +85,7 @@ impl Session {
             lease: None,
             next_heartbeat: Box::pin(sleep(Duration::ZERO)),
             drain: Drain::No,
+            late: Vec::new(),
         }
     }
 
@@ -111,7 +117,7 @@ impl Session {
             (Drain::No, _) | (Drain::Announced(_), Connection::Up(_)) => false,
             // With no server for a whole grace period, waiting to deliver outcomes could take for ever.
             _ if self.lease.is_none() => !self.attempts.any_running(),
-            _ => self.attempts.is_empty(),
+            _ => self.attempts.is_empty() && self.late.is_empty(),
         }
     }
 
@@ -129,8 +135,16 @@ impl Session {
     fn follow(&mut self, orders: Vec<proto::Order>) {
         for order in orders.into_iter().filter_map(|order| order.kind) {
             match order {
+                // It may have been undone by now. Or this clock is wrong, so only the server can say.
+                Kind::Run(task) if is_past_its_deadline(&task) => {
+                    self.late.push((self.clock(), task));
+                    self.send_heartbeat();
+                }
                 Kind::Run(task) => self.attempts.start(task),
-                Kind::Cancel(id) | Kind::Forget(id) => self.attempts.release(&id),
+                Kind::Cancel(id) | Kind::Forget(id) => {
+                    self.late.retain(|(_, task)| task.attempt_id != id);
+                    self.attempts.release(&id);
+                }
                 Kind::Heartbeat(heartbeat) => self.heard(heartbeat),
             }
         }
@@ -146,6 +160,7 @@ impl Session {
     }
 
     fn redial(&mut self) {
+        self.late.clear();
         self.connection = Connection::Dialing(self.dialer.dial(self.attempts.ids(), self.drain != Drain::No));
     }
 
@@ -181,10 +196,17 @@ impl Session {
         if let Some(lease) = &mut self.lease {
             lease.expiry.as_mut().reset(sent_at + lease.length);
         }
+        for (_, task) in self.late.extract_if(.., |(asked, _)| *asked <= heartbeat) {
+            self.attempts.start(task);
+        }
         if matches!(self.drain, Drain::Announced(announced) if heartbeat >= announced) {
             self.drain = Drain::Confirmed;
         }
     }
+}
+
+fn is_past_its_deadline(task: &proto::Task) -> bool {
+    task.deadline.and_then(|at| SystemTime::try_from(at).ok()).is_some_and(|at| at < SystemTime::now())
 }
 
 async fn expiry(lease: &mut Option<Lease>) -> Option<()> {

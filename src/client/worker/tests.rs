@@ -22,7 +22,7 @@ use tonic::{
 
 use super::{Component, Context, Worker, component::tests::task};
 use crate::model::{
-    AttemptId, Code, Map, Order, Outcome, Result, RunId, Task, codes,
+    AttemptId, Code, Map, Order, Outcome, Result, RunId, Task, Time, codes,
     proto::{self, ServerMessage, WorkerMessage, order::Kind, workers_server},
 };
 
@@ -202,6 +202,22 @@ async fn work_and_outcomes_outlive_a_connection_and_nothing_runs_twice() {
     rig.gate.add_permits(2);
     assert_eq!(stream.reports(1).await[0].0, id(1));
     assert_eq!(rig.started.len(), 1);
+}
+
+#[tokio::test]
+async fn a_task_that_comes_after_its_deadline_begins_only_if_no_cancel_follows() {
+    let mut rig = Rig::start(&[]).await;
+    let (mut stream, _) = rig.accept(LONG).await;
+    stream.echo_next().await;
+    let deadline = Some(Time::from_micros(1));
+    let late = |n| Order::Run(id(n), Task { deadline, ..task("Gate", json!({"n": n})) }.into());
+    stream.send([late(1), late(2), echo(3, json!({}))]);
+    let heartbeats = [stream.message().await.heartbeat, stream.message().await.heartbeat];
+    stream.reports(1).await;
+    stream.send([Order::Cancel(id(1))]);
+    stream.echo(heartbeats[1]);
+    assert_eq!(rig.started().await.task().params["n"], 2);
+    assert!(rig.started.is_empty());
 }
 
 #[tokio::test]

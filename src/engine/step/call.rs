@@ -101,13 +101,13 @@ impl Stepper<'_> {
     }
 
     /// The frame of a call that is not stale, and is in this state.
-    fn current(&self, call: &Call, expected: Delivery) -> Option<FrameId> {
-        let (id, delivery) = self.run.calling(call.attempt)?;
-        (delivery == expected && self.run[id].offers == call.offer).then_some(id)
+    fn current(&self, attempt: AttemptId, offer: u32, expected: Delivery) -> Option<FrameId> {
+        let (id, delivery) = self.run.calling(attempt)?;
+        (delivery == expected && self.run[id].offers == offer).then_some(id)
     }
 
-    pub(super) fn defer_call(&mut self, attempt: AttemptId) {
-        if let Some((id, Delivery::Scheduled)) = self.run.calling(attempt) {
+    pub(super) fn defer_call(&mut self, attempt: AttemptId, offer: u32) {
+        if let Some(id) = self.current(attempt, offer, Delivery::Scheduled) {
             self.record(Fact::Waiting(id));
         }
     }
@@ -120,14 +120,14 @@ impl Stepper<'_> {
     }
 
     pub(super) fn admit_call(&mut self, call: &Call) -> Option<u32> {
-        let id = self.current(call, Delivery::Waiting)?;
+        let id = self.current(call.attempt, call.offer, Delivery::Waiting)?;
         self.reschedule(id);
         // The runtime has the call already.
         self.run.unannounced.pop().map(|(_, offer)| offer)
     }
 
     pub(super) fn dispatch(&mut self, call: Call, registration: &Registration) -> Option<Dispatch> {
-        let (id, vars) = (self.current(&call, Delivery::Scheduled)?, call.vars);
+        let (id, vars) = (self.current(call.attempt, call.offer, Delivery::Scheduled)?, call.vars);
         if !self.can_leave(id) || (registration.vars && vars.is_none()) {
             self.reschedule(id);
             return None;
@@ -204,7 +204,7 @@ impl Stepper<'_> {
         let frame = &self.run[id];
         let delivered = matches!(frame.phase, Phase::Calling(_)) && frame.deliveries > 0;
         let under_way = frame.nests() && frame.phase == Phase::Active;
-        if delivered {
+        if delivered || matches!(frame.delivery(), Some(Delivery::Scheduled | Delivery::Waiting)) {
             self.out.effects.push(Effect::Cancel(self.run.attempt_id(id)));
         }
         if delivered || under_way {

@@ -91,7 +91,7 @@ pub fn step(run: &mut Run, input: Input, cx: Context<'_>, out: &mut Output) -> R
         }
         Input::Outcome(attempt, outcome) => stepper.take_outcome(attempt, *outcome),
         Input::Lost(attempt, loss) => stepper.lose_call(attempt, loss),
-        Input::Deferred(attempt) => stepper.defer_call(attempt),
+        Input::Deferred(attempt, offer) => stepper.defer_call(attempt, offer),
         Input::Returned(attempt) => stepper.return_call(attempt),
         Input::LockGranted { turn } => stepper.take_lock(turn),
         Input::Fail(failure) => stepper.fail_run(failure),

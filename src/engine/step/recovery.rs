@@ -73,7 +73,10 @@ impl Stepper<'_> {
         if frame.losses < MOST_LOSSES && frame.deliveries < MOST_DELIVERIES {
             return self.record(Fact::Scheduled(id, frame.queue_timeout().map(|limit| self.now + limit)));
         }
-        let message = format!("the task was handed out {} times, and no outcome came back", frame.deliveries);
+        let message = match frame.losses < MOST_LOSSES {
+            true => format!("the task was handed out {} times, and no outcome came back", frame.deliveries),
+            false => format!("{} workers died or fell silent while they had the task", frame.losses),
+        };
         self.mark_outcome_unknown(id);
         self.conclude(id, Ending::failure(Failure::new(codes::WORKER_LOST, message), Severity::Ordinary));
     }

@@ -80,11 +80,11 @@ fn a_waiting_call_is_never_counted_as_delivered() {
 #[test]
 fn a_waiting_call_keeps_its_queue_timeout_and_is_not_undone() {
     let mut rig = busy("pipeline: [{task: a, name: A, limit: l, queue_timeout: 5s, compensate: Undo}]");
-    only_call(&mut rig);
+    let call = only_call(&mut rig);
     assert_eq!(rig.run().summary().waiting[0].kind, WaitKind::Limit);
     tick_at(&mut rig, 5);
     assert_eq!((rig.run().status(), error_code(&rig).as_deref()), (RunStatus::Failure, Some("no_worker")));
-    assert!(rig.effects.is_empty());
+    assert!(matches!(rig.effects[..], [Effect::Cancel(withdrawn)] if withdrawn == call.attempt));
 }
 
 #[test]
@@ -92,13 +92,15 @@ fn only_the_current_offer_is_admitted_or_dispatched() {
     let mut rig = case(CHARGE).rig();
     let first = only_call(&mut rig);
     assert!(rig.admit(first.clone()).is_none());
-    rig.step(Input::Deferred(first.attempt)).unwrap();
+    rig.step(Input::Deferred(first.attempt, first.offer)).unwrap();
     assert!(rig.effects.is_empty() && rig.dispatch(first.clone()).is_none());
 
     let second = rig.admit(first.clone()).unwrap();
     assert_eq!((first.offer, second.offer), (1, 2));
     assert!(rig.dispatch(first.clone()).is_none());
-    rig.step(Input::Deferred(first.attempt)).unwrap();
+    rig.step(Input::Deferred(first.attempt, first.offer)).unwrap();
+    assert!(rig.admit(second.clone()).is_none());
+    rig.step(Input::Deferred(second.attempt, second.offer)).unwrap();
     assert!(rig.admit(first.clone()).is_none());
 
     rig.step(Input::Returned(first.attempt)).unwrap();

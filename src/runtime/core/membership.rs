@@ -30,23 +30,28 @@ pub enum Admission {
 /// `undecided_for` is how long the answer has been `Undecided`.
 pub fn admit(
     me: &NodeAddress,
-    is_first_join: bool,
+    has_just_started: bool,
     members: &[Member],
     undecided_for: Duration,
 ) -> Admission {
     let is_renewing = |member: &Member| member.silent_for < PRESUMED_DEAD_AFTER && !member.has_expired;
+    // A process that has been waiting beside a live node must not take a stall of the database for its death.
+    let is_dead = |member: &Member| match has_just_started {
+        true => !is_renewing(member),
+        false => member.has_expired && undecided_for > LONGEST_RECOVERY,
+    };
     let is_predecessor = |member: &&Member| {
         let other = &member.address;
         // This process has the socket, so the one that had it is gone. Only machines that were cloned with their
         // memory share a host, and they must not replace each other at every join.
-        let had_this_socket = is_first_join && (&other.host, &other.listen) == (&me.host, &me.listen);
-        had_this_socket || (other.advertise == me.advertise && !is_renewing(member))
+        let had_this_socket = has_just_started && (&other.host, &other.listen) == (&me.host, &me.listen);
+        had_this_socket || (other.advertise == me.advertise && is_dead(member))
     };
     let (predecessors, others): (Vec<_>, Vec<_>) = members.iter().partition(is_predecessor);
-    match others.into_iter().filter(|other| is_renewing(other)).find_map(|other| conflict(me, &other.address))
-    {
+    let mut alive = others.into_iter().filter(|other| !is_dead(other));
+    match alive.find_map(|other| Some((conflict(me, &other.address)?, is_renewing(other)))) {
         None => Admission::Granted { predecessors: predecessors.iter().map(|it| it.lease).collect() },
-        Some(why) if undecided_for > 2 * PRESUMED_DEAD_AFTER => Admission::Refused(why),
+        Some((why, true)) if undecided_for > 2 * PRESUMED_DEAD_AFTER => Admission::Refused(why),
         Some(_) => Admission::Undecided,
     }
 }
@@ -122,7 +127,7 @@ mod tests {
         let (me, elsewhere) = (address("a", "http://a", None), address("b", "http://a", None));
         let granted = |predecessors| Admission::Granted { predecessors };
         let at_once =
-            |is_first_join, members: [Member; 1]| admit(&me, is_first_join, &members, Duration::ZERO);
+            |has_just_started, members: [Member; 1]| admit(&me, has_just_started, &members, Duration::ZERO);
         assert_eq!(at_once(true, member(me.clone(), 0)), granted(vec![LEASE]));
         assert_eq!(at_once(false, member(me.clone(), 0)), Admission::Undecided);
         assert_eq!(at_once(true, member(elsewhere.clone(), 0)), Admission::Undecided);
@@ -130,6 +135,16 @@ mod tests {
         assert_eq!(at_once(true, member(address("b", "http://b", None), 2)), granted(vec![]));
         let refusal = admit(&me, true, &member(elsewhere, 0), LONG);
         assert!(matches!(refusal, Admission::Refused(why) if why.contains("WEIR_ADVERTISE")));
+    }
+
+    #[test]
+    fn a_twin_that_was_refused_takes_no_stall_for_a_death() {
+        let (me, twin) = (address("a", "http://a", None), address("b", "http://a", None));
+        let after = |silent, undecided| {
+            admit(&me, false, &member(twin.clone(), silent), Duration::from_secs(undecided))
+        };
+        assert_eq!([after(2, 5), after(60, 0)], [Admission::Undecided, Admission::Undecided]);
+        assert_eq!(after(60, 5), Admission::Granted { predecessors: vec![LEASE] });
     }
 
     #[test]

@@ -1,9 +1,12 @@
 //! Stands between the switchboard and the runs: what either does becomes an event for the other.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
-use tokio::{sync::Semaphore, time::sleep};
+use tokio::{
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
 
 use super::{
     http, links,
@@ -11,7 +14,7 @@ use super::{
 };
 use crate::{
     calls,
-    engine::{self, Call, Callee, Input, Recovered},
+    engine::{self, Call, Callee, Input, Loss, Recovered},
     expr::Rendered,
     model::{AttemptId, Registration, Task},
     runtime::{
@@ -23,11 +26,12 @@ use crate::{
         },
         process::Process,
         router::RetryDeadline,
-        runs::{Busy, PostCommit, RunGuard},
+        runs::{Busy, PostCommit, RunGuard, RunHandle},
     },
 };
 
 const PROBES_AT_ONCE: usize = 4;
+const LONGEST_IDLE_SLOT: Duration = Duration::from_millis(20);
 
 /// What runs have to say to the scheduler.
 pub enum Event {
@@ -35,7 +39,7 @@ pub enum Event {
     Assign(Box<Assignment>),
     Send { link: LinkId, slot: Slot, message: ToLender, is_exclusive: bool },
     Abandon(LinkId, Slot),
-    Deferred(AttemptId),
+    Deferred(AttemptId, u32),
     Stored(LinkId, Slot),
     Cancel(AttemptId),
     Recover { call: Recovered, is_http: bool },
@@ -164,17 +168,35 @@ impl Dispatcher {
             match handle.as_ref().map_or(Ok(None), |handle| runs.try_lock(handle)) {
                 Ok(guard) => self.apply_all(&owner, guard, group, &mut events),
                 Err(Busy) => {
-                    let (dispatcher, owner, group) = (self.clone(), owner.clone(), group.collect::<Vec<_>>());
                     let handle = handle.clone().expect("only a run in memory can be busy");
-                    runs.lease.spawn(async move {
-                        let (guard, mut events) = (owner.router.runs.lock(&handle).await, Vec::new());
-                        dispatcher.apply_all(&owner, guard, group.into_iter(), &mut events);
-                        dispatcher.handle(events.into_iter());
-                    });
+                    runs.lease.spawn(self.clone().apply_when_free(owner.clone(), handle, group.collect()));
                 }
             }
         }
         events
+    }
+
+    /// A run that is in a heavy step gives up its slots, and its calls queue again afterwards.
+    async fn apply_when_free(
+        self: Arc<Self>,
+        owner: Arc<Commands>,
+        run: Arc<RunHandle>,
+        mut work: Vec<Work>,
+    ) {
+        let (mut lock, mut events) = (pin!(owner.router.runs.lock(&run)), Vec::new());
+        let guard = match timeout(LONGEST_IDLE_SLOT, &mut lock).await {
+            Ok(guard) => guard,
+            Err(_) => {
+                for assigned in work.extract_if(.., |work| matches!(work, Work::Assign(_))) {
+                    let Work::Assign(Assignment { call, pool, link, slot, .. }) = assigned else { continue };
+                    self.handle([Event::Abandon(link, slot)].into_iter());
+                    events.push(Event::Submit(call, pool));
+                }
+                lock.await
+            }
+        };
+        self.apply_all(&owner, guard, work.into_iter(), &mut events);
+        self.handle(events.into_iter());
     }
 
     fn apply_all(
@@ -194,7 +216,7 @@ impl Dispatcher {
                 (Work::Assign(Assignment { link, slot, .. }) | Work::Deliver(link, slot, _), None) => {
                     Some(Event::Abandon(link, slot))
                 }
-                (Work::Defer(attempt), None) => Some(Event::Deferred(attempt)),
+                (Work::Defer(attempt, offer), None) => Some(Event::Deferred(attempt, offer)),
                 (Work::Return(_) | Work::Lose(..), None) => None,
             });
         }
@@ -205,12 +227,17 @@ impl Dispatcher {
         match work {
             Work::Assign(assignment) if assignment.call.is_waiting => return admit(assignment, guard),
             Work::Assign(assignment) => return Some(self.dispatch(assignment, guard)),
-            Work::Defer(attempt) => {
-                guard.feed(Input::Deferred(attempt));
-                return Some(Event::Deferred(attempt));
+            Work::Defer(attempt, offer) => {
+                guard.feed(Input::Deferred(attempt, offer));
+                return Some(Event::Deferred(attempt, offer));
             }
             Work::Return(attempt) => guard.feed(Input::Returned(attempt)),
-            Work::Lose(attempt, loss) => guard.feed(Input::Lost(attempt, loss)),
+            Work::Lose(attempt, loss) => {
+                if loss == Loss::WorkerDied {
+                    tracing::warn!(run = %attempt.run, "a task's worker has died or fallen silent");
+                }
+                guard.feed(Input::Lost(attempt, loss))
+            }
             Work::Deliver(link, slot, report) => {
                 guard.take_outcome(slot.attempt, report.outcome());
                 guard.then(PostCommit::Acknowledge(link, slot));
@@ -303,7 +330,7 @@ impl Event {
                 scheduler.send(link, slot, message, is_exclusive, out)
             }
             Self::Abandon(link, slot) => scheduler.abandon(link, slot, out),
-            Self::Deferred(attempt) => scheduler.deferred(attempt, out),
+            Self::Deferred(attempt, offer) => scheduler.deferred(attempt, offer, out),
             Self::Stored(link, slot) => scheduler.stored(link, slot, out),
             Self::Cancel(attempt) => scheduler.cancel(attempt, out),
             Self::Recover { call, is_http } => scheduler.recover(&call, is_http, out.now),

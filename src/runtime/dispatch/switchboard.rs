@@ -99,6 +99,10 @@ impl Switchboard {
         self.availability.read().keys().cloned().collect()
     }
 
+    pub fn hears_all_peers(&self) -> bool {
+        self.state.lock().0.scheduler.hears_all_peers()
+    }
+
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Dispatch, &mut Channels) -> T) -> (T, Jobs) {
         let (dispatch, channels) = &mut *self.state.lock();
         let value = self.apply(dispatch, channels, change);

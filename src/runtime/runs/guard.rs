@@ -160,8 +160,10 @@ impl<'a> RunGuard<'a> {
             return;
         }
         self.feed(Input::Tick);
+        // The worker that it needs may be with a node that this one does not hear from, which can take it once parked.
+        let is_cut_off = self.run().has_unroutable_call() && !self.runs.process.switchboard.hears_all_peers();
         let live = self.live();
-        if !live.waiters.any() {
+        if is_cut_off || !live.waiters.any() {
             live.resident.park_if_idle(now, is_memory_short);
         }
     }

@@ -11,7 +11,7 @@ use super::{RETRY, erased_as_none};
 use crate::{
     catalogue::schedule::{Member, Scheduled, SeriesConfig},
     engine::{Origin, Tick},
-    model::{Code, Name, Result, RunId, RunStatus, RunView, Tenants, Time},
+    model::{Code, Error, Name, Result, RunId, RunStatus, RunView, Tenants, Time},
     runtime::{
         Launch, Started, core::series::Series, keys, launcher, process::Process, records::Versioned,
         router::Router,
@@ -23,6 +23,7 @@ use crate::{
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 /// How long a series may be without a node when it moves, with no `cron` time counted as missed.
 const HANDOVER: Duration = Duration::from_millis(600);
+const DAMAGED_RUN_POLL: Duration = Duration::from_secs(2);
 const PRUNED_AT_ONCE: usize = 1000;
 
 pub struct Driver {
@@ -123,14 +124,26 @@ impl Driver {
         let unwatched: Vec<_> =
             self.record.value.open.iter().map(|run| run.id).filter(|id| !self.watched.contains(id)).collect();
         for id in unwatched {
-            match erased_as_none(
-                self.router.read(id, |run| run.status().has_ended().then(|| run.view())).await,
-            )? {
-                Some(None) => self.watch(id),
-                ended => return self.note_end(id, ended.flatten()).await.map(|()| true),
+            let end = self.router.read(id, |run| run.status().has_ended().then(|| run.view())).await;
+            match erased_as_none(end) {
+                Ok(Some(None)) => self.watch(id),
+                Err(error) if error.code == Code::Internal => self.note_damage(id, error).await?,
+                ended => return self.note_end(id, ended?.flatten()).await.map(|()| true),
             }
         }
         Ok(false)
+    }
+
+    /// A run that cannot be loaded stays open, and is looked at again now and then.
+    async fn note_damage(&mut self, id: RunId, error: Error) -> Result<()> {
+        let mut series = self.record.value.clone();
+        if series.error.is_none() {
+            series.error = Some((self.now(), error.detail.clone()));
+            self.store(series).await?;
+        }
+        self.watched.insert(id);
+        self.ends.push(Box::pin(sleep(DAMAGED_RUN_POLL).map(move |()| (id, Err(error)))));
+        Ok(())
     }
 
     fn watch(&mut self, id: RunId) {

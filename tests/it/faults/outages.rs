@@ -115,7 +115,10 @@ async fn a_read_only_database_is_named_until_it_takes_writes_again() {
 
     database.reconfigure("default_transaction_read_only", "on").await;
     until_unready(&mut server, "read-only").await;
+    let mut newcomer = Server::spawn_from(weir(), database.url(), &[SHORT_LEASE]);
+    until_unready(&mut newcomer, "read-only").await;
     database.reconfigure("default_transaction_read_only", "off").await;
     server.ready().await;
+    newcomer.ready().await;
     bank.charges_once(&server, 1).await;
 }

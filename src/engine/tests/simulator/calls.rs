@@ -42,7 +42,7 @@ impl Simulation {
         }
         let Some(call) = self.take_offer() else { return };
         if self.rng.bool() {
-            self.step(Input::Deferred(call.attempt));
+            self.step(Input::Deferred(call.attempt, call.offer));
             let offer = self.rig.run()[FrameId(call.attempt.frame)].offers;
             self.offers.extend([Call { is_waiting: true, offer, ..call.clone() }, call]);
         } else {

@@ -17,9 +17,18 @@ pub struct Outstanding {
     pub grace_until: Uptime,
     /// When a deadline first fell due while it was with another node.
     pub overdue_since: Option<Uptime>,
+    /// Its outcome has arrived, and waits for its run, which a heavy step may have.
+    pub is_reported: bool,
     /// What it counts as if nobody turns up.
     loss: Loss,
     is_exclusive: bool,
+}
+
+impl Outstanding {
+    fn orphan(loss: Loss, is_exclusive: bool, grace_until: Uptime) -> Self {
+        let holders = SmallVec::new();
+        Self { holders, grace_until, overdue_since: None, is_reported: false, loss, is_exclusive }
+    }
 }
 
 #[derive(Default)]
@@ -35,17 +44,19 @@ impl Custody {
     }
 
     pub fn sent(&mut self, attempt: AttemptId, to: WorkerAt, is_exclusive: bool) {
-        let (holders, grace_until) = ([to].into(), Uptime::ZERO);
-        let outstanding =
-            Outstanding { holders, grace_until, overdue_since: None, loss: Loss::InTransit, is_exclusive };
-        self.attempts.insert(attempt, outstanding);
+        let orphan = Outstanding::orphan(Loss::InTransit, is_exclusive, Uptime::ZERO);
+        self.attempts.insert(attempt, Outstanding { holders: [to].into(), ..orphan });
+    }
+
+    pub fn set_reported(&mut self, attempt: AttemptId, is_reported: bool) {
+        self.attempts.entry(attempt).and_modify(|outstanding| outstanding.is_reported = is_reported);
     }
 
     /// Takes on an attempt that may be anywhere, unless it is known where it is.
     pub fn adopt(&mut self, attempt: AttemptId, loss: Loss, is_exclusive: bool, grace_until: Uptime) {
         self.attempts.entry(attempt).or_insert_with(|| {
             self.orphans.insert((grace_until, attempt));
-            Outstanding { holders: SmallVec::new(), grace_until, overdue_since: None, loss, is_exclusive }
+            Outstanding::orphan(loss, is_exclusive, grace_until)
         });
     }
 

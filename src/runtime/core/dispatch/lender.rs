@@ -92,12 +92,7 @@ impl Lender {
             self.end_connection(connection, self.config.grace / 2, out);
         }
         if !self.is_leased {
-            let idle =
-                self.registry.connections().into_iter().filter(|it| self.holdings.of(it.worker).count() == 0);
-            return idle
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|connection| self.disconnect(connection, out));
+            return self.shed_load(out);
         }
         self.registry.overdue(out.now).into_iter().for_each(|worker| self.give_up(worker, out));
         for slot in self.holdings.begin_probes(out.now) {
@@ -107,6 +102,23 @@ impl Lender {
             let busy = self.holdings.busy(key);
             if std::mem::replace(&mut worker.listing.worker.busy, busy) != busy {
                 self.owners.keys().for_each(|&link| out.tell_owner(link, ToOwner::Busy(key, busy)));
+            }
+        }
+    }
+
+    /// Without a lease, sends idle workers to other nodes, and stops keeping owners waiting for absent ones.
+    fn shed_load(&mut self, out: &mut Outbox) {
+        for connection in self.registry.connections() {
+            if self.holdings.of(connection.worker).next().is_none() {
+                self.disconnect(connection, out);
+            }
+        }
+        for worker in self.registry.overdue(out.now) {
+            for slot in self.unfinished(worker) {
+                if self.holdings.get(slot).is_some_and(|holding| holding.owner.is_some()) {
+                    // This node may have turned the worker away, so the task is not to blame.
+                    self.lose(slot, Loss::InTransit, out);
+                }
             }
         }
     }
@@ -380,7 +392,9 @@ impl Lender {
             }
         }
         never_arrived.for_each(|slot| self.lose(slot, Loss::InTransit, out));
-        self.owners.keys().for_each(|&link| self.announce_strays(link, out));
+        let strays = self.holdings.of(worker).filter(|(_, it)| it.owner.is_none()).map(|(slot, _)| slot);
+        let strays: Vec<_> = strays.collect();
+        self.owners.keys().for_each(|&link| out.tell_owner(link, ToOwner::Strays(strays.clone())));
         self.fill_worker(worker, out);
         Some(connection)
     }

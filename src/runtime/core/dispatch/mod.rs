@@ -88,14 +88,13 @@ impl Dispatch {
         self.exchange();
     }
 
-    /// Takes in that weir has been unable to act, so that no deadline counts that against a component.
-    pub fn note_absence(&mut self) {
-        self.presence.return_at(self.out.now);
+    /// Takes in that weir has been unable to act for this long, so that no deadline counts it against a component.
+    pub fn note_delay(&mut self, delay: Duration) {
+        self.presence.make_up_for(delay, self.out.now);
     }
 
     /// The node hands its runs over, and sends its workers to the others.
     pub fn stop(&mut self) {
-        self.note_absence();
         self.scheduler.stop(&mut self.out);
         self.lender.stop(&mut self.out);
     }
@@ -119,8 +118,8 @@ impl Dispatch {
     /// long it has been in its present state.
     pub fn grace_until(&mut self, call: &OpenCall, age: Duration) -> Option<Uptime> {
         let now = self.out.now;
-        if !self.is_leased {
-            self.note_absence();
+        if !self.is_leased || self.scheduler.is_stopping() {
+            self.presence.return_at(now);
         }
         let own = self.presence.grace_for(now.saturating_sub(age), now);
         own.max(self.scheduler.grace_until(call.attempt, &mut self.out))

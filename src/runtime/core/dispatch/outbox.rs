@@ -39,8 +39,8 @@ pub enum Io {
 pub enum Work {
     /// A call has a slot. Answer with `send` or `abandon`.
     Assign(Assignment),
-    /// Record the call as waiting, and answer with `deferred`.
-    Defer(AttemptId),
+    /// Record the call with this offer as waiting, and answer with `deferred`.
+    Defer(AttemptId, u32),
     /// Nothing serves the call any more.
     Return(AttemptId),
     Lose(AttemptId, Loss),
@@ -56,6 +56,8 @@ pub struct Assignment {
     pub pool: Pool,
     pub link: LinkId,
     pub slot: Slot,
+    /// The scheduler's count of lapses when the slot was reserved. The next one frees it.
+    pub(super) lapses: u64,
     /// What its worker says of the component. An HTTP call has no worker.
     pub registration: Option<Arc<Registration>>,
 }
@@ -66,7 +68,7 @@ impl Work {
             Self::Assign(Assignment { slot, .. }) | Self::Deliver(_, slot, _) | Self::Probe(slot, _) => {
                 slot.attempt
             }
-            Self::Defer(attempt) | Self::Return(attempt) | Self::Lose(attempt, _) => *attempt,
+            Self::Defer(attempt, _) | Self::Return(attempt) | Self::Lose(attempt, _) => *attempt,
         }
     }
 }

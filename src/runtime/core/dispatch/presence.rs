@@ -30,9 +30,13 @@ impl Presence {
         let gap = now.saturating_sub(self.last_seen + TICK);
         self.last_seen = now;
         if gap >= SHORTEST_GAP {
-            self.grant(now, if gap >= ABSENCE { self.grace } else { gap.min(self.grace) });
+            self.make_up_for(gap, now);
         }
         gap >= ABSENCE
+    }
+
+    pub fn make_up_for(&mut self, delay: Duration, now: Uptime) {
+        self.grant(now, if delay >= ABSENCE { self.grace } else { delay.min(self.grace) });
     }
 
     pub fn return_at(&mut self, now: Uptime) {

@@ -43,6 +43,8 @@ pub struct Scheduler {
     custody: Custody,
     peers: Peers,
     state: State,
+    /// How often the lease has run out or ended.
+    lapses: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,6 +108,7 @@ impl Scheduler {
             custody: Custody::default(),
             peers: Peers::default(),
             state: State::Unleased,
+            lapses: 0,
         }
     }
 
@@ -130,6 +133,9 @@ impl Scheduler {
             return;
         }
         self.state = if is_leased { State::Leased } else { State::Unleased };
+        if !is_leased {
+            self.forget_reservations();
+        }
         for link in self.lenders.keys().copied().collect::<Vec<_>>() {
             if is_leased {
                 self.offer_queue(link, |_| true, out);
@@ -141,6 +147,24 @@ impl Scheduler {
         self.restart_grace(out.now);
     }
 
+    fn forget_reservations(&mut self) {
+        self.lapses += 1;
+        for queued in self.queue.values_mut() {
+            if let Deferral::UnderWay(taker) = &mut queued.deferral {
+                *taker = None;
+            }
+        }
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.state == State::Stopping
+    }
+
+    /// False while another node may have workers that this one knows nothing of.
+    pub fn hears_all_peers(&self) -> bool {
+        self.peers.urls.iter().all(|url| self.lenders.values().any(|link| link.url == *url))
+    }
+
     pub(super) fn restart_grace(&mut self, now: Uptime) {
         self.custody.restart_grace(now + self.config.grace);
     }
@@ -149,6 +173,7 @@ impl Scheduler {
     pub fn forget_runs(&mut self, out: &mut Outbox) {
         self.state = State::Unleased;
         self.take_calls(|_| true, out);
+        self.forget_reservations();
         self.custody = Custody::default();
         self.lenders.keys().for_each(|&link| out.tell_lender(link, ToLender::DisownAll));
     }
@@ -211,7 +236,10 @@ impl Scheduler {
             ToOwner::Busy(worker, busy) => self.services.set_busy((link, worker), busy),
             ToOwner::Take(slot) => self.take(link, slot, out),
             ToOwner::Report(..) if self.state == State::Unleased => {}
-            ToOwner::Report(slot, report) => out.work.push(Work::Deliver(link, slot, report)),
+            ToOwner::Report(slot, report) => {
+                self.custody.set_reported(slot.attempt, true);
+                out.work.push(Work::Deliver(link, slot, report));
+            }
             ToOwner::Lost(slot, loss) => {
                 self.custody.drop_holder(slot.attempt, (link, slot.worker), loss, out.now);
             }
@@ -265,7 +293,7 @@ impl Scheduler {
             out.tell_lender(first, queued.offer(first));
         }
         if let Some(replaced) = self.queue.insert(attempt, queued) {
-            self.uncount(&replaced, out);
+            self.forget(&replaced, out);
         }
     }
 
@@ -307,7 +335,6 @@ impl Scheduler {
     /// Takes a call out of the queue, and tells the lenders that have heard of it, but for its taker.
     fn dequeue(&mut self, attempt: AttemptId, taker: Option<LinkId>, out: &mut Outbox) -> Option<Queued> {
         let queued = self.queue.remove(&attempt)?;
-        self.uncount(&queued, out);
         let has_heard = |link: &&LinkId| {
             Some(**link) != taker && queued.only_offered_to.is_none_or(|only| only == **link)
         };
@@ -315,13 +342,14 @@ impl Scheduler {
             .keys()
             .filter(has_heard)
             .for_each(|&link| out.tell_lender(link, ToLender::Withdraw(attempt)));
-        if let Deferral::UnderWay(Some((link, slot))) = queued.deferral {
-            out.tell_lender(link, ToLender::Disown(slot));
-        }
+        self.forget(&queued, out);
         Some(queued)
     }
 
-    fn uncount(&mut self, queued: &Queued, out: &mut Outbox) {
+    fn forget(&mut self, queued: &Queued, out: &mut Outbox) {
+        if let Deferral::UnderWay(Some((link, slot))) = queued.deferral {
+            out.tell_lender(link, ToLender::Disown(slot));
+        }
         if let Some(component) = queued.component().filter(|_| queued.call.is_waiting) {
             self.services.count_waiting(component, -1, out);
         }
@@ -352,14 +380,14 @@ impl Scheduler {
                 |it: &&mut Queued| !it.call.is_waiting && matches!(it.deferral, Deferral::NotUnderWay);
             if let Some(queued) = self.queue.get_mut(&attempt).filter(is_scheduled) {
                 queued.deferral = Deferral::UnderWay(None);
-                out.work.push(Work::Defer(attempt));
+                out.work.push(Work::Defer(attempt, queued.call.offer));
             }
         }
         out.io.extend((!self.undeferred.is_empty()).then_some(Io::Backlog));
     }
 
-    pub fn deferred(&mut self, attempt: AttemptId, out: &mut Outbox) {
-        let Some(queued) = self.queue.get_mut(&attempt) else { return };
+    pub fn deferred(&mut self, attempt: AttemptId, offer: u32, out: &mut Outbox) {
+        let Some(queued) = self.queue.get_mut(&attempt).filter(|it| it.call.offer == offer) else { return };
         let Deferral::UnderWay(taker) = mem::replace(&mut queued.deferral, Deferral::NotUnderWay) else {
             return;
         };
@@ -383,7 +411,10 @@ impl Scheduler {
                 let Some(Queued { call, pool, .. }) = self.dequeue(slot.attempt, Some(link), out) else {
                     return;
                 };
-                self.assign(Assignment { call, pool, link, slot, registration: None }, out);
+                self.assign(
+                    Assignment { call, pool, link, slot, lapses: self.lapses, registration: None },
+                    out,
+                );
             }
         }
     }
@@ -392,10 +423,12 @@ impl Scheduler {
     pub fn assign(&mut self, mut assignment: Assignment, out: &mut Outbox) {
         assignment.registration = self.registration(&assignment).cloned();
         let has_slot = assignment.slot.worker == WorkerKey::HTTP || assignment.registration.is_some();
-        if has_slot && self.state == State::Leased {
-            return out.work.push(Work::Assign(assignment));
+        if assignment.lapses == self.lapses {
+            if has_slot && self.state == State::Leased {
+                return out.work.push(Work::Assign(assignment));
+            }
+            self.abandon(assignment.link, assignment.slot, out);
         }
-        self.abandon(assignment.link, assignment.slot, out);
         let attempt = assignment.call.attempt;
         self.submit(assignment.call, assignment.pool, out);
         self.offer_to_peers(attempt, out);
@@ -406,8 +439,9 @@ impl Scheduler {
         self.services.registration((assignment.link, assignment.slot.worker), component)
     }
 
-    /// Frees a slot whose call is not to go.
+    /// Frees a slot whose call is not to go, or gives back an outcome that could not be applied.
     pub fn abandon(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
+        self.custody.set_reported(slot.attempt, false);
         out.tell_lender(link, ToLender::Disown(slot));
     }
 
@@ -477,6 +511,9 @@ impl Scheduler {
         let mut until = outstanding.grace_until;
         if outstanding.holders.is_empty() {
             until += TIME_TO_REPEAT;
+        }
+        if outstanding.is_reported {
+            until = until.max(now + SHORTEST_EXTENSION);
         }
         for &(id, _) in outstanding.holders.iter().filter(|(link, _)| *link != LinkId::LOCAL) {
             let Some(link) = self.lenders.get(&id) else { continue };

@@ -11,6 +11,7 @@ import asyncio
 import itertools
 import logging
 import random
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from enum import Enum, auto
@@ -18,7 +19,7 @@ from typing import Any
 
 from weir._endpoint import Endpoint
 from weir.errors import WeirError
-from weir.v1.workers_pb2 import Hello, Order, WorkerMessage
+from weir.v1.workers_pb2 import Hello, Order, Task, WorkerMessage
 from weir.worker.attempts import Attempts
 from weir.worker.component import Component
 from weir.worker.link import Link, dial
@@ -65,6 +66,8 @@ class Session:
         self._drain = _Drain.NO
         self._drain_announced_at = 0
         self._drained = asyncio.Event()
+        # Tasks that came after their deadlines, each with the heartbeat that any cancel of it comes before.
+        self._late: dict[bytes, tuple[int, Task]] = {}
 
     async def run(self, stop: asyncio.Event) -> None:
         tasks = [asyncio.create_task(self._stay_connected()), asyncio.create_task(self._drain_on(stop))]
@@ -90,7 +93,7 @@ class Session:
         self._ask_for_heartbeat()
 
     def _check_drained(self) -> None:
-        if self._drain is _Drain.NO or self._attempts.running:
+        if self._drain is _Drain.NO or self._attempts.running or self._late:
             return
         if self._drain is _Drain.ANNOUNCED and self._connected:
             return
@@ -148,17 +151,23 @@ class Session:
                 message = await link.receive()
         finally:
             self._connected = False
+            self._late.clear()
             speaker.cancel()
             pulse.cancel()
 
     def _follow(self, orders: Iterable[Order]) -> None:
         for order in orders:
             match order.WhichOneof("kind"):
+                # It may have been undone by now. Or this clock is wrong, so only the server can say.
+                case "run" if 0 < order.run.deadline.ToNanoseconds() < time.time_ns():
+                    self._late[order.run.attempt_id] = (self._clock(), order.run)
+                    self._ask_for_heartbeat()
                 case "run":
                     self._attempts.start(order.run)
                 case "forget":
                     self._attempts.release(order.forget)
                 case "cancel":
+                    self._late.pop(order.cancel, None)
                     self._attempts.release(order.cancel)
                 case "heartbeat":
                     self._heard(order.heartbeat)
@@ -166,6 +175,8 @@ class Session:
 
     def _heard(self, heartbeat: int) -> None:
         self._lease.reschedule(self._epoch + heartbeat / 1e6 + self._lease_seconds)
+        for attempt in [attempt for attempt, (asked, _) in self._late.items() if asked <= heartbeat]:
+            self._attempts.start(self._late.pop(attempt)[1])
         if self._drain is _Drain.ANNOUNCED and heartbeat > self._drain_announced_at:
             self._drain = _Drain.CONFIRMED
 
