@@ -89,7 +89,8 @@ pub struct Dispatch {
 #[derive(Clone, Copy, Debug)]
 pub struct OpenCall {
     pub attempt: AttemptId,
-    /// When it was last dispatched, scheduled, queued or found unroutable.
+    /// When it was last dispatched, scheduled, queued or found unroutable, or else when the task or run above it
+    /// began, whose deadline is in question.
     pub since: Time,
     pub is_dispatched: bool,
 }

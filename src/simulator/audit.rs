@@ -166,6 +166,7 @@ fn check_ending(world: &World, scenario: Scenario, case: &Case) {
         RunStatus::Cancelled => {
             case.order.is_some_and(|order| order.is_cancelled || order.pipeline == "damaged")
         }
+        _ if summary.pipeline == "prompt" => world.state.lock().has_few_http_slots,
         _ => code == Some(codes::TIMEOUT) && summary.pipeline == "order" && may_time_out,
     };
     let is_as_expected = summary.status != RunStatus::Cancelled && code == expected;

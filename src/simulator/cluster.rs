@@ -92,6 +92,7 @@ impl Cluster {
     pub async fn boot(&self, machine: &Machine, settings: Settings) -> Result<Service> {
         let store = Arc::new(Database { world: self.world.clone(), host: machine.host });
         let (directory, http_slots) = (Arc::downgrade(&self.directory), if one_in(3) { 4 } else { 1000 });
+        self.world.state.lock().has_few_http_slots |= http_slots == 4;
         let network = Arc::new(Links { machine: machine.clone(), directory, http_slots });
         let started =
             machine.run(Service::start_on(settings, store, Arc::new(machine.clone()), network)).await;

@@ -7,7 +7,7 @@ pipeline:
   - {task: ship, name: Work, depends: [charge, pack], params: {version: 1, saw: "${ tasks.charge.output.mark }"}}
 ---
 name: prompt
-description: Nothing but weir itself can make it late.
+description: Only weir itself, or a shortage of slots, can make it late.
 timeout: 3s
 pipeline:
   - {task: first, name: Hook, params: {millis: 400}}

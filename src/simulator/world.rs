@@ -40,6 +40,7 @@ pub struct State {
     /// Nothing passes from the first to the second.
     pub cuts: BTreeSet<(Host, Host)>,
     pub has_been_cut: bool,
+    pub has_few_http_slots: bool,
     /// Connections of this host that were made before this time are reset.
     pub resets: Vec<(Host, Duration)>,
     pub ailments: Vec<(Host, Ailment)>,

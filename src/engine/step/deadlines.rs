@@ -51,12 +51,12 @@ impl Stepper<'_> {
     }
 
     fn latest_grace(&self, id: FrameId) -> Option<Time> {
-        let (mut pending, mut latest) = (vec![id], None);
+        let (since, mut pending, mut latest) = (self.run[id].since, vec![id], None);
         while let Some(id) = pending.pop() {
             let frame = &self.run[id];
             if let Some(delivery) = frame.delivery() {
                 let (attempt, is_dispatched) = (self.run.attempt_id(id), delivery == Delivery::Dispatched);
-                let call = OpenCall { attempt, since: frame.since, is_dispatched };
+                let call = OpenCall { attempt, since: since.min(frame.since), is_dispatched };
                 latest = latest.max(self.cx.components.grace_until(call));
             }
             pending.extend(frame.children.iter().filter(|&&child| self.run[child].busy > 0));
