@@ -77,7 +77,7 @@ pub fn origin(builtin: Remote, params: &Map) -> Name {
 /// Must come before the process builds an HTTP client.
 pub fn install_cryptography() {
     // This fails only when the process has a provider already, which serves as well.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but tonic and sqlx use it too")]
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but tonic uses it too")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 

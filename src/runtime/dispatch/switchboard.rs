@@ -90,8 +90,8 @@ impl Switchboard {
         }
     }
 
-    pub fn availability(&self, component: &str) -> Option<Availability> {
-        self.availability.read().get(component).cloned()
+    pub fn availability<T>(&self, component: &str, look: impl FnOnce(&Availability) -> T) -> Option<T> {
+        self.availability.read().get(component).map(look)
     }
 
     /// Those that some worker of the cluster serves.

@@ -109,7 +109,7 @@ impl Components for World {
             Callee::Builtin(_) => Some(false),
             Callee::External(name) => match self.process.catalogue.webhook(name) {
                 Some(webhook) => webhook.endpoint.as_ref().map(|_| webhook.registration.vars),
-                None => self.process.switchboard.availability(name).map(|it| it.wants_vars),
+                None => self.process.switchboard.availability(name, |it| it.wants_vars),
             },
         };
         match wants_vars {
@@ -122,13 +122,13 @@ impl Components for World {
     fn must_wait(&self, callee: &Callee, limit: Option<&Name>) -> bool {
         limit.is_some_and(|limit| self.process.catalogue.limit(limit).is_some())
             || matches!(callee, Callee::External(name)
-                if self.process.switchboard.availability(name).is_some_and(|it| it.has_backlog))
+                if self.process.switchboard.availability(name, |it| it.has_backlog) == Some(true))
     }
 
     fn describe(&self, component: &Name) -> Option<Arc<Registration>> {
         match self.process.catalogue.webhook(component) {
             Some(webhook) => Some(webhook.registration.clone()),
-            None => self.process.switchboard.availability(component)?.registration,
+            None => self.process.switchboard.availability(component, |it| it.registration.clone())?,
         }
     }
 

@@ -6,10 +6,11 @@ use sqlx::query_as;
 use super::{Call, PostgresStore};
 use crate::store::{Catalogue, CatalogueChanges, CatalogueEntry, Result, Revision, Source, columns};
 
+/// Without the limit, Postgres expects thousands of rows in `weir_revision`, and loads its JIT compiler.
 const CHANGES: &str = "
     SELECT r.revision, r.since = 0, c.kind, c.name, c.body
     FROM (SELECT revision, coalesce((SELECT revision FROM weir_revisions WHERE revision = $1), 0) AS since
-          FROM weir_revision) r
+          FROM weir_revision LIMIT 1) r
     LEFT JOIN weir_catalogue c ON c.revision > r.since ORDER BY c.revision";
 
 #[async_trait]

@@ -237,7 +237,7 @@ impl Lender {
             let pool = offer.pool.clone();
             self.offers.push(link, offer);
             self.fill(&pool, out);
-        } else if !self.reserve(link, &offer, out) {
+        } else if !self.take(link, &offer, out) {
             self.offers.push(link, offer);
         }
     }
@@ -246,7 +246,7 @@ impl Lender {
     fn fill(&mut self, pool: &Pool, out: &mut Outbox) {
         for lane in [Lane::Repeats, Lane::Fresh] {
             while let Some((link, offer)) = self.offers.first(pool, lane).cloned()
-                && self.reserve(link, &offer, out)
+                && self.take(link, &offer, out)
             {
                 self.offers.remove(link, offer.attempt);
             }
@@ -276,7 +276,17 @@ impl Lender {
     }
 
     /// False when there is no slot for the offer.
-    fn reserve(&mut self, link: LinkId, offer: &Offer, out: &mut Outbox) -> bool {
+    fn take(&mut self, link: LinkId, offer: &Offer, out: &mut Outbox) -> bool {
+        let slot = self.reserve(link, offer, out);
+        slot.inspect(|&slot| out.tell_owner(link, ToOwner::Take(slot))).is_some()
+    }
+
+    /// A slot for a call of the process's own, unless others wait for one.
+    pub(super) fn reserve_at_once(&mut self, offer: &Offer, out: &Outbox) -> Option<Slot> {
+        if self.offers.has_backlog(&offer.pool) { None } else { self.reserve(LinkId::LOCAL, offer, out) }
+    }
+
+    fn reserve(&mut self, link: LinkId, offer: &Offer, out: &Outbox) -> Option<Slot> {
         let &Offer { attempt, preferred, losses, .. } = offer;
         let worker = match &offer.pool {
             _ if !self.is_leased => None,
@@ -288,14 +298,13 @@ impl Lender {
                 self.holdings.has_room(worker, slots, losses)
             }),
         };
-        let Some(slot) = worker.map(|worker| Slot { worker, attempt }) else { return false };
+        let slot = Slot { worker: worker?, attempt };
         // The worker may have the attempt already, if it came back after it was given up.
         if self.holdings.update(slot, out.now, |holding| holding.owner = Some(link)).is_none() {
             let holding = Holding { state: State::Reserved, owner: Some(link), is_exclusive: false, losses };
             self.holdings.insert(slot, holding, out.now);
         }
-        out.tell_owner(link, ToOwner::Take(slot));
-        true
+        Some(slot)
     }
 
     /// Starts a task in its reserved slot. `start` is `None` when the worker has gone.

@@ -31,7 +31,7 @@ use std::time::Duration;
 pub use lender::{Heartbeat, Lender};
 pub use outbox::{Assignment, Io, Outbox, Work};
 use presence::Presence;
-use protocol::{LinkId, Pool};
+use protocol::{LinkId, Offer, Pool};
 pub use registry::Connection;
 pub use scheduler::Scheduler;
 pub use services::Availability;
@@ -108,8 +108,17 @@ impl Dispatch {
 
     /// Queues a call. Other nodes hear of it only if this one has no slot for it.
     pub fn submit(&mut self, call: Call, pool: Pool) {
-        let attempt = call.attempt;
-        self.scheduler.submit(call, pool, &mut self.out);
+        let (attempt, offer) =
+            (call.attempt, Offer { attempt: call.attempt, pool, preferred: None, losses: call.losses });
+        self.exchange();
+        // Most calls find a slot at once, and are spared the queue.
+        if call.affinity.is_none()
+            && !self.scheduler.is_queued(attempt)
+            && let Some(slot) = self.lender.reserve_at_once(&offer, &self.out)
+        {
+            return self.scheduler.assign_new(call, offer.pool, LinkId::LOCAL, slot, &mut self.out);
+        }
+        self.scheduler.submit(call, offer.pool, &mut self.out);
         self.exchange();
         self.scheduler.offer_to_peers(attempt, &mut self.out);
     }

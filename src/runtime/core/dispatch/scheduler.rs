@@ -274,6 +274,10 @@ impl Scheduler {
 
     // The queue.
 
+    pub(super) fn is_queued(&self, attempt: AttemptId) -> bool {
+        self.queue.contains_key(&attempt)
+    }
+
     /// Queues a call, and offers it to the one lender that has the first right to it.
     pub(super) fn submit(&mut self, call: Call, pool: Pool, out: &mut Outbox) {
         let attempt = call.attempt;
@@ -411,12 +415,13 @@ impl Scheduler {
                 let Some(Queued { call, pool, .. }) = self.dequeue(slot.attempt, Some(link), out) else {
                     return;
                 };
-                self.assign(
-                    Assignment { call, pool, link, slot, lapses: self.lapses, registration: None },
-                    out,
-                );
+                self.assign_new(call, pool, link, slot, out);
             }
         }
+    }
+
+    pub(super) fn assign_new(&mut self, call: Call, pool: Pool, link: LinkId, slot: Slot, out: &mut Outbox) {
+        self.assign(Assignment { call, pool, link, slot, lapses: self.lapses, registration: None }, out);
     }
 
     /// Has a call go to its slot, or back into the queue if that has gone.
