@@ -37,3 +37,17 @@ async fn a_dead_workers_task_moves_on_and_the_unreachable_peer_is_reported() {
     let is_warning = |line: &str| line.contains("WARN") && line.contains(&address);
     until("the warning", async || server.process.log().lines().any(is_warning)).await;
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_run_that_is_waited_for_moves_to_the_node_that_has_its_worker() {
+    let (database, desk, closed) = (Database::postgres().await, Desk::default(), Port::reserve());
+    let address = closed.address.to_string();
+    let unreachable = Server::start_with(&database, &[LONG_LEASE, ("WEIR_ADVERTISE", &address)]).await;
+    let server = Server::start_with(&database, &[LONG_LEASE]).await;
+    let _worker = Crew::serving(&[&server], [desk.component("Work")]);
+    unreachable.publish(JOB).await;
+    tokio::select! {
+        _ = unreachable.post("/runs?wait=60s", json!({"pipeline": "job"})) => panic!("no worker got the task"),
+        _ = desk.next() => {}
+    }
+}

@@ -25,6 +25,8 @@ pub mod protocol;
 mod registry;
 mod scheduler;
 mod services;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
