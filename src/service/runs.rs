@@ -164,6 +164,13 @@ impl Service {
         self.runtime.node()?.router.read(self.run_id(run).await?, entries).await
     }
 
+    /// Whether the run has ended, with no history entry past `seq`.
+    pub async fn has_ended_by(&self, caller: &Caller, run: RunRef, seq: u64) -> Result<bool> {
+        caller.require(Role::Viewer)?;
+        let is_over = |run: &crate::engine::Run| run.status().has_ended() && run.history_len() as u64 <= seq;
+        self.runtime.node()?.router.read(self.run_id(run).await?, is_over).await
+    }
+
     /// The history entries past `after`, live. The stream ends once the run has.
     pub async fn watch(
         &self,

@@ -7,7 +7,10 @@ use axum::{
     extract::{FromRequest, Request},
 };
 use futures_util::TryStreamExt;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use tokio::time::timeout;
 
 use super::wording::misfit;
@@ -29,6 +32,13 @@ impl<T: DeserializeOwned> FromRequest<Service> for Json<T> {
         parse(&read(request.into_body(), SizeLimit::request(service)).await?).map(Self)
     }
 }
+
+/// For a route that takes no fields, so that one which is sent is refused and not ignored.
+pub type NoBody = Json<NoFields>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoFields {}
 
 /// The text of a definition.
 pub struct Source(pub String);

@@ -4,7 +4,7 @@ use axum::extract::State;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    body::Json,
+    body::{Json, NoBody},
     extract::Segments,
     query::{NoQuery, Query},
     reply::{self, Reply},
@@ -30,6 +30,7 @@ async fn list_components(
     State(service): State<Service>,
     caller: Caller,
     Query(paging): Query<Paging>,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.components(&caller, paging).await?)
 }
@@ -63,6 +64,7 @@ async fn delete_webhook(
     caller: Caller,
     Segments(name): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     service.delete_webhook(&caller, &name).await?;
     reply::deleted()
@@ -73,6 +75,11 @@ async fn delete_webhook(
     get, path = "/workers", tag = "Components", params(Paging),
     responses((status = 200, description = "Those that are connected", body = Page<Worker>)),
 )]
-async fn list_workers(State(service): State<Service>, caller: Caller, Query(paging): Query<Paging>) -> Reply {
+async fn list_workers(
+    State(service): State<Service>,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+    _: NoBody,
+) -> Reply {
     reply::ok(service.workers(&caller, paging).await?)
 }

@@ -4,7 +4,7 @@ use axum::extract::State;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    body::Json,
+    body::{Json, NoBody},
     extract::Segments,
     query::{NoQuery, Query},
     reply::{self, Reply},
@@ -23,7 +23,12 @@ pub fn routes() -> OpenApiRouter<Service> {
     get, path = "/limits", tag = "Limits", params(Paging),
     responses((status = 200, description = "By name", body = Page<SharedLimit>)),
 )]
-async fn list_limits(State(service): State<Service>, caller: Caller, Query(paging): Query<Paging>) -> Reply {
+async fn list_limits(
+    State(service): State<Service>,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+    _: NoBody,
+) -> Reply {
     reply::ok(service.limits(&caller, paging).await?)
 }
 
@@ -56,6 +61,7 @@ async fn get_limit(
     caller: Caller,
     Segments(name): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.limit(&caller, &name).await?)
 }
@@ -70,6 +76,7 @@ async fn delete_limit(
     caller: Caller,
     Segments(name): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     service.delete_limit(&caller, &name).await?;
     reply::deleted()

@@ -1,5 +1,6 @@
 //! The REST API. Its OpenAPI document is made from the same routes.
 
+mod accept;
 mod body;
 mod components;
 mod extract;
@@ -38,7 +39,7 @@ const RUN_BY_KEY: &str = "/pipelines/{name}/keys/{key}";
 
 pub fn router(service: &Service) -> io::Result<Router> {
     let (router, document) = routes().split_for_parts();
-    let document = Bytes::from(serde_json::to_vec(&openapi::complete(document))?);
+    let document = Bytes::from(serde_json::to_vec(&openapi::complete(document)?)?);
     let describe = async |caller: Caller| {
         caller.require(Role::Viewer).map(|()| ([(CONTENT_TYPE, "application/json")], document))
     };

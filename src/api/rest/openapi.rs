@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
 use utoipa::{
     IntoParams, IntoResponses, OpenApi, ToSchema,
     openapi::{
@@ -12,10 +13,10 @@ use utoipa::{
 };
 
 use super::{
-    RUN_BY_KEY,
+    RUN_BY_ID, RUN_BY_KEY,
     reply::{PROBLEM_JSON, Problem},
 };
-use crate::model::{GroupBy, RunView};
+use crate::model::{GroupBy, RunId, RunView};
 
 #[derive(OpenApi)]
 #[openapi(info(title = "weir"), security(("token" = []), ()), components(schemas(Problem, GroupBy, RunView)))]
@@ -49,11 +50,15 @@ pub fn base() -> openapi::OpenApi {
 }
 
 /// Adds the parameters of each path, the problem document and the token.
-pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
+pub fn complete(mut document: openapi::OpenApi) -> serde_json::Result<Value> {
     for (path, item) in &mut document.paths.paths {
         let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
-        let parameter =
-            |name| text_parameter(name, ParameterIn::Path).required(Required::True).build().into();
+        let parameter = |name| {
+            let parameter = text_parameter(name, ParameterIn::Path).required(Required::True);
+            let is_run_id = name == "id" && path.starts_with(RUN_BY_ID);
+            let run_id = || Some(Ref::from_schema_name(RunId::name()));
+            if is_run_id { parameter.schema(run_id()) } else { parameter }.build().into()
+        };
         item.parameters = Some(names.map(parameter).collect());
         for operation in
             [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten()
@@ -72,7 +77,29 @@ pub fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
     document.info.license.take_if(|license| license.name.is_empty());
     let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", token);
-    document
+    let mut document = serde_json::to_value(document)?;
+    loosen(&mut document["components"]["schemas"]);
+    Ok(document)
+}
+
+/// Generators of clients take a bare `object` for an empty one, and a field with a `default` for a required one.
+fn loosen(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(loosen),
+        Value::Object(map) => {
+            let is_object = |kind: &Value| *kind == "object" || kind[0] == "object";
+            if let Some(Value::Object(fields)) = map.get_mut("properties") {
+                fields
+                    .values_mut()
+                    .filter_map(Value::as_object_mut)
+                    .for_each(|it| _ = it.shift_remove("default"));
+            } else if map.get("type").is_some_and(is_object) {
+                map.entry("additionalProperties").or_insert(true.into());
+            }
+            map.values_mut().for_each(loosen);
+        }
+        _ => {}
+    }
 }
 
 /// A reply that flattens a request into itself has more fields than that, so the request's schema cannot forbid them.
@@ -108,13 +135,11 @@ fn response<Body: ToSchema>(description: &str, content_type: &str) -> RefOr<Resp
 mod tests {
     use std::collections::HashSet;
 
-    use serde_json::Value;
-
     use super::*;
-    use crate::api::rest::{RUN_BY_ID, routes};
+    use crate::api::rest::routes;
 
     fn document() -> Value {
-        serde_json::to_value(complete(routes().into_openapi())).unwrap()
+        complete(routes().into_openapi()).unwrap()
     }
 
     /// Every value of a field with this name, at any depth.
@@ -140,6 +165,17 @@ mod tests {
         let operations = texts(&document, "operationId");
         assert!(operations.contains(&"start_run"));
         assert_eq!(operations.iter().collect::<HashSet<_>>().len(), operations.len());
+    }
+
+    #[test]
+    fn a_generated_client_may_send_any_input_and_the_id_that_it_was_given() {
+        let document = document();
+        let (schemas, taken) =
+            (&document["components"]["schemas"], &document["paths"][RUN_BY_ID]["parameters"][0]);
+        assert_eq!(taken["schema"]["$ref"], schemas["RunSummary"]["properties"]["id"]["$ref"]);
+        let start = schemas["Start"]["properties"].as_object().unwrap();
+        assert_eq!(start["input"]["additionalProperties"], true);
+        assert!(start.values().all(|field| field.get("default").is_none()));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    body::Source,
+    body::{NoBody, Source},
     extract::Segments,
     query::{NoQuery, Query},
     reply::{self, Reply},
@@ -67,6 +67,7 @@ async fn list_pipelines(
     State(service): State<Service>,
     caller: Caller,
     Query(paging): Query<Paging>,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.pipelines(&caller, paging).await?)
 }
@@ -81,6 +82,7 @@ async fn get_pipeline(
     caller: Caller,
     Segments(name): Segments<String>,
     Query(query): Query<Version>,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.pipeline(&caller, &name, query.version).await?)
 }
@@ -95,6 +97,7 @@ async fn delete_pipeline(
     caller: Caller,
     Segments(name): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     service.delete_pipeline(&caller, &name).await?;
     reply::deleted()

@@ -2,7 +2,7 @@
 
 use axum::{
     extract::State,
-    http::{HeaderMap, header::ACCEPT},
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Sse, sse},
 };
 use futures_util::StreamExt;
@@ -11,7 +11,8 @@ use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    body::Json,
+    accept::wants_stream,
+    body::{Json, NoBody},
     extract::{Segments, Wait, header},
     openapi::{IdempotencyKey, RunReplies},
     query::{NoQuery, Query},
@@ -54,7 +55,13 @@ struct Deletion {
 
 /// Read a run
 #[utoipa::path(get, path = "/", tag = "Runs", params(Wait), responses(RunReplies))]
-async fn get_run(State(service): State<Service>, caller: Caller, run: RunRef, options: Options) -> Reply {
+async fn get_run(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    options: Options,
+    _: NoBody,
+) -> Reply {
     reply::run(service.run(&caller, run, options).await?)
 }
 
@@ -67,6 +74,7 @@ async fn delete_run(
     caller: Caller,
     run: RunRef,
     Query(Deletion { force }): Query<Deletion>,
+    _: NoBody,
 ) -> Reply {
     if force {
         service.erase_run(&caller, run).await?
@@ -146,6 +154,7 @@ async fn list_tasks(
     caller: Caller,
     run: RunRef,
     Query(paging): Query<Paging>,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.tasks(&caller, run, paging).await?)
 }
@@ -161,6 +170,7 @@ async fn get_task(
     run: RunRef,
     Segments(task): Segments<TaskPath>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.task(&caller, run, task.path).await?)
 }
@@ -188,7 +198,7 @@ async fn resolve_task(
     responses((
         status = 200, description = "A page, oldest first, or a stream of entries until the run has ended",
         content((Page<Entry> = "application/json"), (String = "text/event-stream")),
-    )),
+    ), (status = 204, description = "The run has ended, and has no entry past `Last-Event-ID`")),
 )]
 async fn get_history(
     State(service): State<Service>,
@@ -196,6 +206,7 @@ async fn get_history(
     run: RunRef,
     Query(paging): Query<Paging>,
     headers: HeaderMap,
+    _: NoBody,
 ) -> Reply {
     if !wants_stream(&headers) {
         return reply::ok(service.history(&caller, run, paging).await?);
@@ -203,18 +214,18 @@ async fn get_history(
     if paging != Paging::default() {
         return Err(Code::InvalidRequest.because("a stream takes no limit or cursor; send Last-Event-ID"));
     }
-    let events = service.watch(&caller, run, last_event_id(&headers)?).await?.map(|entry| match entry {
+    let after = last_event_id(&headers)?;
+    // Only this stops a browser's EventSource from reconnecting for ever.
+    if after > 0 && service.has_ended_by(&caller, run.clone(), after).await? {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
+    let events = service.watch(&caller, run, after).await?.map(|entry| match entry {
         Ok(entry) => sse::Event::default().id(entry.seq.to_string()).json_data(entry),
         Err(error) => sse::Event::default().event("error").json_data(Problem::from(error)),
     });
     // nginx holds a reply back unless it is told not to.
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(sse::KeepAlive::default()))
         .into_response())
-}
-
-fn wants_stream(headers: &HeaderMap) -> bool {
-    let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|kinds| kinds.to_str().ok());
-    accepted.any(|kinds| kinds.to_ascii_lowercase().contains("text/event-stream"))
 }
 
 fn last_event_id(headers: &HeaderMap) -> Result<u64> {

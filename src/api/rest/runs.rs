@@ -6,7 +6,7 @@ use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    body::Json,
+    body::{Json, NoBody},
     extract::Wait,
     openapi::{IdempotencyKey, RunReplies},
     query::{Filtered, NoQuery},
@@ -57,6 +57,7 @@ async fn list_runs(
     State(service): State<Service>,
     caller: Caller,
     Filtered(filter, paging): Filtered<Paging>,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.runs(&caller, filter, paging).await?)
 }
@@ -70,6 +71,7 @@ async fn summarize_runs(
     State(service): State<Service>,
     caller: Caller,
     Filtered(filter, grouping): Filtered<Grouping>,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.summary(&caller, filter, grouping.by).await?)
 }

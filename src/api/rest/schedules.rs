@@ -4,7 +4,7 @@ use axum::extract::State;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    body::Json,
+    body::{Json, NoBody},
     extract::Segments,
     query::{NoQuery, Query},
     reply::{self, Reply},
@@ -32,6 +32,7 @@ async fn list_schedules(
     State(service): State<Service>,
     caller: Caller,
     Query(paging): Query<Paging>,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.schedules(&caller, paging).await?)
 }
@@ -65,6 +66,7 @@ async fn get_schedule(
     caller: Caller,
     Segments(name): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.schedule(&caller, &name).await?)
 }
@@ -79,6 +81,7 @@ async fn delete_schedule(
     caller: Caller,
     Segments(name): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     service.delete_schedule(&caller, &name).await?;
     reply::deleted()
@@ -94,6 +97,7 @@ async fn pause_schedule(
     caller: Caller,
     Segments(name): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.pause_schedule(&caller, &name).await?)
 }
@@ -108,6 +112,7 @@ async fn resume_schedule(
     caller: Caller,
     Segments(name): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.resume_schedule(&caller, &name).await?)
 }
@@ -122,6 +127,7 @@ async fn trigger_schedule(
     caller: Caller,
     Segments(name): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     reply::ok(service.trigger_schedule(&caller, &name).await?)
 }

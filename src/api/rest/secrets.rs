@@ -4,7 +4,7 @@ use axum::extract::State;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    body::Json,
+    body::{Json, NoBody},
     extract::Segments,
     query::{NoQuery, Query},
     reply::{self, Reply},
@@ -23,7 +23,12 @@ pub fn routes() -> OpenApiRouter<Service> {
     get, path = "/secrets", tag = "Access", params(Paging),
     responses((status = 200, description = "Their names, and never their values", body = Page<Secret>)),
 )]
-async fn list_secrets(State(service): State<Service>, caller: Caller, Query(paging): Query<Paging>) -> Reply {
+async fn list_secrets(
+    State(service): State<Service>,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+    _: NoBody,
+) -> Reply {
     reply::ok(service.secrets(&caller, paging).await?)
 }
 
@@ -53,6 +58,7 @@ async fn delete_secret(
     caller: Caller,
     Segments(name): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     service.delete_secret(&caller, &name).await?;
     reply::deleted()

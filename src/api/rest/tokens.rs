@@ -4,7 +4,7 @@ use axum::extract::State;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    body::Json,
+    body::{Json, NoBody},
     extract::Segments,
     query::{NoQuery, Query},
     reply::{self, Reply},
@@ -37,7 +37,12 @@ async fn make_token(
     get, path = "/tokens", tag = "Access", params(Paging),
     responses((status = 200, description = "Their ids, names and roles", body = Page<Token>)),
 )]
-async fn list_tokens(State(service): State<Service>, caller: Caller, Query(paging): Query<Paging>) -> Reply {
+async fn list_tokens(
+    State(service): State<Service>,
+    caller: Caller,
+    Query(paging): Query<Paging>,
+    _: NoBody,
+) -> Reply {
     reply::ok(service.tokens(&caller, paging).await?)
 }
 
@@ -51,6 +56,7 @@ async fn revoke_token(
     caller: Caller,
     Segments(id): Segments<String>,
     _: NoQuery,
+    _: NoBody,
 ) -> Reply {
     service.revoke_token(&caller, &id).await?;
     reply::deleted()

@@ -67,3 +67,18 @@ async fn a_broken_stream_is_picked_up_where_it_stopped(database: &Database) {
     server.post(&format!("/runs/{id}/resume"), json!({})).await.ok();
     assert_eq!(column(&entries(&events.text().await.unwrap()), "seq"), json!([5, 6, 7]));
 }
+
+#[tokio::test]
+async fn a_reconnect_past_the_end_gets_no_content() {
+    let database = Database::sqlite();
+    let server = Server::start(&database).await;
+    server.publish("{name: trifle, pipeline: [{task: only, name: Set}]}").await;
+    let id = server.begin("trifle", json!({})).await;
+    server.until_status(&id, "success").await;
+    let path = format!("/runs/{id}/history");
+    let last = server.list(&path).await.len();
+    for (seen, status) in [(last - 1, 200), (last, 204)] {
+        let request = server.request("GET", &path).header("Accept", "text/event-stream");
+        request.header("Last-Event-ID", &seen.to_string()).send().await.expect(status);
+    }
+}

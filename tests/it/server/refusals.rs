@@ -84,3 +84,26 @@ async fn a_webhooks_bad_reply_fails_its_task(database: &Database) {
         ("/work?v=2", "application/json")
     );
 }
+
+#[tokio::test]
+async fn no_route_ignores_a_field() {
+    let database = Database::sqlite();
+    let server = Server::start(&database).await;
+    let document = server.get("/openapi.json").await.ok();
+    let mut paths = document["paths"].as_object().unwrap().clone();
+    paths.retain(|path, _| !matches!(&**path, "/healthz" | "/readyz" | "/metrics"));
+    assert!(paths.len() > 25, "{paths:?}");
+    for (path, item) in paths {
+        let filled = path.replace("{id}", &uuid::Uuid::nil().to_string()).replace(['{', '}'], "");
+        for method in item.as_object().unwrap().keys().filter(|key| *key != "parameters") {
+            let filled = if path == "/runs/summary" { "/runs/summary?by=pipeline" } else { &filled };
+            let reply =
+                server.request(&method.to_uppercase(), filled).body(json!({"colour": 1})).send().await;
+            assert!(
+                reply.status == 422 && reply.body.to_string().contains("colour"),
+                "{method} {path}: {}",
+                reply.body
+            );
+        }
+    }
+}
