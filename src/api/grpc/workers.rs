@@ -65,8 +65,10 @@ pub async fn converse(
     caller: Caller,
     mut messages: impl Stream<Item = Result<WorkerMessage, Status>> + Send + Unpin + 'static,
 ) -> Result<BoxStream<'static, Result<ServerMessage, Status>>, Status> {
-    let silent = |_| Code::Unavailable.because("the worker sent no hello in time");
-    let mut first = timeout(HELLO_TIMEOUT, messages.try_next()).await.map_err(silent)??.unwrap_or_default();
+    // A stream that broke off is no fault of the worker's, which must try again.
+    let silent = || Code::Unavailable.because("no hello came from the worker");
+    let first = timeout(HELLO_TIMEOUT, messages.try_next()).await.map_err(|_| silent())?;
+    let mut first = first?.ok_or_else(silent)?;
     let hello =
         first.hello.take().ok_or_else(|| Code::InvalidRequest.because("the first message needs a hello"))?;
     let (session, orders) = service.connect_worker(&caller, hello.try_into()?).await?;

@@ -91,7 +91,7 @@ impl Stepper<'_> {
         }
     }
 
-    fn service(&self, id: FrameId) -> Service {
+    pub(super) fn service(&self, id: FrameId) -> Service {
         if self.can_leave(id) { self.cx.components.service(&self.callee(id)) } else { Service::Unserved }
     }
 

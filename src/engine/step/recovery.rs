@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Stepper;
 use crate::{
     engine::{
-        Effect, Loss, Recovered,
+        Effect, Loss, Recovered, Service,
         fact::{Ending, Fact, FrameId, Severity},
         state::Delivery,
     },
@@ -24,7 +24,9 @@ impl Stepper<'_> {
     pub(super) fn adopt_calls(&mut self) {
         for (id, delivery) in self.run.open_calls().collect::<Vec<_>>() {
             match delivery {
-                Delivery::Unroutable => continue,
+                Delivery::Unroutable if self.service(id) == Service::Unserved => continue,
+                // It may have waited only because its last owner was stopping.
+                Delivery::Unroutable => {}
                 Delivery::Waiting => self.run.unannounced.push((id, self.run[id].offers)),
                 Delivery::Scheduled => {
                     self.presume_sent(id);

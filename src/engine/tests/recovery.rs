@@ -88,6 +88,18 @@ fn a_waiting_call_keeps_its_queue_timeout_and_is_not_undone() {
 }
 
 #[test]
+fn a_call_that_its_last_owner_could_not_send_does_not_time_out_with_one_that_can() {
+    let mut rig = case("pipeline: [{task: a, name: A, queue_timeout: 1s}]")
+        .with(|setup| _ = setup.world.unserved.insert("A".into()))
+        .rig();
+    rig.world.unserved.clear();
+    (rig.world.now, rig.world.grace) = (at(2), Duration::from_secs(10));
+    rig.crash();
+    let call = only_call(&mut rig);
+    assert!(rig.dispatch(call).is_some());
+}
+
+#[test]
 fn only_the_current_offer_is_admitted_or_dispatched() {
     let mut rig = case(CHARGE).rig();
     let first = only_call(&mut rig);
