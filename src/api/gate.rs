@@ -6,12 +6,23 @@ use axum::http::{
 };
 
 use crate::{
-    model::{Result, Trace},
+    model::{Code, Result, Trace, WORKSPACE_HEADER},
     service::{Caller, Service},
 };
 
 pub async fn identify(service: &Service, headers: &HeaderMap) -> Result<Caller> {
-    Ok(service.authenticate(text(headers, AUTHORIZATION).and_then(bearer)).await?.traced(trace(headers)))
+    let token = text(headers, AUTHORIZATION).and_then(bearer);
+    Ok(service.authenticate(token, workspace(headers)?).await?.traced(trace(headers)))
+}
+
+/// A proxy and weir could each believe another of two headers, so there may be only one.
+fn workspace(headers: &HeaderMap) -> Result<Option<&str>> {
+    let mut lines = headers.get_all(WORKSPACE_HEADER).iter().map(|line| line.to_str());
+    match (lines.next(), lines.next()) {
+        (None, _) => Ok(None),
+        (Some(Ok(name)), None) if !name.is_empty() => Ok(Some(name)),
+        _ => Err(Code::UnreadableRequest.because("the header Weir-Workspace must name one workspace")),
+    }
 }
 
 pub fn trace(headers: &HeaderMap) -> Trace {

@@ -27,7 +27,7 @@ pub fn routes() -> Router<Service> {
 
 async fn sign_in(_: OwnOrigin, State(service): State<Service>, form: Fields) -> Reply {
     let token = form.get("token").unwrap_or_default().trim();
-    let caller = service.authenticate(Some(token)).await.map_err(|error| match error.code {
+    let caller = service.authenticate(Some(token), None).await.map_err(|error| match error.code {
         Code::Unauthenticated => error.code.because("this token is unknown, or has been revoked"),
         _ => error,
     })?;

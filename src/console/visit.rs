@@ -34,7 +34,7 @@ impl FromRequestParts<Service> for Visit {
                 if !parts.method.is_safe() {
                     OwnOrigin::require(parts)?;
                 }
-                service.authenticate(Some(&token)).await?
+                service.authenticate(Some(&token), None).await?
             }
             None => api::identify(service, &parts.headers).await?,
         };

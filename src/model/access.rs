@@ -1,8 +1,18 @@
 //! Tokens, roles and secrets.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Time};
+use super::{BulkAction, Code, Name, Result, Time, json::excerpt};
+
+/// The workspace that always exists, and that a request means unless it or its token names another.
+pub const DEFAULT_WORKSPACE: &str = "default";
+/// The header, or gRPC metadata key, that picks a workspace.
+pub const WORKSPACE_HEADER: &str = "weir-workspace";
+
+const LONGEST_NAME: usize = 128;
+const MOST_PATTERNS: usize = 256;
 
 /// What a token may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
@@ -26,6 +36,64 @@ impl Role {
     }
 }
 
+/// One of the things that an operator does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum TokenAction {
+    Start,
+    /// Sends any kind of event.
+    Send,
+    Resume,
+    Cancel,
+    Retry,
+    Resolve,
+    /// Pauses, resumes or triggers a schedule.
+    Schedule,
+}
+
+impl From<BulkAction> for TokenAction {
+    fn from(action: BulkAction) -> Self {
+        match action {
+            BulkAction::Resume => Self::Resume,
+            BulkAction::Cancel => Self::Cancel,
+            BulkAction::Retry => Self::Retry,
+        }
+    }
+}
+
+/// A name, or a prefix that ends in `*`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema), schema(value_type = String))]
+pub struct NamePattern(Name);
+
+impl NamePattern {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.strip_suffix('*').map_or(self.0 == name, |prefix| name.starts_with(prefix))
+    }
+
+    fn is_valid(&self) -> bool {
+        is_one_short_line(&self.0) && !self.0.strip_suffix('*').unwrap_or(&self.0).contains('*')
+    }
+}
+
+impl From<&str> for NamePattern {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl fmt::Display for NamePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+fn is_one_short_line(text: &str) -> bool {
+    (1..=LONGEST_NAME).contains(&text.chars().count()) && !text.contains(char::is_control)
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
@@ -33,6 +101,63 @@ pub struct NewToken {
     /// What history calls whoever uses it.
     pub name: Name,
     pub role: Role,
+    /// Default: when the token that makes it expires, or never.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+    /// For a worker: all that it may register. Default: any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub components: Option<Vec<NamePattern>>,
+    /// For a viewer or an operator: all that it sees and acts on. Default: any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipelines: Option<Vec<NamePattern>>,
+    /// For an operator: all that it may do besides reading. Default: any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actions: Option<Vec<TokenAction>>,
+}
+
+impl NewToken {
+    /// Refuses a token that would not be what its maker meant.
+    pub fn check(&self, now: Time) -> Result<()> {
+        let role = self.role;
+        let reads = matches!(role, Role::Viewer | Role::Operator);
+        let why = match self {
+            Self { name, .. } if !is_one_short_line(name) => {
+                format!("the name of a token is 1 to {LONGEST_NAME} characters on one line")
+            }
+            Self { expires_at: Some(at), .. } if *at <= now => format!("`expires_at` has passed: {at}"),
+            Self { components: Some(_), .. } if role != Role::Worker => {
+                format!("`components` is for the role worker, and not for {role}")
+            }
+            Self { pipelines: Some(_), .. } if !reads => {
+                format!("`pipelines` is for the roles viewer and operator, and not for {role}")
+            }
+            Self { actions: Some(_), .. } if !reads => {
+                format!("`actions` is for the roles viewer and operator, and not for {role}")
+            }
+            Self { actions: Some(actions), role: Role::Viewer, .. } if !actions.is_empty() => {
+                format!("`actions` only narrows a role, and to {} takes the role operator", actions[0])
+            }
+            Self { components: Some(patterns), .. } => return check_patterns("components", patterns),
+            Self { pipelines: Some(patterns), .. } => return check_patterns("pipelines", patterns),
+            _ => return Ok(()),
+        };
+        Err(Code::InvalidRequest.because(why))
+    }
+}
+
+fn check_patterns(field: &str, patterns: &[NamePattern]) -> Result<()> {
+    let why = match patterns.iter().find(|pattern| !pattern.is_valid()) {
+        Some(pattern) => format!(
+            "`{field}` has names, and prefixes that end in `*`, and {:?} is neither",
+            excerpt(&pattern.0)
+        ),
+        None if patterns.is_empty() => format!("`{field}` is empty; leave it out to allow all"),
+        None if patterns.len() > MOST_PATTERNS => {
+            format!("`{field}` has more than {MOST_PATTERNS} names; use a prefix that ends in `*`")
+        }
+        None => return Ok(()),
+    };
+    Err(Code::InvalidRequest.because(why))
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,11 +165,26 @@ pub struct NewToken {
 pub struct Token {
     pub id: Name,
     pub name: Name,
+    #[serde(default = "default_workspace")]
+    pub workspace: Name,
     pub role: Role,
     pub created_at: Time,
+    pub expires_at: Option<Time>,
+    /// Null until it is used. At most 5 s late.
+    pub last_used_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub components: Option<Vec<NamePattern>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipelines: Option<Vec<NamePattern>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actions: Option<Vec<TokenAction>>,
     /// Shown once, when it is made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
+}
+
+fn default_workspace() -> Name {
+    DEFAULT_WORKSPACE.into()
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -60,4 +200,30 @@ pub struct NewSecret {
 pub struct Secret {
     pub name: Name,
     pub updated_at: Time,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pattern_is_a_whole_name_or_a_prefix() {
+        let matches = |pattern: &str| {
+            ["shop", "shop-order", "workshop"].map(|it| NamePattern::from(pattern).matches(it))
+        };
+        assert_eq!(matches("shop"), [true, false, false]);
+        assert_eq!(matches("shop-*"), [false, true, false]);
+        assert_eq!(matches("*"), [true; 3]);
+    }
+
+    #[test]
+    fn a_token_of_the_first_release_is_of_the_default_workspace_and_has_all_of_its_role() {
+        let stored =
+            json!({"id": "1", "name": "shop", "role": "operator", "created_at": "2026-01-01T00:00:00Z"});
+        let token: Token = serde_json::from_value(stored).unwrap();
+        assert_eq!(token.workspace, DEFAULT_WORKSPACE);
+        assert_eq!((token.expires_at, token.pipelines, token.actions), (None, None, None));
+    }
 }

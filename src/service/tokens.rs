@@ -1,9 +1,7 @@
 //! Making, listing and revoking tokens.
 
 use super::{Caller, Service, paging};
-use crate::model::{Code, NewToken, Page, Paging, Result, Role, Token, json};
-
-const LONGEST_NAME: usize = 128;
+use crate::model::{Code, NewToken, Page, Paging, Result, Role, Time, Token, json};
 
 impl Service {
     pub async fn make_token(&self, caller: &Caller, new: NewToken) -> Result<Token> {
@@ -14,24 +12,31 @@ impl Service {
                 "this server admits everyone, so a token would mean nothing: set WEIR_TOKEN first",
             ));
         }
-        if !(1..=LONGEST_NAME).contains(&new.name.chars().count()) || new.name.contains(char::is_control) {
-            return Err(Code::InvalidRequest
-                .because(format!("the name of a token is 1 to {LONGEST_NAME} characters on one line")));
-        }
-        self.catalogue().make_token(new).await
+        new.check(self.now())?;
+        let expires_at = expiry(caller, new.expires_at)?;
+        self.catalogue().make_token(caller.workspace(), NewToken { expires_at, ..new }).await
     }
 
     pub async fn tokens(&self, caller: &Caller, paging: Paging) -> Result<Page<Token>> {
         caller.require(Role::Admin)?;
-        let tokens = self.current_catalogue().await?.tokens();
+        let tokens = self.current_catalogue().await?.tokens(caller.workspace());
         paging::descending(tokens, &paging, |token| format!("{}{}", token.created_at, token.id))
     }
 
     pub async fn revoke_token(&self, caller: &Caller, id: &str) -> Result<()> {
         caller.require(Role::Admin)?;
-        if self.catalogue().revoke_token(id).await? {
+        if self.catalogue().revoke_token(caller.workspace(), id).await? {
             return Ok(());
         }
         Err(Code::NotFound.because(format!("there is no token with the id {:?}", json::excerpt(id))))
+    }
+}
+
+/// Only admins make tokens, and all that narrows an admin is its workspace and its expiry.
+fn expiry(maker: &Caller, wanted: Option<Time>) -> Result<Option<Time>> {
+    match (maker.expires_at(), wanted) {
+        (Some(own), Some(wanted)) if wanted > own => Err(Code::Forbidden
+            .because(format!("a token cannot outlast the one that makes it, which expires at {own}"))),
+        (own, wanted) => Ok(wanted.or(own)),
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         terminal::{self, optional, plain},
         values,
     },
-    model::{Name, NewToken, Role, Token},
+    model::{Name, NamePattern, NewToken, Role, Time, Token, TokenAction},
 };
 
 #[derive(clap::Args)]
@@ -24,13 +24,7 @@ enum Command {
     /// List the tokens
     List,
     /// Make a token and print it. It is shown only this once
-    Create {
-        /// Who it is for, as history will name them
-        name: Name,
-        /// viewer, operator, worker or admin
-        #[arg(long, value_parser = values::word::<Role>)]
-        role: Role,
-    },
+    Create(Create),
     /// Revoke a token
     #[command(alias = "revoke")]
     Delete {
@@ -39,21 +33,38 @@ enum Command {
     },
 }
 
+#[derive(clap::Args)]
+struct Create {
+    /// Who it is for, as history will name them
+    name: Name,
+    /// viewer, operator, worker or admin
+    #[arg(long, value_parser = values::word::<Role>)]
+    role: Role,
+    /// When it stops working: a time, or a duration from now such as 90d
+    #[arg(long, value_name = "WHEN", value_parser = values::future_time)]
+    expires_at: Option<Time>,
+    /// For a worker: all that it may register, such as Charge,Ship*
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    components: Option<Vec<NamePattern>>,
+    /// For a viewer or an operator: all that it sees and acts on, such as order,shop-*
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pipelines: Option<Vec<NamePattern>>,
+    /// For an operator: all that it may do besides reading, out of start, send, resume, cancel, retry,
+    /// resolve and schedule
+    #[arg(long, value_delimiter = ',', value_parser = values::word::<TokenAction>)]
+    actions: Option<Vec<TokenAction>>,
+}
+
 pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
     match args.command {
         Command::List => {
-            let row = |token: &Token| {
-                [
-                    token.id.to_string(),
-                    plain(&token.name),
-                    token.role.to_string(),
-                    terminal::time(token.created_at),
-                ]
-            };
-            server.print_all("tokens", ["ID", "NAME", "ROLE", "CREATED"], row).await
+            server
+                .print_all("tokens", ["ID", "NAME", "ROLE", "CREATED", "EXPIRES", "LAST USED", "ONLY"], row)
+                .await
         }
-        Command::Create { name, role } => {
-            let token: Token = server.ask(server.post(&["tokens"], &NewToken { name, role })?).await?;
+        Command::Create(Create { name, role, expires_at, components, pipelines, actions }) => {
+            let new = NewToken { name, role, expires_at, components, pipelines, actions };
+            let token: Token = server.ask(server.post(&["tokens"], &new)?).await?;
             if !server.wants_json {
                 terminal::note(format_args!(
                     "The token has the id {}, and is shown only this once:",
@@ -64,4 +75,26 @@ pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
         }
         Command::Delete { id } => server.delete("tokens", &id).await,
     }
+}
+
+fn row(token: &Token) -> [String; 7] {
+    let bounds = [
+        bound("components", &token.components),
+        bound("pipelines", &token.pipelines),
+        bound("actions", &token.actions),
+    ];
+    [
+        token.id.to_string(),
+        plain(&token.name),
+        token.role.to_string(),
+        terminal::time(token.created_at),
+        optional(token.expires_at.map(terminal::time)),
+        optional(token.last_used_at.map(terminal::time)),
+        plain(&bounds.into_iter().flatten().collect::<Vec<_>>().join(" ")),
+    ]
+}
+
+fn bound(field: &str, allowed: &Option<Vec<impl ToString>>) -> Option<String> {
+    let allowed: Vec<_> = allowed.as_ref()?.iter().map(ToString::to_string).collect();
+    Some(format!("{field}={}", allowed.join(",")))
 }
