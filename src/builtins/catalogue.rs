@@ -120,6 +120,13 @@ pub const ALL: &[Builtin] = &[
             optional("Event", Type::Label, "The event to wait for."),
             optional("Reason", Type::Text, "Shown while the task waits."),
             optional("Schema", Type::Schema, "A JSON Schema that the data must fit."),
+            optional("Approvers", Type::Approvers, "Who may release it: tokens' names, addresses or groups."),
+            preset(
+                "NotStarter",
+                Type::Flag,
+                "false",
+                "Whether whoever started the run is barred from releasing it.",
+            ),
         ],
         ..BARE
     },

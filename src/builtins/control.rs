@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::read::{self, invalid, optional};
+use super::read::{self, invalid, optional, required};
 use crate::model::{Failure, Map, Time, Value};
 
 /// When a `Wait` that starts at `now` ends.
@@ -26,6 +26,26 @@ impl<'a> PauseParams<'a> {
         Ok(Self {
             event: optional(params, "Event", read::label)?,
             reason: optional(params, "Reason", read::text)?,
+        })
+    }
+}
+
+/// Who may release a `Pause`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Approval {
+    pub approvers: Option<Vec<String>>,
+    pub not_starter: bool,
+}
+
+impl Approval {
+    pub const PARAMS: [&str; 2] = ["Approvers", "NotStarter"];
+
+    /// Null is refused here: read as absent, it would let anyone approve.
+    pub fn read(params: &Map) -> Result<Self, Failure> {
+        let given = |name| params.contains_key(name).then_some(name);
+        Ok(Self {
+            approvers: given("Approvers").map(|name| required(params, name, read::approvers)).transpose()?,
+            not_starter: given("NotStarter").map_or(Ok(false), |name| required(params, name, read::flag))?,
         })
     }
 }

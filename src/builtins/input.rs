@@ -50,6 +50,7 @@ pub enum Type {
     Paths,
     Schema,
     Statuses,
+    Approvers,
     ChatOptions,
 }
 
@@ -60,7 +61,7 @@ impl Type {
             Self::Any => "any",
             Self::Flag => "boolean",
             Self::Count | Self::Positive => "integer",
-            Self::List | Self::Statuses => "array",
+            Self::List | Self::Statuses | Self::Approvers => "array",
             Self::Map | Self::Renames | Self::Paths | Self::Schema | Self::ChatOptions => "object",
             _ => "string",
         }
@@ -87,6 +88,7 @@ impl Type {
             Self::Renames => read::renames(value).map(drop),
             Self::Paths => queries(value).map(drop),
             Self::Statuses => read::statuses(value).map(drop),
+            Self::Approvers => read::approvers(value).map(drop),
             Self::ChatOptions => read::chat_options(value).map(drop),
             Self::Schema => Schema::compile(value).map(drop),
         }

@@ -92,6 +92,14 @@ pub fn statuses(value: &Value) -> Result<Vec<u16>, String> {
     list(value)?.iter().map(status).collect()
 }
 
+/// One name, or a list of at least one.
+pub fn approvers(value: &Value) -> Result<Vec<String>, String> {
+    match value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+        [] => Err("the list is empty, so nobody could approve".to_owned()),
+        names => names.iter().map(|name| label(name).map(String::from)).collect(),
+    }
+}
+
 /// Further fields of a request for a chat completion.
 pub fn chat_options(value: &Value) -> Result<&Map, String> {
     let options = map(value)?;

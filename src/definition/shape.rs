@@ -7,6 +7,7 @@ use std::{
 };
 
 use super::{Body, Machine, Plan, Program, Role, Slot, Step};
+use crate::builtins::Approval;
 
 impl Program {
     /// Whether a run of this program may move to `other`: both have the same steps, edges, states
@@ -64,6 +65,9 @@ fn difference((old, step): (&Plan, &Step), (new, counterpart): (&Plan, &Step)) -
     if let Some(source) = sources(old, step).symmetric_difference(&sources(new, counterpart)).next() {
         return Some(format!("depends on `{source}` in only one of the versions"));
     }
+    if let Some(param) = Approval::PARAMS.iter().find(|it| demands(step, it) && !demands(counterpart, it)) {
+        return Some(format!("would lose its `{param}`"));
+    }
     match (&step.body, &counterpart.body) {
         (Body::Machine(old), Body::Machine(new)) => {
             let state = unmatched_state(old, new).or_else(|| unmatched_state(new, old))?;
@@ -80,6 +84,12 @@ fn difference((old, step): (&Plan, &Step), (new, counterpart): (&Plan, &Step)) -
         }
         _ => None,
     }
+}
+
+/// Whether it is a `Pause` with this bound on who may release it.
+fn demands(step: &Step, param: &str) -> bool {
+    matches!(step.body, Body::Pause { .. })
+        && step.params.get(param).is_some_and(|param| param.constant().is_none_or(|value| value != false))
 }
 
 fn is_gate(body: &Body) -> bool {

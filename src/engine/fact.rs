@@ -13,7 +13,7 @@ use super::Packer;
 use crate::{
     definition::Pins,
     expr::Rendered,
-    model::{Data, Failure, Labels, LogLine, Map, Name, TaskStatus, Time, Trace},
+    model::{ActorKind, Data, Failure, Labels, LogLine, Map, Name, TaskStatus, Time, Trace},
 };
 
 /// The format version of the facts that this build writes.
@@ -150,6 +150,8 @@ pub enum Fact {
         event: Name,
         data: Data,
         by: Name,
+        #[serde(default, skip_serializing_if = "ActorKind::is_token")]
+        by_kind: ActorKind,
     },
     /// The event at this position of the inbox was taken.
     Taken(usize),
@@ -188,6 +190,8 @@ pub struct Origin {
     #[serde(skip_serializing_if = "Trace::is_empty")]
     pub trace: Trace,
     pub by: Name,
+    #[serde(skip_serializing_if = "ActorKind::is_token")]
+    pub by_kind: ActorKind,
 }
 
 /// What a run that a schedule started knows of its series.

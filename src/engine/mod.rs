@@ -35,7 +35,7 @@ pub use step::{admit, dispatch, start, step};
 
 use crate::{
     definition::Program,
-    model::{AttemptId, Cancel, Error, Event, Failure, Limits, Name, Outcome, Resume, Retry, Time},
+    model::{Actor, AttemptId, Cancel, Error, Event, Failure, Limits, Outcome, Resume, Retry, Time},
 };
 
 /// All that a step may know of the world.
@@ -76,7 +76,7 @@ pub enum Input {
 #[derive(Clone)]
 pub struct Request {
     pub action: Action,
-    pub by: Name,
+    pub by: Actor,
     pub key: Option<RequestKey>,
     /// The version that a resume or a retry names.
     pub move_to: Option<Arc<Program>>,

@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares: ids, values, requests and views.
 
 mod access;
+mod actor;
 mod component;
 pub mod duration;
 mod error;
@@ -23,6 +24,7 @@ mod time;
 mod trace;
 
 pub use access::*;
+pub use actor::*;
 pub use component::*;
 pub use error::*;
 pub use history::*;

@@ -18,14 +18,14 @@ use super::{
 use crate::{
     definition::Program,
     engine::{self, Action, Input, Output, Request, RequestKey, Run, StepError},
-    model::{AttemptId, Error, Name, Result, RunId, RunView},
+    model::{Actor, AttemptId, Error, Result, RunId, RunView},
     store::{CasWrite, Location},
 };
 
 /// Input for a run, in a form that can travel to its owner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
-    Request { action: Action, by: Name, key: Option<RequestKey> },
+    Request { action: Action, by: Actor, key: Option<RequestKey> },
     Outcome(AttemptId, Arc<Report>),
     LockGranted { turn: u32 },
 }

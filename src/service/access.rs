@@ -15,8 +15,8 @@ use super::Service;
 use crate::{
     catalogue::KnownToken,
     model::{
-        Code, DEFAULT_WORKSPACE, Error, Name, NamePattern, Result, Role, Time, Token, TokenAction, Trace,
-        json::excerpt,
+        Actor, Code, DEFAULT_WORKSPACE, Error, Name, NamePattern, Result, Role, Time, Token, TokenAction,
+        Trace, json::excerpt,
     },
 };
 
@@ -125,6 +125,10 @@ impl Caller {
         let items = items.take_until(validity.clone().ended());
         let refusal = std::iter::once_with(move || validity.check().err().map(|error| Err(error.into())));
         items.chain(stream::iter(refusal.flatten()))
+    }
+
+    pub(super) fn actor(&self) -> Actor {
+        self.name.as_str().into()
     }
 
     /// When its token expires.

@@ -119,7 +119,7 @@ impl Service {
             );
         }
         bulk.data.iter().try_for_each(|data| self.check_depth("data", data))?;
-        let command = Command::Request { action: action(&bulk)?, by: caller.name.clone(), key: None };
+        let command = Command::Request { action: action(&bulk)?, by: caller.actor(), key: None };
         let (node, Page { items, next }) = (
             self.runtime.node()?,
             self.find_runs(&bulk.filter, bulk.cursor.as_deref(), paging::MAX_LIMIT).await?,

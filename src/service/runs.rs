@@ -113,7 +113,7 @@ impl Service {
     async fn act(&self, caller: &Caller, run: RunRef, action: Action, options: Options) -> Result<RunReply> {
         caller.require(Role::Operator)?;
         let (node, key) = (self.runtime.node()?, request_key(&options, &action)?);
-        let command = Command::Request { action, by: caller.name.clone(), key };
+        let command = Command::Request { action, by: caller.actor(), key };
         let run = node.commands.ask(self.run_id(run).await?, command, wait(&options)).await?;
         reply(&node, run.into(), &options, ReplyKind::Done).await
     }

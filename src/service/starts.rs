@@ -123,6 +123,7 @@ fn origin(caller: &Caller, start: &Start, request: Option<RequestKey>) -> Origin
         request,
         trace: caller.trace.clone(),
         by: caller.name.clone(),
+        by_kind: caller.actor().kind,
         ..Origin::default()
     }
 }

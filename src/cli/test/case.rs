@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     definition::document::Position,
     engine::{Action, Origin, sandbox::Script},
-    model::{Code, Name, Time, Value},
+    model::{Actor, Code, Name, Time, Value},
 };
 
 pub struct Case {
@@ -29,6 +29,7 @@ pub struct Step {
 pub enum StepKind {
     Ask {
         action: Action,
+        by: Actor,
         refused: Option<Code>,
     },
     Advance(Duration),

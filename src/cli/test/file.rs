@@ -18,12 +18,15 @@ use crate::{
         document::{self, Field, Object, every},
     },
     engine::{Action, Origin, sandbox::Script},
-    model::{Code, Data, Error, Limits, Map, Name, RunStatus, TaskStatus, Time, Value, duration::Span},
+    model::{
+        Actor, Code, Data, Error, Limits, Map, Name, Person, RunStatus, TaskStatus, Time, Value,
+        duration::Span,
+    },
 };
 
 const FILE_KEYS: &[&str] = &["definition", "mocks", "cases"];
 const CASE_KEYS: &[&str] =
-    &["name", "input", "key", "state", "event", "now", "mocks", "steps", "expect", "refused"];
+    &["name", "input", "key", "state", "event", "by", "now", "mocks", "steps", "expect", "refused"];
 const STEP_KEYS: &[&str] = &["resume", "send", "cancel", "retry", "resolve", "advance", "expect"];
 const EXPECT_KEYS: &[&str] =
     &["status", "state", "result", "error", "data", "waiting", "tasks", "calls", "elapsed"];
@@ -88,11 +91,13 @@ fn case(field: Field, callees: &Callees, mut script: Script) -> Option<Case> {
         steps.extend(expectations(expect).map(|kind| Step { at: expect.key_at, kind }));
     }
     let now = case.get("now").and_then(|now| now.accept(now.text()?.parse()));
+    let starter = actor(&case).unwrap_or_else(|| "test".into());
     let origin = Origin {
         input: case.get("input").and_then(Field::typed::<Data>).unwrap_or_default(),
         key: name("key").map(|key| key.to_string()),
         state: name("state"),
-        by: "test".into(),
+        by: starter.name,
+        by_kind: starter.kind,
         ..Origin::default()
     };
     Some(Case {
@@ -111,8 +116,27 @@ fn refusal(object: &Object) -> Option<Code> {
     object.get("refused")?.typed()
 }
 
+/// Under `by`: a token's name, an address, or a person as `{email, groups}`.
+fn actor(object: &Object) -> Option<Actor> {
+    let by = object.get("by")?;
+    let (email, groups) = if by.is_map() {
+        let person = by.object(&[&["email", "groups"]])?;
+        (
+            person.require("email")?.word()?,
+            every(person.list("groups"), |group| group.word().map(Name::from))?,
+        )
+    } else {
+        (by.word()?, Vec::new())
+    };
+    if !by.is_map() && !email.contains('@') {
+        return Some(email.into());
+    }
+    let email = Name::from(email.to_ascii_lowercase());
+    Some(Person { subject: email.clone(), email: Some(email), groups }.into())
+}
+
 fn step(field: Field) -> Option<Step> {
-    let step = field.object(&[STEP_KEYS, &["refused"]])?;
+    let step = field.object(&[STEP_KEYS, &["by", "refused"]])?;
     let given: Vec<_> =
         field.members()?.into_iter().filter(|member| STEP_KEYS.contains(&member.key)).collect();
     let [body] = given[..] else {
@@ -124,10 +148,14 @@ fn step(field: Field) -> Option<Step> {
     let kind = match body.key {
         "advance" => StepKind::Advance(body.duration()?),
         "expect" => expectations(body)?,
-        _ => StepKind::Ask { action: action(body)?, refused: refusal(&step) },
+        _ => StepKind::Ask {
+            action: action(body)?,
+            by: actor(&step).unwrap_or_else(|| "sandbox".into()),
+            refused: refusal(&step),
+        },
     };
     if !matches!(kind, StepKind::Ask { .. }) {
-        step.forbid(&["refused"], "goes only with a request");
+        step.forbid(&["by", "refused"], "goes only with a request");
     }
     Some(Step { at: body.key_at, kind })
 }

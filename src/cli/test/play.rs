@@ -56,8 +56,8 @@ fn take_step(sandbox: &mut Sandbox, step: StepKind, at: Position, began: Time) -
         StepKind::Expect(all) => {
             return all.iter().filter_map(|one| expect::check(one, sandbox, began)).collect();
         }
-        StepKind::Ask { action, refused } => {
-            check_answer("the request", sandbox.ask(action), refused).map(drop)
+        StepKind::Ask { action, by, refused } => {
+            check_answer("the request", sandbox.ask_as(by, action), refused).map(drop)
         }
         StepKind::Rest => pass_time(sandbox, |sandbox, _| !sandbox.run().status().is_at_rest()),
         StepKind::Advance(span) => {

@@ -14,7 +14,7 @@ pub use script::{Reply, Script};
 use super::{Action, Call, Effect, Input, LockState, Loss, Origin, Request, Run};
 use crate::{
     definition::Program,
-    model::{AttemptId, Name, Outcome, Result, Task, Time},
+    model::{Actor, AttemptId, Name, Outcome, Result, Task, Time},
 };
 
 /// What a sandbox starts from, beside its program.
@@ -89,8 +89,13 @@ impl Sandbox {
     }
 
     /// Resumes, cancels, retries, resolves or sends an event.
+    #[cfg(test)]
     pub fn ask(&mut self, action: Action) -> Result<()> {
-        self.feed(Input::Request(Request { action, by: "sandbox".into(), key: None, move_to: None }))
+        self.ask_as("sandbox".into(), action)
+    }
+
+    pub fn ask_as(&mut self, by: Actor, action: Action) -> Result<()> {
+        self.feed(Input::Request(Request { action, by, key: None, move_to: None }))
     }
 
     pub fn feed(&mut self, input: Input) -> Result<()> {

@@ -6,7 +6,7 @@ use super::{BufferedEvent, Delivery, Inner, Link, LockState, Phase, Run, Turn};
 use crate::{
     definition::{Body, Role, StateKind},
     engine::fact::{Block, Ending, Fact, FrameId, Writes},
-    model::{Data, Name, TaskLog, TaskStatus, Time, Value, json::Weight},
+    model::{Actor, Data, Name, TaskLog, TaskStatus, Time, Value, json::Weight},
 };
 
 impl Run {
@@ -117,8 +117,8 @@ impl Run {
             Fact::Stalled => self.stalled = true,
             Fact::Resumed { .. } => self.stalled = false,
             Fact::Requested(request) => _ = self.requests.insert(request.key, request.digest),
-            Fact::Received { event, data, .. } => {
-                self.inbox.push_back(BufferedEvent { event, data });
+            Fact::Received { event, data, by, by_kind } => {
+                self.inbox.push_back(BufferedEvent { event, data, by: Actor { name: by, kind: by_kind } });
                 self.inbox_dirty = true;
             }
             Fact::Taken(position) | Fact::Dropped(position) => {

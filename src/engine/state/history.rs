@@ -96,7 +96,7 @@ impl Run {
                 let data = Some(self.pipeline_of(*id).workbench.clone());
                 (EntryKind::Emitted, *id, EntryDetail { event: Some(event.clone()), data, ..detail() }.into())
             }
-            Fact::Received { event, data, by } => {
+            Fact::Received { event, data, by, .. } => {
                 let (event, data, by) = (Some(event.clone()), Some(data.clone()), Some(by.clone()));
                 (EntryKind::EventReceived, RUN, EntryDetail { event, data, by, ..detail() }.into())
             }

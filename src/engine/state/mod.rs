@@ -32,7 +32,7 @@ use super::fact::{Fact, FrameId, Log, LogError, Origin};
 use crate::{
     definition::Program,
     expr::Rendered,
-    model::{Data, Map, Name, RunId, TaskLog, Time},
+    model::{Actor, Data, Map, Name, RunId, TaskLog, Time},
 };
 
 #[derive(Debug)]
@@ -113,6 +113,7 @@ pub struct Run {
 pub struct BufferedEvent {
     pub event: Name,
     pub data: Data,
+    pub by: Actor,
 }
 
 /// Where a run stands with its definition's lock. `turn` counts its tickets.

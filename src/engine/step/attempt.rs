@@ -1,6 +1,6 @@
 //! An attempt: waiting for a slot, beginning, and its answer.
 
-use super::Stepper;
+use super::{Stepper, approvals::approval};
 use crate::{
     builtins::{self, PauseParams},
     definition::Body,
@@ -67,9 +67,11 @@ impl Stepper<'_> {
             Body::Wait => {
                 builtins::wait_until(&params, self.now).map(|until| self.record(Fact::Slept(id, until)))
             }
-            Body::Pause { .. } => PauseParams::read(&params).map(|pause| {
-                self.block(id, Block { reason: pause.reason.map(String::from), ..Block::default() })
-            }),
+            Body::Pause { .. } => {
+                approval(&step, Some(&self.run[id])).and(PauseParams::read(&params)).map(|pause| {
+                    self.block(id, Block { reason: pause.reason.map(String::from), ..Block::default() })
+                })
+            }
             Body::Loop { .. } => self.begin_loop(id),
             Body::Pure(_) | Body::External | Body::Remote(_) => Ok(()),
             Body::Sub(_) | Body::Graph(_) | Body::Machine(_) => Ok(()),

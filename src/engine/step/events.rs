@@ -17,7 +17,7 @@ use crate::{
         state::BufferedEvent,
     },
     expr::{budget::STEP, meter},
-    model::{Code, Error, Event, Map, Name, Result},
+    model::{Actor, Code, Error, Event, Map, Result},
 };
 
 /// The most events that a run keeps.
@@ -30,6 +30,7 @@ const MOST_GUARDS: usize = 10;
 enum Rejection {
     NotAwaited,
     Data(String),
+    NotApprover(Error),
 }
 
 /// What becomes of an event in the inbox.
@@ -41,11 +42,12 @@ enum Destination {
 }
 
 impl Stepper<'_> {
-    pub(super) fn receive(&mut self, Event { event, data }: Event, by: Name) -> Result<(), StepError> {
+    pub(super) fn receive(&mut self, Event { event, data }: Event, by: Actor) -> Result<(), StepError> {
         self.require_unfinished()?;
-        let buffered = BufferedEvent { event, data };
-        self.check(|this| this.check_event(&buffered))?;
-        self.record(Fact::Received { event: buffered.event, data: buffered.data, by });
+        let buffered = BufferedEvent { event, data, by };
+        self.check(|this| this.check_sender(&buffered).and_then(|()| this.check_event(&buffered)))?;
+        let BufferedEvent { event, data, by } = buffered;
+        self.record(Fact::Received { event, data, by: by.name, by_kind: by.kind });
         self.record_resumed();
         Ok(())
     }
@@ -55,8 +57,9 @@ impl Stepper<'_> {
             return Err(Code::LimitExceeded
                 .because(format!("the run already keeps {INBOX} events, which is the limit")));
         }
-        let (BufferedEvent { event, data }, receivers) = (buffered, receivers::of(self.run));
-        self.acceptance(&receivers, event, data).map_err(|rejection| match rejection {
+        let (BufferedEvent { event, data, .. }, receivers) = (buffered, receivers::of(self.run));
+        self.acceptance(&receivers, buffered).map_err(|rejection| match rejection {
+            Rejection::NotApprover(refusal) => refusal,
             Rejection::Data(mismatch) => Code::InvalidInput.because(mismatch),
             Rejection::NotAwaited => {
                 let allowed = self.allowed(&receivers);
@@ -77,22 +80,29 @@ impl Stepper<'_> {
     }
 
     fn is_taken_at_once(&self, buffered: &BufferedEvent) -> bool {
-        !self.run.inbox_dirty && self.waiters().any(|waiter| self.offer_event(waiter, buffered).is_some())
+        !self.run.inbox_dirty && self.has_taker(buffered)
     }
 
-    fn waiters(&self) -> impl Iterator<Item = FrameId> {
+    pub(super) fn has_taker(&self, buffered: &BufferedEvent) -> bool {
+        self.waiters().any(|waiter| self.offer_event(waiter, buffered).is_some())
+    }
+
+    pub(super) fn waiters(&self) -> impl Iterator<Item = FrameId> {
         self.run.waiting.iter().copied().filter(|&id| self.run[id].is_pausing() || self.run[id].is_awaiting())
     }
 
-    fn acceptance(&self, receivers: &[Receiver], event: &str, data: &Map) -> Result<(), Rejection> {
+    fn acceptance(&self, receivers: &[Receiver], buffered: &BufferedEvent) -> Result<(), Rejection> {
+        let BufferedEvent { event, data, by } = buffered;
         let mut mismatch = Rejection::NotAwaited;
         for receiver in receivers {
             let verdict = match receiver {
-                Receiver::Pause { event: Some(awaited), .. } if awaited != event => {
+                Receiver::Pause { event: Some(awaited), .. } if awaited != event.as_str() => {
                     Err(Rejection::NotAwaited)
                 }
-                Receiver::Pause { schema, .. } => {
-                    schema.map_or(Ok(()), |schema| schema.check(data).map_err(Rejection::Data))
+                Receiver::Pause { schema, step, frame, .. } => {
+                    let fits =
+                        |()| schema.map_or(Ok(()), |schema| schema.check(data).map_err(Rejection::Data));
+                    self.require_approver(step, *frame, by).map_err(Rejection::NotApprover).and_then(fits)
                 }
                 Receiver::Awaiting(machine) => self.transition_for(*machine, event, data).map(drop),
                 Receiver::Transition(pattern) => {
@@ -175,8 +185,7 @@ impl Stepper<'_> {
         let receivers = LazyCell::new(|| receivers::of(run));
         run.inbox.iter().take_while(|_| meter::charge(STEP).is_ok()).enumerate().find_map(
             |(position, buffered)| {
-                let is_useless =
-                    || machine_waits && self.acceptance(&receivers, &buffered.event, &buffered.data).is_err();
+                let is_useless = || machine_waits && self.acceptance(&receivers, buffered).is_err();
                 let taken = waiters.iter().find_map(|&waiter| self.offer_event(waiter, buffered));
                 Some((position, taken.or_else(|| is_useless().then_some(Destination::Dropped))?))
             },
@@ -186,7 +195,7 @@ impl Stepper<'_> {
     fn offer_event(
         &self,
         waiter: FrameId,
-        BufferedEvent { event, data }: &BufferedEvent,
+        BufferedEvent { event, data, by }: &BufferedEvent,
     ) -> Option<Destination> {
         let frame = &self.run[waiter];
         if frame.is_awaiting() {
@@ -196,8 +205,10 @@ impl Stepper<'_> {
                 .map(|body| Destination::ToMachine(waiter, body));
         }
         let awaited = PauseParams::read(&frame.params.values).ok()?.event?;
-        (awaited == event.as_str() && self.check_pause_data(waiter, data).is_ok())
-            .then_some(Destination::ToPause(waiter))
+        (awaited == event.as_str()
+            && self.require_approver_of(waiter, by).is_ok()
+            && self.check_pause_data(waiter, data).is_ok())
+        .then_some(Destination::ToPause(waiter))
     }
 
     pub(super) fn check_pause_data(&self, id: FrameId, data: &Map) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod agenda;
+mod approvals;
 mod attempt;
 mod call;
 mod cleanup_retry;
@@ -43,7 +44,7 @@ use super::{
 };
 use crate::{
     definition::{Program, Slot},
-    model::{Event, Failure, Name, Registration, RunId, RunStatus, Time, json},
+    model::{Actor, Event, Failure, Name, Registration, RunId, RunStatus, Time, json},
 };
 
 const USUAL_STEP_BYTES: usize = 128;
@@ -60,7 +61,7 @@ pub fn start(
     let mut run = Run::new(id, program);
     let mut stepper = Stepper::new(&mut run, cx, out);
     let origin = stepper.check(|stepper| origin::complete(stepper.run, origin, cx))?;
-    let by = origin.by.clone();
+    let by = Actor { name: origin.by.clone(), kind: origin.by_kind.clone() };
     stepper.record(Fact::Begun(Box::new(origin)));
     stepper.work();
     if let Some(event) = first_event {

@@ -18,7 +18,7 @@ use crate::{
 
 pub enum Receiver<'a> {
     /// A `Pause`. With no name, its `Event` is yet to be computed.
-    Pause { event: Option<String>, schema: Option<&'a Schema> },
+    Pause { event: Option<String>, schema: Option<&'a Schema>, step: &'a Step, frame: Option<&'a Frame> },
     /// A machine between events.
     Awaiting(FrameId),
     /// A transition of a machine that is busy or not reached yet.
@@ -84,8 +84,9 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn pause(&mut self, step: &Step, frame: Option<&Frame>, schema: Option<&'a Schema>) {
-        let event = match frame.filter(|frame| frame.starts > 0) {
+    fn pause(&mut self, step: &'a Step, frame: Option<&'a Frame>, schema: Option<&'a Schema>) {
+        let frame = frame.filter(|frame| frame.starts > 0);
+        let event = match frame {
             Some(frame) => {
                 let event = PauseParams::read(&frame.params.values).ok().and_then(|pause| pause.event);
                 event.map(|event| Some(event.into()))
@@ -95,7 +96,7 @@ impl<'a> Search<'a> {
                 None => Some(None),
             }),
         };
-        self.found.extend(event.map(|event| Receiver::Pause { event, schema }));
+        self.found.extend(event.map(|event| Receiver::Pause { event, schema, step, frame }));
     }
 
     fn nested(&mut self, plan: &'a Plan, holder: Option<&Frame>) {

@@ -11,7 +11,7 @@ use crate::{
         fact::{Ending, Fact, FrameId},
         state::Phase,
     },
-    model::{Cancel, Code, Name, Outcome, OutcomeStatus, Result, Resume, RunStatus, TaskStatus},
+    model::{Actor, Cancel, Code, Name, Outcome, OutcomeStatus, Result, Resume, RunStatus, TaskStatus},
 };
 
 impl Stepper<'_> {
@@ -27,6 +27,7 @@ impl Stepper<'_> {
             };
         }
         if let Some(program) = &move_to {
+            self.check_steering(&by)?;
             self.run.program.same_shape(program).map_err(|difference| {
                 Code::InvalidRequest
                     .because(format!("the run cannot move to version {}: {difference}", program.pins.version))
@@ -39,10 +40,13 @@ impl Stepper<'_> {
                 self.check_request_data(&event.data)?;
                 self.receive(event, by)?;
             }
-            Action::Cancel(cancel) => self.cancel(cancel, by)?,
+            Action::Cancel(cancel) => self.cancel(cancel, by.name)?,
             Action::Retry(retry) => {
                 self.check_request_data(&retry.data)?;
-                self.reopen_run(&retry, move_to, by)?;
+                if !retry.data.is_empty() {
+                    self.check_steering(&by)?;
+                }
+                self.reopen_run(&retry, move_to, by.name)?;
             }
             Action::Resolve { path, outcome } => self.resolve(&path, *outcome, by)?,
         }
@@ -93,7 +97,7 @@ impl Stepper<'_> {
         resume: &Resume,
         releases_pauses: bool,
         move_to: Option<Arc<Program>>,
-        by: Name,
+        by: Actor,
     ) -> Result<(), StepError> {
         self.require_unfinished()?;
         self.check_request_data(&resume.data)?;
@@ -108,11 +112,12 @@ impl Stepper<'_> {
             );
             return Err(Code::AmbiguousResume.because(detail).into());
         }
+        self.check_restart(touched.iter().copied(), &by)?;
         self.check(|this| pauses.iter().try_for_each(|&id| this.check_pause_data(id, &resume.data)))?;
 
         let moved = move_to.is_some();
         self.move_to(move_to);
-        self.record(Fact::Resumed { by: Some(by) });
+        self.record(Fact::Resumed { by: Some(by.name) });
         let workbenches: BTreeSet<_> =
             others.iter().filter(|&&id| !self.run[id].is_listener()).map(|&id| self.run[id].scope).collect();
         for scope in workbenches {
@@ -173,7 +178,7 @@ impl Stepper<'_> {
         Ok(())
     }
 
-    fn resolve(&mut self, path: &str, outcome: Outcome, by: Name) -> Result<(), StepError> {
+    fn resolve(&mut self, path: &str, outcome: Outcome, by: Actor) -> Result<(), StepError> {
         self.require_unfinished()?;
         let refuse =
             |why: &str| StepError::Refused(Code::NotResolvable.because(format!("the task {path} {why}")));
@@ -189,12 +194,14 @@ impl Stepper<'_> {
             (_, OutcomeStatus::Blocked) if frame.live > 0 => {
                 return Err(refuse("has work under way, and cannot be blocked"));
             }
-            (_, OutcomeStatus::Success) => self.check(|this| this.check_pause_data(id, &outcome.output))?,
-            _ => {}
+            _ => self.check_resolver(id, &by)?,
+        }
+        if outcome.status == OutcomeStatus::Success {
+            self.check(|this| this.check_pause_data(id, &outcome.output))?;
         }
         self.record_resumed();
         self.give_up_attempt(id);
-        self.answer(id, outcome, Some(by));
+        self.answer(id, outcome, Some(by.name));
         Ok(())
     }
 }

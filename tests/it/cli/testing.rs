@@ -106,3 +106,24 @@ cases:
     expect: {result: {id: 1}, calls: [reserve, reserve, charge, 'reserve:undo', reserve, charge]}";
     test_order(file).await.0.exits(0).prints("1 passed");
 }
+
+#[tokio::test]
+async fn a_case_says_who_starts_and_who_approves() {
+    let shell = Shell::new();
+    let ask = "{task: ask, name: Pause, params: {Event: go, Approvers: [kim@example.com, finance], NotStarter: true}}";
+    shell.write("refund.yaml", &format!("{{name: refund, pipeline: [{ask}]}}"));
+    shell.write(
+        "refund.test.yaml",
+        "cases:
+  - {name: an address, steps: [{send: go, by: Kim@example.com}], expect: {status: success}}
+  - name: a group
+    by: kim@example.com
+    steps:
+      - {send: go, refused: forbidden}
+      - {send: go, by: kim@example.com, refused: forbidden}
+      - {send: go, by: {email: lee@example.com, groups: [finance]}}
+    expect: {status: success}
+",
+    );
+    shell.run("weir test").await.exits(0);
+}

@@ -1,0 +1,108 @@
+//! Who may release a `Pause` that has `Approvers` or `NotStarter`, and the ways round one that are closed to others.
+
+use std::{collections::HashSet, ptr};
+
+use super::Stepper;
+use crate::{
+    builtins::{Approval, PauseParams},
+    definition::{Body, Step},
+    engine::{
+        fact::FrameId,
+        state::{BufferedEvent, Frame},
+    },
+    model::{Actor, Code, Failure, Map, Result, TaskStatus},
+};
+
+/// What a step demands of whoever releases it. With no frame, only what the definition writes out is known.
+pub(super) fn approval(step: &Step, frame: Option<&Frame>) -> Result<Approval, Failure> {
+    let mut params = Map::new();
+    for name in Approval::PARAMS.into_iter().filter(|_| matches!(step.body, Body::Pause { .. })) {
+        let evaluated = frame.and_then(|frame| frame.params.values.get(name)).cloned();
+        let written = step.params.get(name).map(|param| param.constant());
+        match (evaluated, written) {
+            (Some(value), _) | (None, Some(Some(value))) => params.insert(name.into(), value),
+            (None, Some(None)) if frame.is_some() => params.insert(name.into(), ().into()),
+            _ => None,
+        };
+    }
+    Approval::read(&params)
+}
+
+impl Stepper<'_> {
+    /// Refuses anyone who may not release a step. When its approvers cannot be told, that is everyone.
+    pub(super) fn require_approver(&self, step: &Step, frame: Option<&Frame>, by: &Actor) -> Result<()> {
+        let (origin, task, name) = (self.run.origin(), &step.name, &by.name);
+        Err(Code::Forbidden.because(match approval(step, frame) {
+            Err(_) => format!("nobody may release {task}, since its approvers could not be computed"),
+            Ok(Approval { approvers: Some(approvers), .. })
+                if !approvers.iter().any(|entry| by.is(entry)) =>
+            {
+                format!("{name} is not among the approvers of {task}")
+            }
+            Ok(Approval { not_starter: true, .. }) if by.may_be(&origin.by, &origin.by_kind) => {
+                format!("{name} started the run, and so may not release {task}")
+            }
+            Ok(_) => return Ok(()),
+        }))
+    }
+
+    pub(super) fn require_approver_of(&self, id: FrameId, by: &Actor) -> Result<()> {
+        self.require_approver(&self.run[id].step, Some(&self.run[id]), by)
+    }
+
+    /// For a request that makes these frames start again. A `Pause` whose approvers could not be computed may be
+    /// repaired by anyone.
+    pub(super) fn check_restart(&self, frames: impl IntoIterator<Item = FrameId>, by: &Actor) -> Result<()> {
+        let is_known = |&id: &FrameId| {
+            self.run[id].is_pausing() || approval(&self.run[id].step, Some(&self.run[id])).is_ok()
+        };
+        frames.into_iter().filter(is_known).try_for_each(|id| self.require_approver_of(id, by))
+    }
+
+    /// New data or another version could give a `Pause` other approvers, or skip it.
+    pub(super) fn check_steering(&self, by: &Actor) -> Result<()> {
+        self.check_restart(self.unreleased_pauses(FrameId::ROOT), by)
+    }
+
+    /// To resolve a task is also to pass over every `Pause` that it nests, reached or not.
+    pub(super) fn check_resolver(&self, id: FrameId, by: &Actor) -> Result<()> {
+        self.require_approver_of(id, by)?;
+        self.unreleased_pauses(id).into_iter().try_for_each(|pause| self.require_approver_of(pause, by))?;
+        let (mut pending, mut seen) = (Vec::from_iter(self.run[id].step.body.nested()), HashSet::new());
+        while let Some(nested) = pending.pop() {
+            let plan = self.run.program.resolve(nested);
+            if seen.insert(ptr::from_ref(&**plan)) {
+                plan.steps.iter().try_for_each(|step| self.require_approver(step, None, by))?;
+                pending.extend(plan.steps.iter().filter_map(|step| step.body.nested()));
+            }
+        }
+        Ok(())
+    }
+
+    /// An event that a waiting `Pause` turns down is refused, rather than kept for a later one of the same name.
+    pub(super) fn check_sender(&self, buffered: &BufferedEvent) -> Result<()> {
+        let awaits_it = |&id: &FrameId| {
+            let pause = PauseParams::read(&self.run[id].params.values);
+            self.run[id].is_pausing() && pause.is_ok_and(|it| it.event.as_deref() == Some(&buffered.event))
+        };
+        let verdict =
+            self.waiters().filter(awaits_it).try_for_each(|id| self.require_approver_of(id, &buffered.by));
+        verdict.or_else(|refusal| if self.has_taker(buffered) { Ok(()) } else { Err(refusal) })
+    }
+
+    /// Those at or below a frame that were reached and have not succeeded.
+    fn unreleased_pauses(&self, within: FrameId) -> Vec<FrameId> {
+        let (mut pending, mut found) = (vec![within], Vec::new());
+        while let Some(id) = pending.pop() {
+            let frame = &self.run[id];
+            if matches!(frame.step.body, Body::Pause { .. })
+                && frame.starts > 0
+                && frame.status() != TaskStatus::Success
+            {
+                found.push(id);
+            }
+            pending.extend(&frame.children);
+        }
+        found
+    }
+}
