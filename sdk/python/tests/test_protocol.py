@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import threading
+import time
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
@@ -233,3 +234,16 @@ async def test_heartbeats_go_on_while_every_thread_is_taken():
         for _ in range(5):
             await stream.order(Order(heartbeat=(await stream.next("heartbeat")).heartbeat))
         assert streams.empty()
+
+
+def test_a_worker_that_keeps_being_cut_backs_off_and_says_so(caplog):
+    async def pause_after_six_cuts():
+        async with scripted(echo) as (streams, _, _):
+            for _ in range(6):
+                (await streams.get()).ended.set()
+            cut_at = time.monotonic()
+            await streams.get()
+            return time.monotonic() - cut_at
+
+    assert asyncio.run(asyncio.wait_for(pause_after_six_cuts(), PATIENCE)) >= 0.8
+    assert caplog.text.count("keeps being cut") == 4

@@ -15,6 +15,7 @@ use tokio::{
 };
 use tonic::Status;
 
+use super::backoff::Backoff;
 use crate::{
     client::Credentials,
     model::{
@@ -23,9 +24,6 @@ use crate::{
     },
 };
 
-const FIRST_DELAY: Duration = Duration::from_millis(50);
-/// Short, because a worker must find a restarted server within the grace period.
-const LONGEST_DELAY: Duration = Duration::from_secs(1);
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Orders = BoxStream<'static, Result<ServerMessage, Status>>;
@@ -71,7 +69,7 @@ pub struct Dialer {
     /// Each with its name for the log.
     servers: Vec<(String, Opener)>,
     current: usize,
-    delay: Duration,
+    backoff: Backoff,
     hello: proto::Hello,
 }
 
@@ -81,7 +79,7 @@ impl Dialer {
             return Err(Code::InvalidRequest.because("a worker needs the URL of a server"));
         }
         // Workers with the same list spread over its servers.
-        Ok(Self { current: fastrand::usize(..servers.len()), servers, delay: Duration::ZERO, hello })
+        Ok(Self { current: fastrand::usize(..servers.len()), servers, backoff: Backoff::default(), hello })
     }
 
     /// The server that was dialled last.
@@ -91,8 +89,7 @@ impl Dialer {
 
     pub fn dial(&mut self, holding: Vec<Bytes>, draining: bool) -> BoxFuture<'static, Result<Link>> {
         self.current = (self.current + 1) % self.servers.len();
-        let delay = self.delay.mul_f64(0.5 + fastrand::f64() / 2.0);
-        self.delay = (self.delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY);
+        let delay = self.backoff.pause();
 
         let hello = proto::Hello { holding, ..self.hello.clone() };
         let greeting = WorkerMessage { hello: Some(hello), draining, ..WorkerMessage::default() };
@@ -105,8 +102,25 @@ impl Dialer {
         .boxed()
     }
 
-    pub fn reset_delay(&mut self) {
-        self.delay = FIRST_DELAY;
+    pub fn keeps_being_cut(&self) -> bool {
+        self.backoff.repeated_cuts().is_some()
+    }
+
+    pub fn forget_cuts(&mut self) {
+        self.backoff = Backoff::default();
+    }
+
+    /// Takes note of how long a stream lasted.
+    pub fn lost(&mut self, link: &Link) {
+        self.backoff.stream_ended(link.greeted_at.elapsed(), link.grace);
+        if let Some(cuts) = self.backoff.repeated_cuts() {
+            tracing::warn!(
+                server = self.url(),
+                cuts,
+                "the stream keeps being cut, so backing off; a proxy may limit its size or time \
+                 (nginx needs client_max_body_size 0)"
+            );
+        }
     }
 }
 

@@ -29,6 +29,7 @@
 //! ```
 
 mod attempts;
+mod backoff;
 mod component;
 mod context;
 mod halt;

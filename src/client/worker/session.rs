@@ -12,7 +12,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use indexmap::IndexMap;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::{
@@ -40,7 +42,7 @@ pub struct Session {
     next_heartbeat: Pin<Box<Sleep>>,
     drain: Drain,
     /// Tasks that came after their deadlines, each with the heartbeat that any cancel of it comes before.
-    late: Vec<(u64, Box<proto::Task>)>,
+    late: IndexMap<Bytes, (u64, Box<proto::Task>)>,
 }
 
 enum Connection {
@@ -85,7 +87,7 @@ impl Session {
             lease: None,
             next_heartbeat: Box::pin(sleep(Duration::ZERO)),
             drain: Drain::No,
-            late: Vec::new(),
+            late: IndexMap::new(),
         }
     }
 
@@ -93,18 +95,21 @@ impl Session {
         tokio::pin!(shutdown);
         while !self.is_drained() {
             tokio::select! {
-                // An expired lease comes first: orders that were held up must not outlive it.
-                biased;
-                Some(()) = expiry(&mut self.lease) => self.lose_lease(),
-                () = &mut shutdown, if self.drain == Drain::No => self.announce_drain(),
-                () = &mut self.next_heartbeat, if self.lease.is_some() => self.send_heartbeat(),
-                () = self.attempts.collect_finished() => {}
-                news = self.connection.news() => match news {
-                    Ok(News::Connected(link)) => self.connected(link),
-                    Ok(News::Orders(orders)) => self.follow(orders),
-                    Err(error) => self.disconnected(error)?,
-                },
+                            // An expired lease comes first: orders that were held up must not outlive it.
+                            biased;
+                            Some(()) = expiry(&mut self.lease) => self.lose_lease(),
+                            () = &mut shutdown, if self.drain == Drain::No => {
+             self.dialer.forget_cuts();
+             self.announce_drain();
             }
+                            () = &mut self.next_heartbeat, if self.lease.is_some() => self.send_heartbeat(),
+                            () = self.attempts.collect_finished() => {}
+                            news = self.connection.news() => match news {
+                                Ok(News::Connected(link)) => self.connected(link),
+                                Ok(News::Orders(orders)) => self.follow(orders),
+                                Err(error) => self.disconnected(error)?,
+                            },
+                        }
             if let Connection::Up(link) = &self.connection {
                 link.report(self.attempts.take_unsent());
             }
@@ -115,7 +120,8 @@ impl Session {
     fn is_drained(&self) -> bool {
         match (self.drain, &self.connection) {
             (Drain::No, _) | (Drain::Announced(_), Connection::Up(_)) => false,
-            // With no server for a whole grace period, waiting to deliver outcomes could take for ever.
+            // With no server for a whole grace period, or no stream that lasts, delivering could take for ever.
+            (_, Connection::Dialing(_)) if self.dialer.keeps_being_cut() => !self.attempts.any_running(),
             _ if self.lease.is_none() => !self.attempts.any_running(),
             _ => self.attempts.is_empty() && self.late.is_empty(),
         }
@@ -127,26 +133,30 @@ impl Session {
         self.lease =
             Some(Lease { length, expiry: Box::pin(tokio::time::sleep_until(link.greeted_at + length)) });
         self.connection = Connection::Up(link);
-        self.dialer.reset_delay();
         self.attempts.resend_all();
         if self.drain == Drain::No { self.send_heartbeat() } else { self.announce_drain() }
     }
 
     fn follow(&mut self, orders: Vec<proto::Order>) {
+        let mut any_late = false;
         for order in orders.into_iter().filter_map(|order| order.kind) {
             match order {
                 // It may have been undone by now. Or this clock is wrong, so only the server can say.
                 Kind::Run(task) if is_past_its_deadline(&task) => {
-                    self.late.push((self.clock(), task));
-                    self.send_heartbeat();
+                    self.late.insert(task.attempt_id.clone(), (self.clock(), task));
+                    any_late = true;
                 }
                 Kind::Run(task) => self.attempts.start(task),
-                Kind::Cancel(id) | Kind::Forget(id) => {
-                    self.late.retain(|(_, task)| task.attempt_id != id);
+                Kind::Forget(id) => self.attempts.release(&id),
+                Kind::Cancel(id) => {
+                    self.late.swap_remove(&id);
                     self.attempts.release(&id);
                 }
                 Kind::Heartbeat(heartbeat) => self.heard(heartbeat),
             }
+        }
+        if any_late {
+            self.send_heartbeat();
         }
     }
 
@@ -160,6 +170,9 @@ impl Session {
     }
 
     fn redial(&mut self) {
+        if let Connection::Up(link) = &self.connection {
+            self.dialer.lost(link);
+        }
         self.late.clear();
         self.connection = Connection::Dialing(self.dialer.dial(self.attempts.ids(), self.drain != Drain::No));
     }
@@ -196,7 +209,7 @@ impl Session {
         if let Some(lease) = &mut self.lease {
             lease.expiry.as_mut().reset(sent_at + lease.length);
         }
-        for (_, task) in self.late.extract_if(.., |(asked, _)| *asked <= heartbeat) {
+        for (_, (_, task)) in self.late.extract_if(.., |_, (asked, _)| *asked <= heartbeat) {
             self.attempts.start(task);
         }
         if matches!(self.drain, Drain::Announced(announced) if heartbeat >= announced) {

@@ -4,7 +4,7 @@ use std::{
     net::SocketAddr,
     sync::{Arc, Barrier},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -212,12 +212,26 @@ async fn a_task_that_comes_after_its_deadline_begins_only_if_no_cancel_follows()
     let deadline = Some(Time::from_micros(1));
     let late = |n| Order::Run(id(n), Task { deadline, ..task("Gate", json!({"n": n})) }.into());
     stream.send([late(1), late(2), echo(3, json!({}))]);
-    let heartbeats = [stream.message().await.heartbeat, stream.message().await.heartbeat];
-    stream.reports(1).await;
+    let heartbeat = stream.message().await.heartbeat;
+    let next = stream.message().await;
+    assert_eq!((next.heartbeat, next.reports.len()), (None, 1), "one heartbeat asks for both");
     stream.send([Order::Cancel(id(1))]);
-    stream.echo(heartbeats[1]);
+    stream.echo(heartbeat);
     assert_eq!(rig.started().await.task().params["n"], 2);
     assert!(rig.started.is_empty());
+}
+
+#[tokio::test]
+async fn a_worker_that_keeps_being_cut_backs_off() {
+    let mut rig = Rig::start(&[]).await;
+    for _ in 0..5 {
+        rig.accept(LONG).await;
+    }
+    let (stream, _) = rig.accept(LONG).await;
+    let cut_at = Instant::now();
+    drop(stream);
+    rig.accept(LONG).await;
+    assert!(cut_at.elapsed() >= Duration::from_millis(800));
 }
 
 #[tokio::test]
@@ -279,6 +293,21 @@ async fn draining_gives_up_on_a_server_that_stays_away() {
     rig.stop.take().unwrap().send(()).unwrap();
     drop(stream);
     let _silent = rig.accept(Duration::from_millis(300)).await;
+    assert_eq!(soon(rig.worker).await.unwrap(), Ok(()));
+}
+
+#[tokio::test]
+async fn draining_gives_up_on_streams_that_keep_being_cut() {
+    let mut rig = Rig::start(&[]).await;
+    let (mut stream, _) = rig.accept(LONG).await;
+    stream.send([echo(1, json!({}))]);
+    stream.reports(1).await;
+    rig.stop.take().unwrap().send(()).unwrap();
+    while !stream.message().await.draining {}
+    drop(stream);
+    for _ in 0..2 {
+        rig.accept(LONG).await;
+    }
     assert_eq!(soon(rig.worker).await.unwrap(), Ok(()));
 }
 

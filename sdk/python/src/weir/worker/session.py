@@ -21,17 +21,19 @@ from weir._endpoint import Endpoint
 from weir.errors import WeirError
 from weir.v1.workers_pb2 import Hello, Order, Task, WorkerMessage
 from weir.worker.attempts import Attempts
+from weir.worker.backoff import Backoff
 from weir.worker.component import Component
 from weir.worker.link import Link, dial
 
-_FIRST_DELAY = 0.05
-# Short, because a worker must find a restarted server within the grace period.
-_LONGEST_DELAY = 1.0
 _HEARTBEATS_PER_LEASE = 10
 # The rest of the grace period is for stopping, and for clock drift.
 _LEASE_SHARE = 0.95
 _SHORTEST_LEASE = 0.2
 _BEYOND_MENDING = {"unauthenticated", "forbidden", "invalid_request"}
+_KEEPS_BEING_CUT = (
+    "the stream to %s keeps being cut (%d times), so backing off; a proxy may limit its size or time "
+    "(nginx needs client_max_body_size 0)"
+)
 
 _log = logging.getLogger("weir.worker")
 
@@ -57,7 +59,7 @@ class Session:
         self._attempts = Attempts(components, threads, self._outcome_ready)
         self._now = asyncio.get_running_loop().time
         self._epoch = self._now()
-        self._delay = 0.0
+        self._backoff = Backoff()
         self._connected = False
         self._lease = asyncio.timeout(None)
         self._lease_seconds = 0.0
@@ -84,6 +86,7 @@ class Session:
     async def _drain_on(self, stop: asyncio.Event) -> None:
         await stop.wait()
         _log.info("stopping, with %d tasks to finish", len(self._attempts.running))
+        self._backoff.cuts = 0
         self._announce_drain()
         self._check_drained()
         await self._drained.wait()
@@ -97,8 +100,9 @@ class Session:
             return
         if self._drain is _Drain.ANNOUNCED and self._connected:
             return
-        # With no server for a whole grace period, waiting to deliver outcomes could take for ever.
-        if not self._attempts.finished or self._lease.when() is None:
+        # With no server for a whole grace period, or no stream that lasts, delivering could take for ever.
+        is_cut_off = self._lease.when() is None or (self._backoff.keeps_being_cut() and not self._connected)
+        if not self._attempts.finished or is_cut_off:
             self._drained.set()
 
     async def _stay_connected(self) -> None:
@@ -115,9 +119,9 @@ class Session:
                 self._check_drained()
 
     async def _try_next_server(self) -> None:
-        await asyncio.sleep(self._delay * random.uniform(0.5, 1))
-        self._delay = min(max(self._delay * 2, _FIRST_DELAY), _LONGEST_DELAY)
+        await asyncio.sleep(self._backoff.pause())
         endpoint = next(self._endpoints)
+        cuts = self._backoff.cuts
         try:
             async with dial(endpoint) as link:
                 await self._converse(link, endpoint.url)
@@ -125,6 +129,8 @@ class Session:
             if error.code in _BEYOND_MENDING:
                 raise
             _log.warning("not connected to %s, and trying again: %s", endpoint.url, error)
+            if self._backoff.cuts > cuts and self._backoff.keeps_being_cut():
+                _log.warning(_KEEPS_BEING_CUT, endpoint.url, self._backoff.cuts)
             self._check_drained()
 
     async def _converse(self, link: Link, url: str) -> None:
@@ -137,7 +143,7 @@ class Session:
         grace = message.welcome.grace.ToTimedelta().total_seconds()
         self._lease_seconds = max(grace, _SHORTEST_LEASE) * _LEASE_SHARE
         self._lease.reschedule(greeted_at + self._lease_seconds)
-        self._connected, self._delay = True, _FIRST_DELAY
+        self._connected = True
         self._attempts.resend_all()
         if self._drain is not _Drain.NO:
             self._announce_drain()
@@ -154,6 +160,7 @@ class Session:
             self._late.clear()
             speaker.cancel()
             pulse.cancel()
+            self._backoff.stream_ended(self._now() - greeted_at, grace)
 
     def _follow(self, orders: Iterable[Order]) -> None:
         for order in orders:
