@@ -53,7 +53,7 @@ pub async fn execute(args: Args) -> Result<ExitCode> {
             component.as_deref().unwrap_or_default(),
         );
     }
-    Ok(summary::exit_code(run.summary.status))
+    Ok(summary::exit_code(&run.summary))
 }
 
 /// Starts a run, and returns it when it has ended, is blocked or is stranded.

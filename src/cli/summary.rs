@@ -13,12 +13,13 @@ use crate::model::{
 };
 
 /// How a command that waited for a run exits.
-pub fn exit_code(status: RunStatus) -> ExitCode {
-    ExitCode::from(match status {
+pub fn exit_code(run: &RunSummary) -> ExitCode {
+    ExitCode::from(match run.status {
         RunStatus::Success => 0,
         RunStatus::Failure | RunStatus::Cancelled => 1,
         RunStatus::Blocked => 3,
-        RunStatus::Queued | RunStatus::Running => 4,
+        RunStatus::Unknown if run.has_ended() => 1,
+        RunStatus::Queued | RunStatus::Running | RunStatus::Unknown => 4,
     })
 }
 
@@ -100,6 +101,7 @@ pub fn wait(waiting: &Waiting) -> String {
         WaitKind::Slot => "a slot of the run's concurrency",
         WaitKind::Limit => "its turn",
         WaitKind::Lock => "a lock",
+        WaitKind::Unknown => "something that this weir does not know; see --json",
     };
     let mut text = format!("{} waits for {awaited}", waiting.task.as_deref().unwrap_or("the run"));
     for holder in waiting.holders.iter().flatten() {
@@ -127,7 +129,7 @@ pub fn task_status(status: TaskStatus) -> String {
     let style = match status {
         TaskStatus::Success => Style::new().green(),
         TaskStatus::Failure => Style::new().red(),
-        TaskStatus::Running | TaskStatus::Blocked => Style::new().yellow(),
+        TaskStatus::Running | TaskStatus::Blocked | TaskStatus::Unknown => Style::new().yellow(),
         TaskStatus::Init | TaskStatus::Skipped | TaskStatus::Omitted | TaskStatus::Cancelled => {
             Style::new().dim()
         }
@@ -139,7 +141,9 @@ pub fn run_status(status: RunStatus) -> String {
     let style = match status {
         RunStatus::Success => Style::new().green(),
         RunStatus::Failure | RunStatus::Cancelled => Style::new().red(),
-        RunStatus::Queued | RunStatus::Running | RunStatus::Blocked => Style::new().yellow(),
+        RunStatus::Queued | RunStatus::Running | RunStatus::Blocked | RunStatus::Unknown => {
+            Style::new().yellow()
+        }
     };
     style.bold().apply_to(status).to_string()
 }

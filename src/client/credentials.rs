@@ -9,7 +9,7 @@ use tonic::{
     transport::{Certificate, ClientTlsConfig, Endpoint},
 };
 
-use crate::model::{Code, Result};
+use crate::model::{Code, Result, WORKSPACE_HEADER};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 // Together well inside the default grace period, so that a worker whose server went silent reaches
@@ -18,10 +18,12 @@ const PING_INTERVAL: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(4);
 const WINDOW_BYTES: u32 = 8 << 20;
 
-/// A token to show, and whom to trust for `https` URLs. The default is no token, and the system's roots.
+/// A token to show, a workspace to work in, and whom to trust for `https` URLs. The default is no token, the
+/// token's own workspace, and the system's roots.
 #[derive(Clone, Debug, Default)]
 pub struct Credentials {
     authorization: Option<AsciiMetadataValue>,
+    workspace: Option<AsciiMetadataValue>,
     authority: Option<Certificate>,
 }
 
@@ -31,15 +33,23 @@ impl Credentials {
             Code::InvalidRequest.because("the token has a character that no header can carry")
         })?;
         header.set_sensitive(true);
-        Ok(Self { authorization: Some(header), authority: None })
+        Ok(Self { authorization: Some(header), ..Self::default() })
     }
 
-    /// The token in `WEIR_TOKEN`, if there is one.
+    /// The token in `WEIR_TOKEN` and the workspace in `WEIR_WORKSPACE`, where they are set.
     pub fn from_env() -> Result<Self> {
-        match env::var("WEIR_TOKEN") {
-            Ok(token) if !token.is_empty() => Self::token(&token),
-            _ => Ok(Self::default()),
-        }
+        let credentials = match env::var("WEIR_TOKEN") {
+            Ok(token) if !token.is_empty() => Self::token(&token)?,
+            _ => Self::default(),
+        };
+        credentials.workspace(&env::var_os("WEIR_WORKSPACE").unwrap_or_default().to_string_lossy())
+    }
+
+    /// Works in this workspace. An empty name means the token's own, or else `default`.
+    pub fn workspace(self, name: &str) -> Result<Self> {
+        let header = AsciiMetadataValue::try_from(name.trim())
+            .map_err(|_| Code::InvalidRequest.because(format!("{name:?} is not a workspace's name")))?;
+        Ok(Self { workspace: Some(header).filter(|header| !header.is_empty()), ..self })
     }
 
     /// Trusts these PEM certificates in place of the system's.
@@ -77,6 +87,9 @@ impl Interceptor for Credentials {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         if let Some(header) = &self.authorization {
             request.metadata_mut().insert("authorization", header.clone());
+        }
+        if let Some(header) = &self.workspace {
+            request.metadata_mut().insert(WORKSPACE_HEADER, header.clone());
         }
         Ok(request)
     }

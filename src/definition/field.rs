@@ -132,7 +132,7 @@ impl<'a> Field<'a> {
         let word = self.text()?;
         let choice = word.parse().ok();
         if choice.is_none() {
-            self.context.not_one_of(self.at(), what, word, T::VARIANTS);
+            self.context.not_one_of(self.at(), what, word, &choices::<T>());
         }
         choice
     }
@@ -195,6 +195,11 @@ impl<'a> Field<'a> {
             }
         }
     }
+}
+
+/// The words that a definition may have for a `T`.
+pub fn choices<T: FromStr + VariantNames>() -> Vec<&'static str> {
+    T::VARIANTS.iter().copied().filter(|word| word.parse::<T>().is_ok()).collect()
 }
 
 /// Reads all of them even after one has failed, so that each reports its own fault.

@@ -11,6 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[error("{detail}")]
 pub struct Error {
+    #[serde(deserialize_with = "super::open_enum::lenient")]
     pub code: Code,
     /// Names the cause.
     pub detail: String,
@@ -26,7 +27,7 @@ pub struct Error {
 }
 
 /// The stable reason for a refusal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -52,6 +53,9 @@ pub enum Code {
     Overloaded,
     Unavailable,
     Internal,
+    /// One that only a newer server knows.
+    #[serde(skip_deserializing)]
+    Unknown,
 }
 
 impl Code {
@@ -78,7 +82,7 @@ impl Code {
             Self::LimitExceeded => 413,
             Self::InvalidDefinition | Self::InvalidInput | Self::InvalidRequest => 422,
             Self::Overloaded => 429,
-            Self::Internal => 500,
+            Self::Internal | Self::Unknown => 500,
             Self::Unavailable => 503,
         }
     }

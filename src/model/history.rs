@@ -5,17 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{Data, Failure, Name, TaskStatus, Time};
 
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::VariantNames,
 )]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
@@ -36,6 +26,9 @@ pub enum EntryKind {
     Emitted,
     CancelRequested,
     RetryRequested,
+    /// One that only a newer server knows.
+    #[serde(skip_deserializing)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,7 +37,7 @@ pub struct Entry {
     /// From 1, with no gaps.
     pub seq: u64,
     pub at: Time,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", deserialize_with = "super::open_enum::lenient")]
     pub kind: EntryKind,
     /// The path of the task that it is about.
     pub task: Option<String>,
@@ -52,6 +45,7 @@ pub struct Entry {
     pub attempt: Option<u32>,
     /// How the task or the run ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "super::open_enum::lenient_option")]
     pub status: Option<TaskStatus>,
     #[serde(flatten)]
     pub detail: EntryDetail,

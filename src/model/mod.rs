@@ -11,6 +11,7 @@ pub mod json;
 mod limits;
 mod members;
 mod name;
+mod open_enum;
 mod outcome;
 mod pipeline;
 pub mod proto;

@@ -70,6 +70,7 @@ pub struct Start {
     /// A business id. At most one unfinished run of a pipeline has it.
     pub key: Option<String>,
     #[serde(deserialize_with = "null_as_default")]
+    #[cfg_attr(feature = "server", schema(value_type = std::collections::BTreeMap<String, String>))]
     pub labels: Labels,
     /// Stay queued until then.
     pub start_at: Option<Time>,
@@ -168,6 +169,7 @@ pub struct BulkReply {
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 pub struct Refused {
     pub id: RunId,
+    #[serde(deserialize_with = "super::open_enum::lenient")]
     pub code: super::Code,
     pub detail: String,
 }

@@ -11,17 +11,7 @@ use super::{Data, Failure, LogLine, Name, RunId, Time};
 pub type Labels = BTreeMap<String, String>;
 
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
 )]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
@@ -33,6 +23,9 @@ pub enum RunStatus {
     Success,
     Failure,
     Cancelled,
+    /// One that only a newer server knows.
+    #[serde(skip_deserializing)]
+    Unknown,
 }
 
 impl RunStatus {
@@ -57,7 +50,6 @@ impl RunStatus {
     Serialize,
     Deserialize,
     strum::Display,
-    strum::EnumString,
     strum::IntoStaticStr,
 )]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
@@ -73,6 +65,9 @@ pub enum TaskStatus {
     Failure,
     Omitted,
     Cancelled,
+    /// One that only a newer server knows.
+    #[serde(skip_deserializing)]
+    Unknown,
 }
 
 /// A run without its data, as lists show it.
@@ -82,11 +77,13 @@ pub struct RunSummary {
     pub id: RunId,
     pub pipeline: Name,
     pub version: u32,
+    #[serde(deserialize_with = "super::open_enum::lenient")]
     pub status: RunStatus,
     /// Of the outermost state machine or flow that is live, or the last that was.
     pub state: Option<Name>,
     /// The caller's business id.
     pub key: Option<String>,
+    #[cfg_attr(feature = "server", schema(value_type = std::collections::BTreeMap<String, String>))]
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Name>,
@@ -96,6 +93,13 @@ pub struct RunSummary {
     pub waiting: Vec<Waiting>,
     pub created_at: Time,
     pub finished_at: Option<Time>,
+}
+
+impl RunSummary {
+    /// Unlike [`RunStatus::has_ended`], it also knows for an unknown status.
+    pub fn has_ended(&self) -> bool {
+        self.status.has_ended() || (self.status == RunStatus::Unknown && self.finished_at.is_some())
+    }
 }
 
 /// A run with its data and its top-level tasks.
@@ -121,7 +125,7 @@ pub struct RunView {
 pub struct Waiting {
     /// The innermost path. Null when the run as a whole waits.
     pub task: Option<String>,
-    #[serde(rename = "for")]
+    #[serde(rename = "for", deserialize_with = "super::open_enum::lenient")]
     pub kind: WaitKind,
     pub reason: Option<String>,
     pub since: Time,
@@ -154,17 +158,7 @@ impl Waiting {
 }
 
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
 )]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
@@ -180,6 +174,9 @@ pub enum WaitKind {
     Slot,
     Limit,
     Lock,
+    /// One that only a newer server knows.
+    #[serde(skip_deserializing)]
+    Unknown,
 }
 
 impl WaitKind {
@@ -191,7 +188,7 @@ impl WaitKind {
             Self::Lock | Self::Limit => 2,
             Self::Event => 3,
             Self::Outcome | Self::Timer => 4,
-            Self::Slot => 5,
+            Self::Slot | Self::Unknown => 5,
         }
     }
 }
@@ -199,6 +196,7 @@ impl WaitKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 pub struct TaskState {
+    #[serde(deserialize_with = "super::open_enum::lenient")]
     pub status: TaskStatus,
     pub attempts: u32,
     #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]

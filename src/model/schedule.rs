@@ -51,6 +51,7 @@ pub enum CatchUp {
     All,
 }
 
+/// A list of tenants, or a `TenantSource`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(untagged)]
@@ -142,6 +143,7 @@ pub struct SeriesView {
 pub struct LastRun {
     pub id: RunId,
     /// `running` until it has ended.
+    #[serde(deserialize_with = "super::open_enum::lenient")]
     pub status: RunStatus,
     pub scheduled_at: Time,
     pub started_at: Time,

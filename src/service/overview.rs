@@ -158,7 +158,9 @@ impl Tally {
             RunStatus::Success => self.success += 1,
             RunStatus::Failure => self.failure += 1,
             RunStatus::Cancelled => self.cancelled += 1,
-            RunStatus::Queued | RunStatus::Running | RunStatus::Blocked => self.unfinished += 1,
+            RunStatus::Queued | RunStatus::Running | RunStatus::Blocked | RunStatus::Unknown => {
+                self.unfinished += 1
+            }
         }
     }
 }

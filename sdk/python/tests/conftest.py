@@ -8,6 +8,7 @@ from harness import PATIENCE, Server
 def _no_ambient_settings(monkeypatch):
     monkeypatch.delenv("WEIR_URL", raising=False)
     monkeypatch.delenv("WEIR_TOKEN", raising=False)
+    monkeypatch.delenv("WEIR_WORKSPACE", raising=False)
 
 
 @pytest.fixture(scope="session")

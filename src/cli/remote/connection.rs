@@ -6,9 +6,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::{Certificate, Client, Method, RequestBuilder, Response, Url, header, redirect};
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::verbatim::Verbatim;
 use crate::{
     cli::{files, table::Table, terminal, values::LARGEST_FILE},
-    model::{self, Page},
+    model::{self, Page, WORKSPACE_HEADER},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,6 +29,9 @@ pub struct Options {
         default_value = "http://127.0.0.1:8470"
     )]
     url: String,
+    /// The workspace [default: the token's own, else default]
+    #[arg(long, global = true, env = "WEIR_WORKSPACE", hide_env_values = true, value_name = "NAME")]
+    workspace: Option<String>,
     /// PEM certificates to trust in place of the system's
     #[arg(long, global = true, env = "WEIR_CA_CERTIFICATE", value_name = "FILE")]
     ca_certificate: Option<PathBuf>,
@@ -51,6 +55,7 @@ impl Connection {
         let mut http = Client::builder()
             .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
             .default_headers(authorization()?)
+            .default_headers(workspace(options.workspace.as_deref().unwrap_or_default())?)
             // A redirect would turn a POST into a GET, and so report success for nothing done.
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
@@ -138,17 +143,17 @@ impl Connection {
     }
 
     /// Prints a whole collection.
-    pub async fn print_all<T: Serialize + DeserializeOwned, const N: usize>(
+    pub async fn print_all<T: DeserializeOwned, const N: usize>(
         &self,
         collection: &str,
         titles: [&str; N],
         row: impl Fn(&T) -> [String; N],
     ) -> Result<ExitCode> {
-        let all = self.list::<T>(self.get(&[collection])?, usize::MAX).await?;
+        let all = self.list::<Verbatim<T>>(self.get(&[collection])?, usize::MAX).await?;
         if all.items.is_empty() {
             return self.print(&all, format_args!("There are no {collection}."));
         }
-        self.print(&all, Table::new(titles, all.items.iter().map(row)))
+        self.print(&all, Table::new(titles, all.items.iter().map(|item| row(item))))
     }
 
     pub async fn delete(&self, collection: &str, name: &str) -> Result<ExitCode> {
@@ -192,4 +197,13 @@ fn authorization() -> Result<header::HeaderMap> {
     let mut value = header::HeaderValue::try_from(format!("Bearer {}", token.trim()))?;
     value.set_sensitive(true);
     Ok(header::HeaderMap::from_iter([(header::AUTHORIZATION, value)]))
+}
+
+fn workspace(name: &str) -> Result<header::HeaderMap> {
+    let mut headers = header::HeaderMap::new();
+    if !name.trim().is_empty() {
+        let value = name.trim().parse().with_context(|| format!("{name:?} is not a workspace's name"))?;
+        headers.insert(WORKSPACE_HEADER, value);
+    }
+    Ok(headers)
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::connection::Connection;
+use super::{connection::Connection, verbatim::Verbatim};
 use crate::{
     cli::{
         table::Table,
@@ -50,7 +50,7 @@ pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
             server.put(&["limits", &name], &LimitSpec { rate, concurrency })
         }
     };
-    let limit = server.ask(request?).await?;
+    let limit: Verbatim<SharedLimit> = server.ask(request?).await?;
     server.print(&limit, Table::new(TITLES, [row(&limit)]))
 }
 

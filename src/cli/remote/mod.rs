@@ -11,6 +11,7 @@ mod secret;
 mod selection;
 mod show;
 mod token;
+mod verbatim;
 mod waiting;
 mod watch;
 mod workers;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use reqwest::RequestBuilder;
 use serde_json::json;
 
-use super::{connection::Connection, selection::Filter};
+use super::{connection::Connection, selection::Filter, verbatim::Verbatim};
 use crate::{
     cli::{
         summary,
@@ -34,13 +34,13 @@ pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
     if let Some(by) = args.by {
         return count(server, filtered(server.get(&["runs", "summary"])?, &filter), by).await;
     }
-    let runs: Page<RunSummary> =
+    let runs: Page<Verbatim<RunSummary>> =
         server.list(filtered(server.get(&["runs"])?, &filter), args.limit.get()).await?;
     if runs.items.is_empty() {
         return server.print(&runs, "No run matches.");
     }
     let titles = ["ID", "PIPELINE", "KEY", "STATUS", "CREATED", "DETAIL"];
-    server.print(&runs, Table::new(titles, runs.items.iter().map(row)))?;
+    server.print(&runs, Table::new(titles, runs.items.iter().map(|run| row(run))))?;
     if runs.next.is_some() && !server.wants_json {
         terminal::note("There may be more; raise --limit or add a filter.");
     }

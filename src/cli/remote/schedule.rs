@@ -5,7 +5,7 @@ use std::{fmt, process::ExitCode};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{connection::Connection, show::field};
+use super::{connection::Connection, show::field, verbatim::Verbatim};
 use crate::{
     cli::{
         summary,
@@ -118,7 +118,7 @@ pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
         Command::Resume { name } => post(&name, "resume"),
         Command::Trigger { name } => post(&name, "trigger"),
     };
-    let schedule = server.ask(request?).await?;
+    let schedule: Verbatim<Schedule> = server.ask(request?).await?;
     server.print(&schedule, Shown(&schedule))
 }
 

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{
     connection::Connection,
     selection::{RUN_HELP, RunPath},
+    verbatim::Verbatim,
     waiting::Wait,
 };
 use crate::{
@@ -35,11 +36,12 @@ pub struct Args {
 
 pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
     if let Some(path) = &args.task {
-        let task: TaskDetail = server.ask(server.get(&args.run.join(&["tasks", path]))?).await?;
+        let task: Verbatim<TaskDetail> = server.ask(server.get(&args.run.join(&["tasks", path]))?).await?;
         return server.print(&task, Task(&task));
     }
     if args.tasks {
-        let tasks: Page<TaskView> = server.list(server.get(&args.run.join(&["tasks"]))?, usize::MAX).await?;
+        let tasks: Page<Verbatim<TaskView>> =
+            server.list(server.get(&args.run.join(&["tasks"]))?, usize::MAX).await?;
         return server
             .print(&tasks, summary::tasks(tasks.items.iter().map(|task| (&*task.path, &task.state))));
     }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use reqwest::RequestBuilder;
 
-use super::{connection::Connection, selection::RunPath};
+use super::{connection::Connection, selection::RunPath, verbatim::Verbatim};
 use crate::{
     cli::summary::{self, Headline, Summary},
     model::{RunStatus, RunView, duration::Span},
@@ -27,13 +27,14 @@ pub struct Wait {
 
 impl Wait {
     /// Sends a request whose reply is a run.
-    pub async fn ask(&self, server: &Connection, mut request: RequestBuilder) -> Result<RunView> {
+    pub async fn ask(&self, server: &Connection, mut request: RequestBuilder) -> Result<Verbatim<RunView>> {
         let Some(limit) = self.wait else { return server.ask(request).await };
         let began = Instant::now();
         let left = || limit.map_or(Duration::MAX, |limit| limit.0.saturating_sub(began.elapsed()));
         loop {
             let millis = left().min(LONGEST_REQUEST).as_millis().max(1);
-            let run: RunView = server.ask(request.query(&[("wait", format!("{millis}ms"))])).await?;
+            let run: Verbatim<RunView> =
+                server.ask(request.query(&[("wait", format!("{millis}ms"))])).await?;
             if run.summary.status.is_at_rest() || left().is_zero() {
                 return Ok(run);
             }
@@ -57,6 +58,6 @@ impl Wait {
     }
 
     pub fn exit_code(&self, run: &RunView) -> ExitCode {
-        self.wait.map_or(ExitCode::SUCCESS, |_| summary::exit_code(run.summary.status))
+        self.wait.map_or(ExitCode::SUCCESS, |_| summary::exit_code(&run.summary))
     }
 }

@@ -13,6 +13,7 @@ use reqwest::header::ACCEPT;
 use super::{
     connection::Connection,
     selection::{RUN_HELP, RunPath},
+    verbatim::Verbatim,
 };
 use crate::{
     cli::{
@@ -20,7 +21,7 @@ use crate::{
         summary::{self, Summary},
         terminal::{self, plain},
     },
-    model::{self, Entry, RunView, json},
+    model::{self, Code, Entry, RunView, json},
 };
 
 /// How long the server may be away.
@@ -46,7 +47,7 @@ pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
     if !server.wants_json {
         terminal::print(format_args!("\n{}", Summary(&run)))?;
     }
-    Ok(summary::exit_code(run.summary.status))
+    Ok(summary::exit_code(&run.summary))
 }
 
 struct Watch<'a> {
@@ -63,7 +64,7 @@ impl Watch<'_> {
         loop {
             let seen = self.seen;
             match self.connect().await {
-                Ok(run) if run.summary.status.has_ended() => return Ok(run),
+                Ok(run) if run.summary.has_ended() => return Ok(run),
                 Ok(_) if self.seen > seen => continue,
                 Ok(_) => {}
                 Err(error) => self.bear(error)?,
@@ -74,7 +75,9 @@ impl Watch<'_> {
 
     /// Gives the error back unless connecting again may help.
     fn bear(&mut self, error: anyhow::Error) -> Result<()> {
-        let may_pass = |refusal: &model::Error| matches!(refusal.code.http_status(), 429 | 500..);
+        let may_pass = |refusal: &model::Error| {
+            matches!(refusal.code, Code::Overloaded | Code::Unavailable | Code::Internal)
+        };
         let is_late = self.away_since.is_some_and(|since| since.elapsed() > PATIENCE);
         let is_ours = error.is::<io::Error>() || error.is::<serde_json::Error>();
         if is_late || is_ours || !error.downcast_ref().is_none_or(may_pass) {
@@ -109,19 +112,19 @@ impl Watch<'_> {
 
     /// An event's data is one line: an entry, or a refusal.
     fn show(&mut self, data: &[u8]) -> Result<()> {
-        let entry: Entry = match serde_json::from_slice(data) {
+        let entry: Verbatim<Entry> = match serde_json::from_slice(data) {
             Ok(entry) => entry,
             Err(_) => return Err(serde_json::from_slice::<model::Error>(data)?.into()),
         };
         let text = if self.server.wants_json { serde_json::to_string(&entry)? } else { describe(&entry) };
         self.progress.suspend(|| terminal::print(text))?;
         self.seen = entry.seq;
-        self.progress.note(entry);
+        self.progress.note(entry.value);
         Ok(())
     }
 }
 
-fn describe(entry: &Entry) -> String {
+fn describe(entry: &Verbatim<Entry>) -> String {
     let detail = &entry.detail;
     let parts = [
         entry.task.as_deref().map(plain),
@@ -136,6 +139,6 @@ fn describe(entry: &Entry) -> String {
         detail.by.as_deref().map(|by| format!("by {}", plain(by))),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
-    let (time, kind) = (style(terminal::time(entry.at)).dim(), entry.kind.to_string());
+    let (time, kind) = (style(terminal::time(entry.at)).dim(), plain(&json::as_text(&entry.json["type"])));
     format!("{time}  {kind:14}  {}", parts.join(" ")).trim_end().to_owned()
 }

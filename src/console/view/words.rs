@@ -67,5 +67,6 @@ pub fn awaited(kind: WaitKind) -> &'static str {
         WaitKind::Slot => "a free slot",
         WaitKind::Limit => "a shared limit",
         WaitKind::Lock => "a lock",
+        WaitKind::Unknown => "something else",
     }
 }

@@ -9,7 +9,10 @@ use strum::VariantNames;
 use super::{flow, graph, header, params, rule, task};
 use crate::{
     builtins::{self, Builtin},
-    definition::{Exhausted, Hold, field::SPELLINGS},
+    definition::{
+        Exhausted, Hold,
+        field::{SPELLINGS, choices},
+    },
     expr::Operator,
     model::{EntryKind, Map, Value},
 };
@@ -227,7 +230,7 @@ fn top_keys() -> Vec<Key> {
         (
             "on",
             "The types of history entry. By default all but the two of requests.",
-            one_or_more(choice(EntryKind::VARIANTS)),
+            one_or_more(choice(&choices::<EntryKind>())),
         ),
         ("sync", "Call nothing else until the listener has answered.", of_type("boolean")),
     ];

@@ -3,7 +3,7 @@
 use super::{fields::*, *};
 use crate::model::{
     self, AttemptView, BulkReply, Count, EntryDetail, EntryKind, Error, Name, Refused, ReplyKind, Result,
-    RunReply, RunSummary, RunView, Summary, TaskView, WaitKind,
+    RunReply, RunSummary, RunView, Summary, TaskView, WaitKind, open_enum::OpenEnum,
 };
 
 impl From<RunSummary> for Run {
@@ -35,7 +35,7 @@ impl TryFrom<Run> for RunSummary {
             id: parse("id", &run.id)?,
             pipeline: run.pipeline.into(),
             version: run.version,
-            status: parse("status", &run.status)?,
+            status: OpenEnum::from_reply(&run.status),
             state: run.state.map(Name::from),
             key: run.key,
             labels: run.labels,
@@ -99,7 +99,7 @@ impl TryFrom<Waiting> for model::Waiting {
     type Error = Error;
 
     fn try_from(waiting: Waiting) -> Result<Self> {
-        let kind = parse("kind", &waiting.kind)?;
+        let kind = WaitKind::from_reply(&waiting.kind);
         Ok(Self {
             task: waiting.task,
             kind,
@@ -134,7 +134,7 @@ impl TryFrom<TaskState> for TaskView {
 
     fn try_from(task: TaskState) -> Result<Self> {
         let state = model::TaskState {
-            status: parse("status", &task.status)?,
+            status: OpenEnum::from_reply(&task.status),
             attempts: task.attempts,
             output: read_json("output_json", &task.output_json)?,
             error: task.error.map(Into::into),
@@ -220,7 +220,7 @@ impl TryFrom<Entry> for model::Entry {
     type Error = Error;
 
     fn try_from(entry: Entry) -> Result<Self> {
-        let kind = parse("type", &entry.r#type)?;
+        let kind = EntryKind::from_reply(&entry.r#type);
         let from = entry.from_state.map(Name::from);
         let detail = EntryDetail {
             error: entry.error.map(Into::into),
@@ -241,7 +241,7 @@ impl TryFrom<Entry> for model::Entry {
             kind,
             task: entry.task,
             attempt: entry.attempt,
-            status: parse_optional("status", entry.status)?,
+            status: entry.status.as_deref().map(OpenEnum::from_reply),
             detail,
         })
     }
@@ -279,7 +279,7 @@ impl TryFrom<BulkRunsResponse> for BulkReply {
 
     fn try_from(BulkRunsResponse { done, refused, next }: BulkRunsResponse) -> Result<Self> {
         let refusal = |bulk_runs_response::Refused { id, code, detail }| {
-            Ok(Refused { id: parse("id", &id)?, code: parse("code", &code)?, detail })
+            Ok(Refused { id: parse("id", &id)?, code: OpenEnum::from_reply(&code), detail })
         };
         let refused = refused.into_iter().map(refusal).collect::<Result<_>>()?;
         Ok(Self { done: parse_all("done", &done)?, refused, next })

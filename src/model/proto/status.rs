@@ -9,7 +9,7 @@ use tonic::{
 };
 
 use super::{ErrorDetails, fields::*};
-use crate::model::{Code, Error};
+use crate::model::{Code, Error, open_enum::OpenEnum};
 
 const CODE_KEY: &str = "weir-code";
 const DETAILS_KEY: &str = "weir-details-bin";
@@ -45,7 +45,7 @@ impl From<Error> for Status {
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
         let metadata = status.metadata();
-        let Some(code) = metadata.get(CODE_KEY).and_then(|code| code.to_str().ok()?.parse::<Code>().ok())
+        let Some(code) = metadata.get(CODE_KEY).and_then(|code| code.to_str().ok()).map(Code::from_reply)
         else {
             return from_transport(&status);
         };
@@ -92,6 +92,7 @@ fn grpc_code(code: Code) -> tonic::Code {
         Code::LimitExceeded | Code::Overloaded => tonic::Code::ResourceExhausted,
         Code::Unavailable => tonic::Code::Unavailable,
         Code::Internal => tonic::Code::Internal,
+        Code::Unknown => tonic::Code::Unknown,
     }
 }
 

@@ -3,6 +3,7 @@
 mod administration;
 mod docs;
 mod local;
+mod newer_server;
 mod runs;
 mod testing;
 

@@ -35,9 +35,11 @@ _OPTIONS = (
 
 
 class Endpoint:
-    """One server. Raises `ValueError` for a URL or a token that cannot be used."""
+    """One server. Raises `ValueError` for a URL, a token or a workspace that cannot be used."""
 
-    def __init__(self, url: str | None, token: str | None, ca_file: FilePath | None) -> None:
+    def __init__(
+        self, url: str | None, token: str | None, workspace: str | None, ca_file: FilePath | None
+    ) -> None:
         self.url = (os.environ.get("WEIR_URL") or _DEFAULT_URL if url is None else url).strip()
         parts = urlsplit(self.url)
         if parts.scheme not in _DEFAULT_PORTS or not parts.hostname or parts.path.strip("/"):
@@ -50,7 +52,10 @@ class Endpoint:
             self._tls = grpc.ssl_channel_credentials(Path(ca_file).read_bytes() if ca_file else None)
 
         token = (os.environ.get("WEIR_TOKEN", "") if token is None else token).strip()
-        self.metadata = write_headers({"authorization": token and f"Bearer {token}"})
+        workspace = (os.environ.get("WEIR_WORKSPACE", "") if workspace is None else workspace).strip()
+        self.metadata = write_headers(
+            {"authorization": token and f"Bearer {token}", "weir-workspace": workspace}
+        )
 
     def channel(self) -> grpc.Channel:
         if self._tls:

@@ -114,15 +114,17 @@ class _Connection:
         url: str | None = None,
         *,
         token: str | None = None,
+        workspace: str | None = None,
         ca_file: FilePath | None = None,
         timeout: float = 30,
     ) -> None:
         """Connects on the first call, and again whenever it has to.
 
-        `url` and `token` default to `WEIR_URL` and `WEIR_TOKEN`. `ca_file` holds the PEM certificates to
-        trust for `https`. A call is given `timeout` seconds on top of its `wait`.
+        `url`, `token` and `workspace` default to `WEIR_URL`, `WEIR_TOKEN` and `WEIR_WORKSPACE`. `ca_file`
+        holds the PEM certificates to trust for `https`. A call is given `timeout` seconds on top of its
+        `wait`.
         """
-        self._endpoint = Endpoint(url, token, ca_file)
+        self._endpoint = Endpoint(url, token, workspace, ca_file)
         self._timeout = timeout
 
     def _send(self, channel: grpc.Channel | grpc.aio.Channel, call: Call[Any]) -> Any:

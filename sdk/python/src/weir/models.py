@@ -9,10 +9,11 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from pydantic import BaseModel, ConfigDict, field_validator
 from pydantic_core import from_json
 
-RunStatus: TypeAlias = Literal["queued", "running", "blocked", "success", "failure", "cancelled"]
-TaskStatus: TypeAlias = Literal[
-    "init", "running", "blocked", "success", "skipped", "failure", "omitted", "cancelled"
-]
+# A newer server may have more of either, so any text is taken.
+RunStatus: TypeAlias = Literal["queued", "running", "blocked", "success", "failure", "cancelled"] | str
+TaskStatus: TypeAlias = (
+    Literal["init", "running", "blocked", "success", "skipped", "failure", "omitted", "cancelled"] | str
+)
 
 
 def _plain(message: Message) -> Any:

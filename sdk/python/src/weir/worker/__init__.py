@@ -28,17 +28,19 @@ class Worker:
         urls: str | Iterable[str] | None = None,
         *,
         token: str | None = None,
+        workspace: str | None = None,
         ca_file: FilePath | None = None,
         name: str | None = None,
         slots: int = 64,
     ) -> None:
         """Holds a connection to one of `urls`, and moves to the next when that breaks.
 
-        `urls` and `token` default to `WEIR_URL` and `WEIR_TOKEN`. `ca_file` holds the PEM certificates to
-        trust for `https`. `name` is for `GET /workers`, and `slots` is how many tasks it takes at once.
+        `urls`, `token` and `workspace` default to `WEIR_URL`, `WEIR_TOKEN` and `WEIR_WORKSPACE`. `ca_file`
+        holds the PEM certificates to trust for `https`. `name` is for `GET /workers`, and `slots` is how
+        many tasks it takes at once.
         """
         listed = [urls] if urls is None or isinstance(urls, str) else urls
-        self._endpoints = [Endpoint(url, token, ca_file) for url in listed]
+        self._endpoints = [Endpoint(url, token, workspace, ca_file) for url in listed]
         if not self._endpoints:
             raise ValueError("a worker needs the URL of a server")
         if slots < 1:
