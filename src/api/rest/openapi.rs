@@ -1,8 +1,8 @@
 //! What the OpenAPI document says of all routes alike.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use utoipa::{
     IntoParams, IntoResponses, OpenApi, ToSchema,
     openapi::{
@@ -78,16 +78,34 @@ pub fn complete(mut document: openapi::OpenApi) -> serde_json::Result<Value> {
     let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", token);
     let mut document = serde_json::to_value(document)?;
-    loosen(&mut document["components"]["schemas"]);
+    name_page_items(&mut document["components"]["schemas"]);
+    loosen(&mut document);
     Ok(document)
 }
 
+/// utoipa copies an item's schema into its page, from which generators would make a second type.
+fn name_page_items(schemas: &mut Value) {
+    let Some(schemas) = schemas.as_object_mut() else { return };
+    let pages =
+        schemas.keys().filter_map(|name| Some((name.clone(), name.strip_prefix("Page_")?.to_owned())));
+    for (page, item) in pages.collect::<Vec<_>>() {
+        let reference = json!(Ref::from_schema_name(&item));
+        let schema = mem::replace(&mut schemas[&page]["properties"]["items"]["items"], reference);
+        schemas.entry(item).or_insert(schema);
+    }
+}
+
 /// Generators of clients take a bare `object` for an empty one, and a field with a `default` for a required one.
+/// Those for Java make code that fails from a choice between a list and something else.
 fn loosen(schema: &mut Value) {
     match schema {
         Value::Array(items) => items.iter_mut().for_each(loosen),
         Value::Object(map) => {
             let is_object = |kind: &Value| *kind == "object" || kind[0] == "object";
+            let choices = map.get("oneOf").and_then(Value::as_array);
+            if choices.is_some_and(|choices| choices.iter().any(|choice| choice["type"] == "array")) {
+                map.shift_remove("oneOf");
+            }
             if let Some(Value::Object(fields)) = map.get_mut("properties") {
                 fields
                     .values_mut()
@@ -176,6 +194,8 @@ mod tests {
         let start = schemas["Start"]["properties"].as_object().unwrap();
         assert_eq!(start["input"]["additionalProperties"], true);
         assert!(start.values().all(|field| field.get("default").is_none()));
+        let listed = &schemas["Page_RunSummary"]["properties"]["items"]["items"];
+        assert_eq!(listed["$ref"], "#/components/schemas/RunSummary");
     }
 
     #[test]
