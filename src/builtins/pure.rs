@@ -14,6 +14,7 @@ use crate::{
         budget::{self, Limit},
         find, meter,
         regex::Regex,
+        sensitive::Taint,
     },
     model::{Data, Failure, Map, Outcome, Value, codes, json},
 };
@@ -81,10 +82,28 @@ impl Pure {
 
     pub fn run(&self, params: &Data, scope: &dyn Scope) -> Outcome {
         budget::reset();
-        self.attempt(params, scope).unwrap_or_else(Outcome::from)
+        let mut taint = Taint::new(scope);
+        let outcome = self.attempt(params, scope, taint.as_mut()).unwrap_or_else(Outcome::from);
+        if let Some(mut taint) = taint {
+            taint.read_map(params);
+            taint.spread_to_map(&outcome.output);
+            taint.spread_to_map(&outcome.set);
+            // Expressions and templates see to their own messages.
+            let own = [codes::NOT_TRUE, codes::EXPRESSION_ERROR, codes::LIMIT_EXCEEDED];
+            if let Some(error) = outcome.error.as_ref().filter(|error| !own.contains(&error.code.as_str())) {
+                taint.spread_to("message", &error.message.as_str().into());
+            }
+        }
+        outcome
     }
 
-    fn attempt(&self, params: &Data, scope: &dyn Scope) -> Result<Outcome, Failure> {
+    /// `taint` is told what is read beside the parameters.
+    fn attempt(
+        &self,
+        params: &Data,
+        scope: &dyn Scope,
+        taint: Option<&mut Taint>,
+    ) -> Result<Outcome, Failure> {
         match &self.0 {
             Component::Set => Ok(Outcome { set: Map::clone(params), ..Outcome::success(params.clone()) }),
             Component::Fail => Err(fail(params)?),
@@ -96,7 +115,9 @@ impl Pure {
                 evaluate(&*code(compiled.as_ref(), params, "Expr", input::expression)?, scope)
             }
             Component::Template(compiled) => {
-                render(&*code(compiled.as_deref(), params, "Template", input::template)?, params, scope)
+                let template = code(compiled.as_deref(), params, "Template", input::template)?;
+                taint.into_iter().for_each(|taint| template.add_reads(taint, scope));
+                render(&template, params, scope)
             }
             Component::RegExp(compiled) => {
                 search(&*code(compiled.as_ref(), params, "Expr", input::regex)?, params)
@@ -104,7 +125,7 @@ impl Pure {
             Component::JsonPath(compiled) => {
                 query(&code(compiled.as_ref(), params, "Exprs", input::queries)?, params)
             }
-            Component::ReShare => share(params, scope),
+            Component::ReShare => share(params, scope, taint),
         }
     }
 }
@@ -161,7 +182,8 @@ fn fail(params: &Map) -> Result<Failure, Failure> {
 }
 
 fn evaluate(expression: &Expression, scope: &dyn Scope) -> Result<Outcome, Failure> {
-    match expression.evaluate(scope)? {
+    budget::reset();
+    match expression.value_under("Result", scope)?.into_owned() {
         Value::Bool(false) => {
             Err(Failure::new(codes::NOT_TRUE, format!("not true: {}", expression.explain(scope))))
         }
@@ -201,10 +223,11 @@ fn query(queries: &[(String, Query)], params: &Map) -> Result<Outcome, Failure> 
     Ok(Outcome::success(results.collect::<Result<Map, Failure>>()?))
 }
 
-fn share(params: &Map, scope: &dyn Scope) -> Result<Outcome, Failure> {
+fn share(params: &Map, scope: &dyn Scope, mut taint: Option<&mut Taint>) -> Result<Outcome, Failure> {
     let mut set = Map::new();
     for (name, new_name) in required(params, "Data", read::renames)? {
         if let Some(value) = find(scope, name) {
+            taint.iter_mut().for_each(|taint| taint.read_variable(name));
             set.insert(new_name.to_owned(), budget::copy(value).map_err(|limit| limit.failure("Data"))?);
         }
     }

@@ -1,19 +1,18 @@
-//! Keeps credentials out of the failures that quote a reply.
+//! Quotes a reply in the message of a failure.
 //!
-//! Stored secrets are masked later, but only where they stand whole. So a quotation loses what was
-//! sent in headers and the query before it is shortened, and is never cut inside a word.
+//! Messages reach lists and listeners, which parameters do not. So a quotation loses what was sent in headers and
+//! the query, whether or not its run knows that to be sensitive, and is never cut inside a word.
 
 use reqwest::header::{self, HeaderMap};
 use url::Url;
 
-use crate::model::Value;
+use crate::expr::sensitive::MASK;
 
 /// Shorter values are hardly credentials, and hiding every `1` or `true` would garble the rest.
 const SHORTEST_CREDENTIAL: usize = 6;
 const QUOTE_CHARS: usize = 240;
-/// Ends text that was cut short. The start of a stored secret is masked where it stands before this.
+/// Ends text that was cut short. The start of a sensitive value is masked where it stands before this.
 const CUT: char = '…';
-const MASK: &str = "***";
 
 /// The parts of a request that may be credentials, longest first.
 pub fn credentials(url: &Url, headers: &HeaderMap) -> Vec<String> {
@@ -34,22 +33,8 @@ pub fn credentials(url: &Url, headers: &HeaderMap) -> Vec<String> {
     found
 }
 
-pub fn hide(text: &str, credentials: &[String]) -> String {
+fn hide(text: &str, credentials: &[String]) -> String {
     credentials.iter().fold(text.to_owned(), |text, value| text.replace(value, MASK))
-}
-
-/// Hides `credentials` in every key, string and number.
-pub fn hide_within(value: Value, credentials: &[String]) -> Value {
-    match value {
-        Value::String(text) => hide(&text, credentials).into(),
-        Value::Number(number) if credentials.contains(&number.to_string()) => MASK.into(),
-        Value::Array(items) => items.into_iter().map(|item| hide_within(item, credentials)).collect(),
-        Value::Object(map) => map
-            .into_iter()
-            .map(|(key, value)| (hide(&key, credentials), hide_within(value, credentials)))
-            .collect(),
-        other => other,
-    }
 }
 
 /// The start of `text` on one line, without `credentials`.

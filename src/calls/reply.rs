@@ -50,16 +50,13 @@ impl Reply {
     }
 
     /// The `details` of a refusal, which nest at most `depth` deep.
-    pub fn details(&self, request: &Request, depth: usize) -> Map {
-        let (content_type, credentials) = (self.content_type(), request.credentials());
-        // Never base64, in which a secret would not be found and masked.
+    pub fn details(&self, depth: usize) -> Map {
+        let content_type = self.content_type();
         let text = content_type.lossy_text(&self.body);
         let is_json = content_type.may_be_json() && self.body.len() <= DETAILS_BYTES;
         let parsed = is_json.then(|| json::parse::<Value>(text.as_bytes()).ok()).flatten();
-        let body = match parsed.filter(|value| Weight::of(value).depth < depth) {
-            Some(value) => redact::hide_within(value, &credentials),
-            None => redact::shorten(redact::hide(&text, &credentials), DETAILS_BYTES).into(),
-        };
+        let body = parsed.filter(|value| Weight::of(value).depth < depth);
+        let body = body.unwrap_or_else(|| redact::shorten(text.to_string(), DETAILS_BYTES).into());
         Map::from_iter([("Status".to_owned(), self.status.as_u16().into()), ("Body".to_owned(), body)])
     }
 }

@@ -1,6 +1,6 @@
 //! Components that are served over HTTP: the task is posted, and the reply is the outcome.
 
-use std::fmt;
+use std::{cell::LazyCell, fmt};
 
 use base64::{
     Engine,
@@ -8,6 +8,7 @@ use base64::{
 };
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::{Method, header::HeaderMap};
+use serde_json::json;
 use sha2::Sha256;
 use url::Url;
 use uuid::Uuid;
@@ -20,7 +21,10 @@ use super::{
     request::{self, Body, Request},
     transport::{CallError, Transport},
 };
-use crate::model::{Name, Outcome, Task, Webhook};
+use crate::{
+    expr::sensitive::{Class, Sensitive, SensitiveValue},
+    model::{Name, Outcome, Task, Webhook},
+};
 
 /// A checked webhook registration.
 pub struct Endpoint {
@@ -47,12 +51,22 @@ impl Endpoint {
     }
 
     /// The values to mask where an outcome repeats them.
-    pub fn secrets(&self) -> Vec<String> {
+    fn secrets(&self) -> Vec<String> {
         // The query is not kept as a secret: the catalogue shows it.
         let mut url = self.url.clone();
         url.set_query(None);
         let mut secrets = redact::credentials(&url, &self.headers);
         secrets.extend(self.signer.as_ref().map(|signer| signer.secret.clone()));
+        secrets
+    }
+
+    /// Those of its credentials that an outcome repeats.
+    pub fn secrets_in(&self, outcome: &Outcome) -> Vec<String> {
+        let (mut secrets, outcome) = (self.secrets(), LazyCell::new(|| json!(outcome).to_string()));
+        secrets.retain(|secret| {
+            let sensitive = Sensitive::from_iter([&SensitiveValue::new("", secret.as_str(), Class::Secret)]);
+            sensitive.masker(Class::Secret).finds_in(&outcome)
+        });
         secrets
     }
 

@@ -4,11 +4,12 @@
 //! cache then fetches what changed since the revision that it has. If the store does not know that revision, as
 //! after a failover to a standby that was behind, the cache is replaced whole.
 
-mod mask;
+mod data_keys;
 mod pipelines;
 pub mod schedule;
 mod schedules;
 mod secrets;
+mod server_keys;
 mod tokens;
 mod vault;
 
@@ -18,7 +19,7 @@ use std::{
     time::Duration,
 };
 
-pub use mask::mask;
+pub use data_keys::DataKeys;
 use parking_lot::RwLock;
 use pipelines::{Head, Programs};
 use secrets::HeldSecret;
@@ -39,8 +40,6 @@ use crate::{
 };
 
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(60);
-/// A node that has renewed its lease this recently is serving.
-const SERVING_WITHIN: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_millis(4500);
 
 #[derive(Clone, Copy, Debug, strum::EnumString, strum::IntoStaticStr)]
@@ -52,6 +51,7 @@ enum Kind {
     Schedule,
     Limit,
     Token,
+    DataKey,
 }
 
 pub struct Catalogue {
@@ -66,7 +66,7 @@ pub struct Catalogue {
     changing: Mutex<()>,
     /// Unknown tokens are looked up one at a time, so that strangers cannot keep the database busy.
     looking_up: Mutex<()>,
-    /// A webhook or a secret has changed.
+    /// A webhook, a secret or a data key has changed.
     pub components_changed: Notify,
     pub schedules_changed: Notify,
 }
@@ -80,6 +80,7 @@ struct Entries {
     webhooks: BTreeMap<Name, Arc<WebhookEntry>>,
     secrets: BTreeMap<Name, HeldSecret>,
     tokens: Tokens,
+    data_keys: DataKeys,
     schedules: BTreeMap<Name, Arc<Scheduled>>,
     limits: BTreeMap<Name, LimitSpec>,
 }
@@ -89,7 +90,7 @@ pub struct WebhookEntry {
     pub url: String,
     /// `None` when its credentials cannot be decrypted.
     pub endpoint: Option<Endpoint>,
-    has_credentials: bool,
+    pub has_credentials: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -192,7 +193,12 @@ impl Catalogue {
                 self.components_changed.notify_waiters();
             }
             Ok(Kind::Secret) => {
-                entries.secrets.entry(name.clone()).or_default().update(&name, read(change)?, &self.vault);
+                let secret = read(change)?.map(|stored| HeldSecret::open(&name, stored, &self.vault));
+                put(&mut entries.secrets, name, secret);
+                self.components_changed.notify_waiters();
+            }
+            Ok(Kind::DataKey) => {
+                entries.data_keys.update(&name, read(change)?, &self.vault);
                 self.components_changed.notify_waiters();
             }
             Ok(Kind::Token) => entries.tokens.update(&name, read(change)?),
@@ -238,43 +244,6 @@ impl Catalogue {
                 return Ok(existed);
             }
         }
-    }
-
-    pub fn key_fingerprint(&self) -> Option<String> {
-        self.vault.fingerprint()
-    }
-
-    /// Why this process's secret key cannot be the database's: something is encrypted, and none of it can be read.
-    pub fn key_problem(&self) -> Option<String> {
-        let entries = self.entries.read();
-        let secrets = entries.secrets.iter().filter(|(_, held)| held.exists());
-        let webhooks = entries.webhooks.iter().filter(|(_, webhook)| webhook.has_credentials);
-        let sealed: Vec<_> = secrets
-            .map(|(name, held)| (format!("the secret {name}"), !held.is_unreadable()))
-            .chain(
-                webhooks.map(|(name, webhook)| (format!("the webhook {name}"), webhook.endpoint.is_some())),
-            )
-            .collect();
-        let (first, _) = sealed.first().filter(|_| !sealed.iter().any(|(_, is_readable)| *is_readable))?;
-        let key =
-            if self.vault.fingerprint().is_some() { "has another secret key" } else { "has no secret key" };
-        Some(format!(
-            "it {key}, and so cannot decrypt {first}; set WEIR_SECRET_KEY as on the other nodes, or put or \
-             delete each secret and webhook again"
-        ))
-    }
-
-    /// Encrypts a value, unless the nodes that are serving could not read it.
-    async fn seal(&self, name: &str, value: &(impl Serialize + Sync)) -> Result<Sealed> {
-        let (own, members) = (self.vault.fingerprint(), self.store.membership().await?.members);
-        let differs = |key: &Option<String>| own.is_some() && key.is_some() && *key != own;
-        if let Some(other) =
-            members.iter().find(|it| it.silent_for < SERVING_WITHIN && differs(&it.address.key))
-        {
-            let why = format!("the node at {} has another secret key than this one", other.address.advertise);
-            return Err(Code::Unavailable.because(why));
-        }
-        self.vault.seal(name, value)
     }
 
     pub fn webhook(&self, name: &str) -> Option<Arc<WebhookEntry>> {

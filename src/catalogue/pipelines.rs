@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Catalogue, Kind};
 use crate::{
-    definition::{self, Compiled, LinkError, Pins, Plan, Program},
+    definition::{self, Compiled, LinkError, Pins, Plan, Program, Sensitivity},
     expr::hint,
     model::{Code, Error, Fault, Limits, Name, Pipeline, Result, Time, json},
     store::{Revision, Source},
@@ -173,6 +173,12 @@ impl Catalogue {
     pub async fn publish(&self, text: String, dry_run: bool) -> Result<(Compiled, u32, bool)> {
         let compiled = self.compile(text.clone(), self.limits).await?;
         let (plan, name) = (compiled.plan.clone(), compiled.plan.name.clone());
+        if Sensitivity::of(&plan).has_marks {
+            self.vault.require_key()?;
+            if !dry_run {
+                self.ensure_data_key().await?;
+            }
+        }
         loop {
             let change = self.begin().await?;
             let version = self.entries.read().pipelines.get(&name).map_or(1, |head| head.version + 1);

@@ -8,53 +8,38 @@ use super::{
 };
 use crate::model::{Result, Secret, Time};
 
-const VALUES_REMEMBERED: usize = 8;
-
 #[derive(Serialize, Deserialize)]
 pub struct StoredSecret {
     value: Sealed,
     updated_at: Time,
 }
 
-#[derive(Default)]
 pub struct HeldSecret {
-    /// `None` once it is deleted.
-    updated_at: Option<Time>,
-    /// `None` also when it cannot be decrypted.
+    updated_at: Time,
+    /// `None` when it cannot be decrypted.
     value: Option<String>,
-    /// Newest first. A call that left before a change may still repeat one of these.
-    former: Vec<String>,
 }
 
 impl HeldSecret {
-    pub fn exists(&self) -> bool {
-        self.updated_at.is_some()
+    pub fn open(name: &str, StoredSecret { value, updated_at }: StoredSecret, vault: &Vault) -> Self {
+        let unreadable =
+            |why: &String| tracing::error!(secret = name, why, "a secret cannot be read, so its tasks wait");
+        Self { updated_at, value: vault.unseal(name, &value).inspect_err(unreadable).ok() }
     }
 
     pub fn is_unreadable(&self) -> bool {
-        self.exists() && self.value.is_none()
-    }
-
-    pub fn update(&mut self, name: &str, stored: Option<StoredSecret>, vault: &Vault) {
-        self.former.splice(..0, self.value.take());
-        self.former.truncate(VALUES_REMEMBERED);
-        self.updated_at = stored.as_ref().map(|stored| stored.updated_at);
-        self.value = stored.and_then(|stored| {
-            let unreadable = |why: &String| {
-                tracing::error!(secret = name, why, "a secret cannot be read, so its tasks wait")
-            };
-            vault.unseal(name, &stored.value).inspect_err(unreadable).ok()
-        });
+        self.value.is_none()
     }
 }
 
 impl Catalogue {
     pub fn secrets(&self) -> Vec<Secret> {
         let entries = self.entries.read();
-        let describe = |(name, held): (&_, &HeldSecret)| {
-            Some(Secret { name: Clone::clone(name), updated_at: held.updated_at? })
-        };
-        entries.secrets.iter().filter_map(describe).collect()
+        entries
+            .secrets
+            .iter()
+            .map(|(name, held)| Secret { name: name.clone(), updated_at: held.updated_at })
+            .collect()
     }
 
     /// Sets or deletes a secret, and says whether there was one.
@@ -64,10 +49,7 @@ impl Catalogue {
             None => None,
         };
         let stored = sealed.map(|value| StoredSecret { value, updated_at: now });
-        self.replace(Kind::Secret, name, stored.as_ref(), |entries| {
-            entries.secrets.get(name).is_some_and(HeldSecret::exists)
-        })
-        .await
+        self.replace(Kind::Secret, name, stored.as_ref(), |entries| entries.secrets.contains_key(name)).await
     }
 
     pub fn secret(&self, name: &str) -> Option<String> {
@@ -76,12 +58,5 @@ impl Catalogue {
 
     pub fn is_secret_unreadable(&self, name: &str) -> bool {
         self.entries.read().secrets.get(name).is_some_and(HeldSecret::is_unreadable)
-    }
-
-    /// The values that an outcome may repeat.
-    pub fn secret_values(&self, name: &str) -> Vec<String> {
-        let entries = self.entries.read();
-        let held = entries.secrets.get(name).into_iter();
-        held.flat_map(|held| held.value.iter().chain(&held.former)).cloned().collect()
     }
 }

@@ -16,18 +16,46 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    model::{Code, Result, settings::Settings},
+    model::{Code, Result, Value, settings::Settings},
     store,
 };
 
 const NONCE_BYTES: usize = 24;
+const UNREADABLE: &str = "it was encrypted under another secret key than this server has";
 
 /// A nonce and a ciphertext, in base64.
 #[derive(Serialize, Deserialize)]
 pub struct Sealed(String);
 
+pub struct Cipher(XChaCha20Poly1305);
+
+impl Cipher {
+    pub fn from_hex(key: &str) -> Option<Self> {
+        XChaCha20Poly1305::new_from_slice(&hex::decode(key.trim()).ok()?).ok().map(Self)
+    }
+
+    /// A nonce and a ciphertext, which is bound to `owner`.
+    pub fn encrypt(&self, owner: &[u8], plain: &[u8]) -> Vec<u8> {
+        let nonce = random::<NONCE_BYTES>().expect("the system had randomness for the key");
+        let sealed = self.0.encrypt(&nonce.into(), Payload { msg: plain, aad: owner });
+        [&nonce[..], &sealed.expect("a message may have 256 GiB")].concat()
+    }
+
+    pub fn decrypt(&self, owner: &[u8], encrypted: &[u8]) -> Option<Vec<u8>> {
+        let (nonce, msg) = encrypted.split_first_chunk::<NONCE_BYTES>()?;
+        self.0.decrypt(nonce.into(), Payload { msg, aad: owner }).ok()
+    }
+
+    /// Tells two keys apart, and gives nothing of either away: it is the tag of an empty message.
+    fn fingerprint(&self) -> String {
+        let tag = self.0.encrypt(&[0; NONCE_BYTES].into(), Payload { msg: b"", aad: b"fingerprint" });
+        hex::encode(tag.unwrap_or_default())
+    }
+}
+
+/// The server's keys, the preferred one first.
 pub struct Vault {
-    cipher: OnceLock<XChaCha20Poly1305>,
+    keys: OnceLock<Vec<Cipher>>,
     /// With SQLite and no key given: where one is kept, once something needs it.
     key_file: Option<PathBuf>,
 }
@@ -36,66 +64,76 @@ impl Vault {
     pub fn open(settings: &Settings) -> Result<Self> {
         let key_file = store::sqlite_path(settings.database.expose_secret())
             .map(|database| database.with_added_extension("key"));
-        let key = match (&settings.secret_key, &key_file) {
-            (Some(key), _) => Some(cipher(key.expose_secret(), "the setting secret_key")?),
+        let keys = match (&settings.secret_key, &key_file) {
+            (Some(keys), _) => Some(ciphers(keys.expose_secret(), "the setting secret_key")?),
             (None, Some(file)) if file.exists() => {
-                Some(cipher(&fs::read_to_string(file).map_err(unusable(file))?, "the key file")?)
+                Some(ciphers(&fs::read_to_string(file).map_err(unusable(file))?, "the key file")?)
             }
             (None, _) => None,
         };
-        Ok(Self { cipher: key.map_or_else(OnceLock::new, OnceLock::from), key_file })
+        Ok(Self { keys: keys.map_or_else(OnceLock::new, OnceLock::from), key_file })
     }
 
-    /// Tells two keys apart, and gives nothing of either away: it is the tag of an empty message.
-    pub fn fingerprint(&self) -> Option<String> {
-        let tag =
-            self.cipher.get()?.encrypt(&[0; NONCE_BYTES].into(), Payload { msg: b"", aad: b"fingerprint" });
-        tag.ok().map(hex::encode)
+    fn keys(&self) -> &[Cipher] {
+        self.keys.get().map_or(&[], Vec::as_slice)
     }
 
-    /// Encrypts a value, bound to `name` so that it cannot be passed off as another's.
-    pub fn seal(&self, name: &str, value: &impl Serialize) -> Result<Sealed> {
-        let nonce = random::<NONCE_BYTES>()?;
+    pub fn fingerprints(&self) -> Vec<String> {
+        self.keys().iter().map(Cipher::fingerprint).collect()
+    }
+
+    /// Refuses when there is no key, and nowhere to keep a new one.
+    pub fn require_key(&self) -> Result<()> {
+        if self.keys().is_empty() && self.key_file.is_none() {
+            return Err(Code::InvalidRequest.because(
+                "the server has no key to encrypt secrets and sensitive data with: set WEIR_SECRET_KEY to 64 hex digits",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Encrypts a value with the key at `position`, bound to `name` so that it cannot be passed off as another's.
+    pub fn seal(&self, position: usize, name: &str, value: &impl Serialize) -> Result<Sealed> {
+        self.ensure_key()?;
         let plain = serde_json::to_vec(value).expect("secrets have string keys");
-        let sealed =
-            self.cipher_for_sealing()?.encrypt(&nonce.into(), Payload { msg: &plain, aad: name.as_bytes() });
-        let sealed = sealed.map_err(|_| Code::Internal.because("the secret could not be encrypted"))?;
-        Ok(Sealed(BASE64_STANDARD.encode([&nonce[..], &sealed].concat())))
+        Ok(Sealed(BASE64_STANDARD.encode(self.keys()[position].encrypt(name.as_bytes(), &plain))))
     }
 
     pub fn unseal<T: DeserializeOwned>(&self, name: &str, sealed: &Sealed) -> Result<T, String> {
-        let open = || {
-            let bytes = BASE64_STANDARD.decode(&sealed.0).ok()?;
-            let (nonce, msg) = bytes.split_first_chunk::<NONCE_BYTES>()?;
-            serde_json::from_slice(
-                &self.cipher.get()?.decrypt(nonce.into(), Payload { msg, aad: name.as_bytes() }).ok()?,
-            )
-            .ok()
-        };
-        open().ok_or_else(|| "it was encrypted under another secret key than this server has".to_owned())
+        self.open_with_any(name, sealed).map(|(_, value)| value).ok_or_else(|| UNREADABLE.to_owned())
     }
 
-    fn cipher_for_sealing(&self) -> Result<&XChaCha20Poly1305> {
+    /// The same value under the first key. `None` when it is under that already.
+    pub fn rewrap(&self, name: &str, sealed: &Sealed) -> Result<Option<Sealed>> {
+        let (position, value): (_, Value) =
+            self.open_with_any(name, sealed).ok_or_else(|| Code::Internal.because(UNREADABLE))?;
+        (position > 0).then(|| self.seal(0, name, &value)).transpose()
+    }
+
+    /// With the position of the key that it was under.
+    fn open_with_any<T: DeserializeOwned>(&self, name: &str, sealed: &Sealed) -> Option<(usize, T)> {
+        let bytes = BASE64_STANDARD.decode(&sealed.0).ok()?;
+        self.keys().iter().enumerate().find_map(|(position, key)| {
+            Some((position, serde_json::from_slice(&key.decrypt(name.as_bytes(), &bytes)?).ok()?))
+        })
+    }
+
+    fn ensure_key(&self) -> Result<()> {
         static CREATING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
         let _creating = CREATING.lock();
-        match (self.cipher.get(), &self.key_file) {
-            (Some(cipher), _) => Ok(cipher),
-            (None, Some(file)) => {
-                let key = hex::encode(random::<32>()?);
-                write_private(file, &key).map_err(unusable(file))?;
-                let cipher = cipher(&key, "the new key")?;
-                Ok(self.cipher.get_or_init(|| cipher))
-            }
-            (None, None) => Err(Code::InvalidRequest.because(
-                "the server has no key to encrypt secrets with: set WEIR_SECRET_KEY to 64 hex digits",
-            )),
+        if let Some(file) = self.key_file.as_ref().filter(|_| self.keys().is_empty()) {
+            let key = hex::encode(random::<32>()?);
+            write_private(file, &key).map_err(unusable(file))?;
+            self.keys.set(ciphers(&key, "the new key")?).ok();
         }
+        self.require_key()
     }
 }
 
-fn cipher(key: &str, what: &str) -> Result<XChaCha20Poly1305> {
-    let cipher = hex::decode(key.trim()).ok().and_then(|key| XChaCha20Poly1305::new_from_slice(&key).ok());
-    cipher.ok_or_else(|| Code::InvalidRequest.because(format!("{what} must be 64 hex digits")))
+fn ciphers(keys: &str, what: &str) -> Result<Vec<Cipher>> {
+    let ciphers = keys.split(',').map(Cipher::from_hex).collect::<Option<_>>();
+    let why = || format!("{what} must be 64 hex digits, or several such keys with commas between them");
+    ciphers.ok_or_else(|| Code::InvalidRequest.because(why()))
 }
 
 pub(super) fn random<const N: usize>() -> Result<[u8; N]> {

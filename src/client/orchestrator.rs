@@ -80,6 +80,15 @@ impl Client {
         read(self.stub().get_run(proto::GetRunRequest::from((run.into(), options))).await?)
     }
 
+    /// As [`Self::run`], with the sensitive values, all but secrets. Only for an admin.
+    pub async fn reveal_run(&self, run: impl Into<RunRef>, options: Options) -> Result<RunReply> {
+        read(
+            self.stub()
+                .get_run(proto::GetRunRequest { reveal: true, ..(run.into(), options).into() })
+                .await?,
+        )
+    }
+
     pub async fn resume(&self, run: impl Into<RunRef>, resume: Resume, options: Options) -> Result<RunReply> {
         read(self.stub().resume_run(proto::ResumeRunRequest::from((run.into(), resume, options))).await?)
     }
@@ -143,6 +152,12 @@ impl Client {
 
     pub async fn task(&self, run: impl Into<RunRef>, path: &str) -> Result<TaskDetail> {
         read(self.stub().get_task(proto::GetTaskRequest::from((run.into(), path.to_owned()))).await?)
+    }
+
+    /// As [`Self::task`], with the sensitive values, all but secrets. Only for an admin.
+    pub async fn reveal_task(&self, run: impl Into<RunRef>, path: &str) -> Result<TaskDetail> {
+        let request = proto::GetTaskRequest { reveal: true, ..(run.into(), path.to_owned()).into() };
+        read(self.stub().get_task(request).await?)
     }
 
     pub async fn history(&self, run: impl Into<RunRef>, paging: Paging) -> Result<Page<Entry>> {

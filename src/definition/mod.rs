@@ -12,6 +12,7 @@ mod field;
 mod lower;
 mod plan;
 mod program;
+mod sensitivity;
 mod shape;
 mod syntax;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub use defaults::Defaults;
 pub use lower::json_schema;
 pub use plan::*;
 pub use program::{LinkError, Pins, Program};
+pub use sensitivity::Sensitivity;
 
 use self::{context::Context, field::Field, warnings::UndoName};
 use crate::model::{Fault, Limits, Name};

@@ -11,7 +11,7 @@ use indexmap::IndexSet;
 use super::Defaults;
 use crate::{
     builtins::{Pure, Remote},
-    expr::{Condition, Expression, Params, Pattern, Schema},
+    expr::{Condition, Expression, Params, Pattern, Schema, sensitive::Marks},
     model::{Data, EntryKind, Failure, Map, Name},
 };
 
@@ -36,6 +36,8 @@ pub struct Plan {
     pub env: Data,
     pub input: Option<Schema>,
     pub defaults: Defaults,
+    /// Of its input.
+    pub sensitive: Marks,
     pub result: ResultSpec,
     pub lock: Option<Lock>,
     pub finally: Vec<Slot>,
@@ -146,6 +148,8 @@ pub struct Step {
     pub always_pass: bool,
     pub abort_if_error: bool,
     pub compensate: Option<Slot>,
+    /// Of its output.
+    pub sensitive: Marks,
     pub edges: Edges,
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Nested, Plan};
+use super::{Nested, Plan, Sensitivity};
 use crate::model::Name;
 
 /// A plan with the published plans that it nests at any depth, each at the version that a run pins.
@@ -17,6 +17,7 @@ pub struct Program {
     pub pins: Pins,
     linked: HashMap<Name, Linked>,
     has_finally: bool,
+    pub sensitivity: Sensitivity,
 }
 
 /// The versions that make up a [`Program`].
@@ -61,13 +62,20 @@ impl Program {
             trail: vec![plan.name.clone()],
             linked: HashMap::new(),
             has_finally: false,
+            sensitivity: Sensitivity::default(),
         };
         if let Err(message) = linker.height(&plan, 0) {
             return Err(LinkError { through: linker.trail.get(1).cloned(), message });
         }
         let nested = linker.linked.iter().map(|(name, linked)| (name.clone(), linked.version)).collect();
         let pins = Pins { pipeline: plan.name.clone(), version, nested };
-        Ok(Self { plan, pins, linked: linker.linked, has_finally: linker.has_finally })
+        Ok(Self {
+            plan,
+            pins,
+            linked: linker.linked,
+            has_finally: linker.has_finally,
+            sensitivity: linker.sensitivity,
+        })
     }
 
     /// The plan that a step of this program nests.
@@ -104,6 +112,7 @@ struct Linker<'a> {
     trail: Vec<Name>,
     linked: HashMap<Name, Linked>,
     has_finally: bool,
+    sensitivity: Sensitivity,
 }
 
 impl Linker<'_> {
@@ -111,6 +120,7 @@ impl Linker<'_> {
     fn height(&mut self, plan: &Plan, depth: usize) -> Result<usize, String> {
         self.check_depth(depth)?;
         self.has_finally |= !plan.finally.is_empty();
+        self.sensitivity.add(plan);
         plan.steps.iter().filter_map(|step| step.body.nested()).try_fold(0, |height, nested| {
             let below = match nested {
                 Nested::InPlace(plan) => self.height(plan, depth + 1)?,

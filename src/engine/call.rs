@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     builtins::Remote,
-    expr::SecretHole,
-    model::{AttemptId, Data, Name, Registration, Task, Time},
+    model::{AttemptId, Data, Name, Registration, Time},
 };
 
 /// What the runtime knows of the components right now.
@@ -28,6 +27,9 @@ pub trait Components {
     fn can_fill(&self, _secret: &str) -> bool {
         true
     }
+
+    /// A secret's value, if it is set and can be read.
+    fn secret(&self, name: &str) -> Option<String>;
 
     /// What an external component says of itself. Asked as a task with an undo ends, if no dispatch has told.
     fn describe(&self, _component: &Name) -> Option<Arc<Registration>> {
@@ -75,14 +77,6 @@ pub struct Call {
     pub vars: Option<Data>,
     /// Picks the worker that it should go to.
     pub affinity: Option<u64>,
-}
-
-/// A task on its way to a component.
-#[derive(Debug)]
-pub struct Dispatch {
-    pub task: Task,
-    /// The places in its parameters that are still to be filled.
-    pub secrets: Vec<SecretHole>,
 }
 
 /// A call whose outcome is still wanted.

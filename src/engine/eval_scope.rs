@@ -2,13 +2,17 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{fact::FrameId, state::Run};
 use crate::{
     definition::{Body, Role},
-    expr::{Condition, Scope, TaskFacts},
+    expr::{
+        Condition, Scope, TaskFacts,
+        sensitive::{Sensitive, SensitiveValue},
+    },
     model::{Map, Name, TaskStatus, Time, Value},
 };
 
@@ -18,6 +22,7 @@ pub struct EvalScope<'a> {
     frame: FrameId,
     now: Time,
     rng: &'a StepRng,
+    found: &'a Found,
     /// Looked at first, in order.
     overlays: [Option<&'a Map>; 2],
     workbench: &'a Map,
@@ -37,6 +42,9 @@ pub enum Reach {
     Lenient,
 }
 
+/// The sensitive values that a step has found, and not yet recorded.
+pub type Found = Mutex<Vec<SensitiveValue>>;
+
 /// Random numbers that follow from a step's seed.
 pub struct StepRng(AtomicU64);
 
@@ -51,9 +59,9 @@ impl StepRng {
 }
 
 impl<'a> EvalScope<'a> {
-    pub fn new(run: &'a Run, frame: FrameId, now: Time, rng: &'a StepRng) -> Self {
+    pub fn new(run: &'a Run, frame: FrameId, now: Time, rng: &'a StepRng, found: &'a Found) -> Self {
         let workbench = &run.pipeline_of(frame).workbench;
-        Self { run, frame, now, rng, overlays: [None; 2], workbench, reach: Reach::Role }
+        Self { run, frame, now, rng, found, overlays: [None; 2], workbench, reach: Reach::Role }
     }
 
     /// Looks at an earlier state of the workbench.
@@ -222,5 +230,13 @@ impl Scope for EvalScope<'_> {
 
     fn missing_is_null(&self) -> bool {
         self.reach == Reach::Lenient
+    }
+
+    fn sensitive(&self) -> Option<&Sensitive> {
+        self.run.sensitive.as_deref()
+    }
+
+    fn add_sensitive(&self, value: SensitiveValue) {
+        self.found.lock().push(value);
     }
 }

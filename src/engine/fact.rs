@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Packer;
+use super::{Packer, Unseal};
 use crate::{
     definition::Pins,
-    expr::Rendered,
-    model::{ActorKind, Data, Failure, Labels, LogLine, Map, Name, TaskStatus, Time, Trace},
+    expr::{Rendered, sensitive::SensitiveValue},
+    model::{ActorKind, Data, Failure, Labels, LogLine, Map, Name, TaskStatus, Time, Trace, Value},
 };
 
 /// The format version of the facts that this build writes.
@@ -83,11 +83,16 @@ pub enum Fact {
     #[serde(rename = "doubted")]
     OutcomeUnknown(FrameId),
 
+    /// The values of the formulas in its parameters, for this attempt.
+    FormulasComputed(FrameId, Vec<Value>),
+
     /// The outputs that its component declares, each with the default of the input of that name, or null.
     OutputsDeclared(FrameId, Map),
 
     // Data.
     Wrote(FrameId, Writes),
+    /// These are masked from now on, also in what came before.
+    Sensitive(Vec<SensitiveValue>),
     RolledBack(FrameId),
     /// The task can be undone, with these parameters unless they could not be evaluated.
     #[serde(rename = "owed")]
@@ -172,6 +177,9 @@ pub enum Fact {
 pub struct Origin {
     pub pins: Pins,
     pub input: Data,
+    /// What is sensitive in the input. The engine adds what the definition marks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sensitive: Vec<SensitiveValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
     #[serde(skip_serializing_if = "Labels::is_empty")]
@@ -341,6 +349,8 @@ pub enum LogError {
     Unreadable(#[from] rmp_serde::decode::Error),
     #[error("its log cannot be unpacked: {0}")]
     Packing(#[from] std::io::Error),
+    #[error("its log cannot be decrypted: {0}")]
+    Sealed(String),
     #[error("its log does not fit its definition: {0}")]
     Mismatch(&'static str),
 }
@@ -358,6 +368,15 @@ impl Log {
         self.bytes
     }
 
+    /// Takes packed facts, or else one fact, off `bytes`.
+    fn read_append(&mut self, bytes: &mut &[u8], packer: &mut Packer) -> Result<(), LogError> {
+        let Some(mut unpacked) = packer.unpack(bytes)? else { return self.read_fact(bytes) };
+        while !unpacked.is_empty() {
+            self.read_fact(&mut unpacked)?;
+        }
+        Ok(())
+    }
+
     /// Takes one fact off `bytes`.
     fn read_fact(&mut self, bytes: &mut &[u8]) -> Result<(), LogError> {
         let before = bytes.len();
@@ -368,18 +387,22 @@ impl Log {
 }
 
 /// Reads a log from its appends, each with its format version.
-pub fn decode<'a>(appends: impl IntoIterator<Item = (i16, &'a [u8])>) -> Result<Log, LogError> {
+pub fn decode<'a>(
+    appends: impl IntoIterator<Item = (i16, &'a [u8])>,
+    unseal: Unseal,
+) -> Result<Log, LogError> {
     let (mut log, mut packer) = (Log::default(), Packer::default());
     for (format, mut bytes) in appends {
         if format > FORMAT {
             return Err(LogError::Format(format));
         }
         while !bytes.is_empty() {
-            match packer.unpack(&mut bytes)? {
-                None => log.read_fact(&mut bytes)?,
-                Some(mut unpacked) => {
-                    while !unpacked.is_empty() {
-                        log.read_fact(&mut unpacked)?;
+            match Packer::take_sealed(&mut bytes) {
+                None => log.read_append(&mut bytes, &mut packer)?,
+                Some(sealed) => {
+                    let mut opened = &*unseal(sealed).map_err(LogError::Sealed)?;
+                    while !opened.is_empty() {
+                        log.read_append(&mut opened, &mut packer)?;
                     }
                 }
             }

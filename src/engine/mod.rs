@@ -14,6 +14,7 @@ mod budget;
 mod call;
 mod eval_scope;
 mod fact;
+mod masking;
 mod packing;
 mod progress;
 pub mod sandbox;
@@ -26,9 +27,10 @@ mod view;
 use std::sync::{Arc, atomic::AtomicBool};
 
 pub use budget::{Budget, Pace};
-pub use call::{Call, Callee, Components, Dispatch, Loss, OpenCall, Recovered, Service};
-pub use fact::{FORMAT, LogError, Origin, RequestKey, Tick, decode, pins};
-pub use packing::Packer;
+pub use call::{Call, Callee, Components, Loss, OpenCall, Recovered, Service};
+pub use fact::{FORMAT, Log, LogError, Origin, RequestKey, Tick, decode, pins};
+pub use masking::Visibility;
+pub use packing::{Packer, Unseal};
 pub use progress::Progress;
 pub use state::{LockState, Milestone, Run, RunHeader, Subject};
 pub use step::{admit, dispatch, start, step};
@@ -78,6 +80,8 @@ pub struct Request {
     pub action: Action,
     pub by: Actor,
     pub key: Option<RequestKey>,
+    /// The last history entry that its sender saw.
+    pub if_seq: Option<u64>,
     /// The version that a resume or a retry names.
     pub move_to: Option<Arc<Program>>,
 }

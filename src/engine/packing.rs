@@ -1,4 +1,4 @@
-//! Compresses large appends, each against the one before it.
+//! Compresses large appends, each against the one before it, and frames encrypted ones.
 //!
 //! A payload that passes through a run is among the facts of every task that touches it. This way it is
 //! stored about once.
@@ -13,6 +13,12 @@ const MARK: u8 = 0xc1;
 const PACKED_FROM_BYTES: usize = 8000;
 const FRAME_START: [u8; 5] = [MARK, 0x28, 0xb5, 0x2f, 0xfd];
 const FASTEST_LEVEL: i32 = 1;
+/// These stand before the length and the bytes of an encrypted append.
+const SEALED: [u8; 2] = [MARK, 0];
+const SEALED_PACKED: [u8; 2] = [MARK, 1];
+
+/// Decrypts an append, or says why it cannot.
+pub type Unseal<'a> = &'a dyn Fn(&[u8]) -> Result<Vec<u8>, String>;
 
 /// One run's packer or unpacker. A new packer may take over at any point of a log.
 #[derive(Default)]
@@ -33,7 +39,24 @@ impl Packer {
 
     /// Whether stored facts may be far longer than they look.
     pub fn may_have_packed(stored: &[u8]) -> bool {
-        stored.array_windows().any(|window| *window == FRAME_START)
+        memchr::memchr_iter(MARK, stored)
+            .any(|at| stored[at..].starts_with(&FRAME_START) || stored[at..].starts_with(&SEALED_PACKED))
+    }
+
+    /// What [`Self::pack`] gave, as it is to be stored once `encrypt` has had it.
+    pub fn seal(packed: &[u8], encrypt: impl FnOnce(&[u8]) -> Vec<u8>) -> Vec<u8> {
+        let (start, sealed) =
+            (if packed.starts_with(&FRAME_START) { SEALED_PACKED } else { SEALED }, encrypt(packed));
+        [&start[..], &(sealed.len() as u32).to_be_bytes(), &sealed].concat()
+    }
+
+    /// If `stored` begins with an encrypted append, takes it off.
+    pub(super) fn take_sealed<'a>(stored: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let rest = stored.strip_prefix(&SEALED).or_else(|| stored.strip_prefix(&SEALED_PACKED))?;
+        let (length, rest) = rest.split_first_chunk()?;
+        let sealed;
+        (sealed, *stored) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        Some(sealed)
     }
 
     fn compress(&self, facts: &[u8]) -> io::Result<Vec<u8>> {
@@ -86,16 +109,25 @@ mod tests {
         let (first, second) = (noise(20_000), noise(30_000));
         let texts = [&*first, "small", &first, &second, "small", &second, &first];
         let (mut before, mut after) = (Packer::default(), Packer::default());
-        let packer = |(turn, text)| if turn < 4 { &mut before } else { &mut after }.pack(append(&[text]));
+        let flip = |bytes: &[u8]| bytes.iter().map(|byte| !byte).collect::<Vec<_>>();
+        let packer =
+            |(turn, text)| match if turn < 4 { &mut before } else { &mut after }.pack(append(&[text])) {
+                packed if turn < 3 => packed,
+                packed => Packer::seal(&packed, flip),
+            };
         let appends: Vec<_> = texts.into_iter().enumerate().map(packer).collect();
         for per_row in 1..=appends.len() {
             let rows: Vec<_> = appends.chunks(per_row).map(<[_]>::concat).collect();
-            let log = decode(rows.iter().map(|row| (FORMAT, row.as_slice()))).unwrap();
+            let log =
+                decode(rows.iter().map(|row| (FORMAT, row.as_slice())), &|sealed| Ok(flip(sealed))).unwrap();
             let mut read = Vec::new();
             log.facts.iter().for_each(|fact| fact.encode(&mut read));
             assert!(read == append(&texts) && log.bytes == read.len());
         }
-        assert!(decode([(FORMAT, &appends[0][..100])]).is_err());
+        for cut_short in [&appends[0][..100], &appends[3][..100]] {
+            assert!(decode([(FORMAT, cut_short)], &|sealed| Ok(flip(sealed))).is_err());
+        }
+        assert!(Packer::may_have_packed(&appends[3]) && !Packer::may_have_packed(&appends[4]));
         assert!(Packer::may_have_packed(&appends[1..3].concat()) && !Packer::may_have_packed(&appends[1]));
     }
 }

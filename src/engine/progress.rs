@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::{
+    Visibility,
     fact::FrameId,
     state::{Inner, Run},
 };
@@ -34,7 +35,9 @@ impl Run {
         for (slot, step) in self[scope].step.plan.steps.iter().enumerate() {
             let id = self.latest(scope, slot);
             if step.role.is_task() && (step.role != Role::Undo || id.is_some()) {
-                progress.tasks.insert(step.name.clone(), self.task_state(scope, slot));
+                progress
+                    .tasks
+                    .insert(step.name.clone(), self.show(self.task_state(scope, slot), Visibility::Masked));
             }
             match id.map(|id| (id, &self[id].inner)) {
                 Some((_, Inner::Loop(passes))) => {

@@ -1,4 +1,4 @@
-//! A run as callers see it.
+//! A run as callers see it. What is public here is masked, unless it is told otherwise.
 
 use std::collections::HashSet;
 
@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use uuid::Uuid;
 
 use super::{
+    Visibility,
     fact::FrameId,
     state::{Delivery, Frame, LockState, Phase, Run, RunHeader},
 };
@@ -20,6 +21,10 @@ use crate::{
 
 impl Run {
     pub fn summary(&self) -> RunSummary {
+        self.show(self.whole_summary(), Visibility::Masked)
+    }
+
+    fn whole_summary(&self) -> RunSummary {
         let root = self.root();
         let RunHeader { version, status, state } = self.header();
         RunSummary {
@@ -40,18 +45,23 @@ impl Run {
     }
 
     pub fn view(&self) -> RunView {
+        self.view_with(Visibility::Masked)
+    }
+
+    pub fn view_with(&self, visibility: Visibility) -> RunView {
         let steps = &self.plan().steps;
         let shown =
             steps.iter().enumerate().filter(|(_, step)| step.role.is_task() && step.role != Role::Undo);
         let mut tasks = IndexMap::with_capacity(steps.len());
         tasks.extend(shown.map(|(slot, step)| (step.name.clone(), self.task_state(FrameId::ROOT, slot))));
-        RunView {
-            summary: self.summary(),
+        let view = RunView {
+            summary: self.whole_summary(),
             input: self.origin.input.clone(),
             data: self.root().pipeline().workbench.clone(),
             result: self.root().output().cloned(),
             tasks,
-        }
+        };
+        self.show(view, visibility)
     }
 
     /// Tasks at every depth from position `from` on, each with its position: first those that have begun,
@@ -73,14 +83,19 @@ impl Run {
             let is_wanted = position >= from && role.is_task() && role != Role::Undo && !is_listed;
             is_wanted.then(|| (position, self.slot_view(scope, slot)))
         });
-        begun.map(|(position, &id)| (position, self.frame_view(id))).chain(rest)
+        let tasks = begun.map(|(position, &id)| (position, self.frame_view(id))).chain(rest);
+        tasks.map(|(position, task)| (position, self.show(task, Visibility::Masked)))
     }
 
     pub fn task(&self, path: &str) -> Option<TaskDetail> {
+        self.task_with(path, Visibility::Masked)
+    }
+
+    pub fn task_with(&self, path: &str, visibility: Visibility) -> Option<TaskDetail> {
         let (scope, slot) = self.locate(path)?;
         let frame = self.latest(scope, slot).map(|id| &self[id]);
         let tries = self.frames_of(scope, slot);
-        Some(TaskDetail {
+        let task = TaskDetail {
             task: self.slot_view(scope, slot),
             params: frame
                 .filter(|frame| frame.starts > 0 && !frame.data_dropped)
@@ -88,7 +103,8 @@ impl Run {
             idempotency_key: frame.map(Frame::idempotency_key),
             attempt_history: self.attempts(&tries),
             logs: self.logs.iter().filter(|(of, _)| tries.contains(of)).map(|(_, log)| log.clone()).collect(),
-        })
+        };
+        Some(self.show(task, visibility))
     }
 
     /// A task's current frame, and those that retries have taken back or had it repeat.

@@ -9,6 +9,8 @@ use super::{
     budget::{STEP, bytes_of},
     find, meter,
     number::Number,
+    path::Place,
+    scope::key_of_variable,
     wording::preview,
 };
 use crate::model::{Failure, Value, json};
@@ -76,8 +78,10 @@ impl Condition {
 
     /// The condition and the values that it sees, for a task's `reason`.
     pub fn explain(&self, scope: &dyn Scope) -> String {
-        let seen = |key| match find(scope, key) {
-            Some(value) => format!("{key} is {}", preview(value)),
+        let seen = |key: &str| match find(scope, key) {
+            Some(value) => {
+                format!("{key} is {}", Place::Value(value).preview(key_of_variable(scope, key), scope))
+            }
             None => format!("{key} was not found"),
         };
         match self {

@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::{Scope, budget, path::Path, program::Program, syntax::split_at_closing_brace, wording::preview};
+use super::{
+    Scope, budget, path::Path, program::Program, sensitive::Taint, syntax::split_at_closing_brace,
+    wording::preview,
+};
 use crate::model::{Failure, Value, codes, json::excerpt};
 
 /// The function libraries that a rule's `tools` may name. All are always loaded.
@@ -10,6 +13,9 @@ pub const LIBRARIES: &[&str] = &[
     "strings", "lists", "maps", "sets", "math", "time", "json", "base64", "hex", "url", "hash", "uuid",
     "regex",
 ];
+
+pub const MISPLACED_SECRET: &str =
+    "secrets are allowed only in the parameters of Http, ChatGPT and components outside the server";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -31,6 +37,22 @@ struct Compiled {
 impl Expression {
     /// An enclosing `${ }` is optional.
     pub fn compile(source: &str, dialect: Dialect) -> Result<Self, String> {
+        let expression = Self::parse(source, dialect)?;
+        if expression.uses_secrets() {
+            return Err(invalid(expression.source(), MISPLACED_SECRET));
+        }
+        Ok(expression)
+    }
+
+    pub(super) fn compile_with_secrets(source: &str) -> Result<Self, String> {
+        let expression = Self::parse(source, Dialect::Cel)?;
+        if expression.secrets().any(str::is_empty) {
+            return Err(invalid(expression.source(), "a secret is read by its name, as in `secrets.NAME`"));
+        }
+        Ok(expression)
+    }
+
+    fn parse(source: &str, dialect: Dialect) -> Result<Self, String> {
         let source = source.trim();
         let source = match source.strip_prefix("${").map(split_at_closing_brace) {
             Some(Ok((inside, ""))) => inside.trim(),
@@ -52,6 +74,15 @@ impl Expression {
         self.paths().filter_map(Path::task)
     }
 
+    /// Each `x` of `secrets.x`.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.paths().filter_map(Path::secret)
+    }
+
+    pub fn uses_secrets(&self) -> bool {
+        self.secrets().next().is_some()
+    }
+
     /// The bare names that it reads.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.paths().filter_map(Path::bare)
@@ -71,14 +102,57 @@ impl Expression {
     pub fn test(&self, scope: &dyn Scope) -> Result<bool, Failure> {
         budget::reset();
         let value = self.value(scope)?;
-        value.as_bool().ok_or_else(|| self.failure(&format!("it gives {}, not a boolean", preview(&value))))
+        value
+            .as_bool()
+            .ok_or_else(|| self.fail_in(scope, format!("it gives {}, not a boolean", preview(&value))))
     }
 
     /// Evaluates within the budget that the caller has started.
     pub(crate) fn value<'a>(&'a self, scope: &'a dyn Scope) -> Result<Cow<'a, Value>, Failure> {
         let result = self.0.program.run(scope);
         budget::check().map_err(|limit| limit.failure(&format!("`{}`", excerpt(self.source()))))?;
-        result.map_err(|cause| self.failure(&cause))
+        result.map_err(|cause| self.fail_in(scope, cause))
+    }
+
+    /// As [`Self::value`], for one that will be kept under `key`, and so shown.
+    pub(crate) fn value_under<'a>(
+        &'a self,
+        key: &str,
+        scope: &'a dyn Scope,
+    ) -> Result<Cow<'a, Value>, Failure> {
+        let value = self.value(scope)?;
+        if let Some(taint) = self.taint(scope) {
+            // In `{'kind': 'payment', 'card': card}`, the kind owes nothing to the card.
+            let is_literal = |scalar: &Value| !std::ptr::eq(scalar, &*value) && self.spells(scalar);
+            taint.spread_except(key, &value, is_literal);
+        }
+        Ok(value)
+    }
+
+    fn spells(&self, scalar: &Value) -> bool {
+        let is_quoted =
+            |text| ['\'', '"'].iter().any(|mark| self.source().contains(&format!("{mark}{text}{mark}")));
+        scalar.as_str().is_some_and(is_quoted)
+    }
+
+    /// What it reads, if anything in its run is sensitive.
+    pub(crate) fn taint<'a>(&self, scope: &'a dyn Scope) -> Option<Taint<'a>> {
+        let mut taint = Taint::new(scope)?;
+        self.add_reads(&mut taint);
+        Some(taint)
+    }
+
+    pub(crate) fn add_reads(&self, taint: &mut Taint) {
+        self.paths().for_each(|path| taint.read_path(path));
+    }
+
+    /// A cause may quote whatever was computed on the way, unless it is that a name is missing.
+    fn fail_in(&self, scope: &dyn Scope, cause: String) -> Failure {
+        let is_missing = |path: &Path| path.follow(scope).is_err_and(|missing| missing.to_string() == cause);
+        if let Some(taint) = self.taint(scope).filter(|_| !self.paths().any(is_missing)) {
+            taint.spread_to("", &cause.as_str().into());
+        }
+        self.failure(&cause)
     }
 
     /// The source, and the values of the names in it.
@@ -91,7 +165,7 @@ impl Expression {
             }
         }
         let seen = paths.iter().map(|path| match path.follow(scope) {
-            Ok(place) => format!("{path} is {}", place.preview()),
+            Ok(place) => format!("{path} is {}", place.preview(path.key(), scope)),
             Err(_) => format!("{path} was not found"),
         });
         match seen.collect::<Vec<_>>().join(", ") {
@@ -100,11 +174,11 @@ impl Expression {
         }
     }
 
-    fn paths(&self) -> impl Iterator<Item = &Path> {
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.program.paths()
     }
 
-    fn failure(&self, cause: &str) -> Failure {
+    pub(super) fn failure(&self, cause: &str) -> Failure {
         Failure::new(
             codes::EXPRESSION_ERROR,
             format!("cannot evaluate `{}`: {cause}", excerpt(self.source())),

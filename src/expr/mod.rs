@@ -10,6 +10,7 @@ mod calendar;
 mod condition;
 pub(crate) mod decimal;
 mod expression;
+mod formula;
 pub(crate) mod meter;
 mod naming;
 pub(crate) mod number;
@@ -21,6 +22,7 @@ pub(crate) mod regex;
 mod schema;
 mod scope;
 mod secret;
+pub mod sensitive;
 mod syntax;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -29,7 +31,8 @@ mod tests;
 pub(crate) mod wording;
 
 pub use condition::{Condition, Operator, label};
-pub use expression::{Dialect, Expression, LIBRARIES};
+pub use expression::{Dialect, Expression, LIBRARIES, MISPLACED_SECRET};
+pub use formula::Formula;
 pub use naming::{PLAIN_NAME, is_plain_name};
 pub use param::{Param, Params, Piece};
 pub use pattern::Pattern;

@@ -2,9 +2,15 @@
 
 use std::mem;
 
+use smol_str::ToSmolStr;
+
 use super::{
-    Dialect, Expression, Rendered, Scope, SecretHole, budget, expression::invalid, find, is_plain_name,
-    meter, secret::placeholder, syntax::split_at_closing_brace, wording::hint,
+    Expression, Formula, Rendered, Scope, SecretHole, budget,
+    expression::invalid,
+    find, is_plain_name, meter,
+    sensitive::{Taint, key_of},
+    syntax::split_at_closing_brace,
+    wording::hint,
 };
 use crate::model::{Data, Failure, Map, Name, Value, codes, json};
 
@@ -27,6 +33,8 @@ pub enum Piece {
     Plain(String),
     Expression(Expression),
     Secret(Name),
+    /// An expression that uses secrets.
+    Formula(Expression),
 }
 
 impl Piece {
@@ -34,7 +42,15 @@ impl Piece {
     fn from_braces(inside: &str) -> Result<Self, String> {
         match inside.trim().strip_prefix("secrets.").filter(|name| is_plain_name(name)) {
             Some(name) => Ok(Self::Secret(name.into())),
-            None => Expression::compile(inside, Dialect::Cel).map(Self::Expression),
+            None => Expression::compile_with_secrets(inside)
+                .map(|it| if it.uses_secrets() { Self::Formula(it) } else { Self::Expression(it) }),
+        }
+    }
+
+    fn expression(&self) -> Option<&Expression> {
+        match self {
+            Self::Expression(expression) | Self::Formula(expression) => Some(expression),
+            Self::Plain(_) | Self::Secret(_) => None,
         }
     }
 }
@@ -83,28 +99,28 @@ impl Param {
         }
     }
 
-    /// Each `x` of `tasks.x`, at any depth.
-    pub fn tasks(&self) -> Vec<&str> {
+    /// Its expressions, at any depth.
+    pub fn expressions(&self) -> Vec<&Expression> {
         match self {
             Self::Literal(_) | Self::Variable { .. } => Vec::new(),
-            Self::Expression(expression) => expression.tasks().collect(),
-            Self::Text(pieces) => pieces
-                .iter()
-                .filter_map(|piece| match piece {
-                    Piece::Expression(expression) => Some(expression.tasks()),
-                    _ => None,
-                })
-                .flatten()
-                .collect(),
-            Self::List(items) => items.iter().flat_map(Self::tasks).collect(),
-            Self::Map(entries) => entries.iter().flat_map(|(_, param)| param.tasks()).collect(),
+            Self::Expression(expression) => vec![expression],
+            Self::Text(pieces) => pieces.iter().filter_map(Piece::expression).collect(),
+            Self::List(items) => items.iter().flat_map(Self::expressions).collect(),
+            Self::Map(entries) => entries.iter().flat_map(|(_, param)| param.expressions()).collect(),
         }
+    }
+
+    /// Each `x` of `tasks.x`, at any depth.
+    pub fn tasks(&self) -> Vec<&str> {
+        self.expressions().into_iter().flat_map(Expression::tasks).collect()
     }
 
     pub fn uses_secrets(&self) -> bool {
         match self {
             Self::Literal(_) | Self::Variable { .. } | Self::Expression(_) => false,
-            Self::Text(pieces) => pieces.iter().any(|piece| matches!(piece, Piece::Secret(_))),
+            Self::Text(pieces) => {
+                pieces.iter().any(|piece| matches!(piece, Piece::Secret(_) | Piece::Formula(_)))
+            }
             Self::List(items) => items.iter().any(Self::uses_secrets),
             Self::Map(entries) => entries.iter().any(|(_, param)| param.uses_secrets()),
         }
@@ -112,7 +128,7 @@ impl Param {
 
     /// Evaluates within the budget that the caller has started. Secrets stay placeholders.
     pub(crate) fn value(&self, scope: &dyn Scope) -> Result<Value, Failure> {
-        Ok(Renderer { scope, secrets: Vec::new() }.param(self)?.unwrap_or_default())
+        Ok(Renderer { scope, secrets: Vec::new() }.param("", self)?.unwrap_or_default())
     }
 }
 
@@ -155,6 +171,16 @@ impl Params {
         })
     }
 
+    pub fn uses_secrets(&self) -> bool {
+        self.entries.iter().any(|(_, param)| param.uses_secrets())
+    }
+
+    /// The keys of each path that its expressions read, from `vars`, `input` or `tasks` on.
+    pub fn paths(&self) -> Vec<Vec<&str>> {
+        let expressions = self.entries.iter().flat_map(|(_, param)| param.expressions());
+        expressions.flat_map(Expression::paths).map(|path| path.keys_from_root().collect()).collect()
+    }
+
     pub fn render(&self, scope: &dyn Scope) -> Result<Rendered, Failure> {
         if let Some(values) = &self.constant {
             return Ok(Rendered { values: values.clone(), secrets: Vec::new() });
@@ -163,7 +189,7 @@ impl Params {
         let mut renderer = Renderer { scope, secrets: Vec::new() };
         let mut values = Map::with_capacity(self.entries.len());
         for (name, param) in &self.entries {
-            if let Some(value) = renderer.member(name, param)? {
+            if let Some(value) = renderer.member("", name, param)? {
                 values.insert(name.clone(), value);
             }
         }
@@ -178,63 +204,88 @@ struct Renderer<'a> {
 
 impl Renderer<'_> {
     /// Renders what stands under `key`, and puts that key before the paths of its secrets.
-    fn member(&mut self, key: &dyn ToString, param: &Param) -> Result<Option<Value>, Failure> {
+    fn member(&mut self, above: &str, key: &str, param: &Param) -> Result<Option<Value>, Failure> {
         let earlier = self.secrets.len();
-        let value = self.param(param)?;
+        let value = self.param(key_of(above, key), param)?;
         for hole in &mut self.secrets[earlier..] {
-            hole.path.insert(0, key.to_string());
+            hole.path.insert(0, key.to_owned());
         }
         Ok(value)
     }
 
     /// `None` is an optional variable that was not found.
-    fn param(&mut self, param: &Param) -> Result<Option<Value>, Failure> {
+    fn param(&mut self, above: &str, param: &Param) -> Result<Option<Value>, Failure> {
         Ok(Some(match param {
             Param::Literal(value) => {
                 meter::record_bytes(budget::bytes_of(value));
                 value.clone()
             }
             Param::Variable { key, required } => match find(self.scope, key) {
-                Some(value) => budget::copy(value).map_err(|limit| limit.failure("a parameter"))?,
+                Some(value) => {
+                    if let Some(mut taint) = Taint::new(self.scope) {
+                        taint.read_variable(key);
+                        taint.spread_to(above, value);
+                    }
+                    budget::copy(value).map_err(|limit| limit.failure("a parameter"))?
+                }
                 None if self.scope.missing_is_null() => Value::Null,
                 None if *required => return Err(self.missing(key)),
                 None => return Ok(None),
             },
-            Param::Expression(expression) => expression.value(self.scope)?.into_owned(),
-            Param::Text(pieces) => self.text(pieces)?.into(),
+            Param::Expression(expression) => expression.value_under(above, self.scope)?.into_owned(),
+            Param::Text(pieces) => self.text(above, pieces)?,
             Param::List(items) => items
                 .iter()
                 .enumerate()
-                .map(|(index, item)| Ok(self.member(&index, item)?.unwrap_or_default()))
+                .map(|(index, item)| Ok(self.member(above, &index.to_smolstr(), item)?.unwrap_or_default()))
                 .collect::<Result<_, Failure>>()?,
             Param::Map(entries) => entries
                 .iter()
-                .map(|(key, param)| Ok((key.clone(), self.member(key, param)?.unwrap_or_default())))
+                .map(|(key, param)| Ok((key.clone(), self.member(above, key, param)?.unwrap_or_default())))
                 .collect::<Result<Map, Failure>>()?
                 .into(),
         }))
     }
 
-    fn text(&mut self, pieces: &[Piece]) -> Result<String, Failure> {
-        let mut text = String::new();
+    fn text(&mut self, key: &str, pieces: &[Piece]) -> Result<Value, Failure> {
+        let (mut text, mut whole) = (String::new(), Taint::new(self.scope));
         for piece in pieces {
             match piece {
                 Piece::Plain(plain) => text.push_str(plain),
                 Piece::Expression(expression) => {
-                    text.push_str(&json::as_text(&*expression.value(self.scope)?))
+                    let value = expression.value_under(key, self.scope)?;
+                    text.push_str(&json::as_text(&value));
+                    // Where a piece could not be found again, the text around it must go with it.
+                    if let Some(whole) = whole.as_mut().filter(|_| !Taint::is_found_in_text(&value)) {
+                        expression.add_reads(whole);
+                    }
                 }
-                Piece::Secret(name) => {
-                    self.secrets.push(SecretHole {
-                        path: Vec::new(),
-                        offset: text.len(),
-                        name: name.clone(),
-                    });
-                    text.push_str(&placeholder(name));
+                Piece::Secret(name) => self.leave_hole(&mut text, name, None),
+                Piece::Formula(expression) => {
+                    let formula = Formula::capture(expression, self.scope)?;
+                    self.leave_hole(
+                        &mut text,
+                        expression.secrets().next().unwrap_or_default(),
+                        Some(formula),
+                    );
                 }
             }
         }
         meter::record_bytes(text.len());
+        let text = text.into();
+        whole.inspect(|whole| whole.spread_to(key, &text));
         Ok(text)
+    }
+
+    fn leave_hole(&mut self, text: &mut String, name: &str, formula: Option<Formula>) {
+        let hole = SecretHole {
+            path: Vec::new(),
+            offset: text.len(),
+            name: name.into(),
+            formula: formula.map(Box::new),
+        };
+        text.push_str(&hole.placeholder());
+        self.secrets.push(hole);
     }
 
     fn missing(&self, key: &str) -> Failure {

@@ -8,12 +8,23 @@ use super::{
     Scope, TaskFacts,
     budget::{self, Limit},
     scope::member,
+    sensitive::{Class, key_of},
     wording::{hint, kind_of, preview},
 };
 use crate::model::{Map, Value, json::excerpt};
 
 /// The reserved names that hold data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::Display, strum::VariantNames)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    strum::EnumString,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum Root {
     Vars,
@@ -21,6 +32,7 @@ pub enum Root {
     Env,
     Tasks,
     Run,
+    Secrets,
 }
 
 /// Somewhere in a scope. Only some places exist as JSON; the others are put together on demand.
@@ -43,6 +55,7 @@ impl<'a> Place<'a> {
             Root::Env => Self::Map(scope.env()),
             Root::Tasks => Self::Tasks(scope),
             Root::Run => Self::Made(scope.run().into()),
+            Root::Secrets => scope.secrets().map_or(Self::Value(&Value::Null), Self::Map),
         }
     }
 
@@ -101,7 +114,7 @@ impl<'a> Place<'a> {
         })
     }
 
-    fn value(&self) -> Option<&Value> {
+    pub(super) fn value(&self) -> Option<&Value> {
         match self {
             Self::Value(value) => Some(value),
             Self::Made(value) => Some(value),
@@ -109,10 +122,14 @@ impl<'a> Place<'a> {
         }
     }
 
-    pub fn preview(&self) -> String {
-        match self {
-            Self::Map(map) => preview(map),
-            other => other.value().map_or_else(|| "a map".to_owned(), preview),
+    /// The start of what is here, under `key`, with what is sensitive in `scope` masked.
+    pub fn preview(&self, key: &str, scope: &dyn Scope) -> String {
+        match (self, self.value(), scope.sensitive().map(|sensitive| sensitive.masker(Class::Data))) {
+            (Self::Map(map), _, None) => preview(map),
+            (Self::Map(map), _, Some(masker)) => preview(&masker.map(key, map)),
+            (_, Some(value), None) => preview(value),
+            (_, Some(value), Some(masker)) => preview(&masker.value(key, value)),
+            (_, None, _) => "a map".to_owned(),
         }
     }
 }
@@ -169,6 +186,22 @@ impl Path {
         self.keys.first().filter(|_| self.start == Start::Reserved(Root::Tasks)).map(String::as_str)
     }
 
+    /// The `x` of `secrets.x`, or for `secrets` alone, nothing.
+    pub fn secret(&self) -> Option<&str> {
+        (self.start == Start::Reserved(Root::Secrets)).then(|| self.keys.first().map_or("", String::as_str))
+    }
+
+    /// The key that its value stands under.
+    pub(super) fn key(&self) -> &str {
+        self.keys.iter().map(String::as_str).fold("", key_of)
+    }
+
+    /// Its keys, after the reserved name that they are under.
+    pub(super) fn keys_from_root(&self) -> impl Iterator<Item = &str> {
+        let root = if let Start::Reserved(root) = self.start { root } else { Root::Vars };
+        std::iter::once(root.into()).chain(self.keys.iter().map(String::as_str))
+    }
+
     pub fn follow<'a>(&'a self, scope: &'a dyn Scope) -> Result<Place<'a>, Missing<'a>> {
         let mut place = match self.start {
             Start::Reserved(root) => Place::at(root, scope),
@@ -210,6 +243,7 @@ impl fmt::Display for Missing<'_> {
         match self.last.value() {
             _ if before.is_empty() => {
                 let reserved = <Root as strum::VariantNames>::VARIANTS.iter().copied();
+                let reserved = reserved.filter(|&root| root != <&str>::from(Root::Secrets));
                 write!(f, "unknown name `{key}`{}", hint(&key, keys.chain(reserved)))
             }
             None | Some(Value::Object(_)) => write!(f, "`{before}` has no key `{key}`{}", hint(&key, keys)),

@@ -5,6 +5,7 @@ use jsonschema::{ValidationError, Validator};
 use super::{
     budget::{MAX_WORK, STEP, VALUE_BYTES, bytes_of_map},
     meter, regex,
+    sensitive::MASK,
     wording::preview,
 };
 use crate::model::{Map, Value};
@@ -28,20 +29,26 @@ impl Schema {
     pub fn compile(schema: &Value) -> Result<Self, String> {
         let validator = jsonschema::options().offline().build(schema);
         let validator =
-            validator.map_err(|error| format!("the schema is not valid: {}", describe(&error)))?;
+            validator.map_err(|error| format!("the schema is not valid: {}", describe(&error, schema)))?;
         Ok(Self { validator, work_per_value: expanded_size(schema).map_or(MAX_WORK, |size| COPYING + size) })
     }
 
     /// The message names each place that does not fit, and why.
     pub fn check(&self, data: &Map) -> Result<(), String> {
+        self.check_quoting(data, Map::clone)
+    }
+
+    /// As [`Self::check`], with the message quoting only what `shown` makes of the data.
+    pub fn check_quoting(&self, data: &Map, shown: impl FnOnce(&Map) -> Map) -> Result<(), String> {
         let values = bytes_of_map(data) / VALUE_BYTES;
         meter::charge(values.saturating_mul(self.work_per_value)).map_err(|limit| limit.to_string())?;
-        let data = Value::Object(data.clone());
-        if self.validator.is_valid(&data) {
+        let instance = Value::Object(data.clone());
+        if self.validator.is_valid(&instance) {
             return Ok(());
         }
-        let mut errors = self.validator.iter_errors(&data);
-        let mut faults: Vec<_> = errors.by_ref().take(MOST_FAULTS).map(|error| describe(&error)).collect();
+        let (mut errors, shown) = (self.validator.iter_errors(&instance), shown(data).into());
+        let mut faults: Vec<_> =
+            errors.by_ref().take(MOST_FAULTS).map(|error| describe(&error, &shown)).collect();
         if errors.next().is_some() {
             faults.push("and more".to_owned());
         }
@@ -79,8 +86,10 @@ fn expanded_size(schema: &Value) -> Option<usize> {
     Some(size)
 }
 
-fn describe(error: &ValidationError) -> String {
-    let cause = error.masked_with(preview(error.instance()));
+fn describe(error: &ValidationError, shown: &Value) -> String {
+    // The place is missing where it lies inside something that is masked whole.
+    let quoted = shown.pointer(error.instance_path().as_str()).map_or_else(|| preview(MASK), preview);
+    let cause = error.masked_with(quoted);
     match error.instance_path().as_str() {
         "" => cause.to_string(),
         place => format!("at {place}: {cause}"),

@@ -1,5 +1,6 @@
 //! What a task can see.
 
+use super::sensitive::{Sensitive, SensitiveValue, key_of};
 use crate::model::{Failure, Map, Name, TaskStatus, Time, Value};
 
 /// The data around one task. The engine implements it.
@@ -19,6 +20,19 @@ pub trait Scope: Sync {
     fn random(&self) -> u128;
     /// Whether what is not found reads as null, as it does for an undo after an unknown outcome.
     fn missing_is_null(&self) -> bool;
+
+    /// Only a [`Formula`](super::Formula) has any.
+    fn secrets(&self) -> Option<&Map> {
+        None
+    }
+
+    /// `None` while nothing is.
+    fn sensitive(&self) -> Option<&Sensitive> {
+        None
+    }
+
+    /// Takes note of a value that was computed from a sensitive one.
+    fn add_sensitive(&self, _value: SensitiveValue) {}
 }
 
 /// What `tasks.x` shows.
@@ -35,6 +49,11 @@ pub fn find<'a>(scope: &'a dyn Scope, key: &str) -> Option<&'a Value> {
         let (name, rest) = key.split_once('.')?;
         rest.split('.').try_fold(scope.lookup(name)?, member)
     })
+}
+
+/// The key that the value which [`find`] finds stands under.
+pub(super) fn key_of_variable<'a>(scope: &dyn Scope, name: &'a str) -> &'a str {
+    if scope.lookup(name).is_some() { key_of("", name) } else { name.split('.').fold("", key_of) }
 }
 
 /// The member of a map with this key, or the item of a list with this index.

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Data, Failure, Map, Name, Value, codes};
+use super::Formula;
+use crate::model::{Data, Failure, Map, Name, Value, codes, json};
 
-/// A task's parameters as they are stored and shown: a secret appears as `${ secrets.NAME }`.
+/// A task's parameters as they are stored and shown: what uses a secret appears as it was written.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rendered {
     #[serde(rename = "v")]
@@ -14,32 +15,38 @@ pub struct Rendered {
     pub secrets: Vec<SecretHole>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SecretHole {
     /// The keys and indexes that lead to the string.
     pub path: Vec<String>,
     /// Where in it the placeholder starts, in bytes.
     pub offset: usize,
+    /// The secret that goes there, or the first that the formula uses.
     pub name: Name,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub formula: Option<Box<Formula>>,
 }
 
-pub(super) fn placeholder(name: &str) -> String {
-    format!("${{ secrets.{name} }}")
+pub fn not_set(secret: &str) -> Failure {
+    Failure::new(codes::INVALID_PARAMS, format!("the secret {secret} is not set"))
 }
 
 impl Rendered {
-    /// The parameters with the secrets' values in place.
-    pub fn fill(&self, mut secret: impl FnMut(&str) -> Option<String>) -> Result<Data, Failure> {
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.secrets.iter().filter_map(|hole| hole.formula.as_deref())
+    }
+
+    /// The parameters with the secrets' values in place. `computed` has the value of each formula.
+    pub fn fill(&self, secret: impl Fn(&str) -> Option<String>, computed: &[Value]) -> Result<Data, Failure> {
         if self.secrets.is_empty() {
             return Ok(self.values.clone());
         }
-        let mut values = Map::clone(&self.values);
+        let (mut values, mut computed) = (Map::clone(&self.values), computed.iter().rev().cloned());
         // From the end, so that the offsets still to come stay true.
         for hole in self.secrets.iter().rev() {
-            let value = secret(&hole.name).ok_or_else(|| {
-                Failure::new(codes::INVALID_PARAMS, format!("the secret {} is not set", hole.name))
-            })?;
-            hole.fill(&mut values, &value).ok_or_else(|| {
+            let value =
+                if hole.formula.is_some() { computed.next() } else { secret(&hole.name).map(Value::from) };
+            hole.fill(&mut values, value.ok_or_else(|| not_set(&hole.name))?).ok_or_else(|| {
                 Failure::new(codes::INTERNAL_ERROR, format!("the place of the secret {} is gone", hole.name))
             })?;
         }
@@ -48,15 +55,26 @@ impl Rendered {
 }
 
 impl SecretHole {
-    fn fill(&self, values: &mut Map, secret: &str) -> Option<()> {
+    pub(super) fn placeholder(&self) -> String {
+        match &self.formula {
+            Some(formula) => format!("${{ {} }}", formula.source),
+            None => format!("${{ secrets.{} }}", self.name),
+        }
+    }
+
+    fn fill(&self, values: &mut Map, value: Value) -> Option<()> {
         let (name, below) = self.path.split_first()?;
         let place = below.iter().try_fold(values.get_mut(name)?, |value, key| match value {
             Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
             other => other.get_mut(key),
         })?;
         let Value::String(text) = place else { return None };
-        let placeholder = placeholder(&self.name);
+        let placeholder = self.placeholder();
+        if *text == placeholder {
+            *place = value;
+            return Some(());
+        }
         let span = self.offset..self.offset + placeholder.len();
-        (text.get(span.clone())? == placeholder).then(|| text.replace_range(span, secret))
+        (text.get(span.clone())? == placeholder).then(|| text.replace_range(span, &json::as_text(&value)))
     }
 }

@@ -202,6 +202,16 @@ pub struct Secret {
     pub updated_at: Time,
 }
 
+/// What a change of key has done.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+pub struct Rekeyed {
+    /// How many secrets, webhooks and data keys were under another key than the first.
+    pub rewrapped: u64,
+    /// Those that are under none of the server's keys.
+    pub unreadable: Vec<String>,
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

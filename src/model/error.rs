@@ -39,6 +39,7 @@ pub enum Code {
     MethodNotAllowed,
     RunEnded,
     RunNotEnded,
+    RunChanged,
     NotBlocked,
     AmbiguousResume,
     EventNotAllowed,
@@ -72,6 +73,7 @@ impl Code {
             Self::MethodNotAllowed => 405,
             Self::RunEnded
             | Self::RunNotEnded
+            | Self::RunChanged
             | Self::NotBlocked
             | Self::AmbiguousResume
             | Self::EventNotAllowed

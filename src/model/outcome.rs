@@ -75,6 +75,9 @@ pub struct Outcome {
     /// A webhook gave it with a 2xx, so the next call under this idempotency key is a new message.
     #[serde(skip)]
     pub answered: bool,
+    /// Those of a webhook's credentials that it repeats, and that its run must therefore mask.
+    #[serde(skip)]
+    pub credentials: Vec<String>,
 }
 
 #[derive(
@@ -105,6 +108,7 @@ impl Outcome {
             retry_after: None,
             unsent: false,
             answered: false,
+            credentials: Vec::new(),
         }
     }
 

@@ -34,8 +34,10 @@ impl From<RunId> for RunRef {
 pub struct Options {
     /// Hold the reply this long, or until the run is blocked or has ended.
     pub wait: Option<Duration>,
-    /// Makes a repeat of a start, a resume or an event harmless.
+    /// Makes a repeat of a start, or of a request that changes a run, harmless.
     pub idempotency_key: Option<String>,
+    /// Refuse to change a task that has changed since the history entry with this `seq`.
+    pub if_seq: Option<u64>,
 }
 
 /// A run, and how the request that returned it went.

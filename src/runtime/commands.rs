@@ -25,7 +25,7 @@ use crate::{
 /// Input for a run, in a form that can travel to its owner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
-    Request { action: Action, by: Actor, key: Option<RequestKey> },
+    Request { action: Action, by: Actor, key: Option<RequestKey>, if_seq: Option<u64> },
     Outcome(AttemptId, Arc<Report>),
     LockGranted { turn: u32 },
 }
@@ -49,7 +49,9 @@ impl Command {
 
     fn input(&self, move_to: Option<Arc<Program>>) -> Input {
         match self.clone() {
-            Self::Request { action, by, key } => Input::Request(Request { action, by, key, move_to }),
+            Self::Request { action, by, key, if_seq } => {
+                Input::Request(Request { action, by, key, if_seq, move_to })
+            }
             Self::Outcome(attempt, report) => Input::Outcome(attempt, report.outcome()),
             Self::LockGranted { turn } => Input::LockGranted { turn },
         }
@@ -177,13 +179,7 @@ impl Commands {
             _ => runs.lock(handle).await,
         };
         let Some(mut guard) = guard else { return runs.left(handle).await.map(|()| None) };
-        let stepped = match command {
-            Command::Outcome(attempt, report) => {
-                guard.take_outcome(*attempt, report.outcome());
-                Ok(())
-            }
-            _ => guard.step(prepared.input()),
-        };
+        let stepped = guard.step(prepared.input());
         if let Some(applied) = prepared.conclude(guard, stepped, respond) {
             return Ok(Some(applied));
         }
@@ -215,7 +211,8 @@ impl Commands {
             return Ok(None);
         };
         catalogue.refresh().await?;
-        Ok(Some(catalogue.program(pipeline, Some(version)).await?.1))
+        let (_, program) = catalogue.program(pipeline, Some(version)).await?;
+        catalogue.require_data_key(&program).map(|()| Some(program))
     }
 
     /// The only write of an existing run that can be refused is a retry's, when its key has been taken or its

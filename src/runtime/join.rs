@@ -31,7 +31,7 @@ pub async fn join(process: &Process, has_just_started: bool) -> Result<(LeaseId,
         host: process.platform.host(),
         listen: settings.listen.to_string(),
         advertise: settings.advertised_url(),
-        key: catalogue.key_fingerprint(),
+        key: catalogue.key_fingerprints(),
     };
     let predecessors = admit(process, &address, has_just_started).await?;
     catalogue.refresh().await?;
@@ -39,6 +39,7 @@ pub async fn join(process: &Process, has_just_started: bool) -> Result<(LeaseId,
     for predecessor in predecessors {
         store.revoke(predecessor, Revocation::Now).await?;
     }
+    catalogue.ensure_data_key_if_needed().await.map_err(|error| JoinError::Unfit(error.detail))?;
 
     // Other nodes show the id as their proof of belonging. It is never used twice, so a join that arrives
     // late cannot bring back a lease that has been revoked.

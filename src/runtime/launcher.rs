@@ -43,6 +43,7 @@ pub async fn start(router: &Router, launch: Box<Launch>, wait: Option<Duration>)
             "the server is at its limit of {limit} bytes for runs in memory, or its database is behind"
         )));
     }
+    runs.process.catalogue.require_data_key(&launch.program)?;
     // In a block, so that the future which every waiting caller holds has no room for a run.
     let view = {
         let (launch, (run, out)) = runs.executor.run(launch, begin).await?;

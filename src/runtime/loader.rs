@@ -1,8 +1,10 @@
 //! Rebuilds a run from what the store has of it.
 
+use std::sync::Arc;
+
 use super::process::Process;
 use crate::{
-    engine::{self, LogError, Packer, Run},
+    engine::{self, Log, LogError, Packer, Run},
     model::{Code, Error, Result, RunId},
     platform::catch_panic,
     store::Location,
@@ -32,17 +34,37 @@ pub async fn load(process: &Process, id: RunId) -> Result<Loaded> {
     };
     let stored = process.store.load(id).await?.ok_or_else(|| no_such_run(id))?;
     let position = stored.log.iter().map(|(_, facts)| facts.len()).sum();
-    let is_packed = || stored.log.iter().any(|(_, facts)| Packer::may_have_packed(facts));
-    let unpacked_bytes = if position < SMALL_LOG_BYTES && is_packed() { usize::MAX } else { position };
-    let decode = move || engine::decode(stored.log.iter().map(|(format, facts)| (*format, facts.as_slice())));
-    let log = sized(process, unpacked_bytes, decode).await?.map_err(|error| damaged(&error))?;
+    let (location, appends) = (stored.location, Arc::new(stored.log));
+    let mut log = decode(process, id, &appends).await?;
+    if let Err(LogError::Sealed(_)) = log {
+        // Another node may have just made the key.
+        process.catalogue.refresh().await?;
+        log = decode(process, id, &appends).await?;
+    }
+    let log = log.map_err(|error| damaged(&error))?;
 
     let mut programs = Vec::new();
     for pins in engine::pins(&log).cloned().collect::<Vec<_>>() {
         programs.push(process.catalogue.pinned(&pins).await?);
     }
     let run = sized(process, log.bytes(), move || Run::replay(id, programs, log)).await?;
-    Ok(Loaded { location: stored.location, run: run.map_err(|error| damaged(&error))?, position })
+    Ok(Loaded { location, run: run.map_err(|error| damaged(&error))?, position })
+}
+
+async fn decode(
+    process: &Process,
+    id: RunId,
+    appends: &Arc<Vec<(i16, Vec<u8>)>>,
+) -> Result<Result<Log, LogError>> {
+    let (appends, keys) = (appends.clone(), process.catalogue.data_keys());
+    let stored_bytes = appends.iter().map(|(_, facts)| facts.len()).sum();
+    let is_packed = || appends.iter().any(|(_, facts)| Packer::may_have_packed(facts));
+    let bytes = if stored_bytes < SMALL_LOG_BYTES && is_packed() { usize::MAX } else { stored_bytes };
+    let decode = move || {
+        let appends = appends.iter().map(|(format, facts)| (*format, facts.as_slice()));
+        engine::decode(appends, &|sealed| keys.decrypt(id.0.as_bytes(), sealed))
+    };
+    sized(process, bytes, decode).await
 }
 
 async fn sized<T: Send + 'static>(

@@ -119,7 +119,8 @@ impl Service {
             );
         }
         bulk.data.iter().try_for_each(|data| self.check_depth("data", data))?;
-        let command = Command::Request { action: action(&bulk)?, by: caller.actor(), key: None };
+        let command =
+            Command::Request { action: action(&bulk)?, by: caller.actor(), key: None, if_seq: None };
         let (node, Page { items, next }) = (
             self.runtime.node()?,
             self.find_runs(&bulk.filter, bulk.cursor.as_deref(), paging::MAX_LIMIT).await?,

@@ -9,6 +9,7 @@ mod paging;
 mod peers;
 mod pictures;
 mod pipelines;
+mod reveal;
 mod runs;
 mod schedules;
 mod secrets;

@@ -113,7 +113,7 @@ impl Service {
     async fn act(&self, caller: &Caller, run: RunRef, action: Action, options: Options) -> Result<RunReply> {
         caller.require(Role::Operator)?;
         let (node, key) = (self.runtime.node()?, request_key(&options, &action)?);
-        let command = Command::Request { action, by: caller.actor(), key };
+        let command = Command::Request { action, by: caller.actor(), key, if_seq: options.if_seq };
         let run = node.commands.ask(self.run_id(run).await?, command, wait(&options)).await?;
         reply(&node, run.into(), &options, ReplyKind::Done).await
     }
@@ -151,7 +151,7 @@ impl Service {
     pub async fn task(&self, caller: &Caller, run: RunRef, path: String) -> Result<TaskDetail> {
         caller.require(Role::Viewer)?;
         let task = self.runtime.node()?.router.read(self.run_id(run).await?, |run| run.task(&path)).await?;
-        task.ok_or_else(|| Code::NotFound.because(format!("the run has no task {:?}", json::excerpt(&path))))
+        task.ok_or_else(|| no_such_task(&path))
     }
 
     pub async fn history(&self, caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<Entry>> {
@@ -196,6 +196,10 @@ impl Service {
         });
         Ok(caller.while_admitted(pages.map_ok(|entries| stream::iter(entries).map(Ok)).try_flatten()).boxed())
     }
+}
+
+pub(super) fn no_such_task(path: &str) -> Error {
+    Code::NotFound.because(format!("the run has no task {:?}", json::excerpt(path)))
 }
 
 pub(super) fn wait(options: &Options) -> Option<Duration> {

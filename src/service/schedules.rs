@@ -20,7 +20,13 @@ impl Service {
         let catalogue = self.current_catalogue().await?;
         Scheduled::check_ambiguity(&spec, catalogue.schedule(name).as_deref())
             .map_err(|why| Code::InvalidRequest.because(why))?;
-        catalogue.program(&spec.pipeline, None).await?;
+        let (_, program) = catalogue.program(&spec.pipeline, None).await?;
+        if let Some(marked) = program.plan.sensitive.find(&spec.input).first() {
+            return Err(Code::InvalidRequest.because(format!(
+                "{} marks `{}` as sensitive, and a schedule's input is stored and shown in the clear; use a secret",
+                spec.pipeline, json::excerpt(&marked.key)
+            )));
+        }
         if let Some(Tenants::Pipeline(source)) = &spec.tenants {
             catalogue.program(&source.pipeline, None).await?;
         }

@@ -1,7 +1,7 @@
 //! Setting and listing secrets. No operation gives a value back.
 
 use super::{Caller, Service, check_name, paging};
-use crate::model::{Code, NewSecret, Page, Paging, ReplyKind, Result, Role, Secret, json};
+use crate::model::{Code, NewSecret, Page, Paging, Rekeyed, ReplyKind, Result, Role, Secret, json};
 
 /// Every node keeps every secret in memory.
 const LONGEST_VALUE: usize = 64 << 10;
@@ -30,6 +30,11 @@ impl Service {
         caller.require(Role::Viewer)?;
         let secrets = self.current_catalogue().await?.secrets();
         paging::descending(secrets, &paging, |secret| format!("{}{}", secret.updated_at, secret.name))
+    }
+
+    pub async fn rekey(&self, caller: &Caller) -> Result<Rekeyed> {
+        caller.require_server_admin()?;
+        self.catalogue().rekey().await
     }
 
     pub async fn delete_secret(&self, caller: &Caller, name: &str) -> Result<()> {

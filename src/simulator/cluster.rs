@@ -46,7 +46,7 @@ pub fn settings(node: usize) -> Settings {
     Settings {
         database: "postgres://simulated".into(),
         advertise: Some(url(node)),
-        secret_key: Some("5e".repeat(32).into()),
+        secret_key: Some(super::world::SECRET_KEY.into()),
         cluster: ClusterSettings { lease: Span(LEASE) },
         worker: WorkerSettings { grace: Span(GRACE) },
         ..Settings::default()

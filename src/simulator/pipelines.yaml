@@ -1,4 +1,5 @@
 name: order
+sensitive: [card]
 description: A fork and a join of workers and a webhook, with a retry. Each call would be undone if it timed out.
 pipeline:
   - {task: reserve, name: Work, timeout: 2s, compensate: Work, params: {version: 1}}
@@ -26,9 +27,10 @@ pipeline:
   - {task: third, name: Work, limit: narrow}
 ---
 name: approval
+sensitive: [card]
 pipeline:
   - {task: approve, name: Pause, timeout: 12h, params: {Event: approved}}
-  - {task: act, name: Work, depends: approve}
+  - {task: act, name: Work, depends: approve, params: {card: "${ card }"}}
 ---
 name: saga
 pipeline:

@@ -18,6 +18,8 @@ use crate::{
     service::Caller,
 };
 
+/// In the input of the pipelines that mark it.
+pub const CARD: &str = "made-up-card-7731";
 pub const LIMIT: usize = 2;
 /// How long the runs have to end, once nothing is broken.
 const SETTLING_TIME: Duration = Duration::from_secs(120);
@@ -102,8 +104,10 @@ async fn place(cluster: &Cluster, number: usize, pipeline: &'static str) -> Opti
     let options = |what| Options {
         wait: one_in(3).then(|| millis(0..3000)),
         idempotency_key: Some(format!("{what} {number}")),
+        if_seq: None,
     };
-    let start = json!({"pipeline": pipeline, "input": {"number": number}});
+    let card = matches!(pipeline, "order" | "approval").then_some(CARD);
+    let start = json!({"pipeline": pipeline, "input": {"number": number, "card": card}});
     let started =
         cluster.insist(async |it| it.start_run(admin, parse(start.clone()), options("start")).await).await;
     let run = started
@@ -113,6 +117,7 @@ async fn place(cluster: &Cluster, number: usize, pipeline: &'static str) -> Opti
     let (id, acknowledged_at) = (run.summary.id, world.elapsed());
     world.log(format!("{pipeline} {id} is acknowledged"));
     audit::require_stored(world, &run);
+    world.require(!json!(run).to_string().contains(CARD), || format!("{id} shows a sensitive value"));
 
     let is_cancelled =
         pipeline == "starved" || (matches!(pipeline, "order" | "locked" | "limited") && one_in(8));

@@ -1,6 +1,7 @@
 //! What all parts of a simulation share: the true time, the store, what is broken, and the record of events.
 
 use std::{
+    cell::LazyCell,
     collections::BTreeSet,
     sync::{Arc, LazyLock},
     time::Duration,
@@ -12,12 +13,14 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{components::Call, database::Ailment, workload};
 use crate::{
+    catalogue::DataKeys,
     definition::{self, Program},
     engine::{self, Run},
-    model::{Limits, RunId, Time},
-    store::{Log, MemoryStore},
+    model::{Limits, RunId, Time, settings::Settings},
+    store::{Catalogue, Log, MemoryStore},
 };
 
+pub const SECRET_KEY: &str = "5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e";
 const EPOCH_MICROS: i64 = 1_800_000_000_000_000;
 
 /// A place on the network. A process that is started again has the same one.
@@ -110,8 +113,15 @@ impl World {
             workload::definitions().map(link).collect()
         });
         let stored = self.store.load(id).now_or_never()?.unwrap()?;
-        let log =
-            engine::decode(stored.log.iter().map(|(format, facts)| (*format, facts.as_slice()))).unwrap();
+        let appends = || stored.log.iter().map(|(format, facts)| (*format, facts.as_slice()));
+        let is_exposed =
+            appends().any(|(_, facts)| memchr::memmem::find(facts, workload::CARD.as_bytes()).is_some());
+        assert!(!is_exposed, "the log of {id} has a sensitive value in the clear");
+        let keys = LazyCell::new(|| {
+            let settings = Settings { secret_key: Some(SECRET_KEY.into()), ..Settings::default() };
+            DataKeys::among(&self.store.catalogue(0).now_or_never().unwrap().unwrap().entries, &settings)
+        });
+        let log = engine::decode(appends(), &|sealed| keys.decrypt(id.0.as_bytes(), sealed)).unwrap();
         let program =
             |pins: &definition::Pins| PROGRAMS.iter().find(|program| program.pins == *pins).unwrap().clone();
         Some(Run::replay(id, engine::pins(&log).map(program).collect(), log).unwrap())

@@ -29,8 +29,14 @@ pub struct NodeAddress {
     pub listen: String,
     /// The URL that other nodes use.
     pub advertise: String,
-    /// A fingerprint of the node's secret key.
+    /// The fingerprints of the node's secret keys, with commas between them.
     pub key: Option<String>,
+}
+
+impl NodeAddress {
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.key.iter().flat_map(|keys| keys.split(','))
+    }
 }
 
 /// The cluster as the database sees it. Each renewal brings it back, so an idle node needs few statements.

@@ -74,7 +74,8 @@ async fn every_rest_route_needs_its_role() {
         for (role, caller) in &callers {
             let status = caller.request(&method, &filled).body(body_for(&method, path)).send().await.status;
             let refusal = role_for(&method, path).and_then(|needed| match role {
-                Some(role) => (!role.includes(needed)).then_some(403),
+                // Only the server's admin may change its key.
+                Some(role) => (!role.includes(needed) || path == "/rekey").then_some(403),
                 None => Some(401),
             });
             assert_eq!(

@@ -10,6 +10,7 @@ mod operating;
 mod postgres_schemas;
 mod postgres_urls;
 mod schedules;
+mod sensitive;
 mod server;
 mod store;
 mod support;

@@ -9,6 +9,7 @@ mod lifecycle;
 mod lists;
 mod locks;
 mod parking;
+mod preconditions;
 mod refusals;
 mod transfers;
 mod workers;

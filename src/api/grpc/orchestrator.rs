@@ -84,8 +84,12 @@ impl orchestrator_server::Orchestrator for Orchestrator {
     }
 
     async fn get_run(&self, request: Request<GetRunRequest>) -> Reply<Run> {
+        let reveal = request.get_ref().reveal;
         let (caller, (run, options)) = self.arguments(request)?;
-        reply(self.0.run(&caller, run, options).await?)
+        reply(match reveal {
+            true => self.0.reveal_run(&caller, run, options).await?,
+            false => self.0.run(&caller, run, options).await?,
+        })
     }
 
     async fn resume_run(&self, request: Request<ResumeRunRequest>) -> Reply<Run> {
@@ -145,8 +149,12 @@ impl orchestrator_server::Orchestrator for Orchestrator {
     }
 
     async fn get_task(&self, request: Request<GetTaskRequest>) -> Reply<TaskDetail> {
+        let reveal = request.get_ref().reveal;
         let (caller, (run, path)) = self.arguments(request)?;
-        reply(self.0.task(&caller, run, path).await?)
+        reply(match reveal {
+            true => self.0.reveal_task(&caller, run, path).await?,
+            false => self.0.task(&caller, run, path).await?,
+        })
     }
 
     async fn get_history(&self, request: Request<GetHistoryRequest>) -> Reply<GetHistoryResponse> {

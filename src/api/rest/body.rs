@@ -4,19 +4,21 @@ use std::time::Duration;
 
 use axum::{
     body::{Body, HttpBody},
-    extract::{FromRequest, Request},
+    extract::{FromRequest, FromRequestParts, Request},
 };
 use futures_util::TryStreamExt;
+use indexmap::IndexMap;
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
+use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::wording::misfit;
 use crate::{
     api::SizeLimit,
-    model::{Code, Error, Result, json},
+    model::{Code, Error, Options, Result, json},
     service::Service,
 };
 
@@ -31,6 +33,29 @@ impl<T: DeserializeOwned> FromRequest<Service> for Json<T> {
     async fn from_request(request: Request, service: &Service) -> Result<Self> {
         parse(&read(request.into_body(), SizeLimit::request(service)).await?).map(Self)
     }
+}
+
+/// A request about one run: its JSON, and its options with the `if_seq` that stands beside its own fields.
+pub struct Conditional<T>(pub T, pub Options);
+
+impl<T: DeserializeOwned> FromRequest<Service> for Conditional<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, service: &Service) -> Result<Self> {
+        let (mut parts, body) = request.into_parts();
+        let options = Options::from_request_parts(&mut parts, service).await?;
+        let body = read(body, SizeLimit::request(service)).await?;
+        let Precondition { if_seq } = parse(&body)?;
+        let mut fields: IndexMap<String, Box<RawValue>> = parse(&body)?;
+        let own =
+            fields.shift_remove("if_seq").map(|_| serde_json::to_vec(&fields).expect("its keys are strings"));
+        Ok(Self(parse(own.as_ref().unwrap_or(&body))?, Options { if_seq, ..options }))
+    }
+}
+
+#[derive(Deserialize)]
+struct Precondition {
+    if_seq: Option<u64>,
 }
 
 /// For a route that takes no fields, so that one which is sent is refused and not ignored.

@@ -16,7 +16,7 @@ use super::{
     RUN_BY_ID, RUN_BY_KEY,
     reply::{PROBLEM_JSON, Problem},
 };
-use crate::model::{GroupBy, RunId, RunView};
+use crate::model::{Cancel, Event, GroupBy, Outcome, Resume, Retry, RunId, RunView};
 
 #[derive(OpenApi)]
 #[openapi(info(title = "weir"), security(("token" = []), ()), components(schemas(Problem, GroupBy, RunView)))]
@@ -80,6 +80,12 @@ pub fn complete(mut document: openapi::OpenApi) -> serde_json::Result<Value> {
     let mut document = serde_json::to_value(document)?;
     name_page_items(&mut document["components"]["schemas"]);
     loosen(&mut document);
+    for conditional in [Resume::name(), Event::name(), Cancel::name(), Retry::name(), Outcome::name()] {
+        document["components"]["schemas"][&*conditional]["properties"]["if_seq"] = serde_json::json!({
+            "type": ["integer", "null"], "format": "int64", "minimum": 0,
+            "description": "Refuse if the task that this would act on has changed since this history entry.",
+        });
+    }
     Ok(document)
 }
 

@@ -12,16 +12,16 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     accept::wants_stream,
-    body::{Json, NoBody},
+    body::{Conditional, NoBody},
     extract::{Segments, Wait, header},
     openapi::{IdempotencyKey, RunReplies},
-    query::{NoQuery, Query},
+    query::Query,
     reply::{self, Problem, Reply},
 };
 use crate::{
     model::{
         Cancel, Code, Entry, Event, Options, Outcome, Page, Paging, Result, Resume, Retry, RunRef,
-        TaskDetail, TaskView,
+        TaskDetail, TaskView, duration::Span,
     },
     service::{Caller, Service},
 };
@@ -53,16 +53,38 @@ struct Deletion {
     force: bool,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Reveal {
+    /// Show an admin the sensitive values, all but secrets. That is recorded.
+    #[serde(default)]
+    reveal: bool,
+}
+
+/// [`Wait`] and [`Reveal`], since serde cannot check flattened parameters.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WaitAndReveal {
+    wait: Option<Span>,
+    #[serde(default)]
+    reveal: bool,
+}
+
 /// Read a run
-#[utoipa::path(get, path = "/", tag = "Runs", params(Wait), responses(RunReplies))]
+#[utoipa::path(get, path = "/", tag = "Runs", params(Wait, Reveal), responses(RunReplies))]
 async fn get_run(
     State(service): State<Service>,
     caller: Caller,
     run: RunRef,
-    options: Options,
+    Query(WaitAndReveal { wait, reveal }): Query<WaitAndReveal>,
     _: NoBody,
 ) -> Reply {
-    reply::run(service.run(&caller, run, options).await?)
+    let options = Options { wait: wait.map(|span| span.0), ..Options::default() };
+    reply::run(match reveal {
+        true => service.reveal_run(&caller, run, options).await?,
+        false => service.run(&caller, run, options).await?,
+    })
 }
 
 /// Erase a run that has ended, or by force any run
@@ -93,8 +115,7 @@ async fn resume_run(
     State(service): State<Service>,
     caller: Caller,
     run: RunRef,
-    options: Options,
-    Json(resume): Json<Resume>,
+    Conditional(resume, options): Conditional<Resume>,
 ) -> Reply {
     reply::run(service.resume(&caller, run, resume, options).await?)
 }
@@ -108,38 +129,35 @@ async fn send_event(
     State(service): State<Service>,
     caller: Caller,
     run: RunRef,
-    options: Options,
-    Json(event): Json<Event>,
+    Conditional(event, options): Conditional<Event>,
 ) -> Reply {
     reply::run(service.send_event(&caller, run, event, options).await?)
 }
 
 /// Cancel a run
 #[utoipa::path(
-    post, path = "/cancel", tag = "Runs", params(Wait), request_body = Cancel,
+    post, path = "/cancel", tag = "Runs", params(Wait, IdempotencyKey), request_body = Cancel,
     responses(RunReplies),
 )]
 async fn cancel_run(
     State(service): State<Service>,
     caller: Caller,
     run: RunRef,
-    options: Options,
-    Json(cancel): Json<Cancel>,
+    Conditional(cancel, options): Conditional<Cancel>,
 ) -> Reply {
     reply::run(service.cancel(&caller, run, cancel, options).await?)
 }
 
 /// Reopen a run that failed or was cancelled
 #[utoipa::path(
-    post, path = "/retry", tag = "Runs", params(Wait), request_body = Retry,
+    post, path = "/retry", tag = "Runs", params(Wait, IdempotencyKey), request_body = Retry,
     responses(RunReplies),
 )]
 async fn retry_run(
     State(service): State<Service>,
     caller: Caller,
     run: RunRef,
-    options: Options,
-    Json(retry): Json<Retry>,
+    Conditional(retry, options): Conditional<Retry>,
 ) -> Reply {
     reply::run(service.retry(&caller, run, retry, options).await?)
 }
@@ -161,7 +179,7 @@ async fn list_tasks(
 
 /// Read a task
 #[utoipa::path(
-    get, path = "/tasks/{path}", tag = "Runs",
+    get, path = "/tasks/{path}", tag = "Runs", params(Reveal),
     responses((status = 200, description = "It, with its parameters, attempts and logs", body = TaskDetail)),
 )]
 async fn get_task(
@@ -169,15 +187,18 @@ async fn get_task(
     caller: Caller,
     run: RunRef,
     Segments(task): Segments<TaskPath>,
-    _: NoQuery,
+    Query(Reveal { reveal }): Query<Reveal>,
     _: NoBody,
 ) -> Reply {
-    reply::ok(service.task(&caller, run, task.path).await?)
+    reply::ok(match reveal {
+        true => service.reveal_task(&caller, run, task.path).await?,
+        false => service.task(&caller, run, task.path).await?,
+    })
 }
 
 /// Settle an unfinished task or undo by hand
 #[utoipa::path(
-    post, path = "/tasks/{path}/resolve", tag = "Runs", params(Wait), request_body = Outcome,
+    post, path = "/tasks/{path}/resolve", tag = "Runs", params(Wait, IdempotencyKey), request_body = Outcome,
     responses(RunReplies),
 )]
 async fn resolve_task(
@@ -185,8 +206,7 @@ async fn resolve_task(
     caller: Caller,
     run: RunRef,
     Segments(task): Segments<TaskPath>,
-    options: Options,
-    Json(outcome): Json<Outcome>,
+    Conditional(outcome, options): Conditional<Outcome>,
 ) -> Reply {
     reply::run(service.resolve(&caller, run, task.path, outcome, options).await?)
 }

@@ -1,4 +1,4 @@
-//! `/secrets`.
+//! `/secrets`, and the key that encrypts them.
 
 use axum::extract::State;
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -10,12 +10,15 @@ use super::{
     reply::{self, Reply},
 };
 use crate::{
-    model::{NewSecret, Page, Paging, Secret},
+    model::{NewSecret, Page, Paging, Rekeyed, Secret},
     service::{Caller, Service},
 };
 
 pub fn routes() -> OpenApiRouter<Service> {
-    OpenApiRouter::default().routes(routes!(list_secrets)).routes(routes!(put_secret, delete_secret))
+    OpenApiRouter::default()
+        .routes(routes!(list_secrets))
+        .routes(routes!(put_secret, delete_secret))
+        .routes(routes!(rekey))
 }
 
 /// List secrets
@@ -49,6 +52,15 @@ async fn put_secret(
 ) -> Reply {
     let (secret, kind) = service.put_secret(&caller, &name, new).await?;
     reply::of_kind(kind, secret)
+}
+
+/// Wrap all that is encrypted in the first of the server's keys
+#[utoipa::path(
+    post, path = "/rekey", tag = "Access",
+    responses((status = 200, description = "The other keys are no longer needed", body = Rekeyed)),
+)]
+async fn rekey(State(service): State<Service>, caller: Caller, _: NoQuery, _: NoBody) -> Reply {
+    reply::ok(service.rekey(&caller).await?)
 }
 
 /// Delete a secret

@@ -21,6 +21,7 @@ use crate::{
         budget::with_stack,
         find, meter,
         path::{Path, Place},
+        sensitive::Taint,
     },
     model::{Failure, codes, json},
 };
@@ -78,6 +79,23 @@ impl Template {
         rendered.map(|(text, _)| text).map_err(|error| self.failure(&error, scope))
     }
 
+    pub fn add_reads(&self, taint: &mut Taint, scope: &dyn Scope) {
+        for (name, used) in &self.source.names {
+            let whole = Path::name(name);
+            match whole.follow(scope) {
+                Ok(place) if used.is_all_of(&place) => taint.read_path(&whole),
+                _ => used.keys.iter().for_each(|key| taint.read_path(&whole.clone().then(key.clone()))),
+            }
+        }
+        for binding in &self.source.bindings {
+            let (Binding::Value(param) | Binding::Str(param)) = binding;
+            param.expressions().iter().for_each(|expression| expression.add_reads(taint));
+            if let Binding::Str(key) = binding {
+                key.value(scope).iter().for_each(|key| taint.read_variable(&json::as_text(key)));
+            }
+        }
+    }
+
     /// The text, and the fuel that it took.
     fn render_with(&self, fuel: u64, context: minijinja::Value) -> Result<(String, u64), minijinja::Error> {
         let mut environment = self.environment.clone();
@@ -113,7 +131,14 @@ impl Template {
         }
         let missing =
             (error.kind() == ErrorKind::UndefinedError).then(|| self.missing(error, scope)).flatten();
-        let cause = missing.unwrap_or_else(|| describe(error));
+        let cause = missing.unwrap_or_else(|| {
+            // It may quote whatever was computed on the way.
+            if let Some(mut taint) = Taint::new(scope) {
+                self.add_reads(&mut taint, scope);
+                taint.spread_to("", &describe(error).into());
+            }
+            describe(error)
+        });
         Failure::new(codes::EXPRESSION_ERROR, format!("cannot render the template: {cause}"))
     }
 
@@ -142,9 +167,14 @@ fn whole<'a>(place: &Place<'a>) -> Result<Cow<'a, json::Value>, Failure> {
     place.to_json().map_err(|limit| limit.failure("the template"))
 }
 
+impl Used {
+    fn is_all_of(&self, place: &Place) -> bool {
+        self.whole || matches!(place, Place::Value(value) if !value.is_object())
+    }
+}
+
 fn copy(place: &Place, used: &Used) -> Result<minijinja::Value, Failure> {
-    let is_map = !matches!(place, Place::Value(value) if !value.is_object());
-    if used.whole || !is_map {
+    if used.is_all_of(place) {
         return Ok(Serde(whole(place)?).into());
     }
     let members = used.keys.iter().filter_map(|key| Some((key, place.get(key)?)));

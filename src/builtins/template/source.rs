@@ -110,7 +110,7 @@ fn mark(pieces: &[Piece]) -> Result<String, String> {
         }
         Piece::Plain(text) => Ok(text.clone()),
         Piece::Expression(_) => Ok(format!("{PREFIX}piece_{index}_")),
-        Piece::Secret(_) => Err(NO_SECRETS.to_owned()),
+        Piece::Secret(_) | Piece::Formula(_) => Err(NO_SECRETS.to_owned()),
     });
     marked.collect()
 }

@@ -4,6 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use reqwest::RequestBuilder;
+use serde::Serialize;
+use serde_json::json;
 
 use super::{
     bulk,
@@ -29,6 +31,32 @@ impl Repeatable {
             Some(key) => request.header("idempotency-key", key),
             None => request,
         }
+    }
+}
+
+/// The options of each command that changes one run.
+#[derive(clap::Args)]
+pub struct Change {
+    /// Refuse if the task that it would act on has changed since this history entry
+    #[arg(long, value_name = "SEQ")]
+    if_seq: Option<u64>,
+    #[command(flatten)]
+    repeatable: Repeatable,
+}
+
+impl Change {
+    fn post(self, server: &Connection, path: &[&str], body: &impl Serialize) -> Result<RequestBuilder> {
+        let mut body = json!(body);
+        self.if_seq.inspect(|&seq| body["if_seq"] = seq.into());
+        Ok(self.repeatable.mark(server.post(path, &body)?))
+    }
+}
+
+fn not_with_all(arg: clap::Arg) -> clap::Arg {
+    if matches!(arg.get_id().as_str(), "idempotency_key" | "if_seq") {
+        arg.conflicts_with("all")
+    } else {
+        arg
     }
 }
 
@@ -79,7 +107,7 @@ pub async fn start(server: &Connection, args: StartArgs) -> Result<ExitCode> {
 }
 
 #[derive(clap::Args)]
-#[command(mut_arg("idempotency_key", |key| key.conflicts_with("all")))]
+#[command(mut_args(not_with_all))]
 pub struct ResumeArgs {
     /// A Pause's output, or what to merge into the workbench: a JSON object, @FILE, or @- for stdin
     #[arg(long, value_name = "JSON|@FILE")]
@@ -91,7 +119,7 @@ pub struct ResumeArgs {
     #[arg(long, value_name = "N")]
     to_version: Option<u32>,
     #[command(flatten)]
-    repeatable: Repeatable,
+    change: Change,
     #[command(flatten)]
     wait: Wait,
     #[command(flatten)]
@@ -104,7 +132,7 @@ pub async fn resume(server: &Connection, args: ResumeArgs) -> Result<ExitCode> {
     let Some(run) = &args.selection.run else {
         return bulk::execute(server, BulkAction::Resume, &resume, args.selection).await;
     };
-    let request = args.repeatable.mark(server.post(&run.join(&["resume"]), &resume)?);
+    let request = args.change.post(server, &run.join(&["resume"]), &resume)?;
     args.wait.act(server, request, RunStatus::Success).await
 }
 
@@ -118,18 +146,19 @@ pub struct SendArgs {
     #[arg(long, value_name = "JSON|@FILE")]
     data: Option<String>,
     #[command(flatten)]
-    repeatable: Repeatable,
+    change: Change,
     #[command(flatten)]
     wait: Wait,
 }
 
 pub async fn send(server: &Connection, args: SendArgs) -> Result<ExitCode> {
     let event = Event { event: args.event, data: values::object("--data", args.data.as_deref())? };
-    let request = args.repeatable.mark(server.post(&args.run.join(&["events"]), &event)?);
+    let request = args.change.post(server, &args.run.join(&["events"]), &event)?;
     args.wait.act(server, request, RunStatus::Success).await
 }
 
 #[derive(clap::Args)]
+#[command(mut_args(not_with_all))]
 pub struct CancelArgs {
     /// Kept in the run's history
     #[arg(long, value_name = "TEXT")]
@@ -137,6 +166,8 @@ pub struct CancelArgs {
     /// Abandon the undos and `finally` tasks that are left
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    change: Change,
     #[command(flatten)]
     wait: Wait,
     #[command(flatten)]
@@ -148,10 +179,13 @@ pub async fn cancel(server: &Connection, args: CancelArgs) -> Result<ExitCode> {
     let Some(run) = &args.selection.run else {
         return bulk::execute(server, BulkAction::Cancel, &cancel, args.selection).await;
     };
-    args.wait.act(server, server.post(&run.join(&["cancel"]), &cancel)?, RunStatus::Cancelled).await
+    args.wait
+        .act(server, args.change.post(server, &run.join(&["cancel"]), &cancel)?, RunStatus::Cancelled)
+        .await
 }
 
 #[derive(clap::Args)]
+#[command(mut_args(not_with_all))]
 pub struct RetryArgs {
     /// What to merge into the workbench: a JSON object, @FILE, or @- for stdin
     #[arg(long, value_name = "JSON|@FILE")]
@@ -162,6 +196,8 @@ pub struct RetryArgs {
     /// Move the run to this version of its definition first
     #[arg(long, value_name = "N")]
     to_version: Option<u32>,
+    #[command(flatten)]
+    change: Change,
     #[command(flatten)]
     wait: Wait,
     #[command(flatten)]
@@ -174,7 +210,7 @@ pub async fn retry(server: &Connection, args: RetryArgs) -> Result<ExitCode> {
     let Some(run) = &args.selection.run else {
         return bulk::execute(server, BulkAction::Retry, &retry, args.selection).await;
     };
-    args.wait.act(server, server.post(&run.join(&["retry"]), &retry)?, RunStatus::Success).await
+    args.wait.act(server, args.change.post(server, &run.join(&["retry"]), &retry)?, RunStatus::Success).await
 }
 
 #[derive(clap::Args)]
@@ -193,6 +229,8 @@ pub struct ResolveArgs {
     #[arg(long, value_name = "TEXT", requires = "fail")]
     message: Option<String>,
     #[command(flatten)]
+    change: Change,
+    #[command(flatten)]
     wait: Wait,
 }
 
@@ -201,6 +239,6 @@ pub async fn resolve(server: &Connection, args: ResolveArgs) -> Result<ExitCode>
         Some(code) => Failure::new(code, args.message.as_deref().unwrap_or("resolved by hand")).into(),
         None => Outcome::success(values::object("--output", args.output.as_deref())?),
     };
-    let request = server.post(&args.run.join(&["tasks", &args.task, "resolve"]), &outcome)?;
+    let request = args.change.post(server, &args.run.join(&["tasks", &args.task, "resolve"]), &outcome)?;
     args.wait.act(server, request, RunStatus::Success).await
 }

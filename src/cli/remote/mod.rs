@@ -52,6 +52,8 @@ pub enum Command {
     Limit(Remote<limit::Args>),
     /// Manage secrets
     Secret(Remote<secret::Args>),
+    /// Wrap all that is encrypted in the first of the server's keys, so that the others can go
+    Rekey(Remote<secret::Rekey>),
     /// Manage access tokens
     Token(Remote<token::Args>),
     /// List the connected workers
@@ -75,6 +77,7 @@ impl Command {
             Self::Schedule(remote) => remote.execute(schedule::execute).await,
             Self::Limit(remote) => remote.execute(limit::execute).await,
             Self::Secret(remote) => remote.execute(secret::execute).await,
+            Self::Rekey(remote) => remote.execute(secret::rekey).await,
             Self::Token(remote) => remote.execute(token::execute).await,
             Self::Workers(remote) => remote.execute(workers::execute).await,
         }

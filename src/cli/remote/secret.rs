@@ -1,4 +1,4 @@
-//! `weir secret`.
+//! `weir secret` and `weir rekey`.
 
 use std::{
     io::{self, IsTerminal},
@@ -15,7 +15,7 @@ use crate::{
         terminal::{self, plain},
         values::LARGEST_FILE,
     },
-    model::{NewSecret, Secret},
+    model::{NewSecret, Rekeyed, Secret},
 };
 
 #[derive(clap::Args)]
@@ -52,6 +52,17 @@ pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
         }
         Command::Delete { name } => server.delete("secrets", &name).await,
     }
+}
+
+#[derive(clap::Args)]
+pub struct Rekey {}
+
+pub async fn rekey(server: &Connection, _: Rekey) -> Result<ExitCode> {
+    let done: Rekeyed = server.ask(server.post(&["rekey"], &serde_json::json!({}))?).await?;
+    for entry in &done.unreadable {
+        terminal::note(format_args!("none of the server's keys decrypts the {}", plain(entry)));
+    }
+    server.print(&done, format_args!("wrapped {} anew; only the first key is needed now", done.rewrapped))
 }
 
 fn read_value(name: &str) -> Result<String> {

@@ -30,13 +30,18 @@ pub struct Args {
     /// List the tasks at every depth, undos included
     #[arg(long, conflicts_with_all = ["wait", "task"])]
     tasks: bool,
+    /// Show the sensitive values, all but secrets. Only for an admin, and it is recorded
+    #[arg(long, conflicts_with = "tasks")]
+    reveal: bool,
     #[command(flatten)]
     wait: Wait,
 }
 
 pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
+    let reveal = args.reveal.then_some([("reveal", true)]);
     if let Some(path) = &args.task {
-        let task: Verbatim<TaskDetail> = server.ask(server.get(&args.run.join(&["tasks", path]))?).await?;
+        let task: Verbatim<TaskDetail> =
+            server.ask(server.get(&args.run.join(&["tasks", path]))?.query(&reveal)).await?;
         return server.print(&task, Task(&task));
     }
     if args.tasks {
@@ -45,7 +50,7 @@ pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
         return server
             .print(&tasks, summary::tasks(tasks.items.iter().map(|task| (&*task.path, &task.state))));
     }
-    let run = args.wait.ask(server, server.get(&args.run.join(&[]))?).await?;
+    let run = args.wait.ask(server, server.get(&args.run.join(&[]))?.query(&reveal)).await?;
     server.print(&run, Run(&run))?;
     Ok(args.wait.exit_code(&run))
 }

@@ -1,6 +1,6 @@
 //! One case of a test file.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use crate::{
     definition::document::Position,
@@ -16,6 +16,7 @@ pub struct Case {
     pub event: Option<Name>,
     pub now: Time,
     pub script: Script,
+    pub secrets: HashMap<Name, String>,
     /// The refusal that the start should meet.
     pub refused: Option<Code>,
     pub steps: Vec<Step>,

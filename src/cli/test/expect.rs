@@ -6,21 +6,27 @@ use similar::{ChangeTag, TextDiff};
 use super::case::{Expectation, Subject};
 use crate::{
     cli::terminal::{plain, pretty},
-    engine::sandbox::Sandbox,
+    engine::{Visibility, sandbox::Sandbox},
     model::{Fault, Time, Value, duration::Span},
 };
 
 const CONTEXT_LINES: usize = 4;
 
-/// Gives the difference, if there is one.
-pub fn check(
+/// Gives the difference, if there is one. A case may expect values as they are shown, or as they are.
+pub fn check(expectation: &Expectation, sandbox: &Sandbox, began: Time) -> Option<Fault> {
+    compare(expectation, sandbox, began, Visibility::Masked)?;
+    compare(expectation, sandbox, began, Visibility::Whole)
+}
+
+fn compare(
     Expectation { at, subject, value }: &Expectation,
     sandbox: &Sandbox,
     began: Time,
+    visibility: Visibility,
 ) -> Option<Fault> {
     let (name, actual) = match subject {
-        Subject::Run(field) => (field.clone(), json!(sandbox.run().view())[field].take()),
-        Subject::Task(path) => match sandbox.run().task(path) {
+        Subject::Run(field) => (field.clone(), json!(sandbox.run().view_with(visibility))[field].take()),
+        Subject::Task(path) => match sandbox.run().task_with(path, visibility) {
             Some(task) => (format!("task {}", plain(path)), json!(task)),
             None => return Some(at.fault(format!("the run has no task {}", plain(path)))),
         },

@@ -1,6 +1,7 @@
 //! Reads a test file, and the definition that it is about.
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -25,8 +26,9 @@ use crate::{
 };
 
 const FILE_KEYS: &[&str] = &["definition", "mocks", "cases"];
-const CASE_KEYS: &[&str] =
-    &["name", "input", "key", "state", "event", "by", "now", "mocks", "steps", "expect", "refused"];
+const CASE_KEYS: &[&str] = &[
+    "name", "input", "key", "state", "event", "by", "now", "secrets", "mocks", "steps", "expect", "refused",
+];
 const STEP_KEYS: &[&str] = &["resume", "send", "cancel", "retry", "resolve", "advance", "expect"];
 const EXPECT_KEYS: &[&str] =
     &["status", "state", "result", "error", "data", "waiting", "tasks", "calls", "elapsed"];
@@ -107,9 +109,15 @@ fn case(field: Field, callees: &Callees, mut script: Script) -> Option<Case> {
         origin,
         now: now.unwrap_or(Time::from_micros(DEFAULT_NOW_MICROS)),
         script,
+        secrets: case.get("secrets").map(secrets).unwrap_or_default(),
         refused,
         steps,
     })
+}
+
+fn secrets(field: Field) -> HashMap<Name, String> {
+    let members = field.members().into_iter().flatten();
+    members.filter_map(|member| Some((member.key.into(), member.text()?.to_owned()))).collect()
 }
 
 fn refusal(object: &Object) -> Option<Code> {

@@ -32,8 +32,8 @@ impl Failure {
 }
 
 pub fn play(program: Arc<Program>, case: Case, limits: Limits) -> Result<(), Failure> {
-    let Case { at, origin, event, now, script, refused, steps, .. } = case;
-    let world = World { now, limits, ..World::default() };
+    let Case { at, origin, event, now, script, secrets, refused, steps, .. } = case;
+    let world = World { now, limits, secrets, ..World::default() };
     let started = Sandbox::start(program, Setup { origin, event, world, script, lock_taken: false });
     let mut sandbox = match check_answer("the start", started, refused) {
         Ok(Some(sandbox)) => sandbox,

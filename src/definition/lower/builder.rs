@@ -12,7 +12,7 @@ use crate::{
         field::Field,
         syntax::Position,
     },
-    expr::{Condition, Dialect, Expression, Params},
+    expr::{Condition, Dialect, Expression, Params, sensitive::Marks},
     model::{Name, Value},
 };
 
@@ -78,6 +78,7 @@ impl<'a> Builder<'a> {
             always_pass: false,
             abort_if_error: false,
             compensate: None,
+            sensitive: Marks::default(),
             edges: Edges::default(),
         });
         self.steps.len() - 1

@@ -36,6 +36,7 @@ pub const OPTION_KEYS: &[&str] = &[
     "limit",
     "abort_if_error",
     "compensate",
+    "sensitive",
 ];
 
 pub const EDGE_KEYS: &[&str] = &["task", "condition", "properties"];

@@ -3,7 +3,7 @@
 use super::{
     ancestry::Sight,
     builder::{Builder, ROOT},
-    builtin, names,
+    builtin, marks, names,
     params::{self, Access, Argument, Form, Written},
     task::CALL_KEYS,
 };
@@ -41,7 +41,7 @@ const DEFAULT_CONCURRENCY: usize = 10;
 
 impl<'a> Builder<'a> {
     /// Completes the plan, once its body is lowered.
-    pub fn into_plan(mut self, top: &Object<'a>) -> Plan {
+    pub fn into_plan(mut self, top: &Object<'a>, sensitive: Option<Field>) -> Plan {
         let is_nested = self.depth > 0;
         let name = if is_nested { top.get("name") } else { top.require("name") };
         let result = top.get("result").and_then(|field| self.result(field));
@@ -63,7 +63,7 @@ impl<'a> Builder<'a> {
         let schema = top.get("input").and_then(Field::data);
         schema.iter().for_each(|schema| self.check_reads(schema));
         self.steps.shrink_to_fit();
-        Plan {
+        let plan = Plan {
             name: name.and_then(names::plain).unwrap_or_default(),
             description: top.get("description").and_then(Field::text).map(str::to_owned),
             steps: self.steps,
@@ -75,6 +75,7 @@ impl<'a> Builder<'a> {
                 .map_or(DEFAULT_CONCURRENCY, |count| count as usize),
             env: params::plain_data(top.get("env")),
             input: top.get("input").and_then(builtin::schema),
+            sensitive: marks::of_input(sensitive, schema.as_ref()),
             defaults: schema.map(Defaults::new).unwrap_or_default(),
             result: result.unwrap_or(ResultSpec::Keys(Vec::new())),
             lock,
@@ -82,7 +83,9 @@ impl<'a> Builder<'a> {
             listeners,
             interceptors,
             retention: top.get("retention").and_then(retention).unwrap_or_default(),
-        }
+        };
+        marks::check_uses(&plan, top);
+        plan
     }
 
     fn result(&mut self, field: Field) -> Option<ResultSpec> {
@@ -121,7 +124,7 @@ impl<'a> Builder<'a> {
 
     fn finally(&mut self, item: Field<'a>) -> Option<Slot> {
         self.context.tasks.take(1, item.at())?;
-        let object = item.object(&[CALL_KEYS, FINALLY_KEYS])?;
+        let object = item.object(&[CALL_KEYS, FINALLY_KEYS, marks::KEYS])?;
         let slot = self.add(Role::Finally, Some(ROOT));
         self.name_task(slot, object.require("task"));
         self.task(slot, names::named_component(&object), &object, Vec::new());

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use super::{
     builder::Builder,
     names::MAX_NAME_CHARS,
+    reserved,
     rule::{self, Branch, Node, NodeKind},
 };
 use crate::{
@@ -161,17 +162,9 @@ fn ends<'a>(field: Field<'a>, states: &mut States<'a>) -> Option<Pattern> {
 fn take_every<'a>(members: &mut Vec<Field<'a>>, guard_keys: &[&str]) -> Option<Field<'a>> {
     let has = |key| members.iter().any(|member| member.key == key && !member.is_null());
     let is_parameter = has("component") && TRIGGER_KEYS.into_iter().any(has);
-    let is_every = |member: &Field| match member.key {
-        key if guard_keys.contains(&key) => false,
-        "every" => !is_parameter,
-        "weir" => member.is_map() && member.members().into_iter().flatten().any(|inner| inner.key == "every"),
-        _ => false,
-    };
-    let member = members.remove(members.iter().position(is_every)?);
-    match member.key {
-        "weir" => member.object(&[&["every"]])?.get("every"),
-        _ => Some(member).filter(|every| !every.is_null()),
-    }
+    let bare = members.iter().position(|member| member.key == "every");
+    let bare = bare.filter(|_| !is_parameter && !guard_keys.contains(&"every")).map(|at| members.remove(at));
+    reserved::get(members, guard_keys, "every").or(bare).filter(|every| !every.is_null())
 }
 
 fn trigger(transition: &Object, every: Option<Field>) -> Option<Trigger> {

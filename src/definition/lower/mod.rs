@@ -8,8 +8,10 @@ mod flow;
 mod graph;
 mod header;
 mod machine;
+mod marks;
 mod names;
 mod params;
+mod reserved;
 mod rule;
 mod schema;
 mod supply;
@@ -48,8 +50,11 @@ pub fn definition(field: Field, depth: usize) -> Option<Plan> {
     let mut builder = Builder::new(field, depth);
     let Some((language, body)) = body(&members) else {
         let keys = BODIES.map(|(key, _)| key);
-        let top =
-            Object::new(field, members, &[header::KEYS, &keys, &["mapper", "match"], rule::MACHINE_KEYS]);
+        let top = Object::new(
+            field,
+            members,
+            &[header::KEYS, marks::KEYS, &keys, &["mapper", "match"], rule::MACHINE_KEYS],
+        );
         if !keys.iter().any(|key| top.is_misspelt(key)) {
             return field.refuse(
                 "needs a body: `pipeline`, `flow`, or a rule's `children`, `component` or `stateMachine`",
@@ -59,13 +64,15 @@ pub fn definition(field: Field, depth: usize) -> Option<Plan> {
     };
     let members =
         members.into_iter().filter(|member| language_of(member.key).is_none_or(|its| its == language));
+    let mut of_rule = None;
     let top = match language {
         Language::Pipeline => {
             builder.graph(body);
-            Object::new(field, members.collect(), &[header::KEYS, &["pipeline"]])
+            Object::new(field, members.collect(), &[header::KEYS, marks::KEYS, &["pipeline"]])
         }
         Language::Flow => {
-            let top = Object::new(field, members.collect(), &[header::KEYS, &["flow", "mapper"]]);
+            let top =
+                Object::new(field, members.collect(), &[header::KEYS, marks::KEYS, &["flow", "mapper"]]);
             builder.flow(body, top.get("mapper"));
             top
         }
@@ -73,12 +80,12 @@ pub fn definition(field: Field, depth: usize) -> Option<Plan> {
             let (top, node) =
                 members.partition(|member| member.key == "match" || header::KEYS.contains(&member.key));
             let top = Object::new(field, top, &[header::KEYS, &["match"]]);
-            builder.rule(field, node, top.get("match"));
+            of_rule = builder.rule(field, node, top.get("match"));
             top
         }
     };
     builder.timeouts(ROOT, &top, Sight::NoTask);
-    Some(builder.into_plan(&top))
+    Some(builder.into_plan(&top, top.get(marks::KEY).or(of_rule)))
 }
 
 fn language_of(key: &str) -> Option<Language> {

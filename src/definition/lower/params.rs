@@ -9,15 +9,12 @@ use crate::{
         field::{Field, Object, every},
         syntax::Position,
     },
-    expr::{Param, Piece},
+    expr::{Expression, MISPLACED_SECRET, Param},
     model::{Data, Value, json},
 };
 
 pub const LONG_FORM_KEYS: &[&str] =
     &["name", "type", "required", "literal", "variable", "complex", "mapping"];
-
-const MISPLACED_SECRET: &str =
-    "secrets are allowed only in the parameters of Http, ChatGPT and components outside the server";
 
 /// A parameter whose value is not lowered yet: for some built-ins it is code or a definition.
 pub struct Argument<'a> {
@@ -163,21 +160,6 @@ fn refuse_secrets(field: Field) {
     }
 }
 
-/// The bare names in one string's expressions.
-fn bare_names(param: &Param) -> Vec<&str> {
-    match param {
-        Param::Expression(expression) => expression.names().collect(),
-        Param::Text(pieces) => {
-            let expressions = pieces.iter().filter_map(|piece| match piece {
-                Piece::Expression(expression) => Some(expression),
-                _ => None,
-            });
-            expressions.flat_map(|expression| expression.names()).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
 impl Builder<'_> {
     /// Lowers arguments that may have any name and value.
     pub fn open_params(&mut self, arguments: Vec<Argument>, access: Access) -> Vec<(String, Param)> {
@@ -228,7 +210,7 @@ impl Builder<'_> {
             return None;
         }
         self.mention(param.tasks(), field.at(), access.sight);
-        self.read(bare_names(&param), field.at(), access.sight);
+        self.read(param.expressions().into_iter().flat_map(Expression::names), field.at(), access.sight);
         Some(param)
     }
 }

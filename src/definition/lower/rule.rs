@@ -3,8 +3,9 @@
 use super::{
     ancestry::Sight,
     builder::{Builder, ROOT},
-    header, names,
+    header, marks, names,
     params::{Argument, Form},
+    reserved,
 };
 use crate::{
     builtins,
@@ -69,20 +70,31 @@ pub struct Node<'a> {
 }
 
 impl<'a> Builder<'a> {
-    /// `members` are the root's keys, without those that are the definition's.
-    pub fn rule(&mut self, root: Field<'a>, members: Vec<Field<'a>>, guard_keys: Option<Field<'a>>) {
+    /// `members` are the root's keys, without those that are the definition's. Gives the marks of the input.
+    pub fn rule(
+        &mut self,
+        root: Field<'a>,
+        mut members: Vec<Field<'a>>,
+        guard_keys: Option<Field<'a>>,
+    ) -> Option<Field<'a>> {
         let guard_keys = guard_keys.map_or_else(|| DEFAULT_GUARD_KEYS.to_vec(), read_guard_keys);
+        let is_taken = guard_keys.contains(&marks::KEY)
+            || members.iter().any(|member| member.key == "component" && !member.is_null());
+        let bare = members.extract_if(.., |member| member.key == marks::KEY && !is_taken).next();
+        let sensitive =
+            bare.filter(|bare| !bare.is_null()).or(reserved::get(&members, &guard_keys, marks::KEY));
         let branch = Branch { parent: ROOT, depth: 0, guard_keys: &guard_keys };
         let node = self.node(root, members, NodeKind::Root, "root", branch);
         let steps = node.map(|node| self.guarded(node)).into_iter().collect();
         self.steps[ROOT].body = Body::Sequence(Sequence { steps, ..Sequence::default() });
+        sensitive
     }
 
     /// `place` tells the node from its siblings.
     pub fn node(
         &mut self,
         field: Field<'a>,
-        members: Vec<Field<'a>>,
+        mut members: Vec<Field<'a>>,
         kind: NodeKind,
         place: &str,
         branch: Branch<'_, 'a>,
@@ -92,9 +104,22 @@ impl<'a> Builder<'a> {
             return None;
         }
         self.context.parts.take(1, field.at())?;
+        let keys = if kind == NodeKind::Transition { &[marks::KEY, "every"] } else { marks::KEYS };
+        let sensitive =
+            reserved::take(&mut members, branch.guard_keys, keys).and_then(|it| it.get(marks::KEY));
         let (object, attributes) = split_attributes(field, members, kind, branch.guard_keys);
         let slot = self.add_scope(branch.parent, place, field.at());
+        if let Some(attribute) = attributes.iter().find(|attribute| attribute.name == marks::KEY) {
+            self.context.warn(attribute.at, marks::IS_PARAMETER);
+        }
         let lead = self.lead(slot, &object, attributes);
+        match (lead, sensitive) {
+            (Some(lead), _) => self.steps[lead].sensitive = marks::read(sensitive),
+            (None, Some(field)) if kind != NodeKind::Root => {
+                field.key_fault("`sensitive` is about a component, and this node has none")
+            }
+            (None, _) => {}
+        }
         let below = Branch { parent: slot, depth: branch.depth + 1, ..branch };
 
         // Default ids are numbered in file order, so the two are read in that order.

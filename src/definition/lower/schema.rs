@@ -6,7 +6,7 @@
 use serde_json::json;
 use strum::VariantNames;
 
-use super::{flow, graph, header, params, rule, task};
+use super::{flow, graph, header, marks, params, rule, task};
 use crate::{
     builtins::{self, Builtin},
     definition::{
@@ -31,15 +31,15 @@ pub fn json_schema() -> Value {
             "anyOf": bodies,
             "allOf": [body("pipeline", "pipeline"), body("flow", "flow"), {"if": is_rule, "then": rule}],
         },
-        "pipeline": object(&[header::KEYS, &["pipeline"]], top_keys()),
-        "flow": object(&[header::KEYS, &["flow", "mapper"]], top_keys()),
+        "pipeline": object(&[header::KEYS, marks::KEYS, &["pipeline"]], top_keys()),
+        "flow": object(&[header::KEYS, marks::KEYS, &["flow", "mapper"]], top_keys()),
         "task": call("name", &["task", "name"], &[graph::TASK_KEYS, graph::OPTION_KEYS], vec![]),
         "options": object(&[graph::OPTION_KEYS], vec![]),
         "flow_node": call("processor", &["node"], &[flow::NODE_KEYS, flow::OPTION_KEYS], flow_keys()),
         "params": {"type": ["object", "array", "null"], "items": named("long_param")},
         "long_param": object(&[params::LONG_FORM_KEYS], long_param_keys()),
         "retry": or("integer", object(&[task::RETRY_KEYS], retry_keys())),
-        "undo": or("string", call("name", &["name"], &[task::CALL_KEYS], vec![])),
+        "undo": or("string", call("name", &["name"], &[task::CALL_KEYS, marks::KEYS], vec![])),
         "edge": or_text(object(&[graph::EDGE_KEYS], edge_keys())),
     });
     for builtin in builtins::ALL.iter().filter(|builtin| !builtin.open) {
@@ -51,8 +51,8 @@ pub fn json_schema() -> Value {
     // With `match`, any key of a node may be a guard.
     for (prefix, is_open) in [("", false), ("open_", true)] {
         for (name, keys) in [
-            ("rule", &[header::KEYS, &["match"], rule::MACHINE_KEYS][..]),
-            ("node", &[rule::MACHINE_KEYS]),
+            ("rule", &[header::KEYS, marks::KEYS, &["match", "weir"], rule::MACHINE_KEYS][..]),
+            ("node", &[rule::MACHINE_KEYS, &["weir"]]),
             ("transition", &[rule::TRANSITION_KEYS, &["every", "weir"]]),
         ] {
             let own = if name == "rule" { top_keys() } else { Vec::new() };
@@ -217,6 +217,7 @@ fn common_keys() -> Vec<Key> {
         ("always_pass", "Go on even if the task fails.", of_type("boolean")),
         ("abort_if_error", "End the pipeline at once if the task fails.", of_type("boolean")),
         ("compensate", "The call that undoes the task when the run fails or is cancelled.", named("undo")),
+        ("sensitive", "Paths that are shown as ***: of the input, or on a task, of its output.", json!({})),
     ]
 }
 
@@ -236,7 +237,8 @@ fn top_keys() -> Vec<Key> {
     ];
     let hooks = header::HOOKS.map(|hook| (hook, "The component to call at this point.", component()));
     let ends = header::ENDS.map(|end| (end, "How long to keep a run that ended so.", duration()));
-    let finally = call("name", &["task", "name"], &[task::CALL_KEYS, header::FINALLY_KEYS], vec![]);
+    let finally =
+        call("name", &["task", "name"], &[task::CALL_KEYS, header::FINALLY_KEYS, marks::KEYS], vec![]);
     let listener = call("name", &["name"], &[task::CALL_KEYS, header::LISTENER_KEYS], listener);
     vec![
         ("name", "The definition's name: letters, digits, _, - and dots.", text()),
@@ -360,6 +362,6 @@ fn rule_keys(prefix: &str) -> Vec<Key> {
         ("action", "Another name for event.", one_or_more(text())),
         ("after", "In place of event: how long the state lasts before this is taken.", duration()),
         ("every", "In place of event: the time between turns, for as long as the state lasts.", json!({})),
-        ("weir", "Keys that are not the component's parameters: every.", json!({})),
+        ("weir", "Keys that are not the component's parameters: sensitive and every.", json!({})),
     ]
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{
     ancestry::Sight,
     builder::Builder,
+    marks,
     names::{self, Component},
     params::{Access, Argument, Arguments, Written},
 };
@@ -60,6 +61,7 @@ impl<'a> Builder<'a> {
         step.skip = skip.filter(|skip| !matches!(skip, Condition::Constant(false)));
         step.always_pass = options.flag("always_pass");
         step.abort_if_error = options.flag("abort_if_error");
+        step.sensitive = marks::read(options.get(marks::KEY));
         if let Some(field) = options.get("retry") {
             read_retry(field, &mut step.retry);
         }
@@ -108,7 +110,7 @@ impl<'a> Builder<'a> {
         let slot = self.add(Role::Undo, Some(task));
         if !field.is_map() {
             self.bare_call(slot, field);
-        } else if let Some(options) = field.object(&[CALL_KEYS]) {
+        } else if let Some(options) = field.object(&[CALL_KEYS, marks::KEYS]) {
             self.task(slot, names::named_component(&options), &options, Vec::new());
         }
         slot

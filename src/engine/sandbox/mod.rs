@@ -95,7 +95,12 @@ impl Sandbox {
     }
 
     pub fn ask_as(&mut self, by: Actor, action: Action) -> Result<()> {
-        self.feed(Input::Request(Request { action, by, key: None, move_to: None }))
+        self.feed(Input::Request(Request { action, by, key: None, if_seq: None, move_to: None }))
+    }
+
+    #[cfg(test)]
+    pub fn world_mut(&mut self) -> &mut World {
+        &mut self.rig.world
     }
 
     pub fn feed(&mut self, input: Input) -> Result<()> {

@@ -41,6 +41,8 @@ pub struct World {
     pub unserved: HashSet<Name>,
     /// External components whose calls must wait in the queue.
     pub busy: HashSet<Name>,
+    /// Any other secret has its own placeholder for a value.
+    pub secrets: HashMap<Name, String>,
     /// Secrets that cannot be filled in.
     pub unreadable_secrets: HashSet<Name>,
     pub grace: Duration,
@@ -90,6 +92,10 @@ impl Components for World {
 
     fn can_fill(&self, secret: &str) -> bool {
         !self.unreadable_secrets.contains(secret)
+    }
+
+    fn secret(&self, name: &str) -> Option<String> {
+        Some(self.secrets.get(name).cloned().unwrap_or_else(|| format!("${{ secrets.{name} }}")))
     }
 
     fn describe(&self, component: &Name) -> Option<Arc<Registration>> {
@@ -197,7 +203,7 @@ impl Rig {
         Some(Call { offer, is_waiting: false, ..call })
     }
 
-    /// The task for a call, unless that is stale or cannot go. Secrets stay unfilled.
+    /// The task for a call, unless that is stale or cannot go.
     pub fn dispatch(&mut self, call: Call) -> Option<Task> {
         let registration = self.world.registration(&call.callee);
         let cx = self.world.context(self.run.log_bytes(), Pace::Light);
@@ -205,7 +211,7 @@ impl Rig {
         if dispatch.is_none() {
             self.commit();
         }
-        dispatch.map(|dispatch| dispatch.task)
+        dispatch
     }
 
     fn commit(&mut self) {
@@ -219,7 +225,7 @@ impl Rig {
     /// The run that a log gives, under the versions that this rig has seen.
     #[cfg(test)]
     pub fn replay(&self, log: &[u8]) -> Result<Run, LogError> {
-        let log = engine::decode([(FORMAT, log)])?;
+        let log = engine::decode([(FORMAT, log)], &|_| Err("a rig has no key".to_owned()))?;
         let known = |pins: &Pins| self.programs.iter().find(|program| program.pins == *pins).cloned();
         Run::replay(self.run.id(), engine::pins(&log).map_while(known).collect(), log)
     }

@@ -6,6 +6,7 @@ use super::{BufferedEvent, Delivery, Inner, Link, LockState, Phase, Run, Turn};
 use crate::{
     definition::{Body, Role, StateKind},
     engine::fact::{Block, Ending, Fact, FrameId, Writes},
+    expr::sensitive::SensitiveValue,
     model::{Actor, Data, Name, TaskLog, TaskStatus, Time, Value, json::Weight},
 };
 
@@ -16,6 +17,8 @@ impl Run {
             Fact::Later(micros) => self.now = self.now + Duration::from_micros(micros),
             Fact::Begun(origin) => {
                 (self.origin, self.created_at) = (*origin, self.now);
+                let sensitive = mem::take(&mut self.origin.sensitive);
+                self.add_sensitive(&sensitive);
                 self.open_root();
             }
             Fact::Opened(parent, place) => self.open(parent, place),
@@ -72,9 +75,11 @@ impl Run {
                 self.logs.extend(lines.into_iter().map(|line| (id, TaskLog { attempt, line })));
             }
             Fact::OutcomeUnknown(id) => self[id].outcome_unknown = true,
+            Fact::FormulasComputed(id, values) => _ = self.formula_values.insert(id, values),
             Fact::OutputsDeclared(id, outputs) => _ = self.declared_outputs.insert(id, outputs),
 
             Fact::Wrote(id, writes) => self.write(id, writes),
+            Fact::Sensitive(values) => self.add_sensitive(&values),
             Fact::RolledBack(id) => {
                 if let Inner::Snapshot(workbench) = &self[id].inner {
                     self.replace_workbench(id, workbench.clone());
@@ -142,6 +147,10 @@ impl Run {
         self.skip_unwanted_entries();
     }
 
+    fn add_sensitive(&mut self, values: &[SensitiveValue]) {
+        values.iter().for_each(|value| self.sensitive.get_or_insert_default().insert(value));
+    }
+
     fn set_timed_phase(&mut self, id: FrameId, phase: Phase, deadline: Option<Time>) {
         self[id].deadline = deadline;
         self.set_phase(id, phase);
@@ -184,6 +193,7 @@ impl Run {
 
     fn end(&mut self, id: FrameId, ending: Box<Ending>) {
         self.endings += 1;
+        self.formula_values.remove(&id);
         if self[id].step.role.is_task() {
             self.data_bytes += ending.output.as_deref().map_or(0, |output| Weight::of_map(output).bytes);
         }

@@ -2,7 +2,10 @@
 
 use super::Run;
 use crate::{
-    engine::fact::{Ending, Fact, FrameId},
+    engine::{
+        Visibility,
+        fact::{Ending, Fact, FrameId},
+    },
     model::{Entry, EntryDetail, EntryKind, Failure, Name, TaskStatus, Time},
 };
 
@@ -37,6 +40,10 @@ impl From<EntryDetail> for Extra {
 impl HistoryEntry {
     pub fn state_entered(&self) -> Option<&Name> {
         if let Extra::Change(change) = &self.extra { Some(&change.1) } else { None }
+    }
+
+    pub fn event(&self) -> Option<&Name> {
+        if let Extra::Detail(detail) = &self.extra { detail.event.as_ref() } else { None }
     }
 
     pub fn error(&self) -> Option<&Failure> {
@@ -150,7 +157,7 @@ impl Run {
     pub(in crate::engine) fn entry(&self, index: usize) -> Entry {
         let entry = &self.history[index];
         let none = EntryDetail::default();
-        Entry {
+        let entry = Entry {
             seq: index as u64 + 1,
             at: entry.at,
             kind: entry.kind,
@@ -170,7 +177,8 @@ impl Run {
                 Extra::Detail(detail) => (**detail).clone(),
                 Extra::Retry(retry) => retry.1.clone(),
             },
-        }
+        };
+        self.show(entry, Visibility::Masked)
     }
 }
 

@@ -21,7 +21,7 @@ use std::{
 };
 
 pub use frame::*;
-use history::HistoryEntry;
+pub use history::HistoryEntry;
 use listeners::ListenerCursor;
 use numbering::Numbering;
 
@@ -31,8 +31,8 @@ pub use status::RunHeader;
 use super::fact::{Fact, FrameId, Log, LogError, Origin};
 use crate::{
     definition::Program,
-    expr::Rendered,
-    model::{Actor, Data, Map, Name, RunId, TaskLog, Time},
+    expr::{Rendered, sensitive::Sensitive},
+    model::{Actor, Data, Map, Name, RunId, TaskLog, Time, Value},
 };
 
 #[derive(Debug)]
@@ -50,6 +50,9 @@ pub struct Run {
     pub(super) begun: Vec<FrameId>,
     pub(super) history: Vec<HistoryEntry>,
     pub(super) logs: Vec<(FrameId, TaskLog)>,
+    pub(super) sensitive: Option<Box<Sensitive>>,
+    /// For each call that has formulas, their values in its current attempt.
+    pub(super) formula_values: BTreeMap<FrameId, Vec<Value>>,
 
     /// Tasks that can be undone, by the order in which they ended.
     pub(super) compensations: BTreeMap<u32, FrameId>,
@@ -167,6 +170,8 @@ impl Run {
             begun: Vec::with_capacity(steps.min(64)),
             history: Vec::with_capacity(2 * steps.min(64)),
             logs: Vec::new(),
+            sensitive: None,
+            formula_values: BTreeMap::new(),
             compensations: BTreeMap::new(),
             undo_params: HashMap::new(),
             deferred_undo_params: BTreeMap::new(),

@@ -56,6 +56,7 @@ impl Run {
             + self.frames.capacity() * size_of::<Frame>()
             + self.history.capacity() * size_of::<HistoryEntry>()
             + 4 * self.log_bytes
+            + self.sensitive.as_ref().map_or(0, |sensitive| sensitive.footprint())
     }
 
     pub fn status(&self) -> RunStatus {
@@ -117,11 +118,6 @@ impl Run {
     /// Whether this attempt is in the runtime's queue, on its way to a component, or with one.
     pub fn has_out(&self, attempt: AttemptId) -> bool {
         self.calling(attempt).is_some_and(|(_, delivery)| delivery != Delivery::Unroutable)
-    }
-
-    /// The names of the secrets in an attempt's parameters.
-    pub fn secrets_of(&self, attempt: AttemptId) -> impl Iterator<Item = &Name> {
-        self.calling(attempt).into_iter().flat_map(|(id, _)| &self[id].params.secrets).map(|hole| &hole.name)
     }
 
     pub(in crate::engine) fn calling(&self, attempt: AttemptId) -> Option<(FrameId, Delivery)> {

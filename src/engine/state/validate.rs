@@ -52,6 +52,7 @@ impl Run {
             Fact::Started(id, _)
             | Fact::TimeoutsComputed(id, _)
             | Fact::OutputsDeclared(id, _)
+            | Fact::FormulasComputed(id, _)
             | Fact::Queued(id)
             | Fact::Attempted(id, _)
             | Fact::Slept(id, _)
@@ -77,6 +78,7 @@ impl Run {
             | Fact::KeySpent(id)
             | Fact::Reopened(id) => frame(id).map(drop),
             Fact::Later(_)
+            | Fact::Sensitive(_)
             | Fact::Stalled
             | Fact::Resumed { .. }
             | Fact::Requested(_)

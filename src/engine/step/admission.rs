@@ -81,7 +81,7 @@ impl Stepper<'_> {
         }
         if let (Link::Nested(_), Some(schema)) = (frame.link, &frame.step.plan.input) {
             schema
-                .check(&frame.pipeline().input)
+                .check_quoting(&frame.pipeline().input, |input| self.shown(input))
                 .map_err(|mismatch| Failure::new(codes::INVALID_INPUT, mismatch))?;
         }
         let names = self.eval_scope(id);

@@ -56,9 +56,10 @@ impl Stepper<'_> {
             }
             return;
         }
-        let frame = &self.run[id];
-        let limit = if frame.is_call() { frame.queue_timeout() } else { frame.timeout() };
-        self.record(Fact::Attempted(id, limit.map(|limit| self.now + limit)));
+        if !self.run[id].params.secrets.is_empty() && self.run[id].is_call() {
+            return self.attempt_with_secrets(id);
+        }
+        self.record_attempt(id);
 
         let begun = match &step.body {
             Body::Nothing => return self.conclude(id, Ending::success(None)),
@@ -77,12 +78,24 @@ impl Stepper<'_> {
             Body::Sub(_) | Body::Graph(_) | Body::Machine(_) => Ok(()),
         };
         if let Err(failure) = begun {
+            self.mark_refusal(id, &failure);
             self.fail_for_good(id, failure);
         }
     }
 
+    pub(super) fn record_attempt(&mut self, id: FrameId) {
+        let frame = &self.run[id];
+        let limit = if frame.is_call() { frame.queue_timeout() } else { frame.timeout() };
+        self.record(Fact::Attempted(id, limit.map(|limit| self.now + limit)));
+    }
+
     /// Takes a component's answer, or one given `by` hand, which is not retried.
     pub(super) fn answer(&mut self, id: FrameId, outcome: Outcome, by: Option<Name>) {
+        let details = outcome.error.as_ref().and_then(|error| error.details.as_deref());
+        [&*outcome.output, &outcome.set]
+            .into_iter()
+            .chain(details)
+            .for_each(|data| self.mark_output(id, data));
         if !outcome.logs.is_empty() {
             self.record(Fact::Logged(id, outcome.logs));
         }

@@ -6,11 +6,14 @@ use super::Stepper;
 use crate::{
     definition::Body,
     engine::{
-        Call, Callee, Dispatch, Effect, Service,
+        Call, Callee, Effect, Service,
         fact::{Fact, FrameId},
         state::{Delivery, Link, Phase},
     },
-    expr::{Rendered, Scope},
+    expr::{
+        Scope,
+        sensitive::{Class, SensitiveValue},
+    },
     model::{AttemptId, Data, Failure, Map, Outcome, Registration, Task, codes, json, json::Weight},
 };
 
@@ -126,29 +129,31 @@ impl Stepper<'_> {
         self.run.unannounced.pop().map(|(_, offer)| offer)
     }
 
-    pub(super) fn dispatch(&mut self, call: Call, registration: &Registration) -> Option<Dispatch> {
+    pub(super) fn dispatch(&mut self, call: Call, registration: &Registration) -> Option<Task> {
         let (id, vars) = (self.current(call.attempt, call.offer, Delivery::Scheduled)?, call.vars);
         if !self.can_leave(id) || (registration.vars && vars.is_none()) {
             self.reschedule(id);
             return None;
         }
         let vars = vars.filter(|_| registration.vars).unwrap_or_else(json::empty);
-        let Rendered { values, secrets } = self.run[id].params.clone();
+        let values = self.run[id].params.values.clone();
         let checked =
             with_defaults(values, registration).and_then(|params| self.fits_a_task(id, params, &vars));
         let params = checked.map_err(|failure| self.fail_for_good(id, failure)).ok()?;
+        let params =
+            self.fill_secrets(id, params).map_err(|failure| self.answer(id, failure.into(), None)).ok()?;
 
         let timeout = self.run[id].timeout().or(registration.timeout.map(|timeout| timeout.0));
         let dispatched = Fact::Dispatched(id, timeout.map(|timeout| self.now + timeout));
         // The tasks of a fork leave together, and share one time stamp.
-        if self.now < self.run.now + SAME_MOMENT {
+        if self.now < self.run.now + SAME_MOMENT && self.found.get_mut().is_empty() {
             self.append(dispatched)
         } else {
             self.record(dispatched)
         }
         self.declare_outputs(id, registration);
         let frame = &self.run[id];
-        let task = Task {
+        Some(Task {
             run_id: self.run.id,
             pipeline: self.run.origin.pins.pipeline.clone(),
             task: self.run.path(id),
@@ -163,8 +168,7 @@ impl Stepper<'_> {
             vars,
             env: self.run.pipeline_of(id).env.clone(),
             trace: self.run.origin.trace.clone(),
-        };
-        Some(Dispatch { task, secrets })
+        })
     }
 
     fn fits_a_task(&self, id: FrameId, params: Data, vars: &Data) -> Result<Data, Failure> {
@@ -180,8 +184,12 @@ impl Stepper<'_> {
         Ok(params)
     }
 
-    pub(super) fn take_outcome(&mut self, attempt: AttemptId, outcome: Outcome) {
+    pub(super) fn take_outcome(&mut self, attempt: AttemptId, mut outcome: Outcome) {
         let Some((id, delivery)) = self.run.calling(attempt) else { return };
+        self.note_secrets(id);
+        self.add_sensitive(
+            outcome.credentials.drain(..).map(|it| SensitiveValue::new("", it, Class::Secret)),
+        );
         if delivery == Delivery::Dispatched && self.run[id].deliveries > 1 {
             // This may be the answer to an earlier delivery, while the latest is still being worked on.
             self.out.effects.push(Effect::Cancel(attempt));

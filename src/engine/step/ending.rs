@@ -12,6 +12,7 @@ use crate::{
 impl Stepper<'_> {
     /// Decides how a frame's attempt ends. What must come before its end, comes first.
     pub(super) fn conclude(&mut self, id: FrameId, mut ending: Ending) {
+        ending.output.iter().for_each(|output| self.mark_output(id, output));
         if let Err(failure) = self.check_output(id, &ending) {
             self.mark_outcome_unknown(id);
             ending = Ending::failure(failure, Severity::Final);

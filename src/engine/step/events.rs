@@ -100,8 +100,11 @@ impl Stepper<'_> {
                     Err(Rejection::NotAwaited)
                 }
                 Receiver::Pause { schema, step, frame, .. } => {
-                    let fits =
-                        |()| schema.map_or(Ok(()), |schema| schema.check(data).map_err(Rejection::Data));
+                    let fits = |()| {
+                        schema.map_or(Ok(()), |schema| {
+                            schema.check_quoting(data, |data| self.shown(data)).map_err(Rejection::Data)
+                        })
+                    };
                     self.require_approver(step, *frame, by).map_err(Rejection::NotApprover).and_then(fits)
                 }
                 Receiver::Awaiting(machine) => self.transition_for(*machine, event, data).map(drop),
@@ -213,7 +216,7 @@ impl Stepper<'_> {
 
     pub(super) fn check_pause_data(&self, id: FrameId, data: &Map) -> Result<()> {
         let Body::Pause { schema: Some(schema) } = &self.run[id].step.body else { return Ok(()) };
-        schema.check(data).map_err(|mismatch| {
+        schema.check_quoting(data, |data| self.shown(data)).map_err(|mismatch| {
             Code::InvalidInput.because(format!("the data for {}: {mismatch}", self.run.path(id)))
         })
     }

@@ -21,12 +21,15 @@ mod lock;
 mod machine;
 mod nesting;
 mod origin;
+mod precondition;
 mod receivers;
 mod recovery;
 mod reopen;
 mod requests;
 mod result;
 mod retries;
+mod secrets;
+mod sensitive;
 mod sequence;
 mod timers;
 mod undo_params;
@@ -37,14 +40,14 @@ use std::sync::Arc;
 use yielding::Allowance;
 
 use super::{
-    Call, Context, Dispatch, Effect, Input, Output, StepError,
-    eval_scope::{EvalScope, StepRng},
+    Call, Context, Effect, Input, Output, StepError,
+    eval_scope::{EvalScope, Found, StepRng},
     fact::{Ending, Fact, FrameId, Origin, Place, Severity},
     state::{Phase, Run},
 };
 use crate::{
     definition::{Program, Slot},
-    model::{Actor, Event, Failure, Name, Registration, RunId, RunStatus, Time, json},
+    model::{Actor, Event, Failure, Name, Registration, RunId, RunStatus, Task, Time, json},
 };
 
 const USUAL_STEP_BYTES: usize = 128;
@@ -69,7 +72,9 @@ pub fn start(
         if stepper.has_abandoned() {
             return Err(StepError::TooHeavy);
         }
-        stepper.receive(Event { event, data: json::empty() }, by)?;
+        stepper
+            .receive(Event { event, data: json::empty() }, by)
+            .map_err(|error| stepper.mask_refusal(error))?;
         stepper.work();
     }
     stepper.finish();
@@ -86,7 +91,7 @@ pub fn step(run: &mut Run, input: Input, cx: Context<'_>, out: &mut Output) -> R
         Input::Tick => stepper.run.recheck_unroutable = true,
         Input::Adopted => stepper.adopt_calls(),
         Input::Request(request) => {
-            answer = stepper.request(request);
+            answer = stepper.request(request).map_err(|error| stepper.mask_refusal(error));
             // A request that was too heavy, or a cancel, may leave nothing heavy to do.
             stepper.allowance.renew_work();
         }
@@ -115,7 +120,7 @@ pub fn dispatch(
     registration: &Registration,
     cx: Context<'_>,
     out: &mut Output,
-) -> Option<Dispatch> {
+) -> Option<Task> {
     let mut stepper = Stepper::new(run, cx, out);
     let dispatch = stepper.dispatch(call, registration);
     if dispatch.is_none() {
@@ -132,13 +137,14 @@ struct Stepper<'a> {
     /// Never before the run's last fact, whatever the node's clock says.
     now: Time,
     rng: StepRng,
+    found: Found,
     allowance: Allowance,
 }
 
 impl<'a> Stepper<'a> {
     fn new(run: &'a mut Run, cx: Context<'a>, out: &'a mut Output) -> Self {
         let (now, allowance) = (cx.now.max(run.now), Allowance::new(cx, run.log_bytes));
-        Self { run, cx, out, now, rng: StepRng::new(cx.seed), allowance }
+        Self { run, cx, out, now, rng: StepRng::new(cx.seed), found: Found::default(), allowance }
     }
 
     /// Does what was due before an input arrived.
@@ -158,6 +164,9 @@ impl<'a> Stepper<'a> {
     fn record(&mut self, fact: Fact) {
         if self.run.now != self.now || self.run.log_bytes == 0 {
             self.append(Fact::Later(self.now.since(self.run.now).as_micros() as u64));
+        }
+        if !self.found.get_mut().is_empty() {
+            self.record_sensitive();
         }
         self.append(fact);
     }
@@ -184,7 +193,7 @@ impl<'a> Stepper<'a> {
     }
 
     fn eval_scope(&self, id: FrameId) -> EvalScope<'_> {
-        EvalScope::new(self.run, id, self.now, &self.rng)
+        EvalScope::new(self.run, id, self.now, &self.rng, &self.found)
     }
 
     fn fail_run(&mut self, failure: Failure) {

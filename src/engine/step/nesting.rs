@@ -45,6 +45,9 @@ impl Stepper<'_> {
         let Some(filled) = self.evaluate(|_| plan.input_with_defaults(&input)) else { return Ok(()) };
         let input = filled?.unwrap_or(input);
         self.check_room("the values of the nested input", &input)?;
+        if !plan.sensitive.is_empty() {
+            self.mark_nested_input(&plan.sensitive, &input)?;
+        }
         self.open(id, Place::Nested(index.map(|index| index as u32), Arc::new(input)));
         Ok(())
     }
@@ -71,6 +74,7 @@ impl Stepper<'_> {
                 let old = old.get(name).or_else(|| self.run[nested].step.plan.defaults.of(name));
                 [&pipeline.input, &pipeline.workbench].iter().any(|had| had.get(name) == old)
             });
+            self.add_sensitive(self.run[nested].step.plan.sensitive.find(&changed));
             self.merge(nested, &changed);
         }
     }
@@ -177,6 +181,10 @@ impl Stepper<'_> {
         let more = match (params.items, self.until(id).cloned()) {
             (Some(_), _) if live >= params.concurrency => return Ok(()),
             (Some(items), _) => {
+                let rename = |this: &Self, item| this.rename_sensitive(id, item, ("Items", params.item_key));
+                if self.evaluate(|this| items.get(index).map(|item| rename(this, item))).is_none() {
+                    return Ok(());
+                }
                 laid_over.extend(items.get(index).map(|item| (params.item_key.to_owned(), item.clone())));
                 index < items.len()
             }

@@ -1,13 +1,17 @@
 //! What a run may start from.
 
-use super::machine::{find_state, first_state};
+use super::{
+    machine::{find_state, first_state},
+    sensitive::{exposed, exposure},
+};
 use crate::{
     engine::{
         Context,
-        eval_scope::{EvalScope, StepRng},
+        eval_scope::{EvalScope, Found, StepRng},
         fact::{Fact, FrameId, Origin},
         state::Run,
     },
+    expr::sensitive::{Class, Sensitive},
     model::{Code, Failure, Result, Value, json},
 };
 
@@ -19,9 +23,15 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
     if let Some(input) = filled.map_err(|failure| Code::LimitExceeded.because(failure.message))? {
         origin.input = input.into();
     }
+    origin.sensitive.extend(plan.sensitive.find(&origin.input));
+    let sensitive: Sensitive = origin.sensitive.iter().collect();
+    let masker = sensitive.masker(Class::Data);
+    if let Some(why) = exposure(&origin, masker) {
+        return Err(Code::InvalidRequest.because(why));
+    }
     if let Some(schema) = &plan.input {
         schema
-            .check(&origin.input)
+            .check_quoting(&origin.input, |input| masker.map("", input))
             .map_err(|mismatch| Code::InvalidInput.because(format!("the input: {mismatch}")))?;
     }
     let machine = blank.first_machine().map(|(_, machine)| machine);
@@ -37,10 +47,13 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
 
     let mut sketch = Run::new(blank.id, blank.program.clone());
     sketch.apply(Fact::Begun(Box::new(origin.clone())));
-    let rng = StepRng::new(!cx.seed);
-    let names = EvalScope::new(&sketch, FrameId::ROOT, cx.now, &rng);
-    let refuse =
-        |what: &str, failure: Failure| Code::InvalidInput.because(format!("{what}: {}", failure.message));
+    let (rng, found) = (StepRng::new(!cx.seed), Found::default());
+    let names = EvalScope::new(&sketch, FrameId::ROOT, cx.now, &rng, &found);
+    let with_found = || origin.sensitive.iter().chain(found.lock().iter()).collect::<Sensitive>();
+    let refuse = |what: &str, mut failure: Failure| {
+        with_found().masker(Class::Data).text(&mut failure.message);
+        Code::InvalidInput.because(format!("{what}: {}", failure.message))
+    };
     if let Some(machine) = mapped {
         let state = first_state(machine, &names).map_err(|failure| refuse("the first node", failure))?;
         origin.state = Some(machine.states[state].name.clone());
@@ -49,6 +62,9 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
         let rendered = lock.key.render(&names).map_err(|failure| refuse("the lock's key", failure))?;
         match rendered.values.get("key") {
             None | Some(Value::Null) => return Err(Code::InvalidInput.because("the lock's key is null")),
+            Some(key) if with_found().masker(Class::Data).value("key", key) != *key => {
+                return Err(Code::InvalidInput.because(exposed("the lock's key")));
+            }
             Some(key) => origin.lock = Some(json::as_text(key).into_owned()),
         }
     }

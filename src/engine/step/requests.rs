@@ -15,7 +15,10 @@ use crate::{
 };
 
 impl Stepper<'_> {
-    pub(super) fn request(&mut self, Request { action, by, key, move_to }: Request) -> Result<(), StepError> {
+    pub(super) fn request(
+        &mut self,
+        Request { action, by, key, if_seq, move_to }: Request,
+    ) -> Result<(), StepError> {
         if let Some((key, digest)) =
             key.as_ref().and_then(|key| Some((key, self.run.requests.get(&key.key)?)))
         {
@@ -26,6 +29,10 @@ impl Stepper<'_> {
                     .into()),
             };
         }
+        if let Some(seq) = if_seq {
+            self.require_unchanged(&action, seq)?;
+        }
+        self.mark_request(&action, move_to.as_deref());
         if let Some(program) = &move_to {
             self.check_steering(&by)?;
             self.run.program.same_shape(program).map_err(|difference| {
@@ -81,7 +88,7 @@ impl Stepper<'_> {
 
     /// The frame of a task that has been reached, or of what waits under a path that no unfinished task
     /// has: a hook, a listener, or the undo of work that a retry has replaced.
-    fn find_task(&self, path: &str) -> Result<Option<FrameId>> {
+    pub(super) fn find_task(&self, path: &str) -> Result<Option<FrameId>> {
         let run = &*self.run;
         let place = run.locate(path);
         let unlisted = || run.waiting.iter().copied().find(|&id| !path.is_empty() && run.path(id) == path);
@@ -135,7 +142,11 @@ impl Stepper<'_> {
         Ok(())
     }
 
-    fn touched_by_resume(&self, path: Option<&str>, releases_pauses: bool) -> Result<Vec<FrameId>> {
+    pub(super) fn touched_by_resume(
+        &self,
+        path: Option<&str>,
+        releases_pauses: bool,
+    ) -> Result<Vec<FrameId>> {
         let run = &*self.run;
         let named = path.map(|path| self.find_task(path)).transpose()?;
         let is_touched = |&id: &FrameId| {

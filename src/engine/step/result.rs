@@ -31,8 +31,9 @@ impl Stepper<'_> {
                     .plain_names()
                     .filter(|(key, name)| params.get(name).is_some() && self.is_cursor(id, key));
                 for (key, name) in carried {
-                    Arc::make_mut(&mut result)
-                        .insert(key.to_owned(), self.produced(id, name).cloned().unwrap_or_default());
+                    let value = self.produced(id, name).cloned().unwrap_or_default();
+                    self.rename_sensitive(id, &value, (name, key));
+                    Arc::make_mut(&mut result).insert(key.to_owned(), value);
                 }
                 return Ok(result);
             }

@@ -200,6 +200,7 @@ impl Trial {
             action: action(request),
             by: "op".into(),
             key: None,
+            if_seq: None,
             move_to,
         }))
     }

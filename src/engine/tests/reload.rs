@@ -28,6 +28,8 @@ pub fn assert_same(run: &Run, reloaded: &Run) {
         now,
         history,
         logs,
+        sensitive,
+        formula_values,
         compensations,
         undo_params
     );

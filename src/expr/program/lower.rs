@@ -65,7 +65,7 @@ impl<'a> Lowering<'a> {
         if self.depth == MAX_DEPTH {
             return Err(format!("it nests or chains more than {MAX_DEPTH} operations"));
         }
-        if let Some(path) = self.path(&expr)? {
+        if let Some(path) = self.path(&expr) {
             return Ok(self.slot(Slot::Path(path)));
         }
         self.depth += 1;
@@ -114,7 +114,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The path that `expr` is, if it is a name with nothing but constant keys and indexes after it.
-    fn path(&self, expr: &IdedExpr) -> Result<Option<Path>, String> {
+    fn path(&self, expr: &IdedExpr) -> Option<Path> {
         let (operand, key) = match &expr.expr {
             Expr::Select(select) if !select.test => {
                 (&*select.operand, self.source.word(&select.field).to_owned())
@@ -122,22 +122,14 @@ impl<'a> Lowering<'a> {
             Expr::Call(call) if call.func_name == operators::INDEX => match &call.args[1].expr {
                 Expr::Literal(LiteralValue::String(key)) => (&call.args[0], key.inner().to_owned()),
                 Expr::Literal(LiteralValue::Int(index)) => (&call.args[0], index.inner().to_string()),
-                _ => return Ok(None),
+                _ => return None,
             },
             _ => {
-                return match self.free_name(expr).map(|name| name.trim_start_matches('.')) {
-                    Some("secrets" | "#secrets") => Err(
-                        "a secret can be used only as `${ secrets.NAME }`, with nothing else in the braces, \
-                             in the parameters of a call that leaves the server"
-                            .to_owned(),
-                    ),
-                    name => Ok(name.map(|name| {
-                        name.strip_prefix('#').map_or_else(|| Path::name(name), Path::name_or_null)
-                    })),
-                };
+                let name = self.free_name(expr)?.trim_start_matches('.');
+                return Some(name.strip_prefix('#').map_or_else(|| Path::name(name), Path::name_or_null));
             }
         };
-        Ok(self.path(operand)?.map(|path| path.then(key)))
+        Some(self.path(operand)?.then(key))
     }
 
     /// `has(tasks.x)` and `tasks.?x` read no path, but they name a task, and publishing checks that.

@@ -26,9 +26,9 @@ fn publishing_refuses_with_the_cause() {
         ("now(1)", "takes no arguments"),
         ("a.map(x)", "is written as `list.map(x, value)`"),
         ("a.matches('(')", "`(` is not valid: unclosed group"),
-        ("secrets.KEY", "only as `${ secrets.NAME }`"),
-        ("'a' + secrets['KEY']", "only as `${ secrets.NAME }`"),
-        ("has(secrets.KEY)", "only as `${ secrets.NAME }`"),
+        ("secrets.KEY", "secrets are allowed only"),
+        ("'a' + secrets['KEY']", "secrets are allowed only"),
+        ("has(secrets.KEY)", "secrets are allowed only"),
     ];
     table(cases, |(source, cause)| {
         let error = Expression::compile(source, Dialect::Cel).err().unwrap_or_default();

@@ -8,6 +8,7 @@ mod limits;
 mod metering;
 mod params;
 mod schemas;
+mod sensitive;
 
 use serde_json::json;
 

@@ -45,9 +45,8 @@ fn bad_interpolation_is_refused() {
         ("a ${ n", "never closed"),
         ("${ 'a }", "never closed"),
         ("${}", "empty"),
-        ("${ secrets.A + 'x' }", "nothing else in the braces"),
-        ("${ secrets }", "nothing else in the braces"),
-        ("${ secrets.A.size() }", "nothing else in the braces"),
+        ("${ secrets }", "by its name"),
+        ("${ secrets[name] }", "by its name"),
     ] {
         assert!(Param::from_text(source).unwrap_err().contains(cause), "{source}");
     }
@@ -93,12 +92,15 @@ fn secrets_fill_only_the_places_that_the_definition_wrote() {
     let stored: Rendered = serde_json::from_value(json!(rendered)).unwrap();
     assert_eq!(stored.values["whole"], Value::from("${ secrets.A }"));
 
-    let filled = stored.fill(|name| Some(format!("<{name}>"))).unwrap();
+    let filled = stored.fill(|name| Some(format!("<{name}>")), &[]).unwrap();
     assert_eq!(
         json!(filled),
         json!({"whole": "<A>", "nested": ["${ secrets.A }", "é<A>:${ secrets.A }:<B-2>"]})
     );
-    assert_eq!(stored.fill(|_| None).unwrap_err().to_string(), "invalid_params: the secret B-2 is not set");
+    assert_eq!(
+        stored.fill(|_| None, &[]).unwrap_err().to_string(),
+        "invalid_params: the secret B-2 is not set"
+    );
 }
 
 #[test]

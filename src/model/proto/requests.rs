@@ -21,8 +21,16 @@ fn read_run(id: &str, by_key: Option<RunKey>) -> Result<RunRef> {
     }
 }
 
-fn read_options(wait: Option<prost_types::Duration>, idempotency_key: Option<String>) -> Result<Options> {
-    Ok(Options { wait: read_duration("wait", wait)?, idempotency_key })
+fn read_options(
+    wait: Option<prost_types::Duration>,
+    idempotency_key: Option<String>,
+    if_seq: Option<u64>,
+) -> Result<Options> {
+    Ok(Options { wait: read_duration("wait", wait)?, idempotency_key, if_seq })
+}
+
+fn write_options(options: Options) -> (Option<prost_types::Duration>, Option<String>, Option<u64>) {
+    (options.wait.map(write_duration), options.idempotency_key, options.if_seq)
 }
 
 fn write_paging(paging: Paging) -> (Option<u32>, Option<String>) {
@@ -83,30 +91,30 @@ impl TryFrom<StartRunRequest> for (Start, Options) {
             state: request.state.map(Name::from),
             event: request.event.map(Name::from),
         };
-        Ok((start, read_options(request.wait, request.idempotency_key)?))
+        Ok((start, read_options(request.wait, request.idempotency_key, None)?))
     }
 }
 
 impl From<(RunRef, Options)> for GetRunRequest {
     fn from((run, options): (RunRef, Options)) -> Self {
         let (id, by_key) = write_run(run);
-        Self { id, by_key, wait: options.wait.map(write_duration) }
+        Self { id, by_key, wait: options.wait.map(write_duration), reveal: false }
     }
 }
 
 impl TryFrom<GetRunRequest> for (RunRef, Options) {
     type Error = Error;
 
-    fn try_from(GetRunRequest { id, by_key, wait }: GetRunRequest) -> Result<Self> {
-        Ok((read_run(&id, by_key)?, read_options(wait, None)?))
+    fn try_from(GetRunRequest { id, by_key, wait, .. }: GetRunRequest) -> Result<Self> {
+        Ok((read_run(&id, by_key)?, read_options(wait, None, None)?))
     }
 }
 
 impl From<(RunRef, Resume, Options)> for ResumeRunRequest {
     fn from((run, Resume { data, task, version }, options): (RunRef, Resume, Options)) -> Self {
         let (id, by_key) = write_run(run);
-        let (wait, idempotency_key) = (options.wait.map(write_duration), options.idempotency_key);
-        Self { id, by_key, wait, idempotency_key, data_json: write_rare_data(&data), task, version }
+        let (wait, idempotency_key, if_seq) = write_options(options);
+        Self { id, by_key, wait, idempotency_key, if_seq, data_json: write_rare_data(&data), task, version }
     }
 }
 
@@ -114,21 +122,23 @@ impl TryFrom<ResumeRunRequest> for (RunRef, Resume, Options) {
     type Error = Error;
 
     fn try_from(request: ResumeRunRequest) -> Result<Self> {
-        let ResumeRunRequest { id, by_key, wait, idempotency_key, data_json, task, version } = request;
+        let ResumeRunRequest { id, by_key, wait, idempotency_key, if_seq, data_json, task, version } =
+            request;
         let resume = Resume { data: read_data("data_json", &data_json)?, task, version };
-        Ok((read_run(&id, by_key)?, resume, read_options(wait, idempotency_key)?))
+        Ok((read_run(&id, by_key)?, resume, read_options(wait, idempotency_key, if_seq)?))
     }
 }
 
 impl From<(RunRef, Event, Options)> for SendEventRequest {
     fn from((run, Event { event, data }, options): (RunRef, Event, Options)) -> Self {
         let (id, by_key) = write_run(run);
-        let (wait, idempotency_key) = (options.wait.map(write_duration), options.idempotency_key);
+        let (wait, idempotency_key, if_seq) = write_options(options);
         Self {
             id,
             by_key,
             wait,
             idempotency_key,
+            if_seq,
             event: write_name(&event),
             data_json: write_rare_data(&data),
         }
@@ -139,33 +149,44 @@ impl TryFrom<SendEventRequest> for (RunRef, Event, Options) {
     type Error = Error;
 
     fn try_from(request: SendEventRequest) -> Result<Self> {
-        let SendEventRequest { id, by_key, wait, idempotency_key, event, data_json } = request;
+        let SendEventRequest { id, by_key, wait, idempotency_key, if_seq, event, data_json } = request;
         let event = required("event", Some(event).filter(|event| !event.is_empty()))?;
         let event = Event { event: event.into(), data: read_data("data_json", &data_json)? };
-        Ok((read_run(&id, by_key)?, event, read_options(wait, idempotency_key)?))
+        Ok((read_run(&id, by_key)?, event, read_options(wait, idempotency_key, if_seq)?))
     }
 }
 
 impl From<(RunRef, Cancel, Options)> for CancelRunRequest {
     fn from((run, Cancel { reason, force }, options): (RunRef, Cancel, Options)) -> Self {
         let (id, by_key) = write_run(run);
-        Self { id, by_key, wait: options.wait.map(write_duration), reason, force }
+        let (wait, idempotency_key, if_seq) = write_options(options);
+        Self { id, by_key, wait, idempotency_key, if_seq, reason, force }
     }
 }
 
 impl TryFrom<CancelRunRequest> for (RunRef, Cancel, Options) {
     type Error = Error;
 
-    fn try_from(CancelRunRequest { id, by_key, wait, reason, force }: CancelRunRequest) -> Result<Self> {
-        Ok((read_run(&id, by_key)?, Cancel { reason, force }, read_options(wait, None)?))
+    fn try_from(request: CancelRunRequest) -> Result<Self> {
+        let CancelRunRequest { id, by_key, wait, idempotency_key, if_seq, reason, force } = request;
+        Ok((read_run(&id, by_key)?, Cancel { reason, force }, read_options(wait, idempotency_key, if_seq)?))
     }
 }
 
 impl From<(RunRef, Retry, Options)> for RetryRunRequest {
     fn from((run, Retry { data, from, version }, options): (RunRef, Retry, Options)) -> Self {
         let (id, by_key) = write_run(run);
-        let wait = options.wait.map(write_duration);
-        Self { id, by_key, wait, data_json: write_rare_data(&data), from_task: from, version }
+        let (wait, idempotency_key, if_seq) = write_options(options);
+        Self {
+            id,
+            by_key,
+            wait,
+            idempotency_key,
+            if_seq,
+            data_json: write_rare_data(&data),
+            from_task: from,
+            version,
+        }
     }
 }
 
@@ -173,25 +194,28 @@ impl TryFrom<RetryRunRequest> for (RunRef, Retry, Options) {
     type Error = Error;
 
     fn try_from(request: RetryRunRequest) -> Result<Self> {
-        let RetryRunRequest { id, by_key, wait, data_json, from_task, version } = request;
+        let RetryRunRequest { id, by_key, wait, idempotency_key, if_seq, data_json, from_task, version } =
+            request;
         let retry = Retry { data: read_data("data_json", &data_json)?, from: from_task, version };
-        Ok((read_run(&id, by_key)?, retry, read_options(wait, None)?))
+        Ok((read_run(&id, by_key)?, retry, read_options(wait, idempotency_key, if_seq)?))
     }
 }
 
 impl From<(RunRef, String, model::Outcome, Options)> for ResolveTaskRequest {
     fn from((run, path, outcome, options): (RunRef, String, model::Outcome, Options)) -> Self {
         let (id, by_key) = write_run(run);
-        Self { id, by_key, wait: options.wait.map(write_duration), path, outcome: Some(outcome.into()) }
+        let (wait, idempotency_key, if_seq) = write_options(options);
+        Self { id, by_key, wait, idempotency_key, if_seq, path, outcome: Some(outcome.into()) }
     }
 }
 
 impl TryFrom<ResolveTaskRequest> for (RunRef, String, model::Outcome, Options) {
     type Error = Error;
 
-    fn try_from(ResolveTaskRequest { id, by_key, wait, path, outcome }: ResolveTaskRequest) -> Result<Self> {
+    fn try_from(request: ResolveTaskRequest) -> Result<Self> {
+        let ResolveTaskRequest { id, by_key, wait, idempotency_key, if_seq, path, outcome } = request;
         let outcome = required("outcome", outcome)?.try_into()?;
-        Ok((read_run(&id, by_key)?, path, outcome, read_options(wait, None)?))
+        Ok((read_run(&id, by_key)?, path, outcome, read_options(wait, idempotency_key, if_seq)?))
     }
 }
 
@@ -335,14 +359,14 @@ impl TryFrom<ListTasksRequest> for (RunRef, Paging) {
 impl From<(RunRef, String)> for GetTaskRequest {
     fn from((run, path): (RunRef, String)) -> Self {
         let (id, by_key) = write_run(run);
-        Self { id, by_key, path }
+        Self { id, by_key, path, reveal: false }
     }
 }
 
 impl TryFrom<GetTaskRequest> for (RunRef, String) {
     type Error = Error;
 
-    fn try_from(GetTaskRequest { id, by_key, path }: GetTaskRequest) -> Result<Self> {
+    fn try_from(GetTaskRequest { id, by_key, path, .. }: GetTaskRequest) -> Result<Self> {
         Ok((read_run(&id, by_key)?, path))
     }
 }

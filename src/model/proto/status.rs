@@ -82,6 +82,7 @@ fn grpc_code(code: Code) -> tonic::Code {
         Code::NotFound => tonic::Code::NotFound,
         Code::MethodNotAllowed => tonic::Code::Unimplemented,
         Code::RunEnded
+        | Code::RunChanged
         | Code::RunNotEnded
         | Code::NotBlocked
         | Code::AmbiguousResume

@@ -39,8 +39,9 @@ fn over_the_wire(error: Error) -> (Error, usize) {
 fn requests_come_back_whole() {
     let id = RunRef::from_id(ID).unwrap();
     let key = RunRef::Key { pipeline: "order".into(), key: "A-17".into() };
-    let wait = Options { wait: Some(Duration::from_millis(1500)), idempotency_key: None };
+    let wait = Options { wait: Some(Duration::from_millis(1500)), ..Options::default() };
     let both = Options { idempotency_key: Some("once".into()), ..wait.clone() };
+    let all = Options { if_seq: Some(7), ..both.clone() };
     let paging = Paging { limit: Some(5), cursor: Some("c".into()) };
     let data = awkward_data();
     let filter = json!({"pipeline": "p", "status": "blocked", "key": "k", "label": ["a:1", "b:2"], "version": 2,
@@ -49,18 +50,18 @@ fn requests_come_back_whole() {
 
     let start = json!({"pipeline": "p", "definition": "name: p", "version": 2, "input": data, "key": "k",
         "labels": {"a": "1"}, "start_at": AT, "state": "s", "event": "e"});
-    round_trip::<proto::StartRunRequest, (Start, _)>((read(start), both.clone()));
+    round_trip::<proto::StartRunRequest, (Start, _)>((read(start), both));
     round_trip::<proto::StartRunRequest, _>((Start::default(), Options::default()));
-    round_trip::<proto::GetRunRequest, _>((key.clone(), wait.clone()));
+    round_trip::<proto::GetRunRequest, _>((key.clone(), wait));
     let resume = read(json!({"data": data, "task": "t", "version": 2}));
-    round_trip::<proto::ResumeRunRequest, (_, Resume, _)>((id.clone(), resume, both.clone()));
+    round_trip::<proto::ResumeRunRequest, (_, Resume, _)>((id.clone(), resume, all.clone()));
     let event = read(json!({"event": "paid", "data": data}));
-    round_trip::<proto::SendEventRequest, (_, Event, _)>((key.clone(), event, both));
+    round_trip::<proto::SendEventRequest, (_, Event, _)>((key.clone(), event, all.clone()));
     let cancel = Cancel { reason: Some("why".into()), force: true };
-    round_trip::<proto::CancelRunRequest, _>((id.clone(), cancel, wait.clone()));
+    round_trip::<proto::CancelRunRequest, _>((id.clone(), cancel, all.clone()));
     let retry = read(json!({"data": data, "from": "t", "version": 2}));
-    round_trip::<proto::RetryRunRequest, (_, Retry, _)>((id.clone(), retry, wait.clone()));
-    round_trip::<proto::ResolveTaskRequest, _>((id.clone(), "t".to_owned(), Outcome::blocked(None), wait));
+    round_trip::<proto::RetryRunRequest, (_, Retry, _)>((id.clone(), retry, all.clone()));
+    round_trip::<proto::ResolveTaskRequest, _>((id.clone(), "t".to_owned(), Outcome::blocked(None), all));
     round_trip::<proto::DeleteRunRequest, _>(key);
     round_trip::<proto::ListRunsRequest, (RunFilter, _)>((read(filter.clone()), paging.clone()));
     round_trip::<proto::SummarizeRunsRequest, _>((RunFilter::default(), GroupBy::Waiting));

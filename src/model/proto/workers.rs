@@ -118,6 +118,7 @@ impl TryFrom<Outcome> for model::Outcome {
             retry_after: None,
             unsent: false,
             answered: false,
+            credentials: Vec::new(),
         })
     }
 }

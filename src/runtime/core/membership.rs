@@ -62,7 +62,7 @@ fn conflict(me: &NodeAddress, other: &NodeAddress) -> Option<String> {
         Some(format!("a live node has the address {advertise} too; give each its own WEIR_ADVERTISE"))
     } else if have_different_keys(me, other) {
         Some(format!(
-            "the live node at {advertise} has another secret key; WEIR_SECRET_KEY must be the same on all"
+            "the live node at {advertise} has another secret key; WEIR_SECRET_KEY must list that one too"
         ))
     } else {
         None
@@ -70,7 +70,9 @@ fn conflict(me: &NodeAddress, other: &NodeAddress) -> Option<String> {
 }
 
 fn have_different_keys(me: &NodeAddress, other: &NodeAddress) -> bool {
-    me.key.as_ref().zip(other.key.as_ref()).is_some_and(|(mine, theirs)| mine != theirs)
+    me.key.is_some()
+        && other.key.is_some()
+        && !me.keys().any(|mine| other.keys().any(|theirs| mine == theirs))
 }
 
 /// Decides when an expired lease may be revoked.
@@ -152,7 +154,10 @@ mod tests {
         let others = member(address("b", "http://b", Some("one")), 0);
         let is_refused =
             |key| matches!(admit(&address("a", "http://a", key), true, &others, LONG), Admission::Refused(_));
-        assert_eq!([Some("one"), Some("two"), None].map(is_refused), [false, true, false]);
+        assert_eq!(
+            [Some("one"), Some("two"), Some("two,one"), None].map(is_refused),
+            [false, true, false, false]
+        );
     }
 
     #[test]

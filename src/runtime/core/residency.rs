@@ -184,11 +184,12 @@ impl Resident {
         self.parking = Some(Placement::Parked { wake_at: Some(now), needs: Vec::new() });
     }
 
-    /// Ends a series of steps. Each consequence goes to `then`.
+    /// Ends a series of steps. `seal` encrypts the facts, if they need that. Each consequence goes to `then`.
     pub fn checkpoint(
         &mut self,
         now: Time,
         retention: &RetentionSettings,
+        seal: impl FnOnce(Vec<u8>) -> Vec<u8>,
         mut then: impl FnMut(Consequence),
     ) -> Checkpoint {
         if self.run.log_bytes() > self.stored.log_bytes {
@@ -201,7 +202,7 @@ impl Resident {
         let placement = self.placement(now, retention);
         let leaves = placement != Placement::Owned;
         let is_due = leaves || self.urgency > Urgency::Nothing;
-        let write = if is_due { self.write(placement, now, &mut then) } else { None };
+        let write = if is_due { self.write(placement, now, seal, &mut then) } else { None };
         (self.urgency, self.conditions) = (Urgency::Nothing, Conditions::default());
         Checkpoint { write, next: if leaves { Next::Leave } else { self.plan_timer(now) } }
     }
@@ -236,6 +237,7 @@ impl Resident {
         &mut self,
         placement: Placement,
         now: Time,
+        seal: impl FnOnce(Vec<u8>) -> Vec<u8>,
         then: &mut impl FnMut(Consequence),
     ) -> Option<Box<Write>> {
         let header = self.run.header();
@@ -251,7 +253,7 @@ impl Resident {
         let Conditions { revision, idempotency_key, cas, .. } = mem::take(&mut self.conditions);
 
         let stored = &mut self.stored;
-        let (position, facts) = (stored.position, stored.packer.pack(mem::take(&mut self.out.facts)));
+        let (position, facts) = (stored.position, seal(stored.packer.pack(mem::take(&mut self.out.facts))));
         (stored.position, stored.log_bytes) = (position + facts.len(), self.run.log_bytes());
         Some(Box::new(Write {
             run: self.run.id(),

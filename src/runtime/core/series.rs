@@ -45,7 +45,18 @@ pub struct Series {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Success {
     scheduled_at: Time,
+    /// As it is shown.
     result: Option<Data>,
+    /// As it is, where that differs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    encrypted: Option<String>,
+}
+
+/// What a series needs of a result that is shown with parts masked.
+#[derive(Default)]
+pub struct SensitiveResult {
+    pub encrypted: Option<String>,
+    pub next_delay: Option<Duration>,
 }
 
 impl Series {
@@ -154,7 +165,14 @@ impl Series {
             ("tick", json!(self.tick)),
             ("scheduled_at", json!(scheduled_at)),
             ("previous", json!(previous)),
-            ("last_success", json!(self.last_success)),
+            (
+                "last_success",
+                json!(
+                    self.last_success
+                        .as_ref()
+                        .map(|last| json!({"scheduled_at": last.scheduled_at, "result": last.result}))
+                ),
+            ),
         ];
         input.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
@@ -183,7 +201,7 @@ impl Series {
     }
 
     /// Notes the end of a run. One that was erased before its end was seen counts as cancelled.
-    pub fn end(&mut self, id: RunId, run: Option<&RunView>, now: Time) {
+    pub fn end(&mut self, id: RunId, run: Option<&RunView>, sensitive: SensitiveResult, now: Time) {
         let Some(open) = self.open.extract_if(.., |open| open.id == id).next() else { return };
         let status = run.map_or(RunStatus::Cancelled, |run| run.summary.status);
         let finished_at = run.and_then(|run| run.summary.finished_at).unwrap_or(now);
@@ -191,7 +209,11 @@ impl Series {
         if status == RunStatus::Success {
             self.successes += 1;
             if self.last_success.as_ref().is_none_or(|last| last.scheduled_at <= open.scheduled_at) {
-                self.last_success = Some(Success { scheduled_at: open.scheduled_at, result: result.clone() });
+                self.last_success = Some(Success {
+                    scheduled_at: open.scheduled_at,
+                    result: result.clone(),
+                    encrypted: sensitive.encrypted,
+                });
             }
         } else {
             (self.shifts, self.shifted_at) = (self.shifts + 1, now);
@@ -199,7 +221,7 @@ impl Series {
         if self.previous.as_ref().is_none_or(|previous| previous.started_at <= open.started_at) {
             let asked =
                 result.as_ref().and_then(|result| result.get("next_delay")).filter(|delay| !delay.is_null());
-            let asked = asked.map(duration::from_value).transpose();
+            let asked = sensitive.next_delay.map(Ok).or_else(|| asked.map(duration::from_value)).transpose();
             let failure = run.and_then(|run| run.summary.error.as_ref()).map(ToString::to_string);
             self.error = failure
                 .or(asked.clone().err().map(|why| format!("next_delay: {why}")))
@@ -207,6 +229,10 @@ impl Series {
             self.next_delay = asked.ok().flatten().map(Span);
             self.previous = Some(LastRun { status, finished_at: Some(finished_at), ..open });
         }
+    }
+
+    pub fn encrypted_result(&self) -> Option<&str> {
+        self.last_success.as_ref()?.encrypted.as_deref()
     }
 
     pub fn last_run(&self) -> Option<&LastRun> {
@@ -256,7 +282,7 @@ mod tests {
             let (due, id) = (series.due(config).filter(|&due| due <= at(now))?, RunId::generate());
             series.start(id, config, due, at(now));
             if ending {
-                series.end(id, None, at(now));
+                series.end(id, None, SensitiveResult::default(), at(now));
             }
             Some(due)
         };
@@ -349,7 +375,7 @@ mod tests {
             let (id, now) = (RunId::generate(), at(hour * 3600));
             series.start(id, &config, now, now);
             assert_eq!(series.shifts, hour as u64);
-            series.end(id, None, now);
+            series.end(id, None, SensitiveResult::default(), now);
         }
     }
 
@@ -362,7 +388,7 @@ mod tests {
             assert_eq!(fire(&mut series, &config, 0, 60, false), [at(60)]);
             let while_open = fire(&mut series, &config, 0, 120, false).len()
                 + fire(&mut series, &config, 0, 180, false).len();
-            series.end(series.open[0].id, None, at(190));
+            series.end(series.open[0].id, None, SensitiveResult::default(), at(190));
             let afterwards = fire(&mut series, &config, 0, 190, true).len();
             assert_eq!((while_open, afterwards, series.skipped), (at_once, later, skipped), "{overlap:?}");
         }

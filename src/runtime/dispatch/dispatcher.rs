@@ -15,7 +15,6 @@ use super::{
 use crate::{
     calls,
     engine::{self, Call, Callee, Input, Loss, Recovered},
-    expr::Rendered,
     model::{AttemptId, Registration, Task},
     runtime::{
         Command,
@@ -239,7 +238,7 @@ impl Dispatcher {
                 guard.feed(Input::Lost(attempt, loss))
             }
             Work::Deliver(link, slot, report) => {
-                guard.take_outcome(slot.attempt, report.outcome());
+                guard.feed(Input::Outcome(slot.attempt, report.outcome()));
                 guard.then(PostCommit::Acknowledge(link, slot));
             }
             Work::Probe(..) => {}
@@ -279,20 +278,13 @@ impl Dispatcher {
 
     /// The task for a call, with its secrets filled in. `None` when it is not to go.
     fn task(&self, call: Call, registration: &Registration, guard: &mut RunGuard) -> Option<Box<Task>> {
-        let attempt = call.attempt;
-        let dispatched =
+        let task =
             guard.with_engine(|run, context, out| engine::dispatch(run, call, registration, context, out));
-        let Ok(Some(engine::Dispatch { mut task, secrets })) = dispatched else {
+        let task = task.ok().flatten();
+        if task.is_none() {
             guard.resident().flush();
-            return None;
-        };
-        if !secrets.is_empty() {
-            let filled =
-                Rendered { values: task.params, secrets }.fill(|name| self.process.catalogue.secret(name));
-            task.params =
-                filled.map_err(|failure| guard.take_outcome(attempt, Box::new(failure.into()))).ok()?;
         }
-        Some(Box::new(task))
+        task.map(Box::new)
     }
 
     /// Asks the store about a stray that no owner has claimed, and delivers its outcome if that is wanted.

@@ -6,7 +6,6 @@ use futures_util::future::Abortable;
 
 use super::{Dispatcher, switchboard::HttpCall};
 use crate::{
-    catalogue::mask,
     engine::{Callee, Loss},
     model::{Outcome, Registration, Task},
     runtime::{
@@ -48,9 +47,10 @@ async fn send(process: &Process, callee: &Callee, task: &Task) -> Option<Outcome
         Callee::External(name) => {
             let webhook = process.catalogue.webhook(name)?;
             let endpoint = webhook.endpoint.as_ref()?;
-            let mut outcome = process.network.call(HttpTarget::Webhook(endpoint), task, time_left).await;
-            mask(&mut outcome, endpoint.secrets());
-            Some(outcome)
+            let outcome = process.network.call(HttpTarget::Webhook(endpoint), task, time_left).await;
+            let credentials =
+                if webhook.has_credentials { endpoint.secrets_in(&outcome) } else { Vec::new() };
+            Some(Outcome { credentials, ..outcome })
         }
     }
 }

@@ -136,6 +136,10 @@ impl Components for World {
         !self.process.catalogue.is_secret_unreadable(secret)
     }
 
+    fn secret(&self, name: &str) -> Option<String> {
+        self.process.catalogue.secret(name)
+    }
+
     fn grace(&self) -> Duration {
         self.process.settings.worker.grace.0
     }

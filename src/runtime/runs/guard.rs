@@ -12,9 +12,8 @@ use super::{
     waiters::Waiters,
 };
 use crate::{
-    catalogue::mask,
-    engine::{self, Context, Effect, Input, Milestone, Output, Run, StepError, Subject},
-    model::{AttemptId, Code, Outcome, Result, Time},
+    engine::{self, Context, Effect, Input, Milestone, Output, Packer, Run, StepError, Subject},
+    model::{Code, Result, Time},
     runtime::{
         core::{
             commit::Change,
@@ -118,16 +117,6 @@ impl<'a> RunGuard<'a> {
         result.map_err(StepError::Refused)?
     }
 
-    /// Applies an outcome, first masking in it the secrets that its task was sent.
-    pub fn take_outcome(&mut self, attempt: AttemptId, mut outcome: Box<Outcome>) {
-        let catalogue = &self.runs.process.catalogue;
-        mask(
-            &mut outcome,
-            self.run().secrets_of(attempt).flat_map(|name| catalogue.secret_values(name)).collect(),
-        );
-        self.feed(Input::Outcome(attempt, outcome));
-    }
-
     pub fn then(&mut self, action: PostCommit) {
         self.resident().flush();
         self.then.push(action);
@@ -180,9 +169,14 @@ impl<'a> RunGuard<'a> {
         if then.len() > waiting {
             resident.flush();
         }
-        let mut has_ended = false;
+        let (mut has_ended, id) = (false, resident.run.id());
+        let key = resident.run.is_confidential().then(|| runs.process.catalogue.data_key()).flatten();
+        let seal = |facts: Vec<u8>| match key.filter(|_| !facts.is_empty()) {
+            Some(key) => Packer::seal(&facts, |plain| key.encrypt(id.0.as_bytes(), plain)),
+            None => facts,
+        };
         let Checkpoint { write, next } =
-            resident.checkpoint(now, &runs.process.settings.retention, |consequence| {
+            resident.checkpoint(now, &runs.process.settings.retention, seal, |consequence| {
                 has_ended |= matches!(
                     consequence,
                     Consequence::Reached(Milestone { subject: Subject::Run { .. }, .. })

@@ -7,13 +7,17 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnord
 use tokio::time::sleep;
 use tracing::Instrument;
 
-use super::{RETRY, erased_as_none};
+use super::{RETRY, carried::CarriedResult, erased_as_none};
 use crate::{
     catalogue::schedule::{Member, Scheduled, SeriesConfig},
     engine::{Origin, Tick},
-    model::{Code, Error, Name, Result, RunId, RunStatus, RunView, Tenants, Time},
+    model::{Code, Error, Name, Result, RunId, RunStatus, RunView, Tenants, Time, Value, duration},
     runtime::{
-        Launch, Started, core::series::Series, keys, launcher, process::Process, records::Versioned,
+        Launch, Started,
+        core::series::{SensitiveResult, Series},
+        keys, launcher,
+        process::Process,
+        records::Versioned,
         router::Router,
     },
     store::{Erase, Revision, Scan},
@@ -53,6 +57,10 @@ impl Driver {
 
     fn now(&self) -> Time {
         self.process().clock.now()
+    }
+
+    fn key(&self) -> String {
+        keys::series(&self.schedule, &self.member)
     }
 
     pub async fn run(mut self) {
@@ -164,7 +172,7 @@ impl Driver {
         let mut input = (*scheduled.entry.spec.input).clone();
         input.extend(self.member.tenant().map(|tenant| ("tenant".to_owned(), tenant.into())));
         input.extend(next.start(id, config, due, now));
-        let key = keys::series(&self.schedule, &self.member);
+        let key = self.key();
         let tick = Tick {
             schedule: (self.member != Member::Lister).then(|| self.schedule.clone()),
             tenant: self.member.tenant().map(str::to_owned),
@@ -172,7 +180,7 @@ impl Driver {
             affinity: (xxhash_rust::xxh3::xxh3_64(key.as_bytes()) >> 1) + next.shifts,
             key,
         };
-        let origin = Origin {
+        let mut origin = Origin {
             input: input.into(),
             tick: Some(tick),
             by: format!("schedule {}", self.schedule).into(),
@@ -180,7 +188,14 @@ impl Driver {
         };
         let cas = Some(self.record.change_to(&next));
         let (router, pipeline) = (&self.router, scheduled.entry.pipeline(&self.member));
+        let (encrypted, key) = (series.encrypted_result(), self.key());
         let started = async {
+            if let Some(text) = encrypted {
+                let carried = CarriedResult::decrypt(text, &key, &router.runs.process.catalogue).await?;
+                Arc::make_mut(&mut origin.input)["last_success"]["result"] =
+                    Value::Object(Arc::unwrap_or_clone(carried.result));
+                origin.sensitive = carried.sensitive;
+            }
             let (_, program) = router.runs.process.catalogue.program(pipeline, None).await?;
             let launch = Launch { id, revision, program, origin, first_event: None, cas };
             launcher::start(router, Box::new(launch), None).await
@@ -207,7 +222,9 @@ impl Driver {
 
     async fn note_end(&mut self, id: RunId, run: Option<RunView>) -> Result<()> {
         let mut series = self.record.value.clone();
-        series.end(id, run.as_ref(), self.now());
+        let carried = CarriedResult::read(&self.router, run.as_ref()).await?;
+        let sensitive = carried.as_ref().map(|carried| self.protect(carried)).transpose()?;
+        series.end(id, run.as_ref(), sensitive.unwrap_or_default(), self.now());
         if let Some(error) = run.as_ref().and_then(|run| run.summary.error.as_ref()) {
             tracing::warn!(run = %id, code = ?error.code, message = ?error.message, "a run of the series failed");
         }
@@ -215,7 +232,11 @@ impl Driver {
             run.filter(|run| self.member == Member::Lister && run.summary.status == RunStatus::Success)
         {
             let listed = run.result.as_ref().and_then(|result| result.get("tenants"));
-            match listed.ok_or("its result has no `tenants`".to_owned()).and_then(Tenants::list) {
+            let listed = match carried.is_some_and(|carried| carried.result.get("tenants") != listed) {
+                true => Err("its `tenants` are sensitive, and a tenant is stored and shown in the clear"),
+                false => listed.ok_or("its result has no `tenants`"),
+            };
+            match listed.map_err(str::to_owned).and_then(Tenants::list) {
                 Ok(tenants) => self.process().catalogue.set_tenants(&self.schedule, tenants).await?,
                 Err(why) => {
                     tracing::warn!(run = %id, ?why, "the tenants stay as they were");
@@ -227,6 +248,13 @@ impl Driver {
             self.store(series).await?;
         }
         Ok(())
+    }
+
+    fn protect(&self, carried: &CarriedResult) -> Result<SensitiveResult> {
+        Ok(SensitiveResult {
+            encrypted: Some(carried.encrypt(&self.key(), &self.process().catalogue)?),
+            next_delay: carried.result.get("next_delay").and_then(|delay| duration::from_value(delay).ok()),
+        })
     }
 
     /// False when another node has changed the series first.
@@ -252,7 +280,7 @@ impl Driver {
         if excess == 0 || (excess < u64::from(keep / 10) && !is_resting) {
             return Ok(());
         }
-        let key = Some(keys::series(&self.schedule, &self.member));
+        let key = Some(self.key());
         let mut scan =
             Scan { key, status: Some(RunStatus::Success), limit: PRUNED_AT_ONCE, ..Scan::default() };
         let mut to_keep = keep as usize;

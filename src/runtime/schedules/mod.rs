@@ -3,6 +3,7 @@
 //! Each series is driven by one node, which a hash over the live leases picks. Nothing rests on the
 //! nodes agreeing: a tick's run is stored only together with the compare-and-set that advances its series.
 
+mod carried;
 mod driver;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{TRIFLE, until_unready};
+use super::until_unready;
 use crate::support::{
     database::Database,
     server::Server,
@@ -64,22 +64,19 @@ async fn a_node_with_no_key_or_the_wrong_one_fails_no_run() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_node_with_a_new_key_serves_once_the_secrets_are_put_again() {
+async fn after_the_key_is_lost_a_node_serves_and_the_old_runs_wait_for_it_to_be_found() {
     let database = Database::postgres().await;
     let id = leave_a_run_that_needs_a_secret(&database).await;
     let mut server = start_unready(&database, WRONG_KEY).await;
     server.put("/secrets/PIN", json!({"value": "second-pin"})).await.expect(200);
     server.ready().await;
-    finish_with_pin(&server, &id, "second-pin").await;
-}
+    finish_with_pin(&server, &server.begin("pay", json!({})).await, "second-pin").await;
+    assert!(server.get(&format!("/runs/{id}")).await.refused(500, "internal").contains("WEIR_SECRET_KEY"));
+    assert!(server.terminate().await.success());
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_node_with_no_key_serves_once_the_secrets_are_deleted() {
-    let database = Database::postgres().await;
-    leave_a_run_that_needs_a_secret(&database).await;
-    let mut server = start_unready(&database, NO_KEY).await;
-    server.delete("/secrets/PIN").await.expect(204);
-    server.ready().await;
-    server.publish(TRIFLE).await;
-    server.until_status(&server.begin("trifle", json!({})).await, "success").await;
+    let both = format!("{},{}", WRONG_KEY[0].1, RIGHT_KEY[0].1);
+    let server = Server::start_with(&database, &[("WEIR_SECRET_KEY", &both)]).await;
+    // Brings it back now, ahead of the next try that was planned for it.
+    server.post(&format!("/runs/{id}/resume"), json!({})).await.refused(409, "not_blocked");
+    finish_with_pin(&server, &id, "second-pin").await;
 }

@@ -15,7 +15,7 @@ pub struct Database {
 
 enum Place {
     Postgres { name: String },
-    Sqlite { _folder: TempDir },
+    Sqlite { folder: TempDir },
 }
 
 impl Database {
@@ -30,7 +30,7 @@ impl Database {
     pub fn sqlite() -> Self {
         let folder = TempDir::new().expect("a temporary folder is created");
         let url = format!("sqlite://{}", folder.path().join("weir.db").display());
-        Self { url, place: Place::Sqlite { _folder: folder } }
+        Self { url, place: Place::Sqlite { folder } }
     }
 
     pub fn url(&self) -> &str {
@@ -39,6 +39,23 @@ impl Database {
 
     pub fn is_postgres(&self) -> bool {
         matches!(self.place, Place::Postgres { .. })
+    }
+
+    /// All that it stores, with bytes as they are.
+    pub async fn dump(&self) -> Vec<u8> {
+        if let Place::Sqlite { folder } = &self.place {
+            let files = std::fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().path());
+            return files.flat_map(|file| std::fs::read(file).unwrap()).collect();
+        }
+        let mut connection = PgConnection::connect(&self.url).await.unwrap();
+        let list = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'";
+        let mut dump = Vec::new();
+        for table in query_scalar::<_, String>(list).fetch_all(&mut connection).await.unwrap() {
+            let rows =
+                query_scalar::<_, Vec<u8>>(AssertSqlSafe(format!("SELECT record_send(t) FROM {table} t")));
+            dump.extend(rows.fetch_all(&mut connection).await.unwrap().concat());
+        }
+        dump
     }
 
     /// Whether a run is unsettled and in no server's memory, which the API does not show.

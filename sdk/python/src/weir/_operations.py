@@ -157,9 +157,9 @@ def start(
     return Call(request, Run.from_message, headers)
 
 
-def get(run: RunRef, *, wait: Span | None = None) -> Call[Run]:
-    """A run, with its data and its top-level tasks."""
-    return Call(pb.GetRunRequest(**_naming(run), wait=write_span(wait)), Run.from_message)
+def get(run: RunRef, *, wait: Span | None = None, reveal: bool = False) -> Call[Run]:
+    """A run, with its data and its top-level tasks. `reveal` shows an admin its sensitive values."""
+    return Call(pb.GetRunRequest(**_naming(run), wait=write_span(wait), reveal=reveal), Run.from_message)
 
 
 def resume(
@@ -170,6 +170,7 @@ def resume(
     version: int | None = None,
     wait: Span | None = None,
     idempotency_key: str | None = None,
+    if_seq: int | None = None,
 ) -> Call[Run]:
     """Runs blocked tasks again with `data` on their workbench, or releases a Pause with it as the output."""
     request = pb.ResumeRunRequest(
@@ -179,6 +180,7 @@ def resume(
         version=version,
         wait=write_span(wait),
         idempotency_key=idempotency_key,
+        if_seq=if_seq,
     )
     return Call(request, Run.from_message)
 
@@ -190,6 +192,7 @@ def send(
     *,
     wait: Span | None = None,
     idempotency_key: str | None = None,
+    if_seq: int | None = None,
 ) -> Call[Run]:
     """Gives an event to a Pause or a state machine. It may arrive early."""
     request = pb.SendEventRequest(
@@ -198,15 +201,29 @@ def send(
         data_json=_data(data),
         wait=write_span(wait),
         idempotency_key=idempotency_key,
+        if_seq=if_seq,
     )
     return Call(request, Run.from_message)
 
 
 def cancel(
-    run: RunRef, *, reason: str | None = None, force: bool = False, wait: Span | None = None
+    run: RunRef,
+    *,
+    reason: str | None = None,
+    force: bool = False,
+    wait: Span | None = None,
+    idempotency_key: str | None = None,
+    if_seq: int | None = None,
 ) -> Call[Run]:
     """Stops a run and undoes what it has done. `force` abandons the undos that are left."""
-    request = pb.CancelRunRequest(**_naming(run), reason=reason, force=force, wait=write_span(wait))
+    request = pb.CancelRunRequest(
+        **_naming(run),
+        reason=reason,
+        force=force,
+        wait=write_span(wait),
+        idempotency_key=idempotency_key,
+        if_seq=if_seq,
+    )
     return Call(request, Run.from_message)
 
 
@@ -217,10 +234,18 @@ def retry(
     from_task: str | None = None,
     version: int | None = None,
     wait: Span | None = None,
+    idempotency_key: str | None = None,
+    if_seq: int | None = None,
 ) -> Call[Run]:
     """Reopens a run that failed or was cancelled."""
     request = pb.RetryRunRequest(
-        **_naming(run), data_json=_data(data), from_task=from_task, version=version, wait=write_span(wait)
+        **_naming(run),
+        data_json=_data(data),
+        from_task=from_task,
+        version=version,
+        wait=write_span(wait),
+        idempotency_key=idempotency_key,
+        if_seq=if_seq,
     )
     return Call(request, Run.from_message)
 
@@ -233,12 +258,21 @@ def resolve(
     set: Mapping[str, object] | None = None,
     unset: Sequence[str] = (),
     wait: Span | None = None,
+    idempotency_key: str | None = None,
+    if_seq: int | None = None,
 ) -> Call[Run]:
     """Settles an unfinished task or undo by hand, with an output, a `Fail` or a `Block`."""
     answer = write_outcome(outcome)
     answer.set_json = _data(set, "`set`") or ""
     answer.unset.extend(unset)
-    request = pb.ResolveTaskRequest(**_naming(run), path=path, outcome=answer, wait=write_span(wait))
+    request = pb.ResolveTaskRequest(
+        **_naming(run),
+        path=path,
+        outcome=answer,
+        wait=write_span(wait),
+        idempotency_key=idempotency_key,
+        if_seq=if_seq,
+    )
     return Call(request, Run.from_message)
 
 
@@ -294,9 +328,9 @@ def tasks(run: RunRef, *, page_size: int | None = None) -> Call[TaskState]:
     return Call(pb.ListTasksRequest(**_naming(run), limit=page_size), TaskState.from_message)
 
 
-def task(run: RunRef, path: str) -> Call[TaskDetail]:
-    """One task, with its parameters, attempts and logs."""
-    return Call(pb.GetTaskRequest(**_naming(run), path=path), TaskDetail.from_message)
+def task(run: RunRef, path: str, *, reveal: bool = False) -> Call[TaskDetail]:
+    """One task, with its parameters, attempts and logs. `reveal` shows an admin its sensitive values."""
+    return Call(pb.GetTaskRequest(**_naming(run), path=path, reveal=reveal), TaskDetail.from_message)
 
 
 def history(run: RunRef, *, page_size: int | None = None) -> Call[Entry]:

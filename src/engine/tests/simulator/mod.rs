@@ -125,7 +125,7 @@ pub struct Simulation {
 
 /// A log as JSON, one fact a line.
 pub fn spell_out(log: &[u8]) -> String {
-    decode([(FORMAT, log)])
+    decode([(FORMAT, log)], &|_| unreachable!())
         .unwrap()
         .facts
         .iter()
@@ -148,7 +148,7 @@ impl Simulation {
         if run.program().pins != self.stored.program().pins {
             self.stored.moves.push_back(run.program().clone());
         }
-        self.stored.extend(decode([(FORMAT, appended)]).unwrap()).unwrap();
+        self.stored.extend(decode([(FORMAT, appended)], &|_| unreachable!()).unwrap()).unwrap();
         reload::assert_same(run, &self.stored);
         assert_eq!(run.program().pins.version, self.version, "the run changed its version unasked");
         for effect in mem::take(&mut self.rig.effects) {
@@ -330,8 +330,13 @@ impl Simulation {
         let move_to = (may_move && self.rng.one_in(8)).then(|| program(self.rig.world.seed, 2));
         let may_repeat = matches!(action, Action::Resume(_) | Action::Event(_)) && self.rng.one_in(4);
         let key = may_repeat.then(|| RequestKey { key: self.rng.u64(..).to_string(), digest: String::new() });
-        let request =
-            |move_to| Request { action: action.clone(), by: "op".into(), key: key.clone(), move_to };
+        let request = |move_to| Request {
+            action: action.clone(),
+            by: "op".into(),
+            key: key.clone(),
+            if_seq: None,
+            move_to,
+        };
         if self.send(request(move_to), false) && may_repeat {
             assert!(self.send(request(None), true), "a repeated request was refused");
         }

@@ -68,17 +68,24 @@ pub struct Report {
     retry_after: Option<Duration>,
     unsent: bool,
     answered: bool,
+    credentials: Vec<String>,
 }
 
 impl Report {
     pub fn new(outcome: Outcome) -> Arc<Self> {
         let Outcome { retry_after, unsent, answered, .. } = outcome;
-        Arc::new(Self { outcome, retry_after, unsent, answered })
+        Arc::new(Self { credentials: outcome.credentials.clone(), outcome, retry_after, unsent, answered })
     }
 
     pub fn outcome(&self) -> Box<Outcome> {
         let Self { retry_after, unsent, answered, .. } = *self;
-        Box::new(Outcome { retry_after, unsent, answered, ..self.outcome.clone() })
+        Box::new(Outcome {
+            retry_after,
+            unsent,
+            answered,
+            credentials: self.credentials.clone(),
+            ..self.outcome.clone()
+        })
     }
 }
 

@@ -1,0 +1,140 @@
+//! The keys that encrypt runs' logs. Each is stored wrapped in the server's key, so changing that key rewrites
+//! these few entries and no log.
+//!
+//! One is stored before the first secret, credential or mark is, so a node that knows any of those knows a key.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Catalogue, Kind,
+    vault::{Cipher, Sealed, Vault, random},
+};
+use crate::{
+    definition::Program,
+    model::{Code, Result, Time},
+};
+
+const ID_BYTES: usize = 8;
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredDataKey {
+    key: Sealed,
+    created_at: Time,
+}
+
+pub struct DataKey {
+    id: [u8; ID_BYTES],
+    cipher: Cipher,
+    created_at: Time,
+}
+
+impl DataKey {
+    /// `owner` is what the bytes belong to, so that they cannot be passed off as another's.
+    pub fn encrypt(&self, owner: &[u8], plain: &[u8]) -> Vec<u8> {
+        [&self.id[..], &self.cipher.encrypt(owner, plain)].concat()
+    }
+}
+
+/// By their ids, in hex. `None` is one that this node cannot unwrap.
+#[derive(Clone, Default)]
+pub struct DataKeys(BTreeMap<String, Option<Arc<DataKey>>>);
+
+impl DataKeys {
+    pub(super) fn update(&mut self, id: &str, stored: Option<StoredDataKey>, vault: &Vault) {
+        let Some(StoredDataKey { key, created_at }) = stored else { return drop(self.0.remove(id)) };
+        let unwrap = || {
+            let cipher = Cipher::from_hex(&vault.unseal::<String>(id, &key).ok()?)?;
+            Some(Arc::new(DataKey { id: hex::FromHex::from_hex(id).ok()?, cipher, created_at }))
+        };
+        self.0.insert(id.to_owned(), unwrap());
+    }
+
+    /// For each, whether it can be used.
+    pub(super) fn are_readable(&self) -> impl Iterator<Item = bool> {
+        self.0.values().map(Option::is_some)
+    }
+
+    fn newest(&self) -> Option<Arc<DataKey>> {
+        self.0.values().flatten().max_by_key(|key| key.created_at).cloned()
+    }
+
+    pub fn decrypt(&self, owner: &[u8], encrypted: &[u8]) -> Result<Vec<u8>, String> {
+        let (id, rest) = encrypted.split_at_checked(ID_BYTES).ok_or("it is cut short")?;
+        match self.0.get(&hex::encode(id)) {
+            Some(Some(key)) => {
+                key.cipher.decrypt(owner, rest).ok_or_else(|| "it has been changed".to_owned())
+            }
+            Some(None) => {
+                Err("it needs a secret key that this node lacks; add that to WEIR_SECRET_KEY".to_owned())
+            }
+            None => Err("its data key is not in the database".to_owned()),
+        }
+    }
+}
+
+#[cfg(test)]
+impl DataKeys {
+    /// Those of a whole catalogue.
+    pub fn among(
+        entries: &[crate::store::CatalogueEntry],
+        settings: &crate::model::settings::Settings,
+    ) -> Self {
+        let (mut keys, vault) = (Self::default(), Vault::open(settings).unwrap());
+        for entry in entries.iter().filter(|entry| entry.kind == <&str>::from(Kind::DataKey)) {
+            keys.update(
+                &entry.name,
+                entry.body.as_ref().map(|body| serde_json::from_slice(body).unwrap()),
+                &vault,
+            );
+        }
+        keys
+    }
+}
+
+impl Catalogue {
+    /// The one to encrypt with.
+    pub fn data_key(&self) -> Option<Arc<DataKey>> {
+        self.entries.read().data_keys.newest()
+    }
+
+    pub fn data_keys(&self) -> DataKeys {
+        self.entries.read().data_keys.clone()
+    }
+
+    /// Refuses a program whose runs this node could store only in the clear.
+    pub fn require_data_key(&self, program: &Program) -> Result<()> {
+        if program.sensitivity.has_marks && self.data_key().is_none() {
+            let why = format!(
+                "{} has sensitive data, and this node has no key to encrypt it",
+                program.pins.pipeline
+            );
+            return Err(Code::Unavailable.because(why));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn ensure_data_key(&self) -> Result<()> {
+        if self.data_key().is_none() {
+            self.refresh().await?;
+        }
+        if self.data_key().is_none() { self.add_data_key().await } else { Ok(()) }
+    }
+
+    /// Gives secrets that were stored before there were data keys one.
+    pub async fn ensure_data_key_if_needed(&self) -> Result<()> {
+        if self.sealed_entries().iter().any(|(_, is_readable)| *is_readable) {
+            self.ensure_data_key().await
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) async fn add_data_key(&self) -> Result<()> {
+        let id = hex::encode(random::<ID_BYTES>()?);
+        let key = self.seal_for_cluster(&id, &hex::encode(random::<32>()?)).await?;
+        let stored = StoredDataKey { key, created_at: self.clock.now() };
+        self.replace(Kind::DataKey, &id, Some(&stored), |_| false).await.map(drop)
+    }
+}

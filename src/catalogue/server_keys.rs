@@ -1,0 +1,137 @@
+//! The server's keys across a cluster: which one encrypts, whether this node's will do, and changing them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Catalogue, Kind, vault::Sealed};
+use crate::{
+    model::{Code, Rekeyed, Result, Value},
+    store::{CatalogueEntry, NodeAddress},
+};
+
+/// A node that has renewed its lease this recently is serving.
+const SERVING_WITHIN: Duration = Duration::from_secs(1);
+
+impl Catalogue {
+    /// Those of this node's keys, in their order, as [`NodeAddress::key`] has them.
+    pub fn key_fingerprints(&self) -> Option<String> {
+        Some(self.vault.fingerprints().join(",")).filter(|all| !all.is_empty())
+    }
+
+    /// What is encrypted under a key of the server's, and whether this node can read it.
+    pub(super) fn sealed_entries(&self) -> Vec<(String, bool)> {
+        let entries = self.entries.read();
+        let secrets =
+            entries.secrets.iter().map(|(name, held)| (format!("the secret {name}"), !held.is_unreadable()));
+        let webhooks = entries.webhooks.iter().filter(|(_, webhook)| webhook.has_credentials);
+        let webhooks =
+            webhooks.map(|(name, webhook)| (format!("the webhook {name}"), webhook.endpoint.is_some()));
+        let logs =
+            entries.data_keys.are_readable().map(|is_readable| ("the logs of runs".to_owned(), is_readable));
+        secrets.chain(webhooks).chain(logs).collect()
+    }
+
+    /// Why this process's keys cannot be the database's: something is encrypted, and none of it can be read.
+    pub fn key_problem(&self) -> Option<String> {
+        let sealed = self.sealed_entries();
+        let (first, _) = sealed.first().filter(|_| !sealed.iter().any(|(_, is_readable)| *is_readable))?;
+        let key =
+            if self.key_fingerprints().is_some() { "has another secret key" } else { "has no secret key" };
+        Some(format!(
+            "it {key}, and so cannot decrypt {first}; WEIR_SECRET_KEY must list the key that the database has. If \
+             that is lost, set a new one and put each secret and webhook again"
+        ))
+    }
+
+    /// Encrypts a secret or a webhook's credentials.
+    pub(super) async fn seal(&self, name: &str, value: &(impl Serialize + Sync)) -> Result<Sealed> {
+        self.ensure_data_key().await?;
+        self.seal_for_cluster(name, value).await
+    }
+
+    /// Encrypts with the first key that every serving node has, so that nodes can take a new one in turn.
+    pub(super) async fn seal_for_cluster(
+        &self,
+        name: &str,
+        value: &(impl Serialize + Sync),
+    ) -> Result<Sealed> {
+        let (own, nodes) = (self.vault.fingerprints(), self.serving_nodes().await?);
+        let is_shared = |key: &String| nodes.iter().all(|node| node.keys().any(|theirs| theirs == key));
+        match own.iter().position(is_shared) {
+            None if !own.is_empty() => {
+                Err(Code::Unavailable.because("the live nodes have no secret key in common"))
+            }
+            shared => self.vault.seal(shared.unwrap_or(0), name, value),
+        }
+    }
+
+    /// Those that have a key. One without stops serving once anything is encrypted.
+    async fn serving_nodes(&self) -> Result<Vec<NodeAddress>> {
+        let members = self.store.membership().await?.members.into_iter();
+        let serving =
+            members.filter(|member| member.silent_for < SERVING_WITHIN && member.address.key.is_some());
+        Ok(serving.map(|member| member.address).collect())
+    }
+
+    /// Wraps everything in the first key, and starts a data key that no other has wrapped.
+    pub async fn rekey(&self) -> Result<Rekeyed> {
+        let Some(first) = self.vault.fingerprints().into_iter().next() else {
+            return Err(Code::InvalidRequest.because("the server has no secret key"));
+        };
+        if let Some(node) = self.serving_nodes().await?.iter().find(|node| node.keys().next() != Some(&first))
+        {
+            return Err(Code::InvalidRequest.because(format!(
+                "the node at {} has another key first; restart it with this node's WEIR_SECRET_KEY",
+                node.advertise
+            )));
+        }
+        let rekeyed = self.rewrap_all().await?;
+        if rekeyed.rewrapped > 0 {
+            self.add_data_key().await?;
+        }
+        Ok(rekeyed)
+    }
+
+    /// Each entry is changed from the revision that it was read at, so a secret that is put meanwhile stays.
+    async fn rewrap_all(&self) -> Result<Rekeyed> {
+        let (mut stale, mut seen, mut rewrapped) = (BTreeMap::new(), 0, 0);
+        loop {
+            let change = self.begin().await?;
+            let changes = self.store.catalogue(seen).await?;
+            for entry in changes.entries {
+                let (body, key) = (self.rewrap(&entry), (entry.kind, entry.name));
+                match body {
+                    Some(body) => stale.insert(key, body),
+                    None => stale.remove(&key),
+                };
+            }
+            seen = changes.revision;
+            if seen != change.based_on {
+                continue;
+            }
+            let Some(((kind, name), Ok(body))) = stale.iter().find(|(_, body)| body.is_ok()) else {
+                let unreadable = stale.into_keys().map(|(kind, name)| format!("{kind} {name}")).collect();
+                return Ok(Rekeyed { rewrapped, unreadable });
+            };
+            let kind = kind.parse().expect("only known kinds are stale");
+            rewrapped += u64::from(change.commit(kind, name, Some(body), None).await?);
+        }
+    }
+
+    /// The body of an entry that is not under the first key, once it is.
+    fn rewrap(&self, entry: &CatalogueEntry) -> Option<Result<Value>> {
+        let field = match entry.kind.parse().ok()? {
+            Kind::Secret => "value",
+            Kind::Webhook => "credentials",
+            Kind::DataKey => "key",
+            _ => return None,
+        };
+        let mut body: Value = serde_json::from_slice(entry.body.as_ref()?).ok()?;
+        let sealed = self.vault.rewrap(&entry.name, &Sealed::deserialize(&body[field]).ok()?).transpose()?;
+        Some(sealed.map(|sealed| {
+            body[field] = serde_json::json!(sealed);
+            body
+        }))
+    }
+}

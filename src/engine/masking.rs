@@ -1,0 +1,116 @@
+//! Hides a run's sensitive values in what is shown of it.
+//!
+//! Each `mask` names every field, so that a new one cannot be left out unnoticed.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::Run;
+use crate::{
+    expr::sensitive::{Class, Masker, Sensitive, SensitiveValue},
+    model::{
+        AttemptView, Data, Entry, EntryDetail, Failure, LogLine, Name, RunSummary, RunView, TaskDetail,
+        TaskLog, TaskState, TaskView, Value, Waiting,
+    },
+};
+
+/// How much of what is sensitive is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    Masked,
+    /// All but secrets.
+    Revealed,
+    /// For weir itself.
+    Whole,
+}
+
+impl Run {
+    pub(super) fn show<T: Mask>(&self, mut shown: T, visibility: Visibility) -> T {
+        match (&self.sensitive, visibility) {
+            (None, _) | (_, Visibility::Whole) => {}
+            (Some(sensitive), Visibility::Masked) => shown.mask(sensitive.masker(Class::Data)),
+            (Some(sensitive), Visibility::Revealed) => shown.mask(sensitive.masker(Class::Secret)),
+        }
+        shown
+    }
+
+    /// Whether its log must be encrypted. Data may be stored before it is known to be sensitive, so that goes by
+    /// the definition.
+    pub fn is_confidential(&self) -> bool {
+        let sensitivity = &self.program.sensitivity;
+        sensitivity.has_marks || sensitivity.uses_secrets || self.sensitive.is_some()
+    }
+
+    /// What a run that is given `data` must know to hide as much of it as this one does.
+    pub fn sensitive_within(&self, data: &Data) -> Vec<SensitiveValue> {
+        let within = |it: &Sensitive| it.within(&Value::Object(Arc::unwrap_or_clone(data.clone())));
+        self.sensitive.as_deref().map(within).unwrap_or_default()
+    }
+}
+
+pub(super) trait Mask {
+    fn mask(&mut self, masker: &Masker);
+}
+
+macro_rules! mask_fields {
+    ($type:ident { $($masked:ident),+; $($plain:ident),* }) => {
+        impl Mask for $type {
+            fn mask(&mut self, masker: &Masker) {
+                let Self { $($masked,)+ $($plain: _,)* } = self;
+                $($masked.mask(masker);)+
+            }
+        }
+    };
+}
+
+mask_fields!(RunSummary { error, waiting; id, pipeline, version, status, state, key, labels, schedule, tenant, created_at, finished_at });
+mask_fields!(RunView { summary, input, data, result, tasks; });
+mask_fields!(Waiting { reason, events; task, kind, since, component, until, holders });
+mask_fields!(TaskState { output, error, reason; status, attempts, started_at, finished_at });
+mask_fields!(TaskView { state; path, component });
+mask_fields!(TaskDetail { task, params, attempt_history, logs; idempotency_key });
+mask_fields!(AttemptView { error; attempt, started_at, finished_at });
+mask_fields!(TaskLog { line; attempt });
+mask_fields!(LogLine { level, message; });
+mask_fields!(Failure { code, message, details; task });
+mask_fields!(Entry { detail; seq, at, kind, task, attempt, status });
+mask_fields!(EntryDetail { error, reason, event, data; by, node, from, to, abandoned, version, force });
+
+impl Mask for String {
+    fn mask(&mut self, masker: &Masker) {
+        masker.text(self);
+    }
+}
+
+impl Mask for Name {
+    fn mask(&mut self, masker: &Masker) {
+        let mut text = self.to_string();
+        masker.text(&mut text);
+        *self = text.into();
+    }
+}
+
+impl Mask for Data {
+    fn mask(&mut self, masker: &Masker) {
+        masker.data(self);
+    }
+}
+
+impl<T: Mask> Mask for Option<T> {
+    fn mask(&mut self, masker: &Masker) {
+        self.iter_mut().for_each(|inner| inner.mask(masker));
+    }
+}
+
+impl<T: Mask> Mask for Vec<T> {
+    fn mask(&mut self, masker: &Masker) {
+        self.iter_mut().for_each(|item| item.mask(masker));
+    }
+}
+
+impl<K, T: Mask> Mask for IndexMap<K, T> {
+    fn mask(&mut self, masker: &Masker) {
+        self.values_mut().for_each(|member| member.mask(masker));
+    }
+}

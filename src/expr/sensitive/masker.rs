@@ -1,0 +1,122 @@
+//! Hides a set of values.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{for_each_scalar, key_of, patterns::Patterns};
+use crate::model::{Data, Map, Value, json::as_text};
+
+pub const MASK: &str = "***";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Masker {
+    patterns: Patterns,
+    /// For each key, the digests of the short scalars, lists and maps that are hidden under it.
+    by_key: HashMap<String, HashSet<u128>>,
+    /// The short scalars again. A reason or an error code that is one of them has lost its key.
+    short: HashSet<String>,
+}
+
+impl Masker {
+    pub(super) fn insert(&mut self, key: &str, value: &Value) {
+        if is_collection(value) {
+            self.by_key.entry(key.to_owned()).or_default().insert(digest(value));
+        }
+        for_each_scalar(key, value, &mut |key, scalar| match as_text(scalar) {
+            text if Patterns::is_long_enough(&text) => self.patterns.insert(&text),
+            text => {
+                self.short.extend(Some(text.into_owned()).filter(|text| !text.is_empty()));
+                self.by_key.entry(key.to_owned()).or_default().insert(digest(scalar));
+            }
+        });
+    }
+
+    fn hides_under(&self, key: &str, value: &Value) -> bool {
+        self.by_key.get(key).is_some_and(|digests| digests.contains(&digest(value)))
+    }
+
+    pub fn hides_any(&self, key: &str, scalar: &Value) -> bool {
+        self.hides_under(key, scalar) || self.finds_in(&as_text(scalar))
+    }
+
+    pub(super) fn hides_whole(&self, key: &str, value: &Value) -> bool {
+        match value {
+            Value::Null => true,
+            _ if self.hides_under(key, value) => true,
+            _ => {
+                !is_collection(value) && self.masked(&as_text(value)).is_some_and(|text| text.trim() == MASK)
+            }
+        }
+    }
+
+    /// Whether text has a long value in it.
+    pub fn finds_in(&self, text: &str) -> bool {
+        !self.patterns.find(text).is_empty()
+    }
+
+    /// `None` when there is nothing to hide.
+    fn masked(&self, text: &str) -> Option<String> {
+        let found = self.patterns.find(text);
+        let (mut masked, mut shown_from) = (String::new(), 0);
+        for range in &found {
+            masked.extend([&text[shown_from..range.start], MASK]);
+            shown_from = range.end;
+        }
+        (!found.is_empty()).then(|| masked + &text[shown_from..])
+    }
+
+    /// Masks text that stands outside any map.
+    pub fn text(&self, text: &mut String) {
+        if self.short.contains(text) {
+            *text = MASK.to_owned();
+        } else if let Some(masked) = self.masked(text) {
+            *text = masked;
+        }
+    }
+
+    pub fn data(&self, data: &mut Data) {
+        *data = Arc::new(self.map("", data));
+    }
+
+    /// A copy to show of a value that stands under `key`.
+    pub fn value(&self, key: &str, value: &Value) -> Value {
+        match value {
+            _ if self.hides_under(key, value) => MASK.into(),
+            Value::String(text) => self.masked(text).unwrap_or_else(|| text.clone()).into(),
+            Value::Number(number) if self.finds_in(&number.to_string()) => MASK.into(),
+            Value::Array(items) => items.iter().map(|item| self.value(key, item)).collect(),
+            Value::Object(map) => self.map(key, map).into(),
+            other => other.clone(),
+        }
+    }
+
+    pub fn map(&self, key: &str, map: &Map) -> Map {
+        let mut shown = Map::with_capacity(map.len());
+        for (position, (name, member)) in map.iter().enumerate() {
+            let name_shown = match self.masked(name) {
+                // Two names that are masked alike must stay two.
+                Some(masked) if shown.contains_key(&masked) => format!("{masked} ({position})"),
+                masked => masked.unwrap_or_else(|| name.clone()),
+            };
+            shown.insert(name_shown, self.value(key_of(key, name), member));
+        }
+        shown
+    }
+
+    pub(super) fn footprint(&self) -> usize {
+        const PER_SHORT_VALUE: usize = 64;
+        self.patterns.footprint() + self.short.len() * PER_SHORT_VALUE
+    }
+}
+
+fn is_collection(value: &Value) -> bool {
+    value.is_array() || value.is_object()
+}
+
+pub(super) fn digest(value: &Value) -> u128 {
+    xxh3_128(as_text(value).as_bytes())
+}

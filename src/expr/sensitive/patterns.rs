@@ -1,0 +1,186 @@
+//! Finds sensitive text inside other text, however it has been encoded on the way.
+//!
+//! Base64 and hex each give a value a few forms, which are all kept. Percent and JSON escapes give it too many, so
+//! those are undone in the text instead. Letter case and white space count for nothing on either side.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::{Bound, Range},
+};
+
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD},
+};
+
+/// Anything shorter would be found by chance.
+const SHORTEST: usize = 6;
+/// Only this much of a pattern is kept and compared, which bounds the work at each byte of a text.
+const HEAD: usize = 128;
+/// As for JSON inside JSON inside a URL.
+const ESCAPE_DEPTH: usize = 3;
+/// Ends a quotation that was cut short, perhaps in the middle of a value.
+const ELLIPSIS: &[u8] = "…".as_bytes();
+
+/// A set that can grow between searches, which the usual automata cannot.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Patterns {
+    starts: HashSet<[u8; SHORTEST], foldhash::fast::RandomState>,
+    /// The head of each, with its whole length.
+    heads: BTreeMap<Vec<u8>, usize>,
+}
+
+impl Patterns {
+    pub fn is_long_enough(text: &str) -> bool {
+        text.bytes().filter(counts).nth(SHORTEST - 1).is_some()
+    }
+
+    pub fn insert(&mut self, text: &str) {
+        Reading::of(text).into_iter().for_each(|reading| self.insert_form(&reading.bytes));
+        // A key that was pasted with a line break is often encoded without it.
+        let bytes = text.trim().as_bytes();
+        self.insert_form(hex::encode(bytes).as_bytes());
+        for offset in 0..3 {
+            // Inside longer base64, the letters at either end also hold bits of its neighbours.
+            let shifted = [&[0; 2][..offset], bytes].concat();
+            let own = (8 * offset).div_ceil(6)..8 * shifted.len() / 6;
+            for engine in [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD] {
+                self.insert_form(&Reading::plain(&engine.encode(&shifted)[own.clone()]).folded().bytes);
+            }
+        }
+    }
+
+    fn insert_form(&mut self, form: &[u8]) {
+        let Some(start) = form.first_chunk() else { return };
+        self.starts.insert(*start);
+        let length = self.heads.entry(form[..form.len().min(HEAD)].to_vec()).or_default();
+        *length = form.len().max(*length);
+    }
+
+    /// The parts of `text` that are sensitive, in order and apart.
+    pub fn find(&self, text: &str) -> Vec<Range<usize>> {
+        if self.heads.is_empty() || text.len() < SHORTEST {
+            return Vec::new();
+        }
+        let mut found = Vec::new();
+        for reading in Reading::of(text) {
+            for (at, start) in reading.bytes.array_windows().enumerate() {
+                if self.starts.contains(start)
+                    && let Some(length) = self.length_at(&reading.bytes[at..])
+                {
+                    let Range { start, end } = reading.origin(at..at + length);
+                    found.push(text.floor_char_boundary(start)..text.ceil_char_boundary(end));
+                }
+            }
+        }
+        found.sort_unstable_by_key(|range| range.start);
+        found.dedup_by(|next, kept| {
+            let overlaps = next.start <= kept.end;
+            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+            overlaps
+        });
+        found
+    }
+
+    /// The length of the longest pattern that `rest` begins with, whole or up to an ellipsis.
+    fn length_at(&self, rest: &[u8]) -> Option<usize> {
+        let head = &rest[..rest.len().min(HEAD)];
+        let cut = memchr::memmem::find(head, ELLIPSIS).filter(|&cut| cut >= SHORTEST);
+        let is_cut_short = |&cut: &usize| {
+            let mut later = self.heads.range::<[u8], _>((Bound::Included(&head[..cut]), Bound::Unbounded));
+            later.next().is_some_and(|(pattern, _)| pattern.starts_with(&head[..cut]))
+        };
+        cut.filter(is_cut_short).max(self.longest_prefix(head)).map(|length| length.min(rest.len()))
+    }
+
+    fn longest_prefix(&self, mut text: &[u8]) -> Option<usize> {
+        loop {
+            let mut earlier = self.heads.range::<[u8], _>((Bound::Unbounded, Bound::Included(text)));
+            let (head, length) = earlier.next_back()?;
+            if text.starts_with(head) {
+                return Some(*length);
+            }
+            // A shorter pattern sorts before this one, and so lies within what the two share.
+            text = &text[..head.iter().zip(text).take_while(|(a, b)| a == b).count()];
+        }
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.heads.len() * HEAD
+    }
+}
+
+/// A form writes a space as `+`.
+fn counts(byte: &u8) -> bool {
+    !byte.is_ascii_whitespace() && *byte != b'+'
+}
+
+/// One way to read a text.
+struct Reading {
+    bytes: Vec<u8>,
+    /// The part of the text that each byte came from.
+    origins: Vec<Range<u32>>,
+}
+
+impl Reading {
+    /// As it stands and, if it has escapes, with them undone. What looks like one may not be, as in `HOST\tom`.
+    fn of(text: &str) -> Vec<Self> {
+        let mut readings = vec![Self::plain(text)];
+        while readings.len() <= ESCAPE_DEPTH
+            && let Some(unescaped) = readings.last().and_then(Self::unescaped)
+        {
+            readings.push(unescaped);
+        }
+        readings.into_iter().map(Self::folded).collect()
+    }
+
+    fn plain(text: &str) -> Self {
+        Self { bytes: text.into(), origins: (0..text.len() as u32).map(|at| at..at + 1).collect() }
+    }
+
+    fn folded(mut self) -> Self {
+        let mut bytes = self.bytes.iter();
+        self.origins.retain(|_| bytes.next().is_some_and(counts));
+        self.bytes.retain(counts);
+        self.bytes.make_ascii_lowercase();
+        self
+    }
+
+    /// `None` when it has no escape.
+    fn unescaped(&self) -> Option<Self> {
+        memchr::memchr2(b'%', b'\\', &self.bytes)?;
+        let (mut reading, mut at) = (Self { bytes: Vec::new(), origins: Vec::new() }, 0);
+        while at < self.bytes.len() {
+            let read = unescape(&self.bytes[at..], &mut reading.bytes).unwrap_or_else(|| {
+                reading.bytes.push(self.bytes[at]);
+                1
+            });
+            reading
+                .origins
+                .resize(reading.bytes.len(), self.origins[at].start..self.origins[at + read - 1].end);
+            at += read;
+        }
+        (reading.bytes.len() < self.bytes.len()).then_some(reading)
+    }
+
+    fn origin(&self, bytes: Range<usize>) -> Range<usize> {
+        self.origins[bytes.start].start as usize..self.origins[bytes.end - 1].end as usize
+    }
+}
+
+/// If `text` begins with an escape, appends what it stands for and gives its length.
+fn unescape(text: &[u8], out: &mut Vec<u8>) -> Option<usize> {
+    match text {
+        [b'%', digits @ ..] => {
+            out.extend(hex::decode(digits.get(..2)?).ok()?);
+            Some(3)
+        }
+        // `\n`, `\u00e9`, or a surrogate pair.
+        [b'\\', ..] => [2, 6, 12].into_iter().find_map(|length| {
+            let letter: char = serde_json::from_slice(&[b"\"", text.get(..length)?, b"\""].concat()).ok()?;
+            out.extend(letter.encode_utf8(&mut [0; 4]).bytes());
+            Some(length)
+        }),
+        _ => None,
+    }
+}

@@ -1,0 +1,37 @@
+//! Showing an admin a run's sensitive values. Secrets stay masked.
+
+use super::{Caller, Service, runs::no_such_task};
+use crate::{
+    engine::{Run, Visibility},
+    model::{Options, Result, Role, RunRef, RunReply, TaskDetail},
+};
+
+impl Service {
+    pub async fn reveal_run(&self, caller: &Caller, run: RunRef, options: Options) -> Result<RunReply> {
+        caller.require(Role::Admin)?;
+        let RunReply { run: masked, kind } = self.run(caller, run, options).await?;
+        let look = |run: &Run| Ok(run.view_with(Visibility::Revealed));
+        let mut run = self.reveal(caller, masked.summary.id.into(), None, look).await?;
+        self.runtime.node()?.locks.name_holders(&mut run.summary).await?;
+        Ok(RunReply { run, kind })
+    }
+
+    pub async fn reveal_task(&self, caller: &Caller, run: RunRef, path: String) -> Result<TaskDetail> {
+        let look = |run: &Run| run.task_with(&path, Visibility::Revealed).ok_or_else(|| no_such_task(&path));
+        self.reveal(caller, run, Some(&path), look).await
+    }
+
+    async fn reveal<T>(
+        &self,
+        caller: &Caller,
+        run: RunRef,
+        task: Option<&str>,
+        look: impl Fn(&Run) -> Result<T>,
+    ) -> Result<T> {
+        caller.require(Role::Admin)?;
+        let id = self.run_id(run).await?;
+        let seen = self.runtime.node()?.router.read(id, look).await??;
+        tracing::warn!(run = %id, task, by = ?caller.name(), "sensitive values were revealed");
+        Ok(seen)
+    }
+}
