@@ -1,6 +1,6 @@
 -- A node keeps its lease when a call fails, and makes the call again. So a batch can be repeated, claims
 -- are fenced by an epoch, and nothing is harmed by a call that arrives late. 0002_functions.sql says how
--- the functions are written.
+-- the functions are written, and 0004_workspaces.sql has what they use of workspaces.
 --
 -- No node of 0.1.0 holds a live lease by now (src/store/postgres/upgrade.rs), and none can get one
 -- afterwards: its functions are gone, and a call that was already inside one finds its lease revoked,
@@ -160,8 +160,11 @@ BEGIN
 
         PERFORM weir_hold(_lease, _epoch);
         IF _settled THEN
+            IF NOT weir_hold_workspace((SELECT workspace FROM weir_settled WHERE id = _run)) THEN
+                RETURN;
+            END IF;
             WITH revived AS (DELETE FROM weir_settled WHERE id = _run RETURNING *)
-            INSERT INTO weir_runs SELECT id, pipeline, key, _lease, NULL, status, summary FROM revived;
+            INSERT INTO weir_runs SELECT id, pipeline, key, _lease, NULL, status, summary, NULL, workspace FROM revived;
         ELSE
             UPDATE weir_runs SET owner = _lease, wake_at = NULL WHERE id = _run AND owner IS NULL;
             IF FOUND THEN
@@ -279,11 +282,13 @@ CREATE FUNCTION weir_commit(
     _key_runs uuid[], _idempotency uuid[], _business uuid[], _uses text[],
     _ticket_runs uuid[], _changes text[], _locks uuid[], _turns bigint[], _capacities bigint[],
     _cas_runs uuid[], _namespaces uuid[], _names bytea[], _versions bigint[], _bodies bytea[],
-    _claimed uuid[], _erased uuid[], _released uuid[], _wake_at bigint[]
+    _claimed uuid[], _erased uuid[], _released uuid[], _wake_at bigint[],
+    _workspaces bigint[], _cas_workspaces bigint[]
 ) RETURNS weir_committed LANGUAGE plpgsql AS $$
 DECLARE
     _revision bigint;
     _deleted bigint;
+    _outdated bigint[];
 BEGIN
     -- Keeps the lease from being revoked, and waits for another try of this batch that is in flight.
     INSERT INTO weir_batches
@@ -293,6 +298,11 @@ BEGIN
     IF NOT FOUND THEN
         RETURN weir_first_answer(_lease, _number);
     END IF;
+    -- A deletion of one of these workspaces now sees this batch, or else the steps below see the deletion.
+    IF 0 <> ANY (_workspaces) THEN
+        PERFORM pg_advisory_xact_lock_shared(hashtext('weir_workspace'), mutex)
+        FROM (SELECT DISTINCT weir_workspace_mutex(unnest(_workspaces)) AS mutex) mutexes;
+    END IF;
     -- The turn is checked after the insert, since by then a duplicate's original may be stored and trimmed.
     SELECT revision, weir_synchronous() INTO _revision FROM weir_revision
     WHERE _number - 1 = coalesce(
@@ -301,9 +311,15 @@ BEGIN
         RAISE 'batch % of lease % is out of turn', _number, _lease USING ERRCODE = 'WR001';
     END IF;
 
+    -- An entry's row has the revision of its last change, and no other row has that.
     IF _revision <> ANY (_revisions) THEN
+        _outdated := ARRAY(
+            SELECT seen FROM (SELECT DISTINCT unnest(_revisions) AS seen) basis
+            WHERE (SELECT true FROM weir_catalogue WHERE revision = seen) IS NULL);
+    END IF;
+    IF _outdated <> '{}' THEN
         _refused := _refused || ARRAY(
-            SELECT run FROM unnest(_revision_runs, _revisions) w (run, revision) WHERE revision <> _revision);
+            SELECT run FROM unnest(_revision_runs, _revisions) w (run, revision) WHERE revision = ANY (_outdated));
     END IF;
     IF _claimed IS NOT NULL THEN
         _refused := _refused || ARRAY(
@@ -325,8 +341,9 @@ BEGIN
     IF _cas_runs IS NOT NULL THEN
         WITH won AS (
             INSERT INTO weir_records AS stored
-            SELECT * FROM unnest(_namespaces, _names, _versions, _cas_runs, _bodies) w (family, member, version, run, body)
-            WHERE run <> ALL (_refused)
+            SELECT * FROM unnest(_namespaces, _names, _versions, _cas_runs, _bodies, _cas_workspaces)
+                w (family, member, version, run, body, workspace)
+            WHERE run <> ALL (_refused) AND (workspace = 0 OR weir_hold_workspace(workspace))
             ON CONFLICT (family, member) DO UPDATE
             SET version = excluded.version, writer = excluded.writer, body = excluded.body
             WHERE stored.version = excluded.version - 1
@@ -355,18 +372,18 @@ BEGIN
     END IF;
     IF false = ANY (_settled) THEN
         INSERT INTO weir_runs
-        SELECT run, pipeline, key, owner, due, status, summary, CASE WHEN owner IS NOT NULL THEN _number END
+        SELECT run, pipeline, key, owner, due, status, summary, CASE WHEN owner IS NOT NULL THEN _number END, workspace
         FROM (SELECT unnest(_row_runs), unnest(_pipelines), unnest(_keys), unnest(_owners), unnest(_due),
-                     unnest(_statuses), unnest(_summaries), unnest(_settled))
-            w (run, pipeline, key, owner, due, status, summary, settled)
+                     unnest(_statuses), unnest(_summaries), unnest(_settled), unnest(_workspaces))
+            w (run, pipeline, key, owner, due, status, summary, settled, workspace)
         WHERE NOT settled AND run <> ALL (_refused);
     END IF;
     IF true = ANY (_settled) THEN
         INSERT INTO weir_settled
-        SELECT run, pipeline, key, due, status, summary
+        SELECT run, pipeline, key, due, status, summary, workspace
         FROM (SELECT unnest(_row_runs), unnest(_pipelines), unnest(_keys), unnest(_due),
-                     unnest(_statuses), unnest(_summaries), unnest(_settled))
-            w (run, pipeline, key, due, status, summary, settled)
+                     unnest(_statuses), unnest(_summaries), unnest(_settled), unnest(_workspaces))
+            w (run, pipeline, key, due, status, summary, settled, workspace)
         WHERE settled AND run <> ALL (_refused);
     END IF;
 
@@ -419,31 +436,6 @@ BEGIN
             SELECT * FROM weir_tickets WHERE lock_name = _lock AND state <> 'waiting' ORDER BY place OFFSET 0
         ) holders WHERE state = 'granted';
     END LOOP;
-END $$;
-
----- The catalogue
-
--- A revision that a failover has lost must not be given out again. The clock sees to that, and the
--- random step does while the clock is behind the last revision.
-CREATE FUNCTION weir_change_catalogue(
-    _expected bigint, _kind text, _name bytea, _body bytea,
-    _pipeline bytea, _version bigint, _created_at bigint, _text bytea
-) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    _revision bigint := greatest(_expected + 1 + (random() * 1000000)::bigint, weir_micros(clock_timestamp()));
-BEGIN
-    PERFORM weir_synchronous() FROM weir_revision WHERE revision = _expected FOR UPDATE;
-    IF NOT FOUND THEN
-        RETURN false;
-    END IF;
-    INSERT INTO weir_revisions VALUES (_revision);
-    UPDATE weir_revision SET revision = _revision WHERE revision = _expected;
-    INSERT INTO weir_catalogue VALUES (_kind, _name, _revision, _body)
-    ON CONFLICT (kind, name) DO UPDATE SET revision = excluded.revision, body = excluded.body;
-    IF _pipeline IS NOT NULL THEN
-        INSERT INTO weir_sources VALUES (_pipeline, _version, _created_at, _text);
-    END IF;
-    RETURN true;
 END $$;
 
 ---- The settings of 0002_functions.sql, for every function but the small ones that only the others call

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     definition::Program,
-    model::{Code, Result, Time},
+    model::{Code, Result, Time, WorkspaceId},
 };
 
 const ID_BYTES: usize = 8;
@@ -78,11 +78,11 @@ impl DataKeys {
 impl DataKeys {
     /// Those of a whole catalogue.
     pub fn among(
-        entries: &[crate::store::CatalogueEntry],
+        entries: &[(crate::store::Revision, crate::store::CatalogueEntry)],
         settings: &crate::model::settings::Settings,
     ) -> Self {
         let (mut keys, vault) = (Self::default(), Vault::open(settings).unwrap());
-        for entry in entries.iter().filter(|entry| entry.kind == <&str>::from(Kind::DataKey)) {
+        for (_, entry) in entries.iter().filter(|(_, entry)| entry.kind == <&str>::from(Kind::DataKey)) {
             keys.update(
                 &entry.name,
                 entry.body.as_ref().map(|body| serde_json::from_slice(body).unwrap()),
@@ -135,6 +135,8 @@ impl Catalogue {
         let id = hex::encode(random::<ID_BYTES>()?);
         let key = self.seal_for_cluster(&id, &hex::encode(random::<32>()?)).await?;
         let stored = StoredDataKey { key, created_at: self.clock.now() };
-        self.replace(Kind::DataKey, &id, Some(&stored), |_| false).await.map(drop)
+        let default = self.of(WorkspaceId::DEFAULT);
+        while !default.begin().await?.commit(Kind::DataKey, &id, Some(&stored), None, None).await? {}
+        Ok(())
     }
 }

@@ -1,10 +1,15 @@
 //! What has been published and registered, cached in memory.
 //!
+//! Everything belongs to a workspace, and is reached only through that [`Workspace`].
+//!
 //! Every change gives the store a new revision. It comes back with each batch and each lease renewal, and the
 //! cache then fetches what changed since the revision that it has. If the store does not know that revision, as
 //! after a failover to a standby that was behind, the cache is replaced whole.
 
+mod audit;
+mod change;
 mod data_keys;
+mod limits;
 mod pipelines;
 pub mod schedule;
 mod schedules;
@@ -12,6 +17,8 @@ mod secrets;
 mod server_keys;
 mod tokens;
 mod vault;
+mod webhooks;
+mod workspaces;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,38 +26,43 @@ use std::{
     time::Duration,
 };
 
+pub use audit::Audit;
 pub use data_keys::DataKeys;
+pub use limits::LimitEntry;
 use parking_lot::RwLock;
+pub use pipelines::Current;
 use pipelines::{Head, Programs};
 use secrets::HeldSecret;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 pub use tokens::KnownToken;
 use tokens::Tokens;
 use tokio::sync::{Mutex, MutexGuard, Notify};
 use vault::{Sealed, Vault};
+pub use webhooks::WebhookEntry;
+pub use workspaces::Workspace;
+use workspaces::WorkspaceEntry;
 
 use self::schedule::Scheduled;
 use crate::{
-    calls::Endpoint,
-    model::{
-        Code, LimitSpec, Limits, Name, Registration, Result, Webhook, duration::Span, settings::Settings,
-    },
+    model::{DEFAULT_WORKSPACE, Limits, Name, Result, WorkspaceId, settings::Settings},
     platform::{Clock, Platform},
-    store::{CatalogueChanges, CatalogueEntry, Revision, Source, Store, StoreError},
+    store::{CatalogueChanges, CatalogueEntry, Revision, Store, StoreError},
 };
 
-const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_millis(4500);
 
 #[derive(Clone, Copy, Debug, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 enum Kind {
+    /// Stored in `default`, whichever workspace it describes.
+    Workspace,
     Pipeline,
     Webhook,
     Secret,
     Schedule,
     Limit,
     Token,
+    /// The whole server's, and stored in `default`.
     DataKey,
 }
 
@@ -61,43 +73,56 @@ pub struct Catalogue {
     limits: Limits,
     vault: Vault,
     entries: RwLock<Entries>,
-    programs: Programs,
     /// Changes made through this node take turns, so that they do not outrun each other's revision.
     changing: Mutex<()>,
     /// Unknown tokens are looked up one at a time, so that strangers cannot keep the database busy.
     looking_up: Mutex<()>,
-    /// A webhook, a secret or a data key has changed.
+    /// A webhook, a secret, a data key or a workspace has changed.
     pub components_changed: Notify,
     pub schedules_changed: Notify,
 }
 
-#[derive(Default)]
 struct Entries {
     revision: Revision,
-    /// The kind and name of each that exists.
-    present: BTreeSet<(String, String)>,
-    pipelines: BTreeMap<Name, Head>,
-    webhooks: BTreeMap<Name, Arc<WebhookEntry>>,
-    secrets: BTreeMap<Name, HeldSecret>,
+    workspaces: BTreeMap<Name, WorkspaceEntry>,
+    contents: BTreeMap<WorkspaceId, Contents>,
+    /// Those of all workspaces, since a request is known by its token before its workspace is.
     tokens: Tokens,
     data_keys: DataKeys,
+}
+
+/// What one workspace holds.
+#[derive(Default)]
+struct Contents {
+    name: Name,
+    /// The kind and name of each entry that exists.
+    present: BTreeSet<(String, String)>,
+    pipelines: BTreeMap<Name, Head>,
+    programs: Arc<Programs>,
+    webhooks: BTreeMap<Name, Arc<WebhookEntry>>,
+    secrets: BTreeMap<Name, HeldSecret>,
     schedules: BTreeMap<Name, Arc<Scheduled>>,
-    limits: BTreeMap<Name, LimitSpec>,
+    limits: BTreeMap<Name, LimitEntry>,
 }
 
-pub struct WebhookEntry {
-    pub registration: Arc<Registration>,
-    pub url: String,
-    /// `None` when its credentials cannot be decrypted.
-    pub endpoint: Option<Endpoint>,
-    pub has_credentials: bool,
-}
+impl Entries {
+    fn new() -> Self {
+        let (workspaces, contents, tokens, data_keys) = Default::default();
+        let mut entries = Self { revision: 0, workspaces, contents, tokens, data_keys };
+        entries.name_workspace(DEFAULT_WORKSPACE.into(), WorkspaceEntry::default());
+        entries
+    }
 
-#[derive(Serialize, Deserialize)]
-struct StoredWebhook {
-    /// Without its headers and secret.
-    webhook: Webhook,
-    credentials: Option<Sealed>,
+    fn name_workspace(&mut self, name: Name, entry: WorkspaceEntry) {
+        self.contents.entry(entry.id).or_default().name = name.clone();
+        self.workspaces.insert(name, entry);
+    }
+
+    /// A deletion of each entry that a workspace has.
+    fn deletions(&self, workspace: WorkspaceId) -> impl Iterator<Item = CatalogueEntry> {
+        let present = self.contents.get(&workspace).into_iter().flat_map(|contents| &contents.present);
+        present.cloned().map(move |(kind, name)| CatalogueEntry { workspace, kind, name, body: None })
+    }
 }
 
 impl Catalogue {
@@ -113,8 +138,7 @@ impl Catalogue {
             clock,
             limits: settings.limits,
             vault: Vault::open(settings)?,
-            entries: RwLock::default(),
-            programs: Programs::default(),
+            entries: RwLock::new(Entries::new()),
             changing: Mutex::new(()),
             looking_up: Mutex::new(()),
             components_changed: Notify::new(),
@@ -154,27 +178,40 @@ impl Catalogue {
         entries: &mut Entries,
         CatalogueChanges { revision, entries: changes, is_complete }: CatalogueChanges,
     ) {
-        let key = |entry: &CatalogueEntry| (entry.kind.clone(), entry.name.clone());
-        let mut vanished = if is_complete { entries.present.clone() } else { BTreeSet::new() };
-        changes.iter().for_each(|change| _ = vanished.remove(&key(change)));
         if is_complete {
-            self.programs.forget_all();
+            let kept: BTreeSet<_> =
+                changes.iter().map(|(_, it)| (it.workspace, &it.kind, &it.name)).collect();
+            let all = entries.contents.keys().flat_map(|&workspace| entries.deletions(workspace));
+            let vanished: Vec<_> =
+                all.filter(|it| !kept.contains(&(it.workspace, &it.kind, &it.name))).collect();
+            vanished.iter().for_each(|deletion| self.take_in(entries, revision, deletion));
+            entries.contents.values_mut().for_each(|contents| contents.programs = Arc::default());
         }
         entries.revision = revision;
-        for change in
-            vanished.into_iter().map(|(kind, name)| CatalogueEntry { kind, name, body: None }).chain(changes)
-        {
-            match change.body {
-                Some(_) => entries.present.insert(key(&change)),
-                None => entries.present.remove(&key(&change)),
-            };
-            if let Err(error) = self.absorb(entries, &change) {
-                tracing::error!(kind = change.kind, name = ?change.name, %error, "a catalogue entry cannot be read");
+        changes.iter().for_each(|(revision, change)| self.take_in(entries, *revision, change));
+    }
+
+    fn take_in(&self, entries: &mut Entries, revision: Revision, change: &CatalogueEntry) {
+        let key = (change.kind.clone(), change.name.clone());
+        let is_news = match change.body {
+            // A workspace's own entry may come after those of what it holds.
+            Some(_) => {
+                entries.contents.entry(change.workspace).or_default().present.insert(key);
+                true
             }
+            None => entries.contents.get_mut(&change.workspace).is_some_and(|it| it.present.remove(&key)),
+        };
+        if is_news && let Err(error) = self.absorb(entries, revision, change) {
+            tracing::error!(kind = change.kind, name = ?change.name, %error, "a catalogue entry cannot be read");
         }
     }
 
-    fn absorb(&self, entries: &mut Entries, change: &CatalogueEntry) -> serde_json::Result<()> {
+    fn absorb(
+        &self,
+        entries: &mut Entries,
+        revision: Revision,
+        change: &CatalogueEntry,
+    ) -> serde_json::Result<()> {
         fn read<T: DeserializeOwned>(change: &CatalogueEntry) -> serde_json::Result<Option<T>> {
             change.body.as_deref().map(serde_json::from_slice).transpose()
         }
@@ -184,17 +221,22 @@ impl Catalogue {
                 None => map.remove(&name),
             };
         }
-        let name = Name::from(change.name.as_str());
+        let (name, workspace) = (Name::from(change.name.as_str()), self.of(change.workspace));
+        let contents = entries.contents.entry(workspace.id).or_default();
         match change.kind.parse() {
-            Ok(Kind::Pipeline) => put(&mut entries.pipelines, name, read(change)?),
+            Ok(Kind::Workspace) => self.absorb_workspace(entries, name, read(change)?),
+            Ok(Kind::Pipeline) => {
+                put(&mut contents.pipelines, name, read(change)?.map(|head: Head| head.at(revision)))
+            }
             Ok(Kind::Webhook) => {
-                let webhook = read(change)?.map(|stored| Arc::new(self.open_webhook(&name, stored)));
-                put(&mut entries.webhooks, name, webhook);
+                let webhook = read(change)?.map(|stored| Arc::new(workspace.open_webhook(&name, stored)));
+                put(&mut contents.webhooks, name, webhook);
                 self.components_changed.notify_waiters();
             }
             Ok(Kind::Secret) => {
-                let secret = read(change)?.map(|stored| HeldSecret::open(&name, stored, &self.vault));
-                put(&mut entries.secrets, name, secret);
+                let open = |stored| HeldSecret::open(&workspace.associated_data(&name), stored, &self.vault);
+                let secret = read(change)?.map(open);
+                put(&mut contents.secrets, name, secret);
                 self.components_changed.notify_waiters();
             }
             Ok(Kind::DataKey) => {
@@ -203,21 +245,30 @@ impl Catalogue {
             }
             Ok(Kind::Token) => entries.tokens.update(&name, read(change)?),
             Ok(Kind::Schedule) => {
-                let scheduled = read(change)?.map(|entry| Scheduled::new(name.clone(), entry)).transpose();
-                put(&mut entries.schedules, name, scheduled.map_err(serde::de::Error::custom)?.map(Arc::new));
+                let schedule = |entry| Scheduled::new(workspace.id.qualify(name.clone()), entry, revision);
+                let scheduled = read(change)?.map(schedule).transpose().map_err(serde::de::Error::custom)?;
+                put(&mut contents.schedules, name, scheduled.map(Arc::new));
                 self.schedules_changed.notify_waiters();
             }
-            Ok(Kind::Limit) => put(&mut entries.limits, name, read(change)?),
+            Ok(Kind::Limit) => put(&mut contents.limits, name, read(change)?),
             // A newer node has written it.
             Err(_) => {}
         }
         Ok(())
     }
 
-    /// Begins a change, on an up-to-date cache.
-    async fn begin(&self) -> Result<Change<'_>> {
-        let turn = self.refresh_in_turn(&self.changing).await?;
-        Ok(Change { catalogue: self, based_on: self.revision(), _turn: turn })
+    /// The store erases what a deleted workspace held without a trace, so that is forgotten here.
+    fn absorb_workspace(&self, entries: &mut Entries, name: Name, entry: Option<WorkspaceEntry>) {
+        let entry = entry.or_else(|| (name == DEFAULT_WORKSPACE).then(WorkspaceEntry::default));
+        let former = entries.workspaces.remove(&name).map(|former| former.id);
+        if let Some(deleted) = former.filter(|&former| entry.as_ref().is_none_or(|it| it.id != former)) {
+            for deletion in entries.deletions(deleted).collect::<Vec<_>>() {
+                self.take_in(entries, entries.revision, &deletion);
+            }
+            entries.contents.remove(&deleted);
+            self.components_changed.notify_waiters();
+        }
+        entry.into_iter().for_each(|entry| entries.name_workspace(name.clone(), entry));
     }
 
     /// The deadline covers the queue, or each caller would wait out the silence of the database for all before it.
@@ -228,105 +279,12 @@ impl Catalogue {
         };
         Ok(tokio::time::timeout(PATIENCE, refresh).await.map_err(|_| StoreError::Timeout)??)
     }
-
-    /// Stores or deletes an entry that depends on no other, and says whether there was one.
-    async fn replace(
-        &self,
-        kind: Kind,
-        name: &str,
-        body: Option<&impl Serialize>,
-        exists: impl Fn(&Entries) -> bool,
-    ) -> Result<bool> {
-        loop {
-            let change = self.begin().await?;
-            let existed = exists(&self.entries.read());
-            if (body.is_none() && !existed) || change.commit(kind, name, body, None).await? {
-                return Ok(existed);
-            }
-        }
-    }
-
-    pub fn webhook(&self, name: &str) -> Option<Arc<WebhookEntry>> {
-        self.entries.read().webhooks.get(name).cloned()
-    }
-
-    pub fn webhooks(&self) -> Vec<Arc<WebhookEntry>> {
-        self.entries.read().webhooks.values().cloned().collect()
-    }
-
-    /// Registers or deletes a webhook, and says whether there was one.
-    pub async fn set_webhook(&self, name: &str, webhook: Option<Webhook>) -> Result<bool> {
-        let mut stored = None;
-        if let Some(mut webhook) = webhook {
-            Endpoint::new(&webhook).map_err(|why| Code::InvalidRequest.because(why))?;
-            let credentials = (std::mem::take(&mut webhook.headers), webhook.secret.take());
-            let is_needed = !credentials.0.is_empty() || credentials.1.is_some();
-            let credentials = if is_needed { Some(self.seal(name, &credentials).await?) } else { None };
-            stored = Some(StoredWebhook { webhook, credentials });
-        }
-        self.replace(Kind::Webhook, name, stored.as_ref(), |entries| entries.webhooks.contains_key(name))
-            .await
-    }
-
-    fn open_webhook(
-        &self,
-        name: &Name,
-        StoredWebhook { webhook, credentials }: StoredWebhook,
-    ) -> WebhookEntry {
-        let has_credentials = credentials.is_some();
-        let credentials = credentials.map(|sealed| self.vault.unseal(name, &sealed)).transpose();
-        let endpoint = credentials.and_then(|credentials| {
-            let (headers, secret) = credentials.unwrap_or_default();
-            Endpoint::new(&Webhook { headers, secret, ..webhook.clone() })
-        });
-        let Webhook { url, description, inputs, outputs, timeout, vars, .. } = webhook;
-        let timeout = timeout.or(Some(Span(WEBHOOK_TIMEOUT)));
-        WebhookEntry {
-            registration: Arc::new(Registration {
-                name: name.clone(),
-                description,
-                inputs,
-                outputs,
-                timeout,
-                vars,
-            }),
-            url,
-            endpoint: endpoint
-                .inspect_err(|why| tracing::error!(webhook = %name, why, "a webhook cannot be read, so its tasks wait"))
-                .ok(),
-            has_credentials,
-        }
-    }
-}
-
-/// A change that is decided on the catalogue at one revision.
-struct Change<'a> {
-    catalogue: &'a Catalogue,
-    based_on: Revision,
-    _turn: MutexGuard<'a, ()>,
-}
-
-impl Change<'_> {
-    /// False when another node has changed the catalogue since.
-    async fn commit(
-        self,
-        kind: Kind,
-        name: &str,
-        body: Option<&impl Serialize>,
-        source: Option<&Source>,
-    ) -> Result<bool> {
-        let body = body.map(|body| serde_json::to_vec(body).expect("catalogue entries have string keys"));
-        let entry = CatalogueEntry { kind: <&str>::from(kind).to_owned(), name: name.to_owned(), body };
-        let stored = self.catalogue.store.change_catalogue(self.based_on, &entry, source).await?;
-        self.catalogue.refresh().await?;
-        Ok(stored)
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store;
+    use crate::{model::Code, store};
 
     #[tokio::test]
     async fn a_change_behind_one_that_hangs_gives_up() {
@@ -336,6 +294,6 @@ mod tests {
         let clock = Arc::new(Clock::new(platform.clone()));
         let catalogue = Catalogue::open(&settings, store, platform, clock).await.unwrap();
         let _hanging = catalogue.changing.lock().await;
-        assert_eq!(catalogue.begin().await.err().unwrap().code, Code::Unavailable);
+        assert_eq!(catalogue.of(WorkspaceId::DEFAULT).begin().await.err().unwrap().code, Code::Unavailable);
     }
 }

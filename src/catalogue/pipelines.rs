@@ -4,12 +4,13 @@ use std::{collections::HashMap, sync::Arc};
 
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{Catalogue, Kind};
+use super::{Audit, Kind, Workspace};
 use crate::{
     definition::{self, Compiled, LinkError, Pins, Plan, Program, Sensitivity},
     expr::hint,
-    model::{Code, Error, Fault, Limits, Name, Pipeline, Result, Time, json},
+    model::{AuditAction, Code, Error, Fault, Limits, Name, Pipeline, Publishing, Result, Time, json},
     store::{Revision, Source},
 };
 
@@ -21,14 +22,54 @@ pub struct Head {
     version: u32,
     description: Option<String>,
     created_at: Time,
+    #[serde(default)]
+    by: Option<Name>,
+    #[serde(default)]
+    owner: Option<Name>,
     deleted: bool,
+    /// That of its last change.
+    #[serde(skip)]
+    revision: Revision,
+}
+
+impl Head {
+    fn of(source: &Source, plan: &Plan, owner: Option<Name>) -> Self {
+        let (&Source { version, created_at, .. }, by) = (source, source.by.clone());
+        Self {
+            version,
+            description: plan.description.clone(),
+            created_at,
+            by,
+            owner,
+            deleted: false,
+            revision: 0,
+        }
+    }
+
+    pub fn at(self, revision: Revision) -> Self {
+        Self { revision, ..self }
+    }
+}
+
+/// The program that a new run gets, for as long as the pipelines in it do not change.
+pub struct Current {
+    pub program: Arc<Program>,
+    /// The revision of each one's head.
+    heads: Vec<(Name, Revision)>,
+}
+
+impl Current {
+    /// What a start must find unchanged when it is stored.
+    pub fn basis(&self) -> Vec<Revision> {
+        self.heads.iter().map(|&(_, revision)| revision).collect()
+    }
 }
 
 pub struct Programs {
     plans: Cache<(Name, u32), Arc<Plan>>,
     pinned: Cache<Pins, Arc<Program>>,
-    /// What a start gets for a name and a version, and the revision at which it does.
-    current: Cache<(Name, Option<u32>), (Revision, Arc<Program>)>,
+    /// What a start gets for a name and a version.
+    current: Cache<(Name, Option<u32>), Arc<Current>>,
 }
 
 impl Default for Programs {
@@ -37,66 +78,67 @@ impl Default for Programs {
     }
 }
 
-impl Programs {
-    pub fn forget_all(&self) {
-        self.plans.clear();
-        self.pinned.clear();
-        self.current.clear();
-    }
-}
-
-impl Catalogue {
-    fn head(&self, name: &str) -> Option<Head> {
-        self.entries.read().pipelines.get(name).filter(|head| !head.deleted).cloned()
+impl Workspace<'_> {
+    fn head(self, name: &str) -> Option<Head> {
+        self.read(|contents| contents.pipelines.get(name).filter(|head| !head.deleted).cloned())
     }
 
-    /// The version that is meant, if the pipeline has it.
-    fn version(&self, name: &str, version: Option<u32>) -> Result<u32> {
+    pub fn has_pipeline(self, name: &str) -> bool {
+        self.read(|contents| contents.pipelines.get(name).is_some_and(|head| !head.deleted))
+    }
+
+    fn programs(self) -> Arc<Programs> {
+        // A deleted workspace gets caches that nothing else will ever read.
+        let entries = self.catalogue.entries.read();
+        entries.contents.get(&self.id).map(|contents| contents.programs.clone()).unwrap_or_default()
+    }
+
+    /// The version that is meant, if the pipeline has it, and the revision of its head.
+    fn version(self, name: &str, version: Option<u32>) -> Result<(u32, Revision)> {
         let Some(head) = self.head(name) else {
-            let entries = self.entries.read();
-            let names =
-                entries.pipelines.iter().filter(|(_, head)| !head.deleted).map(|(name, _)| name.as_str());
-            let hint = hint(name, names);
+            let pipelines = self.pipelines();
+            let hint = hint(name, pipelines.iter().map(|pipeline| pipeline.name.as_str()));
             return Err(
                 Code::NotFound.because(format!("there is no pipeline {:?}{hint}", json::excerpt(name)))
             );
         };
         match version.unwrap_or(head.version) {
-            version if (1..=head.version).contains(&version) => Ok(version),
+            version if (1..=head.version).contains(&version) => Ok((version, head.revision)),
             version => Err(Code::NotFound
                 .because(format!("{name} has no version {version}; its newest is {}", head.version))),
         }
     }
 
     /// The newest version of each pipeline, without its source.
-    pub fn pipelines(&self) -> Vec<Pipeline> {
+    pub fn pipelines(self) -> Vec<Pipeline> {
         let describe = |(name, head): (&Name, &Head)| {
-            let Head { version, description, created_at, .. } = head.clone();
-            Pipeline { name: name.clone(), version, description, created_at, source: None }
+            let Head { version, description, created_at, by, owner, .. } = head.clone();
+            Pipeline { name: name.clone(), version, description, created_at, by, owner, source: None }
         };
-        self.entries.read().pipelines.iter().filter(|(_, head)| !head.deleted).map(describe).collect()
+        self.read(|it| it.pipelines.iter().filter(|(_, head)| !head.deleted).map(describe).collect())
     }
 
-    pub async fn pipeline(&self, name: &str, version: Option<u32>) -> Result<Pipeline> {
-        let Source { pipeline: name, version, text, created_at } =
-            self.source(name, self.version(name, version)?).await?;
+    pub async fn pipeline(self, name: &str, version: Option<u32>) -> Result<Pipeline> {
+        let Source { pipeline: name, version, text, created_at, by } =
+            self.source(name, self.version(name, version)?.0).await?;
         let description = self.plan(&name, version).await?.description.clone();
-        Ok(Pipeline { name, version, description, created_at, source: Some(text) })
+        let owner = self.head(&name).and_then(|head| head.owner);
+        Ok(Pipeline { name, version, description, created_at, by, owner, source: Some(text) })
     }
 
-    async fn source(&self, name: &str, version: u32) -> Result<Source> {
+    async fn source(self, name: &str, version: u32) -> Result<Source> {
         let missing = || Code::Internal.because(format!("the source of {name} version {version} is missing"));
-        self.store.source(name, version).await?.ok_or_else(missing)
+        self.catalogue.store.source(&self.id.qualify(name), version).await?.ok_or_else(missing)
     }
 
-    async fn plan(&self, name: &Name, version: u32) -> Result<Arc<Plan>> {
+    async fn plan(self, name: &Name, version: u32) -> Result<Arc<Plan>> {
         let compile = async {
             // What was once accepted must load, also when a limit has been lowered since.
             let limits = Limits {
                 tasks: usize::MAX,
                 value_depth: json::DEPTH_CEILING,
                 pipeline_depth: usize::MAX,
-                ..self.limits
+                ..self.catalogue.limits
             };
             let compiled = self.compile(self.source(name, version).await?.text, limits).await;
             let broken = |error: Error| match error.code {
@@ -105,16 +147,16 @@ impl Catalogue {
             };
             compiled.map(|compiled| compiled.plan).map_err(broken)
         };
-        self.programs.plans.get_or_insert_async(&(name.clone(), version), compile).await
+        self.programs().plans.get_or_insert_async(&(name.clone(), version), compile).await
     }
 
     /// Links a plan with the published ones that it nests, each at the version that `pick` gives.
     async fn link(
-        &self,
+        self,
         plan: Arc<Plan>,
         version: u32,
         max_depth: usize,
-        pick: impl Fn(&Name) -> Option<u32>,
+        mut pick: impl FnMut(&Name) -> Option<u32>,
     ) -> Result<Result<Program, LinkError>> {
         let (mut nested, mut wanted) = (HashMap::new(), plan.nested_names());
         while let Some(name) = wanted.pop() {
@@ -127,37 +169,47 @@ impl Catalogue {
         Ok(Program::link(plan, version, &|name| nested.get(name).cloned(), max_depth))
     }
 
-    async fn link_newest(&self, plan: Arc<Plan>, version: u32) -> Result<Result<Program, LinkError>> {
-        self.link(plan, version, self.limits.pipeline_depth, |name| Some(self.head(name)?.version)).await
+    async fn link_newest(self, plan: Arc<Plan>, version: u32) -> Result<Result<Program, LinkError>> {
+        self.link(plan, version, self.catalogue.limits.pipeline_depth, |name| Some(self.head(name)?.version))
+            .await
     }
 
-    /// The program that a new run gets, and the revision up to which that is so.
-    pub async fn program(&self, name: &str, version: Option<u32>) -> Result<(Revision, Arc<Program>)> {
-        let (revision, key) = (self.revision(), (Name::from(name), version));
-        match self.programs.current.get(&key).filter(|(cached_at, _)| *cached_at == revision) {
+    /// The program that a new run gets.
+    pub async fn program(self, name: &str, version: Option<u32>) -> Result<Arc<Current>> {
+        let key = (Name::from(name), version);
+        let cached = self.read(|contents| {
+            let is_unchanged = |(name, seen): &(Name, Revision)| {
+                contents.pipelines.get(name).is_some_and(|head| head.revision == *seen)
+            };
+            contents.programs.current.get(&key).filter(|current| current.heads.iter().all(is_unchanged))
+        });
+        match cached {
             Some(current) => Ok(current),
-            None => Box::pin(self.link_current(key, revision)).await,
+            None => Box::pin(self.link_current(key)).await,
         }
     }
 
-    async fn link_current(
-        &self,
-        key: (Name, Option<u32>),
-        revision: Revision,
-    ) -> Result<(Revision, Arc<Program>)> {
-        let (name, version) = (&key.0, key.1);
-        let number = self.version(name, version)?;
-        let linked = self.link_newest(self.plan(name, number).await?, number).await?;
-        let program = linked.map_err(|error| {
+    async fn link_current(self, key: (Name, Option<u32>)) -> Result<Arc<Current>> {
+        let (programs, name) = (self.programs(), &key.0);
+        let (number, revision) = self.version(name, key.1)?;
+        let mut heads = vec![(name.clone(), revision)];
+        let pick = |name: &Name| {
+            let head = self.head(name)?;
+            heads.push((name.clone(), head.revision));
+            Some(head.version)
+        };
+        let linked =
+            self.link(self.plan(name, number).await?, number, self.catalogue.limits.pipeline_depth, pick);
+        let program = linked.await?.map_err(|error| {
             Code::InvalidDefinition.because(format!("{name} cannot start: {}", error.message))
         })?;
-        let current = (revision, Arc::new(program));
-        self.programs.current.insert(key, current.clone());
+        let current = Arc::new(Current { program: Arc::new(program), heads });
+        programs.current.insert(key, current.clone());
         Ok(current)
     }
 
     /// The program that a stored run has.
-    pub async fn pinned(&self, pins: &Pins) -> Result<Arc<Program>> {
+    pub async fn pinned(self, pins: &Pins) -> Result<Arc<Program>> {
         let link = async {
             let plan = self.plan(&pins.pipeline, pins.version).await?;
             let linked =
@@ -166,56 +218,90 @@ impl Catalogue {
                 .map(Arc::new)
                 .map_err(|error| Code::Internal.because(format!("{}: {}", pins.pipeline, error.message)))
         };
-        self.programs.pinned.get_or_insert_async(pins, link).await
+        self.programs().pinned.get_or_insert_async(pins, link).await
     }
 
     /// Checks a definition and, unless it is a dry run, stores it. Gives its version and whether that is new.
-    pub async fn publish(&self, text: String, dry_run: bool) -> Result<(Compiled, u32, bool)> {
-        let compiled = self.compile(text.clone(), self.limits).await?;
+    pub async fn publish(
+        self,
+        text: String,
+        options: Publishing,
+        by: &Name,
+    ) -> Result<(Compiled, u32, bool)> {
+        let compiled = self.compile(text.clone(), self.catalogue.limits).await?;
         let (plan, name) = (compiled.plan.clone(), compiled.plan.name.clone());
         if Sensitivity::of(&plan).has_marks {
-            self.vault.require_key()?;
-            if !dry_run {
-                self.ensure_data_key().await?;
+            self.catalogue.vault.require_key()?;
+            if !options.dry_run {
+                self.catalogue.ensure_data_key().await?;
             }
         }
         loop {
             let change = self.begin().await?;
-            let version = self.entries.read().pipelines.get(&name).map_or(1, |head| head.version + 1);
+            let former = self.head(&name);
+            check_version(&name, former.as_ref(), options.expect_version)?;
+            let version =
+                self.read(|contents| contents.pipelines.get(&name).map_or(1, |head| head.version + 1));
             self.link_newest(plan.clone(), version).await?.map_err(|error| link_fault(&compiled, error))?;
-            if let Some(head) = self.head(&name)
-                && self.source(&name, head.version).await?.text == text
-            {
+            let owner = options.owner.clone().or_else(|| former.as_ref()?.owner.clone());
+            let (head, source) = match former {
+                Some(head) if self.source(&name, head.version).await?.text == text => {
+                    if head.owner == owner {
+                        return Ok((compiled, head.version, false));
+                    }
+                    (Head { owner, ..head }, None)
+                }
+                _ => {
+                    let (created_at, by) = (self.catalogue.clock.now(), Some(by.clone()));
+                    let source =
+                        Source { pipeline: name.clone(), version, text: text.clone(), created_at, by };
+                    (Head::of(&source, &plan, owner), Some(source))
+                }
+            };
+            if options.dry_run {
                 return Ok((compiled, head.version, false));
             }
-            if dry_run {
-                return Ok((compiled, version, false));
-            }
-            let created_at = self.clock.now();
-            let head = Head { version, description: plan.description.clone(), created_at, deleted: false };
-            let source = Source { pipeline: name.clone(), version, text: text.clone(), created_at };
-            if change.commit(Kind::Pipeline, &name, Some(&head), Some(&source)).await? {
-                self.programs.plans.insert((name, version), plan);
-                return Ok((compiled, version, true));
+            let is_new = source.is_some();
+            let action = if is_new { AuditAction::PublishPipeline } else { AuditAction::SetPipelineOwner };
+            let audit = Audit::new(by, action, &name)
+                .detail(json!({"version": head.version, "owner": options.owner}));
+            if change.commit(Kind::Pipeline, &name, Some(&head), source, Some(audit)).await? {
+                self.programs().plans.insert((name, head.version), plan);
+                return Ok((compiled, head.version, is_new));
             }
         }
     }
 
-    pub async fn delete_pipeline(&self, name: &str) -> Result<()> {
+    pub async fn delete_pipeline(self, name: &str, by: &Name) -> Result<()> {
         loop {
             let change = self.begin().await?;
-            self.version(name, None)?;
+            let (version, _) = self.version(name, None)?;
             let head = self.head(name).map(|head| Head { deleted: true, ..head });
-            if change.commit(Kind::Pipeline, name, head.as_ref(), None).await? {
+            let audit = Audit::new(by, AuditAction::DeletePipeline, name).detail(json!({"version": version}));
+            if head.is_some() && change.commit(Kind::Pipeline, name, head.as_ref(), None, Some(audit)).await?
+            {
                 return Ok(());
             }
         }
     }
 
-    async fn compile(&self, text: String, limits: Limits) -> Result<Compiled> {
+    async fn compile(self, text: String, limits: Limits) -> Result<Compiled> {
         // Even a short definition may hold a costly schema or pattern.
-        Ok(self.platform.off_reactor(move || definition::compile(&text, &limits)).await??)
+        Ok(self.catalogue.platform.off_reactor(move || definition::compile(&text, &limits)).await??)
     }
+}
+
+fn check_version(name: &str, head: Option<&Head>, expected: Option<u32>) -> Result<()> {
+    let detail = match (head, expected) {
+        (Some(head), Some(expected)) if expected != head.version => {
+            format!("the newest version of {name} is {}, and not {expected}", head.version)
+        }
+        (None, Some(expected @ 1..)) => {
+            format!("there is no pipeline {name}, so expect version 0 and not {expected}")
+        }
+        _ => return Ok(()),
+    };
+    Err(Code::VersionConflict.because(detail))
 }
 
 fn link_fault(compiled: &Compiled, LinkError { through, message }: LinkError) -> Error {

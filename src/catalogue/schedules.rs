@@ -1,64 +1,64 @@
-//! Schedules and shared limits in the catalogue.
+//! Schedules in the catalogue.
 
 use std::sync::Arc;
 
 use super::{
-    Catalogue, Kind,
+    Audit, Catalogue, Kind, Workspace,
     schedule::{Member, ScheduleEntry, Scheduled},
 };
-use crate::model::{LimitSpec, Name, Result};
+use crate::model::Result;
 
 impl Catalogue {
-    pub fn schedule(&self, name: &str) -> Option<Arc<Scheduled>> {
-        self.entries.read().schedules.get(name).cloned()
+    /// Those of every workspace.
+    pub fn all_schedules(&self) -> Vec<Arc<Scheduled>> {
+        self.entries.read().contents.values().flat_map(|it| it.schedules.values()).cloned().collect()
+    }
+}
+
+impl Workspace<'_> {
+    pub fn schedule(self, name: &str) -> Option<Arc<Scheduled>> {
+        self.read(|contents| contents.schedules.get(name).cloned())
     }
 
-    pub fn schedules(&self) -> Vec<Arc<Scheduled>> {
-        self.entries.read().schedules.values().cloned().collect()
+    pub fn schedules(self) -> Vec<Arc<Scheduled>> {
+        self.read(|contents| contents.schedules.values().cloned().collect())
     }
 
     /// Makes a schedule what `change` makes of it, with `None` for none, and says whether there was one.
+    /// It does nothing for a repeat of the request that `audit` is for.
     pub async fn change_schedule(
-        &self,
+        self,
         name: &str,
-        change: impl Fn(Option<&ScheduleEntry>) -> Option<ScheduleEntry>,
+        audit: Option<Audit>,
+        change: impl Fn(Option<&ScheduleEntry>) -> Result<Option<ScheduleEntry>>,
     ) -> Result<bool> {
+        let request = audit.as_ref().and_then(Audit::request_key);
         loop {
             let turn = self.begin().await?;
             let former = self.schedule(name);
             let former = former.as_ref().map(|scheduled| &scheduled.entry);
-            let entry = change(former);
-            if entry.as_ref() == former || turn.commit(Kind::Schedule, name, entry.as_ref(), None).await? {
+            let entry = change(former)?;
+            // A key is used up though nothing changes, or a late repeat of a pause could undo a resume.
+            if (request.is_none() && entry.as_ref() == former)
+                || self.repeated::<()>(request).await?.is_some()
+                || turn.commit(Kind::Schedule, name, entry.as_ref(), None, audit.clone()).await?
+            {
                 return Ok(former.is_some());
             }
         }
     }
 
     /// Gives a schedule the tenants that its pipeline has listed.
-    pub async fn set_tenants(&self, name: &str, tenants: Vec<String>) -> Result<()> {
-        let enrol = |former: Option<&ScheduleEntry>| {
-            let mut entry = former?.clone();
+    pub async fn set_tenants(self, name: &str, tenants: Vec<String>) -> Result<()> {
+        let enrol = |mut entry: ScheduleEntry| {
             if entry.members.contains_key(&Member::Lister) {
                 entry.enrol(
                     tenants.iter().cloned().map(Member::Tenant).chain([Member::Lister]),
-                    self.clock.now(),
+                    self.catalogue.clock.now(),
                 );
             }
-            Some(entry)
+            entry
         };
-        self.change_schedule(name, enrol).await.map(drop)
-    }
-
-    pub fn limit(&self, name: &str) -> Option<LimitSpec> {
-        self.entries.read().limits.get(name).copied()
-    }
-
-    pub fn limits(&self) -> Vec<(Name, LimitSpec)> {
-        self.entries.read().limits.iter().map(|(name, spec)| (name.clone(), *spec)).collect()
-    }
-
-    /// Sets or deletes a shared limit, and says whether there was one.
-    pub async fn set_limit(&self, name: &str, spec: Option<LimitSpec>) -> Result<bool> {
-        self.replace(Kind::Limit, name, spec.as_ref(), |entries| entries.limits.contains_key(name)).await
+        self.change_schedule(name, None, |former| Ok(former.cloned().map(enrol))).await.map(drop)
     }
 }

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Catalogue, Kind,
+    Audit, Kind, Workspace,
     vault::{Sealed, Vault},
 };
-use crate::model::{Result, Secret, Time};
+use crate::model::{AuditAction, Name, Result, Secret, Time};
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredSecret {
@@ -32,31 +32,32 @@ impl HeldSecret {
     }
 }
 
-impl Catalogue {
-    pub fn secrets(&self) -> Vec<Secret> {
-        let entries = self.entries.read();
-        entries
-            .secrets
-            .iter()
-            .map(|(name, held)| Secret { name: name.clone(), updated_at: held.updated_at })
-            .collect()
-    }
-
-    /// Sets or deletes a secret, and says whether there was one.
-    pub async fn set_secret(&self, name: &str, value: Option<&str>, now: Time) -> Result<bool> {
-        let sealed = match value {
-            Some(value) => Some(self.seal(name, &value).await?),
-            None => None,
+impl Workspace<'_> {
+    pub fn secrets(self) -> Vec<Secret> {
+        let describe = |(name, held): (&_, &HeldSecret)| Secret {
+            name: Clone::clone(name),
+            updated_at: held.updated_at,
         };
-        let stored = sealed.map(|value| StoredSecret { value, updated_at: now });
-        self.replace(Kind::Secret, name, stored.as_ref(), |entries| entries.secrets.contains_key(name)).await
+        self.read(|contents| contents.secrets.iter().map(describe).collect())
     }
 
-    pub fn secret(&self, name: &str) -> Option<String> {
-        self.entries.read().secrets.get(name)?.value.clone()
+    /// Says whether there was one.
+    pub async fn put_secret(self, name: &str, value: &str, now: Time, by: &Name) -> Result<bool> {
+        let value = self.catalogue.seal(&self.associated_data(name), &value).await?;
+        let stored = StoredSecret { value, updated_at: now };
+        self.put(Kind::Secret, name, Audit::new(by, AuditAction::PutSecret, name), || Some(&stored)).await
     }
 
-    pub fn is_secret_unreadable(&self, name: &str) -> bool {
-        self.entries.read().secrets.get(name).is_some_and(HeldSecret::is_unreadable)
+    /// Says whether there was one.
+    pub async fn delete_secret(self, name: &str, by: &Name) -> Result<bool> {
+        self.delete(Kind::Secret, name, Audit::new(by, AuditAction::DeleteSecret, name)).await
+    }
+
+    pub fn secret(self, name: &str) -> Option<String> {
+        self.read(|contents| contents.secrets.get(name)?.value.clone())
+    }
+
+    pub fn is_secret_unreadable(self, name: &str) -> bool {
+        self.read(|contents| contents.secrets.get(name).is_some_and(HeldSecret::is_unreadable))
     }
 }

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Catalogue, Kind, vault::Sealed};
+use super::{Audit, Catalogue, Kind, vault::Sealed};
 use crate::{
-    model::{Code, Rekeyed, Result, Value},
+    model::{AuditAction, Code, Name, Rekeyed, Result, Value, WorkspaceId},
     store::{CatalogueEntry, NodeAddress},
 };
 
@@ -22,9 +22,10 @@ impl Catalogue {
     /// What is encrypted under a key of the server's, and whether this node can read it.
     pub(super) fn sealed_entries(&self) -> Vec<(String, bool)> {
         let entries = self.entries.read();
-        let secrets =
-            entries.secrets.iter().map(|(name, held)| (format!("the secret {name}"), !held.is_unreadable()));
-        let webhooks = entries.webhooks.iter().filter(|(_, webhook)| webhook.has_credentials);
+        let secrets = entries.contents.values().flat_map(|contents| &contents.secrets);
+        let secrets = secrets.map(|(name, held)| (format!("the secret {name}"), !held.is_unreadable()));
+        let webhooks = entries.contents.values().flat_map(|contents| &contents.webhooks);
+        let webhooks = webhooks.filter(|(_, webhook)| webhook.has_credentials);
         let webhooks =
             webhooks.map(|(name, webhook)| (format!("the webhook {name}"), webhook.endpoint.is_some()));
         let logs =
@@ -36,6 +37,8 @@ impl Catalogue {
     pub fn key_problem(&self) -> Option<String> {
         let sealed = self.sealed_entries();
         let (first, _) = sealed.first().filter(|_| !sealed.iter().any(|(_, is_readable)| *is_readable))?;
+        // Anybody may read this at `/readyz`, so it names nothing of one team among others.
+        let first = if self.all().len() == 1 { first } else { "what is stored" };
         let key =
             if self.key_fingerprints().is_some() { "has another secret key" } else { "has no secret key" };
         Some(format!(
@@ -75,7 +78,7 @@ impl Catalogue {
     }
 
     /// Wraps everything in the first key, and starts a data key that no other has wrapped.
-    pub async fn rekey(&self) -> Result<Rekeyed> {
+    pub async fn rekey(&self, by: &Name) -> Result<Rekeyed> {
         let Some(first) = self.vault.fingerprints().into_iter().next() else {
             return Err(Code::InvalidRequest.because("the server has no secret key"));
         };
@@ -86,6 +89,8 @@ impl Catalogue {
                 node.advertise
             )));
         }
+        // First, since the changes are many and may be cut short.
+        self.of(WorkspaceId::DEFAULT).record(Audit::new(by, AuditAction::Rekey, "secret_key")).await?;
         let rekeyed = self.rewrap_all().await?;
         if rekeyed.rewrapped > 0 {
             self.add_data_key().await?;
@@ -97,10 +102,10 @@ impl Catalogue {
     async fn rewrap_all(&self) -> Result<Rekeyed> {
         let (mut stale, mut seen, mut rewrapped) = (BTreeMap::new(), 0, 0);
         loop {
-            let change = self.begin().await?;
+            let change = self.of(WorkspaceId::DEFAULT).begin().await?;
             let changes = self.store.catalogue(seen).await?;
-            for entry in changes.entries {
-                let (body, key) = (self.rewrap(&entry), (entry.kind, entry.name));
+            for (_, entry) in changes.entries {
+                let (body, key) = (self.rewrap(&entry), (entry.workspace, entry.kind, entry.name));
                 match body {
                     Some(body) => stale.insert(key, body),
                     None => stale.remove(&key),
@@ -110,12 +115,21 @@ impl Catalogue {
             if seen != change.based_on {
                 continue;
             }
-            let Some(((kind, name), Ok(body))) = stale.iter().find(|(_, body)| body.is_ok()) else {
-                let unreadable = stale.into_keys().map(|(kind, name)| format!("{kind} {name}")).collect();
+            stale.retain(|(workspace, ..), _| self.of(*workspace).exists());
+            let Some(((workspace, kind, name), Ok(body))) = stale.iter().find(|(_, body)| body.is_ok())
+            else {
+                let unreadable = stale
+                    .into_keys()
+                    .map(|(workspace, kind, name)| match workspace {
+                        WorkspaceId::DEFAULT => format!("{kind} {name}"),
+                        _ => format!("{kind} {name} in {}", self.of(workspace).name()),
+                    })
+                    .collect();
                 return Ok(Rekeyed { rewrapped, unreadable });
             };
             let kind = kind.parse().expect("only known kinds are stale");
-            rewrapped += u64::from(change.commit(kind, name, Some(body), None).await?);
+            rewrapped +=
+                u64::from(change.moved_to(*workspace).commit(kind, name, Some(body), None, None).await?);
         }
     }
 
@@ -128,7 +142,8 @@ impl Catalogue {
             _ => return None,
         };
         let mut body: Value = serde_json::from_slice(entry.body.as_ref()?).ok()?;
-        let sealed = self.vault.rewrap(&entry.name, &Sealed::deserialize(&body[field]).ok()?).transpose()?;
+        let bound_to = self.of(entry.workspace).associated_data(&entry.name);
+        let sealed = self.vault.rewrap(&bound_to, &Sealed::deserialize(&body[field]).ok()?).transpose()?;
         Some(sealed.map(|sealed| {
             body[field] = serde_json::json!(sealed);
             body

@@ -3,11 +3,12 @@
 use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Catalogue, Kind, vault::random};
-use crate::model::{Name, NewToken, Result, Token};
+use super::{Audit, Catalogue, Kind, Workspace, vault::random};
+use crate::model::{AuditAction, Name, NewToken, Result, Token};
 
 /// Lets people and secret scanners tell what it is.
 const PREFIX: &str = "weir_";
@@ -44,20 +45,23 @@ impl Tokens {
     }
 }
 
-impl Catalogue {
-    pub fn tokens(&self, workspace: &Name) -> Vec<Token> {
-        self.entries.read().tokens.of(workspace).cloned().collect()
+impl Workspace<'_> {
+    pub fn tokens(self) -> Vec<Token> {
+        let name = self.name();
+        self.catalogue.entries.read().tokens.of(&name).cloned().collect()
     }
 
-    pub async fn make_token(&self, workspace: &Name, new: NewToken) -> Result<Token> {
+    pub async fn make_token(self, new: NewToken, by: &Name) -> Result<Token> {
         let (id, text) = (hex::encode(random::<8>()?), format!("{PREFIX}{}", hex::encode(random::<32>()?)));
+        let audit =
+            Audit::new(by, AuditAction::CreateToken, &new.name).detail(json!({"id": id})).detail(&new);
         let NewToken { name, role, expires_at, components, pipelines, actions } = new;
         let token = Token {
             id: id.as_str().into(),
             name,
-            workspace: workspace.clone(),
+            workspace: self.name(),
             role,
-            created_at: self.clock.now(),
+            created_at: self.catalogue.clock.now(),
             expires_at,
             last_used_at: None,
             components,
@@ -66,19 +70,19 @@ impl Catalogue {
             token: None,
         };
         let stored = StoredToken { token, digest: digest(&text) };
-        self.replace(Kind::Token, &id, Some(&stored), |_| false).await?;
+        self.put(Kind::Token, &id, audit, || Some(&stored)).await?;
         Ok(Token { token: Some(text), ..stored.token })
     }
 
     /// Says whether there was one.
-    pub async fn revoke_token(&self, workspace: &Name, id: &str) -> Result<bool> {
-        let none = None::<&StoredToken>;
-        self.replace(Kind::Token, id, none, |entries| {
-            entries.tokens.of(workspace).any(|token| token.id == id)
-        })
-        .await
+    pub async fn revoke_token(self, id: &str, by: &Name) -> Result<bool> {
+        let Some(token) = self.tokens().into_iter().find(|token| token.id == id) else { return Ok(false) };
+        let audit = Audit::new(by, AuditAction::RevokeToken, &token.name).detail(json!({"id": id}));
+        self.delete(Kind::Token, id, audit).await
     }
+}
 
+impl Catalogue {
     pub async fn recognise(&self, text: &str) -> Result<Option<KnownToken>> {
         let digest = digest(text);
         let cached = || self.entries.read().tokens.0.get(&digest).map(|(known, _)| known.clone());

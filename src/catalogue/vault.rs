@@ -24,7 +24,7 @@ const NONCE_BYTES: usize = 24;
 const UNREADABLE: &str = "it was encrypted under another secret key than this server has";
 
 /// A nonce and a ciphertext, in base64.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Sealed(String);
 
 pub struct Cipher(XChaCha20Poly1305);

@@ -53,7 +53,7 @@ impl Client {
 
     /// Makes `source` the newest version of its name, or with `dry_run` only checks it.
     pub async fn publish(&self, source: impl Into<String>, dry_run: bool) -> Result<(Published, ReplyKind)> {
-        let request = proto::PublishPipelineRequest { source: source.into(), dry_run };
+        let request = proto::PublishPipelineRequest { source: source.into(), dry_run, ..Default::default() };
         Ok(self.stub().publish_pipeline(request).await?.into_inner().into())
     }
 

@@ -179,9 +179,9 @@ enum Action {
 
 async fn act(Visit { service, caller, .. }: Visit, Path((name, action)): Path<(String, Action)>) -> Reply {
     match action {
-        Action::Pause => service.pause_schedule(&caller, &name).await?,
-        Action::Resume => service.resume_schedule(&caller, &name).await?,
-        Action::Trigger => service.trigger_schedule(&caller, &name).await?,
+        Action::Pause => service.pause_schedule(&caller, &name, None).await?,
+        Action::Resume => service.resume_schedule(&caller, &name, None).await?,
+        Action::Trigger => service.trigger_schedule(&caller, &name, None).await?,
     };
     Ok(Link::schedule(&name).into_response())
 }

@@ -65,7 +65,7 @@ fn worker(worker: &Worker) -> Markup {
     }
 }
 
-fn limit(SharedLimit { name, spec, in_flight }: &SharedLimit) -> Markup {
+fn limit(SharedLimit { name, spec, in_flight, .. }: &SharedLimit) -> Markup {
     html! {
         tr {
             td.strong { (name) }
@@ -102,7 +102,7 @@ async fn components(visit: Visit) -> Reply {
     Page::new(Section::Components, "Components").show(&visit, content)
 }
 
-fn component(Component { registration, served_by, url, workers }: &Component) -> Markup {
+fn component(Component { registration, served_by, url, workers, .. }: &Component) -> Markup {
     let description = registration.description.as_deref().unwrap_or_default();
     html! {
         details.component {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     builtins::Remote,
-    model::{AttemptId, Data, Name, Registration, Time},
+    model::{AttemptId, Data, Name, Registration, Time, WorkspaceId},
 };
 
 /// What the runtime knows of the components right now.
@@ -59,6 +59,7 @@ pub enum Callee {
 /// An attempt for the runtime to send.
 #[derive(Clone, Debug)]
 pub struct Call {
+    pub workspace: WorkspaceId,
     pub attempt: AttemptId,
     pub callee: Callee,
     /// The shared limit that it must wait its turn under.
@@ -102,6 +103,7 @@ pub enum Loss {
 /// An attempt that somebody may hold from before the run was adopted.
 #[derive(Clone, Debug)]
 pub struct Recovered {
+    pub workspace: WorkspaceId,
     pub attempt: AttemptId,
     pub callee: Callee,
     pub limit: Option<Name>,

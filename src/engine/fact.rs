@@ -13,7 +13,9 @@ use super::{Packer, Unseal};
 use crate::{
     definition::Pins,
     expr::{Rendered, sensitive::SensitiveValue},
-    model::{ActorKind, Data, Failure, Labels, LogLine, Map, Name, TaskStatus, Time, Trace, Value},
+    model::{
+        ActorKind, Data, Failure, Labels, LogLine, Map, Name, TaskStatus, Time, Trace, Value, WorkspaceId,
+    },
 };
 
 /// The format version of the facts that this build writes.
@@ -175,6 +177,8 @@ pub enum Fact {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Origin {
+    #[serde(skip_serializing_if = "WorkspaceId::is_default")]
+    pub workspace: WorkspaceId,
     pub pins: Pins,
     pub input: Data,
     /// What is sensitive in the input. The engine adds what the definition marks.
@@ -409,6 +413,13 @@ pub fn decode<'a>(
         }
     }
     Ok(log)
+}
+
+/// The workspace of the run whose log this is.
+pub fn workspace(log: &Log) -> WorkspaceId {
+    let origin =
+        log.facts.iter().find_map(|fact| if let Fact::Begun(origin) = fact { Some(origin) } else { None });
+    origin.map_or(WorkspaceId::DEFAULT, |origin| origin.workspace)
 }
 
 /// The versions that a log was written under, in order. Replaying it takes a program for each.

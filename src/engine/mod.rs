@@ -28,7 +28,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 
 pub use budget::{Budget, Pace};
 pub use call::{Call, Callee, Components, Loss, OpenCall, Recovered, Service};
-pub use fact::{FORMAT, Log, LogError, Origin, RequestKey, Tick, decode, pins};
+pub use fact::{FORMAT, Log, LogError, Origin, RequestKey, Tick, decode, pins, workspace};
 pub use masking::Visibility;
 pub use packing::{Packer, Unseal};
 pub use progress::Progress;

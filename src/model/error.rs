@@ -47,6 +47,8 @@ pub enum Code {
     NotResolvable,
     IdempotencyConflict,
     KeyInUse,
+    VersionConflict,
+    WorkspaceInUse,
     LimitExceeded,
     InvalidDefinition,
     InvalidInput,
@@ -80,7 +82,9 @@ impl Code {
             | Self::NotRetryable
             | Self::NotResolvable
             | Self::IdempotencyConflict
-            | Self::KeyInUse => 409,
+            | Self::KeyInUse
+            | Self::VersionConflict
+            | Self::WorkspaceInUse => 409,
             Self::LimitExceeded => 413,
             Self::InvalidDefinition | Self::InvalidInput | Self::InvalidRequest => 422,
             Self::Overloaded => 429,

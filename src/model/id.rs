@@ -22,6 +22,11 @@ impl RunId {
         let millis = u128::try_from(time.as_micros() / 1000).unwrap_or(0);
         Self(Uuid::from_u128(millis << 80))
     }
+
+    /// An id above this and all others of its millisecond, which tells nothing more of it.
+    pub fn ceiling(self) -> Self {
+        Self(Uuid::from_u128(self.0.as_u128() | ((1 << 80) - 1)))
+    }
 }
 
 impl fmt::Display for RunId {

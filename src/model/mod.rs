@@ -2,6 +2,7 @@
 
 mod access;
 mod actor;
+mod audit;
 mod component;
 pub mod duration;
 mod error;
@@ -23,9 +24,11 @@ pub mod settings;
 mod shared_limit;
 mod time;
 mod trace;
+mod workspace;
 
 pub use access::*;
 pub use actor::*;
+pub use audit::*;
 pub use component::*;
 pub use error::*;
 pub use history::*;
@@ -42,3 +45,4 @@ pub use schedule::*;
 pub use shared_limit::*;
 pub use time::*;
 pub use trace::*;
+pub use workspace::*;

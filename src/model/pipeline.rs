@@ -23,6 +23,19 @@ impl fmt::Display for Fault {
     }
 }
 
+/// What goes with a definition that is published.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+#[serde(default, deny_unknown_fields)]
+pub struct Publishing {
+    /// Only check the definition.
+    pub dry_run: bool,
+    /// Refuse it unless this is the newest version: 0 for a name that has none.
+    pub expect_version: Option<u32>,
+    /// Who manages the pipeline from now on. Default: as it is.
+    pub owner: Option<Name>,
+}
+
 /// The reply to publishing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
@@ -40,6 +53,12 @@ pub struct Pipeline {
     pub version: u32,
     pub description: Option<String>,
     pub created_at: Time,
+    /// Who published this version. Null if that was before weir recorded it.
+    #[serde(default)]
+    pub by: Option<Name>,
+    /// What `?owner=` last said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Name>,
     /// The text as it was sent. Lists leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,

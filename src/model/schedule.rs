@@ -110,6 +110,9 @@ pub struct Schedule {
     pub name: Name,
     #[serde(flatten)]
     pub spec: ScheduleSpec,
+    /// What `?owner=` last said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Name>,
     pub paused: bool,
     pub created_at: Time,
     /// The next times at which it fires, as far as they are known.

@@ -26,6 +26,9 @@ pub struct SharedLimit {
     pub name: Name,
     #[serde(flatten)]
     pub spec: LimitSpec,
+    /// What `?owner=` last said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Name>,
     /// How many attempts hold a place under its `concurrency`.
     pub in_flight: usize,
 }

@@ -26,7 +26,7 @@ use super::{
 use crate::{
     builtins,
     engine::{self, Input},
-    model::{Code, Error, Failure, Name, Result, RunId, codes},
+    model::{Code, Error, Failure, QualifiedName, Result, RunId, WorkspaceId, codes},
     store::{Claim, ClaimScope, Claimant, Erase, StoreError},
 };
 
@@ -180,7 +180,10 @@ impl Claims {
         // Before it is in memory, so that a panic here ends in the run's release, and not in another try.
         for input in fail.into_iter().chain([Input::Adopted]) {
             let Resident { run, out, .. } = &mut resident;
-            self.runs.executor.light(now, |context| engine::step(run, input, context, out))?.ok();
+            self.runs
+                .executor
+                .light(run.origin().workspace, now, |context| engine::step(run, input, context, out))?
+                .ok();
         }
         resident.flush();
         self.runs.insert(resident, |guard| guard.handle().clone())
@@ -251,14 +254,13 @@ impl Claims {
         process.store.claim_due(self.claimant(), until, &self.served_components(), CLAIMS_AT_ONCE).await
     }
 
-    fn served_components(&self) -> Vec<Name> {
+    fn served_components(&self) -> Vec<QualifiedName> {
         let process = &self.runs.process;
         let builtins =
             builtins::ALL.iter().filter(|builtin| matches!(builtin.kind, builtins::Kind::Remote(_)));
-        let webhooks = process.catalogue.webhooks().into_iter().filter(|webhook| webhook.endpoint.is_some());
         let mut served = process.switchboard.components();
-        served.extend(builtins.map(|builtin| builtin.name.into()));
-        served.extend(webhooks.map(|webhook| webhook.registration.name.clone()));
+        served.extend(builtins.map(|builtin| WorkspaceId::DEFAULT.qualify(builtin.name)));
+        served.extend(process.catalogue.usable_webhooks());
         served
     }
 }

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     definition::Program,
     engine::{self, Action, Input, Output, Request, RequestKey, Run, StepError},
-    model::{Actor, AttemptId, Error, Result, RunId, RunView},
+    model::{Actor, AttemptId, Error, QualifiedName, Result, RunId, RunView},
     store::{CasWrite, Location},
 };
 
@@ -73,7 +73,6 @@ enum Applied {
 
 pub struct Commands {
     pub router: Arc<Router>,
-    pub index: RunIndex,
 }
 
 impl Commands {
@@ -156,9 +155,10 @@ impl Commands {
     async fn try_on_stored(&self, id: RunId, command: &Command) -> Result<(Location, Box<Run>, Output)> {
         let runs = &self.router.runs;
         let Loaded { location, run, .. } = loader::load(&runs.process, id).await?;
-        let move_to = self.version_named(command, &run.origin().pins.pipeline.clone()).await?;
+        let move_to = self.version_named(command, &pipeline_of(&run)).await?;
+        let workspace = run.origin().workspace;
         let state = (Box::new(run), Output::default(), command.clone(), move_to);
-        let step = runs.executor.run(state, |(run, out, command, move_to), context| {
+        let step = runs.executor.run(workspace, state, |(run, out, command, move_to), context| {
             engine::step(run, command.input(move_to.clone()), context, out)
         });
         let ((run, out, ..), ()) = step.await?;
@@ -196,7 +196,7 @@ impl Commands {
     async fn prepare(&self, id: RunId, command: &Command) -> Result<Prepared> {
         let mut prepared = Prepared { command: command.clone(), move_to: None, cas: None };
         if named_version(command).is_some() {
-            let pipeline = self.router.read(id, |run| run.origin().pins.pipeline.clone()).await?;
+            let pipeline = self.router.read(id, pipeline_of).await?;
             prepared.move_to = self.version_named(command, &pipeline).await?;
         }
         if command.is_retry() {
@@ -206,12 +206,17 @@ impl Commands {
     }
 
     /// The program that a resume or a retry moves its run to.
-    async fn version_named(&self, command: &Command, pipeline: &str) -> Result<Option<Arc<Program>>> {
+    async fn version_named(
+        &self,
+        command: &Command,
+        pipeline: &QualifiedName,
+    ) -> Result<Option<Arc<Program>>> {
         let (Some(version), catalogue) = (named_version(command), &self.router.runs.process.catalogue) else {
             return Ok(None);
         };
         catalogue.refresh().await?;
-        let (_, program) = catalogue.program(pipeline, Some(version)).await?;
+        let program =
+            catalogue.of(pipeline.workspace).program(&pipeline.name, Some(version)).await?.program.clone();
         catalogue.require_data_key(&program).map(|()| Some(program))
     }
 
@@ -219,9 +224,10 @@ impl Commands {
     /// series has moved on.
     async fn explain_refusal(&self, id: RunId, command: &Command) -> Result<()> {
         if command.is_retry() {
-            let look = |run: &Run| (run.origin().pins.pipeline.clone(), run.origin().key.clone());
+            let look = |run: &Run| (pipeline_of(run), run.origin().key.clone());
             let (pipeline, key) = self.router.read(id, look).await?;
-            self.index.require_free_key(&pipeline, key.as_deref()).await?;
+            let index = RunIndex::new(&self.router.runs.process, pipeline.workspace);
+            index.require_free_key(&pipeline.name, key.as_deref()).await?;
         }
         Ok(())
     }
@@ -245,6 +251,10 @@ impl Commands {
             }
         }
     }
+}
+
+fn pipeline_of(run: &Run) -> QualifiedName {
+    run.origin().workspace.qualify(run.origin().pins.pipeline.clone())
 }
 
 fn named_version(command: &Command) -> Option<u32> {

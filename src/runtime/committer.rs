@@ -185,11 +185,11 @@ impl Committer {
             PostCommit::Assign(assignment) => return Some(Event::Assign(assignment)),
             PostCommit::Consequence(Consequence::Effect(effect)) => return self.carry_out(effect, handle?),
             PostCommit::Consequence(Consequence::Reached(milestone)) => {
-                self.runs.process.metrics.reached(milestone)
+                self.runs.process.metrics.reached(handle?.workspace, milestone)
             }
             PostCommit::Consequence(Consequence::Grant(lock)) => self.locks.grant_soon(lock),
             PostCommit::Consequence(Consequence::ReleasePermit(limit, attempt)) => {
-                self.limits.release(limit, attempt)
+                self.limits.release(handle?.workspace.qualify(limit), attempt)
             }
             PostCommit::Confirm(sender, _) => _ = sender.send(CommitResult::Stored),
             PostCommit::Show(sender, view) => _ = sender.send(view),

@@ -1,21 +1,35 @@
-//! Finds runs by their rows and keys, without loading them.
+//! Finds the runs of one workspace by their rows and keys, without loading them.
 
 use std::{sync::Arc, time::Duration};
 
 use super::{keys, listing, loader, process::Process};
 use crate::{
     catalogue::schedule::Member,
-    model::{Code, Error, Result, RunFilter, RunId, RunSummary, Time},
-    store::{Erase, Scan, UniqueKey},
+    model::{Code, Error, Name, Result, RunFilter, RunId, RunSummary, Time, WorkspaceId},
+    store::{AuditRecord, Erase, Scan, UniqueKey},
 };
 
 /// An id is made just before its run's first fact, and holds only the millisecond.
 const ID_SLACK: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub struct RunIndex(pub(super) Arc<Process>);
+pub struct RunIndex {
+    process: Arc<Process>,
+    workspace: WorkspaceId,
+}
 
 impl RunIndex {
+    pub(super) fn new(process: &Arc<Process>, workspace: WorkspaceId) -> Self {
+        Self { process: process.clone(), workspace }
+    }
+
+    /// Fails unless the run is of this workspace, and gives its pipeline unless its row is damaged.
+    pub async fn pipeline_of(&self, id: RunId) -> Result<Option<Name>> {
+        let row = self.process.store.row(id).await?.filter(|(workspace, _)| *workspace == self.workspace);
+        let (_, summary) = row.ok_or_else(|| loader::no_such_run(id))?;
+        Ok(listing::decode(id, &summary).ok().map(|run| run.pipeline))
+    }
+
     /// Up to `limit` runs below `before` that may match, newest first, and the `before` that goes on from there.
     pub async fn candidates(
         &self,
@@ -27,6 +41,7 @@ impl RunIndex {
         let series_key = series.map(|(schedule, tenant)| keys::series(schedule, &Member::Tenant(tenant)));
         let earliest = |since: Time| Time::from_micros(since.as_micros() - ID_SLACK.as_micros() as i64);
         let scan = Scan {
+            workspace: self.workspace,
             pipeline: filter.pipeline.clone(),
             key: filter.key.as_deref().map(keys::listed).or(series_key),
             status: filter.status,
@@ -35,7 +50,7 @@ impl RunIndex {
             from: filter.since.map(earliest).map(RunId::floor),
             limit,
         };
-        let scanned = self.0.store.scan(&scan).await?;
+        let scanned = self.process.store.scan(&scan).await?;
         let mut runs = Vec::with_capacity(scanned.rows.len());
         for (id, row) in scanned.rows {
             match listing::decode(id, &row) {
@@ -48,7 +63,7 @@ impl RunIndex {
 
     /// `None` when the log is damaged too.
     async fn rebuild_summary(&self, id: RunId, damage: Error) -> Result<Option<RunSummary>> {
-        match loader::load(&self.0, id).await {
+        match loader::load(&self.process, id).await {
             Ok(loaded) => Ok(Some(loaded.run.summary())),
             Err(error) if error.code == Code::Unavailable => Err(error),
             Err(error) => {
@@ -65,9 +80,9 @@ impl RunIndex {
             return Ok(Some(unfinished));
         }
         let (pipeline, key) = (Some(pipeline.to_owned()), Some(keys::listed(key)));
-        let mut scan = Scan { pipeline, key, limit: 1, ..Scan::default() };
+        let mut scan = Scan { pipeline, key, ..Scan::of(self.workspace, 1) };
         loop {
-            let scanned = self.0.store.scan(&scan).await?;
+            let scanned = self.process.store.scan(&scan).await?;
             match (scanned.rows.first(), scanned.next) {
                 (None, Some(next)) => scan.before = Some(next),
                 (newest, _) => return Ok(newest.map(|(id, _)| *id)),
@@ -76,7 +91,11 @@ impl RunIndex {
     }
 
     pub async fn by_idempotency_key(&self, key: &str) -> Result<Option<RunId>> {
-        Ok(self.0.store.key_holder(UniqueKey::Idempotency(&keys::idempotency(key))).await?)
+        Ok(self
+            .process
+            .store
+            .key_holder(UniqueKey::Idempotency(&keys::idempotency(self.workspace, key)))
+            .await?)
     }
 
     pub async fn require_free_key(&self, pipeline: &str, key: Option<&str>) -> Result<()> {
@@ -87,24 +106,15 @@ impl RunIndex {
     }
 
     async fn key_holder(&self, pipeline: &str, key: &str) -> Result<Option<RunId>> {
-        Ok(self.0.store.key_holder(UniqueKey::Business(&keys::business(pipeline, key))).await?)
+        Ok(self
+            .process
+            .store
+            .key_holder(UniqueKey::Business(&keys::business(self.workspace, pipeline, key)))
+            .await?)
     }
 
     /// False when the run is not settled.
-    pub async fn erase_settled(&self, id: RunId) -> Result<bool> {
-        Ok(self.0.store.erase(Erase::Runs(&[id])).await? == 1)
-    }
-
-    /// Erases the runs that are past their retention, for ever.
-    pub(super) async fn enforce_retention(self) {
-        const AT_ONCE: usize = 1000;
-        loop {
-            match self.0.store.erase(Erase::Expired { now: self.0.clock.now(), limit: AT_ONCE }).await {
-                Ok(AT_ONCE) => continue,
-                Ok(_) => {}
-                Err(error) => tracing::warn!(%error, "runs past their retention could not be erased"),
-            }
-            tokio::time::sleep(Duration::from_secs(5)).await;
-        }
+    pub async fn erase_settled(&self, id: RunId, record: &AuditRecord) -> Result<bool> {
+        Ok(self.process.store.erase(Erase::Audited(id, record)).await? == 1)
     }
 }

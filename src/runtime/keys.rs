@@ -2,10 +2,16 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::{catalogue::schedule::Member, engine::Origin, store::LockName};
+use crate::{
+    builtins,
+    catalogue::schedule::Member,
+    engine::Origin,
+    model::{Name, QualifiedName, WorkspaceId},
+    store::LockName,
+};
 
-pub fn business(pipeline: &str, key: &str) -> Vec<u8> {
-    digest(&[pipeline, key])
+pub fn business(workspace: WorkspaceId, pipeline: &str, key: &str) -> Vec<u8> {
+    digest(workspace, &[pipeline, key])
 }
 
 /// What lists find a business key by. Keys of series start with one zero byte, and these never do.
@@ -18,15 +24,20 @@ pub fn series(schedule: &str, member: &Member) -> String {
     format!("\0{schedule}\0{}", String::from(member.clone()))
 }
 
-pub fn idempotency(key: &str) -> Vec<u8> {
-    digest(&[key])
+pub fn idempotency(workspace: WorkspaceId, key: &str) -> Vec<u8> {
+    digest(workspace, &[key])
 }
 
 pub fn lock(origin: &Origin) -> Option<LockName> {
-    digest(&[&origin.pins.pipeline, origin.lock.as_ref()?]).first_chunk().copied()
+    digest(origin.workspace, &[&origin.pins.pipeline, origin.lock.as_ref()?]).first_chunk().copied()
+}
+
+/// What a parked run waits for. A built-in is the same for all, so a node asks for it once and not per workspace.
+pub fn need(workspace: WorkspaceId, component: Name) -> QualifiedName {
+    if builtins::find(&component).is_some() { WorkspaceId::DEFAULT } else { workspace }.qualify(component)
 }
 
 /// Only the last part may hold a zero byte.
-fn digest(parts: &[&str]) -> Vec<u8> {
-    Sha256::digest(parts.join("\0")).to_vec()
+fn digest(workspace: WorkspaceId, parts: &[&str]) -> Vec<u8> {
+    Sha256::digest(workspace.key(&parts.join("\0"))).to_vec()
 }

@@ -20,8 +20,8 @@ use crate::{
 /// A run to be started.
 pub struct Launch {
     pub id: RunId,
-    /// The run is stored only while the catalogue is at this revision, and only if `cas` succeeds.
-    pub revision: Revision,
+    /// The run is stored only while the entries that these revisions wrote are unchanged, and if `cas` succeeds.
+    pub basis: Vec<Revision>,
     pub cas: Option<CasWrite>,
     pub program: Arc<Program>,
     pub origin: Origin,
@@ -30,7 +30,7 @@ pub struct Launch {
 
 pub enum Started {
     Run(Box<RunView>),
-    /// A unique key was taken, or the catalogue had changed.
+    /// A unique key was taken, or an entry of its basis had changed.
     Refused,
 }
 
@@ -46,10 +46,10 @@ pub async fn start(router: &Router, launch: Box<Launch>, wait: Option<Duration>)
     runs.process.catalogue.require_data_key(&launch.program)?;
     // In a block, so that the future which every waiting caller holds has no room for a run.
     let view = {
-        let (launch, (run, out)) = runs.executor.run(launch, begin).await?;
-        let Launch { revision, cas, origin, .. } = *launch;
-        let idempotency_key = origin.request.map(|request| keys::idempotency(&request.key));
-        let conditions = Conditions { revision: Some(revision), idempotency_key, cas, begins: true };
+        let (launch, (run, out)) = runs.executor.run(launch.origin.workspace, launch, begin).await?;
+        let Launch { basis, cas, origin, .. } = *launch;
+        let idempotency_key = origin.request.map(|request| keys::idempotency(origin.workspace, &request.key));
+        let conditions = Conditions { basis, idempotency_key, cas, begins: true };
         let resident = Resident::started(run, out, conditions, runs.process.clock.now());
         runs.insert(resident, |guard| PendingView::of(guard, wait.map(|wait| Instant::now() + wait)))?
     };

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     engine::{Call, Input, Recovered},
-    model::{AttemptId, Code, LimitSpec, Name, Result},
+    model::{AttemptId, Code, LimitSpec, QualifiedName, Result},
     store::LeaseId,
 };
 
@@ -36,7 +36,7 @@ const PEER_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Limits {
     router: Arc<Router>,
     dispatcher: Arc<Dispatcher>,
-    inboxes: Mutex<BTreeMap<Name, Inbox>>,
+    inboxes: Mutex<BTreeMap<QualifiedName, Inbox>>,
 }
 
 /// What has come for one limit's task since it last looked. It exists as long as that task does.
@@ -47,8 +47,8 @@ struct Inbox {
     wake: Arc<Notify>,
 }
 
-fn namespace(limit: &str) -> String {
-    format!("limit/{limit}")
+fn namespace(limit: &QualifiedName) -> QualifiedName {
+    limit.workspace.qualify(format!("limit/{}", limit.name))
 }
 
 impl Limits {
@@ -58,8 +58,9 @@ impl Limits {
 
     /// Has a call wait for its turn, or gives it back if it is under no limit.
     pub(super) fn intercept(self: &Arc<Self>, call: Call) -> Option<Call> {
-        match call.limit.clone().filter(|limit| self.router.runs.process.catalogue.limit(limit).is_some()) {
-            Some(limit) => self.with_inbox(limit, |inbox| inbox.calls.push(call)),
+        let workspace = self.router.runs.process.catalogue.of(call.workspace);
+        match call.limit.clone().filter(|limit| workspace.limit(limit).is_some()) {
+            Some(limit) => self.with_inbox(workspace.id.qualify(limit), |inbox| inbox.calls.push(call)),
             None => return Some(call),
         }
         None
@@ -72,15 +73,15 @@ impl Limits {
         }
     }
 
-    pub(super) fn release(self: &Arc<Self>, limit: Name, attempt: AttemptId) {
+    pub(super) fn release(self: &Arc<Self>, limit: QualifiedName, attempt: AttemptId) {
         self.with_inbox(limit, |inbox| inbox.released.push(attempt));
     }
 
-    pub(super) fn wake(&self, limit: &str) {
+    pub(super) fn wake(&self, limit: &QualifiedName) {
         self.inboxes.lock().get(limit).inspect(|inbox| inbox.wake.notify_one());
     }
 
-    fn with_inbox(self: &Arc<Self>, limit: Name, fill: impl FnOnce(&mut Inbox)) {
+    fn with_inbox(self: &Arc<Self>, limit: QualifiedName, fill: impl FnOnce(&mut Inbox)) {
         let mut inboxes = self.inboxes.lock();
         let inbox = inboxes.entry(limit).or_insert_with_key(|name| {
             let inbox = Inbox::default();
@@ -92,7 +93,7 @@ impl Limits {
     }
 
     /// How many attempts are in flight under a limit's `concurrency`.
-    pub async fn in_flight(&self, limit: &str) -> Result<usize> {
+    pub async fn in_flight(&self, limit: &QualifiedName) -> Result<usize> {
         let store = &*self.router.runs.process.store;
         let ledger = Versioned::<Ledger>::read(store, namespace(limit), String::new()).await?.value;
         Ok(ledger.holders.len() - self.ended_among(self.bereft(&ledger)).await.len())
@@ -127,7 +128,7 @@ impl Limits {
 /// One node's turns at one limit.
 struct Turns {
     limits: Arc<Limits>,
-    name: Name,
+    name: QualifiedName,
     limiter: Limiter,
     record: Versioned<Ledger>,
     unchanged_since: Instant,
@@ -135,7 +136,7 @@ struct Turns {
 }
 
 impl Turns {
-    fn new(limits: Arc<Limits>, name: Name) -> Self {
+    fn new(limits: Arc<Limits>, name: QualifiedName) -> Self {
         let (record, now) = (Versioned::absent(namespace(&name), String::new()), Instant::now());
         Self { limits, name, limiter: Limiter::default(), record, unchanged_since: now, next_sweep: now }
     }
@@ -153,7 +154,7 @@ impl Turns {
                     }
                 }
                 Err(error) => {
-                    tracing::debug!(limit = %self.name, %error, "a shared limit cannot be read");
+                    tracing::debug!(limit = %self.name.name, %error, "a shared limit cannot be read");
                     sleep(POLL).await;
                 }
             }
@@ -169,7 +170,13 @@ impl Turns {
             self.limiter.take_waiting();
         }
         // One that was deleted holds nothing back.
-        let spec = runs.process.catalogue.limit(&self.name).unwrap_or_default();
+        let spec = runs
+            .process
+            .catalogue
+            .of(self.name.workspace)
+            .limit(&self.name.name)
+            .map(|limit| limit.spec)
+            .unwrap_or_default();
         let ledger = self.unstuck_ledger(&spec).await;
         let is_wanted = |attempt: AttemptId| {
             let awaits = |guard: Option<RunGuard>| guard.is_some_and(|guard| guard.run().awaits(attempt));
@@ -248,7 +255,7 @@ impl Turns {
             (None, _) => {}
             (Some(limit), None) => return self.limits.release(limit, attempt),
             (Some(limit), Some(run)) => {
-                router.runs.update(&run, move |it| it.resident().hold_permit(limit, attempt))
+                router.runs.update(&run, move |it| it.resident().hold_permit(limit.name, attempt))
             }
         }
         dispatcher.handle([dispatcher.route(call)].into_iter());

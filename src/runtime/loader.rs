@@ -43,9 +43,9 @@ pub async fn load(process: &Process, id: RunId) -> Result<Loaded> {
     }
     let log = log.map_err(|error| damaged(&error))?;
 
-    let mut programs = Vec::new();
+    let (workspace, mut programs) = (process.catalogue.of(engine::workspace(&log)), Vec::new());
     for pins in engine::pins(&log).cloned().collect::<Vec<_>>() {
-        programs.push(process.catalogue.pinned(&pins).await?);
+        programs.push(workspace.pinned(&pins).await?);
     }
     let run = sized(process, log.bytes(), move || Run::replay(id, programs, log)).await?;
     Ok(Loaded { location, run: run.map_err(|error| damaged(&error))?, position })

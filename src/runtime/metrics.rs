@@ -9,17 +9,17 @@ use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder
 use super::Listing;
 use crate::{
     engine::{Milestone, Subject},
-    model::{Count, Name, TaskStatus},
+    model::{Count, Name, TaskStatus, WorkspaceId},
 };
 
 const SECONDS: [f64; 14] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, 300.0, 3600.0, 86400.0];
 const WRITES: [f64; 7] = [1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0];
 
-/// It has a recorder of its own, and leaves the global one to a program that embeds the server.
+/// It has recorders of its own, and leaves the global one to a program that embeds the server.
 pub struct Metrics {
     recorder: PrometheusRecorder,
-    endings: DashMap<(Subject, TaskStatus), (Counter, Histogram), foldhash::fast::RandomState>,
+    workspaces: DashMap<WorkspaceId, Endings, foldhash::fast::RandomState>,
     commit_seconds: Histogram,
     commit_writes: Histogram,
     commit_bytes: Counter,
@@ -27,13 +27,23 @@ pub struct Metrics {
     pub overloads: Counter,
 }
 
+/// The runs and tasks of one workspace that have ended.
+struct Endings {
+    recorder: PrometheusRecorder,
+    series: foldhash::HashMap<(Subject, TaskStatus), (Counter, Histogram)>,
+}
+
+fn recorder() -> PrometheusRecorder {
+    PrometheusBuilder::new()
+        .set_buckets(&SECONDS)
+        .and_then(|builder| builder.set_buckets_for_metric(Matcher::Suffix("writes".into()), &WRITES))
+        .expect("there are buckets")
+        .build_recorder()
+}
+
 impl Metrics {
     pub fn new() -> Self {
-        let recorder = PrometheusBuilder::new()
-            .set_buckets(&SECONDS)
-            .and_then(|builder| builder.set_buckets_for_metric(Matcher::Suffix("writes".into()), &WRITES))
-            .expect("there are buckets")
-            .build_recorder();
+        let recorder = recorder();
         let (commit_seconds, commit_writes, commit_bytes, leases, overloads) =
             with_local_recorder(&recorder, || {
                 (
@@ -46,7 +56,7 @@ impl Metrics {
             });
         Self {
             recorder,
-            endings: DashMap::default(),
+            workspaces: DashMap::default(),
             commit_seconds,
             commit_writes,
             commit_bytes,
@@ -61,9 +71,11 @@ impl Metrics {
         self.commit_bytes.increment(bytes as u64);
     }
 
-    pub fn reached(&self, Milestone { subject, status, took }: Milestone) {
+    pub fn reached(&self, workspace: WorkspaceId, Milestone { subject, status, took }: Milestone) {
+        let new = || Endings { recorder: recorder(), series: Default::default() };
+        let Endings { recorder, series } = &mut *self.workspaces.entry(workspace).or_insert_with(new);
         let register = || {
-            with_local_recorder(&self.recorder, || match &subject {
+            with_local_recorder(recorder, || match &subject {
                 Subject::Run { pipeline } => {
                     let labels = [("pipeline", pipeline.to_string()), ("status", status.to_string())];
                     (counter!("weir_runs_total", &labels), histogram!("weir_run_duration_seconds", &labels))
@@ -74,48 +86,100 @@ impl Metrics {
                 }
             })
         };
-        let (count, seconds) = &*self.endings.entry((subject.clone(), status)).or_insert_with(register);
+        let (count, seconds) = series.entry((subject.clone(), status)).or_insert_with(register);
         count.increment(1);
         seconds.record(took);
     }
 
     /// Histograms keep every sample until this sorts them into buckets.
-    pub fn tidy(&self) {
+    pub fn tidy(&self, exists: impl Fn(WorkspaceId) -> bool) {
         self.recorder.handle().run_upkeep();
+        self.workspaces.retain(|&workspace, endings| {
+            endings.recorder.handle().run_upkeep();
+            exists(workspace)
+        });
     }
 }
 
-/// How things stand at one moment.
-pub struct Gauges<'a> {
+/// How much a reader is told.
+#[derive(Clone, Copy)]
+pub enum Audience<'a> {
+    /// The workspace's series, and the node's own, which cover all workspaces.
+    Node,
+    Workspace,
+    /// Only the series that are about nothing but the pipelines for which this holds.
+    Pipelines(&'a dyn Fn(&str) -> bool),
+}
+
+pub struct NodeGauges {
     pub lease_age: Duration,
     pub runs_in_memory: usize,
     pub memory_used: usize,
     pub memory_budget: usize,
     pub unreachable_peers: usize,
+}
+
+pub struct WorkspaceGauges<'a> {
     pub workers: Vec<Listing>,
     pub queued: BTreeMap<Name, usize>,
-    /// The cluster's runs that wait for a worker, by component.
+    /// The runs that wait for a worker, by component. Only those that the reader sees are counted.
     pub waiting: &'a [Count],
 }
 
-pub fn render(metrics: &Metrics, gauges: &Gauges) -> String {
+pub fn render(
+    metrics: &Metrics,
+    workspace: WorkspaceId,
+    audience: Audience,
+    node: &NodeGauges,
+    gauges: &WorkspaceGauges,
+) -> String {
+    let handle = metrics.workspaces.get(&workspace).map(|endings| endings.recorder.handle());
+    let endings = handle.map(|handle| handle.render()).unwrap_or_default();
     // A fresh recorder, so that a gauge whose subject has gone goes too.
     let recorder = PrometheusBuilder::new().build_recorder();
-    with_local_recorder(&recorder, || {
-        gauge!("weir_lease_age_seconds").set(gauges.lease_age);
-        gauge!("weir_runs_in_memory").set(gauges.runs_in_memory as f64);
-        gauge!("weir_memory_used_bytes").set(gauges.memory_used as f64);
-        gauge!("weir_memory_budget_bytes").set(gauges.memory_budget as f64);
-        gauge!("weir_peers_unreachable").set(gauges.unreachable_peers as f64);
-        gauge!("weir_workers").set(gauges.workers.len() as f64);
-        gauge!("weir_worker_slots")
-            .set(gauges.workers.iter().map(|it| f64::from(it.worker.slots)).sum::<f64>());
-        for (component, tasks) in &gauges.queued {
-            gauge!("weir_tasks_queued", "component" => component.to_string()).set(*tasks as f64);
-        }
+    let counted = with_local_recorder(&recorder, || {
         for Count { value, count } in gauges.waiting {
             gauge!("weir_runs_waiting_for_worker", "component" => value.clone()).set(*count as f64);
         }
+        match audience {
+            Audience::Pipelines(sees) => only_pipelines(&endings, sees),
+            Audience::Workspace => {
+                gauges.set();
+                endings
+            }
+            Audience::Node => {
+                gauges.set();
+                node.set();
+                metrics.recorder.handle().render() + &endings
+            }
+        }
     });
-    metrics.recorder.handle().render() + &recorder.handle().render()
+    counted + &recorder.handle().render()
+}
+
+/// Keeps the samples of these pipelines, and the comments. No pipeline's name has a character that is escaped.
+fn only_pipelines(text: &str, sees: &dyn Fn(&str) -> bool) -> String {
+    let is_seen = |line: &str| Some(sees(line.split_once("{pipeline=\"")?.1.split_once('"')?.0));
+    text.split_inclusive('\n').filter(|line| line.starts_with('#') || is_seen(line) == Some(true)).collect()
+}
+
+impl NodeGauges {
+    fn set(&self) {
+        gauge!("weir_lease_age_seconds").set(self.lease_age);
+        gauge!("weir_runs_in_memory").set(self.runs_in_memory as f64);
+        gauge!("weir_memory_used_bytes").set(self.memory_used as f64);
+        gauge!("weir_memory_budget_bytes").set(self.memory_budget as f64);
+        gauge!("weir_peers_unreachable").set(self.unreachable_peers as f64);
+    }
+}
+
+impl WorkspaceGauges<'_> {
+    fn set(&self) {
+        gauge!("weir_workers").set(self.workers.len() as f64);
+        gauge!("weir_worker_slots")
+            .set(self.workers.iter().map(|it| f64::from(it.worker.slots)).sum::<f64>());
+        for (component, tasks) in &self.queued {
+            gauge!("weir_tasks_queued", "component" => component.to_string()).set(*tasks as f64);
+        }
+    }
 }

@@ -28,6 +28,7 @@ mod peers;
 mod process;
 mod records;
 mod renewal;
+mod retention;
 mod router;
 mod run_end_log;
 mod runs;
@@ -40,6 +41,8 @@ pub use commands::Command;
 pub use dispatch::{LenderLink, WorkerSession};
 pub use index::RunIndex;
 pub use launcher::{Launch, Started};
+pub use loader::no_such_run;
+pub use metrics::Audience;
 #[cfg(test)]
 pub use network::HttpTarget;
 pub use network::{Internet, Network, PeerTransport};

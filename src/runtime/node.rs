@@ -8,7 +8,7 @@ use tokio::{
 };
 
 use super::{
-    Launch, PeerRequest, PeerResponse, RunIndex, Started,
+    Launch, PeerRequest, PeerResponse, Started,
     claims::Claims,
     commands::Commands,
     committer::Committer,
@@ -24,6 +24,7 @@ use super::{
     peers::RunRequest,
     process::Process,
     renewal::{self, Follower},
+    retention,
     router::Router,
     runs::{Runs, fire_timers},
     schedules,
@@ -57,7 +58,7 @@ impl Node {
         let runs = Arc::new(Runs::new(process.clone(), lease.clone()));
         let claims = Arc::new(Claims::new(runs.clone()));
         let router = Arc::new(Router { runs: runs.clone(), claims });
-        let commands = Arc::new(Commands { router: router.clone(), index: RunIndex(process.clone()) });
+        let commands = Arc::new(Commands { router: router.clone() });
         let locks = Arc::new(Locks::new(commands.clone()));
         let limits = Arc::new(Limits::new(router.clone(), dispatcher.clone()));
         dispatcher.attach(commands.clone());
@@ -69,7 +70,7 @@ impl Node {
     }
 
     fn start_drivers(self: &Arc<Self>) {
-        let Self { router, commands, locks, limits, lease, runs, dispatcher } = &**self;
+        let Self { router, locks, limits, lease, runs, dispatcher, .. } = &**self;
         let (process, claims) = (&runs.process, &router.claims);
         let (renewals, renewed) = mpsc::unbounded_channel();
         let committer = Committer {
@@ -91,18 +92,22 @@ impl Node {
         lease.drive("timers", fire_timers(runs.clone()));
         lease.drive("recovery", claims.clone().recover());
         lease.drive("locks", locks.clone().run());
-        lease.drive("retention", commands.index.clone().enforce_retention());
+        lease.drive("retention", retention::enforce(process.clone()));
         lease.drive("components", self.clone().follow_components());
         lease.drive("schedules", schedules::drive(router.clone()));
     }
 
-    /// A new worker, webhook or secret may be what a run waits for.
+    /// A new worker, webhook or secret may be what a run waits for, and a deleted workspace may have workers.
     async fn follow_components(self: Arc<Self>) {
         let process = &self.runs.process;
         loop {
             let catalogue_changed = process.catalogue.components_changed.notified();
-            let is_webhook = |pool: &Pool| matches!(pool, Pool::Workers(name) if process.catalogue.webhook(name).is_some());
-            self.dispatcher.update(|dispatch| dispatch.scheduler.return_calls(is_webhook, &mut dispatch.out));
+            let is_webhook = |pool: &Pool| matches!(pool, Pool::Workers(it) if process.catalogue.of(it.workspace).webhook(&it.name).is_some());
+            let is_deleted = |workspace| !process.catalogue.of(workspace).exists();
+            self.dispatcher.update(|Dispatch { scheduler, lender, out, .. }| {
+                scheduler.return_calls(is_webhook, out);
+                lender.dismiss_workers(is_deleted, out);
+            });
             self.router.claims.poll_now();
             self.runs.retry_unroutable().await;
             tokio::select! {

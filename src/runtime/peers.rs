@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Command, Goal, Network, PeerTransport, commands::Respond, router::HistoryPage};
 use crate::{
-    model::{Code, Name, Result, RunId, RunView},
+    model::{Code, QualifiedName, Result, RunId, RunView},
     store::{LeaseId, Member},
 };
 
@@ -28,7 +28,7 @@ pub enum PeerRequest {
     /// For the owner of this run.
     Run(RunId, RunRequest),
     /// It is your turn under this shared limit.
-    YourTurn(Name),
+    YourTurn(QualifiedName),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

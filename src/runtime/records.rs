@@ -7,14 +7,14 @@ use super::{
     runs::{CommitResult, Runs},
 };
 use crate::{
-    model::{Code, Result},
+    model::{Code, QualifiedName, Result},
     store::{CasWrite, Record, Store, Write},
 };
 
 /// A record as it was last read or written.
 #[derive(Clone, Debug)]
 pub struct Versioned<T> {
-    namespace: String,
+    namespace: QualifiedName,
     name: String,
     /// 0 for one that does not exist yet.
     pub version: i64,
@@ -22,11 +22,11 @@ pub struct Versioned<T> {
 }
 
 impl<T: Serialize + DeserializeOwned + Default> Versioned<T> {
-    pub fn absent(namespace: String, name: String) -> Self {
+    pub fn absent(namespace: QualifiedName, name: String) -> Self {
         Self { namespace, name, version: 0, value: T::default() }
     }
 
-    pub async fn read(store: &dyn Store, namespace: String, name: String) -> Result<Self> {
+    pub async fn read(store: &dyn Store, namespace: QualifiedName, name: String) -> Result<Self> {
         let stored = store.records(&namespace, Some(&name)).await?.pop();
         stored.map_or_else(
             || Ok(Self::absent(namespace.clone(), name)),
@@ -34,7 +34,7 @@ impl<T: Serialize + DeserializeOwned + Default> Versioned<T> {
         )
     }
 
-    pub async fn read_all(store: &dyn Store, namespace: &str) -> Result<Vec<Self>> {
+    pub async fn read_all(store: &dyn Store, namespace: &QualifiedName) -> Result<Vec<Self>> {
         store
             .records(namespace, None)
             .await?
@@ -43,11 +43,12 @@ impl<T: Serialize + DeserializeOwned + Default> Versioned<T> {
             .collect()
     }
 
-    fn decode(namespace: &str, Record { name, version, body }: Record) -> Result<Self> {
-        let unreadable =
-            |error| Code::Internal.because(format!("the record of {namespace} cannot be read: {error}"));
+    fn decode(namespace: &QualifiedName, Record { name, version, body }: Record) -> Result<Self> {
+        let unreadable = |error| {
+            Code::Internal.because(format!("the record of {} cannot be read: {error}", namespace.name))
+        };
         Ok(Self {
-            namespace: namespace.to_owned(),
+            namespace: namespace.clone(),
             name,
             version,
             value: serde_json::from_slice(&body).map_err(unreadable)?,

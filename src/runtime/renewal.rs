@@ -72,7 +72,7 @@ impl Follower {
             process.peers.update_membership(&members);
             let urls = process.peers.all().iter().map(|peer| peer.url.clone()).collect();
             self.dispatcher.update(|dispatch| dispatch.scheduler.set_peers(urls, asked_at, dispatch.out.now));
-            process.metrics.tidy();
+            process.metrics.tidy(|workspace| process.catalogue.of(workspace).exists());
 
             if revision != process.catalogue.revision()
                 && let Ok(turn) = refreshing.clone().try_lock_owned()

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::Run,
-    model::{AttemptId, Code, Entry, Result, RunId, RunView},
+    model::{AttemptId, Code, Entry, Result, RunId, RunView, WorkspaceId},
 };
 
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
@@ -73,11 +73,16 @@ impl Router {
         Ok((stored.result().await? == CommitResult::Stored).then_some(seen))
     }
 
-    /// False only when it is certain that the attempt's outcome is not wanted.
-    pub async fn is_awaited(&self, attempt: AttemptId) -> bool {
-        self.read(attempt.run, |run| run.awaits(attempt))
-            .await
-            .unwrap_or_else(|error| error.code != Code::NotFound)
+    /// Whether an attempt's outcome is wanted, from one who may hold the attempts of some workspaces only.
+    pub async fn is_awaited(
+        &self,
+        attempt: AttemptId,
+        may_hold: impl Fn(WorkspaceId) -> bool,
+    ) -> Result<bool> {
+        match self.read(attempt.run, |run| may_hold(run.origin().workspace) && run.awaits(attempt)).await {
+            Err(error) if error.code == Code::NotFound => Ok(false),
+            answer => answer,
+        }
     }
 
     /// Puts a request to a run's owner. `None` means: find the run again, since it may have moved.

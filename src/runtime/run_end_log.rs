@@ -3,29 +3,33 @@
 use tracing::Level;
 
 use crate::{
+    catalogue::Catalogue,
     engine::Run,
-    model::{RunStatus, RunSummary, Trace},
+    model::{Name, RunStatus, RunSummary, Trace},
 };
 
-pub struct RunEndLog(RunSummary, Trace);
+pub struct RunEndLog(RunSummary, Trace, Option<Name>);
 
 impl RunEndLog {
     /// A failure is worth a line by default. Any other ending is only at the level `debug`.
-    pub fn of(run: &Run) -> Option<Box<Self>> {
+    pub fn of(run: &Run, catalogue: &Catalogue) -> Option<Box<Self>> {
         let is_wanted = match run.status() {
             RunStatus::Failure => tracing::enabled!(Level::WARN),
             status => status.has_ended() && tracing::enabled!(Level::DEBUG),
         };
-        is_wanted.then(|| Box::new(Self(run.summary(), run.origin().trace.clone())))
+        let workspace =
+            || Some(run.origin().workspace).filter(|id| !id.is_default()).map(|id| catalogue.of(id).name());
+        is_wanted.then(|| Box::new(Self(run.summary(), run.origin().trace.clone(), workspace())))
     }
 
     pub fn log(self) {
-        let Self(run, trace) = self;
+        let Self(run, trace, workspace) = self;
         macro_rules! log {
             ($level:expr) => {
                 tracing::event!(
                     $level,
                     run = %run.id,
+                    workspace = workspace.as_deref(),
                     pipeline = run.pipeline.as_str(),
                     status = %run.status,
                     code = run.error.as_ref().map(|error| error.code.as_str()),

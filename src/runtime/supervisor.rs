@@ -20,13 +20,15 @@ use super::{
     LenderLink, Listing, Network, Node, PeerRequest, PeerResponse, RunIndex, ToLender, WorkerSession,
     dispatch::Dispatcher,
     join::{JoinError, join},
-    metrics::{self, Gauges},
+    metrics::{self, Audience, NodeGauges, WorkspaceGauges},
     process::Process,
-    schedules,
+    retention, schedules,
 };
 use crate::{
     catalogue::{Catalogue, schedule::Scheduled},
-    model::{Code, Count, Error, Hello, Order, Result, Schedule, settings::Settings},
+    model::{
+        Code, Count, Error, Hello, Name, Order, Result, RunId, Schedule, WorkspaceId, settings::Settings,
+    },
     platform::{Clock, Platform},
     store::{LeaseId, Revocation, Store},
 };
@@ -76,8 +78,21 @@ impl Runtime {
         &self.0.process.clock
     }
 
-    pub fn index(&self) -> RunIndex {
-        RunIndex(self.0.process.clone())
+    pub fn index(&self, workspace: WorkspaceId) -> RunIndex {
+        RunIndex::new(&self.0.process, workspace)
+    }
+
+    /// Fails unless a run is of the workspace, and gives its pipeline unless its row is damaged.
+    pub async fn pipeline_of(&self, workspace: WorkspaceId, id: RunId) -> Result<Option<Name>> {
+        match self.node()?.runs.get(id).filter(|run| run.workspace == workspace) {
+            Some(run) => Ok(Some(run.pipeline.clone())),
+            None => Box::pin(self.index(workspace).pipeline_of(id)).await,
+        }
+    }
+
+    /// Erases some of the runs that have expired, without waiting for the next sweep.
+    pub async fn erase_expired(&self) {
+        retention::erase_some(&self.0.process).await;
     }
 
     /// The node, or why it takes no requests.
@@ -102,17 +117,21 @@ impl Runtime {
         schedules::describe(&self.0.process, scheduled).await
     }
 
-    /// Every worker of the cluster, with what it has registered.
-    pub fn workers(&self) -> Vec<Listing> {
-        self.0.dispatcher.workers()
+    /// Every worker of a workspace, on any node, with what it has registered.
+    pub fn workers(&self, workspace: WorkspaceId) -> Vec<Listing> {
+        self.0.dispatcher.workers(workspace)
     }
 
-    pub fn connect_worker(&self, hello: Hello) -> Result<(WorkerSession, UnboundedReceiver<Order>)> {
+    pub fn connect_worker(
+        &self,
+        workspace: WorkspaceId,
+        hello: Hello,
+    ) -> Result<(WorkerSession, UnboundedReceiver<Order>)> {
         let is_draining = self.0.node.read().as_ref().is_ok_and(|node| node.lease.is_draining());
         if is_draining || self.0.stopping.is_cancelled() {
             return Err(stopping());
         }
-        WorkerSession::open(&self.0.dispatcher, hello)
+        WorkerSession::open(&self.0.dispatcher, workspace, hello)
             .ok_or_else(|| self.readiness().err().unwrap_or_else(stopping))
     }
 
@@ -130,22 +149,28 @@ impl Runtime {
         LenderLink::open(&self.0.dispatcher)
     }
 
-    /// In Prometheus's text format. `waiting` counts the cluster's runs that wait for a worker, by component.
-    pub fn metrics(&self, waiting: &[Count]) -> String {
-        let Supervisor { process, dispatcher, node, .. } = &*self.0;
+    /// In Prometheus's text format. `waiting` counts the workspace's runs that wait for a worker, by component.
+    pub fn metrics(&self, workspace: WorkspaceId, audience: Audience, waiting: &[Count]) -> String {
+        let Supervisor { process, dispatcher, .. } = &*self.0;
+        let gauges = WorkspaceGauges {
+            workers: dispatcher.workers(workspace),
+            queued: dispatcher.update(|dispatch| dispatch.scheduler.queue_lengths(workspace)),
+            waiting,
+        };
+        metrics::render(&process.metrics, workspace, audience, &self.node_gauges(), &gauges)
+    }
+
+    fn node_gauges(&self) -> NodeGauges {
+        let Supervisor { process, node, .. } = &*self.0;
         let runs = node.read().as_ref().ok().map(|node| node.runs.clone());
-        let gauges = Gauges {
+        NodeGauges {
             lease_age: (process.clock.uptime() + process.settings.cluster.lease.0)
                 .saturating_sub(process.term.until()),
             runs_in_memory: runs.as_ref().map_or(0, |runs| runs.count()),
             memory_used: runs.map_or(0, |runs| runs.memory()),
             memory_budget: process.settings.limits.memory_bytes,
             unreachable_peers: process.peers.count_unreachable(),
-            workers: dispatcher.workers(),
-            queued: dispatcher.update(|dispatch| dispatch.scheduler.queue_lengths()),
-            waiting,
-        };
-        metrics::render(&process.metrics, &gauges)
+        }
     }
 
     /// Hands all runs over and gives up the lease.

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{Caller, Service, WorkerSession, paging};
+use super::{Caller, Service, WorkerSession, check_owner, paging};
 use crate::{
     builtins,
-    catalogue::WebhookEntry,
+    catalogue::{WebhookEntry, Workspace},
     model::{
         Code, Component, Hello, Name, Order, Page, Paging, ReplyKind, Result, Role, ServedBy, Webhook,
         Worker, json,
@@ -19,11 +19,16 @@ const LONGEST_NAME: usize = 256;
 
 impl Service {
     /// Every component by name. A webhook goes before workers that register the same name.
-    pub(super) fn known_components(&self) -> BTreeMap<Name, Component> {
-        let entry =
-            |registration, served_by| Component { registration, served_by, url: None, workers: Vec::new() };
+    pub(super) fn known_components(&self, workspace: Workspace) -> BTreeMap<Name, Component> {
+        let entry = |registration, served_by| Component {
+            registration,
+            served_by,
+            url: None,
+            owner: None,
+            workers: Vec::new(),
+        };
         let mut known = BTreeMap::new();
-        for Listing { worker, registrations } in self.runtime.workers() {
+        for Listing { worker, registrations, .. } in self.runtime.workers(workspace.id) {
             for registration in registrations {
                 let component = known
                     .entry(registration.name.clone())
@@ -31,7 +36,7 @@ impl Service {
                 component.workers.push(worker.name.clone());
             }
         }
-        let webhooks = self.catalogue().webhooks();
+        let webhooks = workspace.webhooks();
         let builtins = builtins::ALL.iter().map(|builtin| entry(builtin.registration(), ServedBy::Builtin));
         let others = webhooks.iter().map(|webhook| describe(webhook)).chain(builtins);
         known.extend(others.map(|component| (component.registration.name.clone(), component)));
@@ -39,9 +44,8 @@ impl Service {
     }
 
     pub async fn components(&self, caller: &Caller, paging: Paging) -> Result<Page<Component>> {
-        caller.require(Role::Viewer)?;
-        self.current_catalogue().await?;
-        paging::by_name(self.known_components(), &paging)
+        let workspace = self.current_scope(caller, Role::Viewer).await?.workspace;
+        paging::by_name(self.known_components(workspace), &paging)
     }
 
     pub async fn put_webhook(
@@ -49,28 +53,30 @@ impl Service {
         caller: &Caller,
         name: &str,
         webhook: Webhook,
+        owner: Option<Name>,
     ) -> Result<(Component, ReplyKind)> {
-        caller.require(Role::Admin)?;
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
         check_name(name)?;
+        check_owner(owner.as_ref())?;
         if let Some(other) = webhook.name.as_ref().filter(|&other| *other != name) {
             return Err(
                 Code::InvalidRequest.because(format!("the body names {other:?}, and the path {name:?}"))
             );
         }
-        let existed = self.catalogue().set_webhook(name, Some(webhook)).await?;
-        let stored = self.catalogue().webhook(name).ok_or_else(|| no_such_webhook(name))?;
+        let existed = workspace.put_webhook(name, webhook, owner, caller.name()).await?;
+        let stored = workspace.webhook(name).ok_or_else(|| no_such_webhook(name))?;
         Ok((describe(&stored), if existed { ReplyKind::Done } else { ReplyKind::Created }))
     }
 
     pub async fn delete_webhook(&self, caller: &Caller, name: &str) -> Result<()> {
-        caller.require(Role::Admin)?;
-        if self.catalogue().set_webhook(name, None).await? { Ok(()) } else { Err(no_such_webhook(name)) }
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
+        if workspace.delete_webhook(name, caller.name()).await? { Ok(()) } else { Err(no_such_webhook(name)) }
     }
 
     pub async fn workers(&self, caller: &Caller, paging: Paging) -> Result<Page<Worker>> {
-        caller.require(Role::Viewer)?;
+        let workspace = self.scope(caller, Role::Viewer).await?.workspace;
         self.runtime.node()?;
-        let workers = self.runtime.workers().into_iter().map(|listing| listing.worker).collect();
+        let workers = self.runtime.workers(workspace.id).into_iter().map(|listing| listing.worker).collect();
         paging::descending(workers, &paging, |worker| format!("{}{}", worker.connected_at, worker.id))
     }
 
@@ -79,30 +85,33 @@ impl Service {
         caller: &Caller,
         hello: Hello,
     ) -> Result<(WorkerSession, UnboundedReceiver<Order>)> {
-        caller.require(Role::Worker)?;
+        let workspace = self.scope(caller, Role::Worker).await?.workspace;
         if hello.id.is_empty() || hello.slots == 0 {
             return Err(Code::InvalidRequest.because("a worker needs an id and at least one slot"));
         }
         let mut seen = HashSet::new();
         for name in hello.components.iter().map(|component| &component.name) {
             check_name(name)?;
+            if !caller.may_serve(name) {
+                let token = caller.name();
+                return Err(
+                    Code::Forbidden.because(format!("the token {token} is not for the component {name}"))
+                );
+            }
             if !seen.insert(name) {
                 return Err(Code::InvalidRequest.because(format!("the component {name} is registered twice")));
             }
         }
-        self.runtime.connect_worker(hello)
+        self.runtime.connect_worker(workspace.id, hello)
     }
 }
 
 fn describe(webhook: &WebhookEntry) -> Component {
-    // A URL may carry a password or a token.
-    let url = reqwest::Url::parse(&webhook.url)
-        .ok()
-        .map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path()));
     Component {
         registration: (*webhook.registration).clone(),
         served_by: ServedBy::Webhook,
-        url,
+        url: webhook.shown_url(),
+        owner: webhook.owner.clone(),
         workers: Vec::new(),
     }
 }

@@ -1,7 +1,10 @@
 //! Shared limits.
 
-use super::{Caller, Service, check_name, paging};
-use crate::model::{Code, Error, LimitSpec, Name, Page, Paging, ReplyKind, Result, Role, SharedLimit, json};
+use super::{Caller, Service, check_name, check_owner, paging};
+use crate::{
+    catalogue::{LimitEntry, Workspace},
+    model::{Code, Error, LimitSpec, Name, Page, Paging, ReplyKind, Result, Role, SharedLimit, json},
+};
 
 /// Every attempt in flight is written in the limit's record.
 const MOST_CONCURRENCY: u32 = 10_000;
@@ -12,9 +15,11 @@ impl Service {
         caller: &Caller,
         name: &str,
         spec: LimitSpec,
+        owner: Option<Name>,
     ) -> Result<(SharedLimit, ReplyKind)> {
-        caller.require(Role::Admin)?;
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
         check_name("limit", name)?;
+        check_owner(owner.as_ref())?;
         if spec == LimitSpec::default() {
             return Err(Code::InvalidRequest.because("a limit needs a `rate`, a `concurrency` or both"));
         }
@@ -23,38 +28,45 @@ impl Service {
                 Code::InvalidRequest.because(format!("`concurrency` must be from 1 to {MOST_CONCURRENCY}"))
             );
         }
-        let existed = self.catalogue().set_limit(name, Some(spec)).await?;
+        let existed = workspace.put_limit(name, spec, owner, caller.name()).await?;
+        let entry = workspace.limit(name).ok_or_else(|| no_such_limit(name))?;
         Ok((
-            self.describe_limit(name.into(), spec).await?,
+            self.describe_limit(workspace, name.into(), entry).await?,
             if existed { ReplyKind::Done } else { ReplyKind::Created },
         ))
     }
 
     pub async fn limit(&self, caller: &Caller, name: &str) -> Result<SharedLimit> {
-        caller.require(Role::Viewer)?;
-        let spec = self.current_catalogue().await?.limit(name).ok_or_else(|| no_such_limit(name))?;
-        self.describe_limit(name.into(), spec).await
+        let workspace = self.current_scope(caller, Role::Viewer).await?.workspace;
+        let entry = workspace.limit(name).ok_or_else(|| no_such_limit(name))?;
+        self.describe_limit(workspace, name.into(), entry).await
     }
 
     pub async fn limits(&self, caller: &Caller, paging: Paging) -> Result<Page<SharedLimit>> {
-        caller.require(Role::Viewer)?;
-        let all = self.current_catalogue().await?.limits();
+        let workspace = self.current_scope(caller, Role::Viewer).await?.workspace;
+        let all = workspace.limits();
         let page =
-            paging::by_name(all.into_iter().map(|(name, spec)| (name.clone(), (name, spec))), &paging)?;
+            paging::by_name(all.into_iter().map(|(name, entry)| (name.clone(), (name, entry))), &paging)?;
         let mut items = Vec::new();
-        for (name, spec) in page.items {
-            items.push(self.describe_limit(name, spec).await?);
+        for (name, entry) in page.items {
+            items.push(self.describe_limit(workspace, name, entry).await?);
         }
         Ok(Page { items, next: page.next })
     }
 
     pub async fn delete_limit(&self, caller: &Caller, name: &str) -> Result<()> {
-        caller.require(Role::Admin)?;
-        if self.catalogue().set_limit(name, None).await? { Ok(()) } else { Err(no_such_limit(name)) }
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
+        if workspace.delete_limit(name, caller.name()).await? { Ok(()) } else { Err(no_such_limit(name)) }
     }
 
-    async fn describe_limit(&self, name: Name, spec: LimitSpec) -> Result<SharedLimit> {
-        Ok(SharedLimit { in_flight: self.runtime.node()?.limits.in_flight(&name).await?, name, spec })
+    async fn describe_limit(
+        &self,
+        workspace: Workspace<'_>,
+        name: Name,
+        entry: LimitEntry,
+    ) -> Result<SharedLimit> {
+        let in_flight = self.runtime.node()?.limits.in_flight(&workspace.id.qualify(name.clone())).await?;
+        Ok(SharedLimit { name, spec: entry.spec, owner: entry.owner, in_flight })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Many runs at once: lists, counts and bulk actions. Each call examines a bounded number of runs.
+//! Many runs at once: lists and counts. Each call examines a bounded number of runs.
 
 use std::{
     cmp::Reverse,
@@ -8,24 +8,19 @@ use std::{
 
 use futures_util::{FutureExt, StreamExt, stream};
 
-use super::{Caller, Service, paging};
-use crate::{
-    engine::Action,
-    model::{
-        Bulk, BulkAction, BulkReply, Cancel, Code, Count, GroupBy, Page, Paging, Refused, Result, Resume,
-        Retry, Role, RunFilter, RunId, RunSummary, Summary, Waiting,
-    },
-    runtime::Command,
+use super::{Caller, Scope, Service, paging};
+use crate::model::{
+    Code, Count, GroupBy, Page, Paging, Result, Role, RunFilter, RunId, RunSummary, Summary, Waiting,
 };
 
 const EXAMINED_AT_MOST: usize = 10_000;
 const ROWS_AT_ONCE: usize = 2_000;
-const AT_ONCE: usize = 16;
+pub const AT_ONCE: usize = 16;
 
 impl Service {
     pub async fn runs(&self, caller: &Caller, filter: RunFilter, paging: Paging) -> Result<Page<RunSummary>> {
-        caller.require(Role::Viewer)?;
-        let mut page = self.find_runs(&filter, paging.cursor.as_deref(), paging::limit(&paging)?).await?;
+        let scope = self.scope(caller, Role::Viewer).await?;
+        let mut page = scope.find_runs(&filter, paging.cursor.as_deref(), paging::limit(&paging)?).await?;
         let node = self.runtime.node()?;
         // A run that has been erased since it was listed has no holders to name.
         stream::iter(&mut page.items)
@@ -34,8 +29,34 @@ impl Service {
         Ok(page)
     }
 
-    async fn find_runs(
-        &self,
+    pub async fn summary(&self, caller: &Caller, filter: RunFilter, by: GroupBy) -> Result<Summary> {
+        let scope = self.scope(caller, Role::Viewer).await?;
+        let mut counts = BTreeMap::<String, u64>::new();
+        let count = |run: RunSummary| {
+            let waits = run.waiting.iter().filter(|wait| is_wanted(&filter, wait));
+            let values: BTreeSet<String> = match by {
+                GroupBy::Pipeline => [run.pipeline.to_string()].into(),
+                GroupBy::Status => [run.status.to_string()].into(),
+                GroupBy::Error => run.error.iter().map(|error| error.code.clone()).collect(),
+                GroupBy::Waiting => waits.map(|wait| wait.kind.to_string()).collect(),
+                GroupBy::Task => waits.filter_map(|wait| wait.task.clone()).collect(),
+                GroupBy::Component => {
+                    waits.filter_map(|wait| Some(wait.component.as_ref()?.to_string())).collect()
+                }
+            };
+            values.into_iter().for_each(|value| *counts.entry(value).or_default() += 1);
+            ControlFlow::Continue(())
+        };
+        let partial = scope.examine(&filter, None, ROWS_AT_ONCE, EXAMINED_AT_MOST, count).await?.is_some();
+        let mut items: Vec<_> = counts.into_iter().map(|(value, count)| Count { value, count }).collect();
+        items.sort_by_key(|item| Reverse(item.count));
+        Ok(Summary { by, items, partial })
+    }
+}
+
+impl Scope<'_> {
+    pub async fn find_runs(
+        self,
         filter: &RunFilter,
         cursor: Option<&str>,
         limit: usize,
@@ -53,10 +74,10 @@ impl Service {
         Ok(Page { items, next: next.map(|id| id.to_string()) })
     }
 
-    /// Visits the matching runs below `before`, newest first. Gives the `before` that goes on from the
+    /// Visits the matching runs that the caller sees below `before`, newest first. Gives the `before` that goes on from the
     /// run at which `visit` broke off, or from where the budget ran out.
-    pub(super) async fn examine(
-        &self,
+    pub async fn examine(
+        self,
         filter: &RunFilter,
         before: Option<RunId>,
         first_rows: usize,
@@ -68,13 +89,22 @@ impl Service {
                 Code::InvalidRequest.because(format!("the label filter {label:?} must be name:value"))
             );
         }
-        let (index, mut before, mut rows, mut examined) = (self.runtime.index(), before, first_rows, 0);
+        let (index, mut before, mut rows, mut examined) = (self.index(), before, first_rows, 0);
+        let mut last_shown = before;
+        let cursor = |before: Option<RunId>, last_shown: Option<RunId>| match self.caller.sees_all() {
+            true => before,
+            // The last run that was examined may be one whose id the caller must not learn.
+            false => before.map(RunId::ceiling).into_iter().chain(last_shown).min(),
+        };
         while examined < budget {
             let (candidates, next) = index.candidates(filter, before, rows).await?;
             for run in candidates {
                 let id = run.id;
-                if matches(filter, &run) && visit(run).is_break() {
-                    return Ok(before);
+                if self.caller.sees(&run.pipeline) && matches(filter, &run) {
+                    if visit(run).is_break() {
+                        return Ok(cursor(before, last_shown));
+                    }
+                    last_shown = Some(id);
                 }
                 before = Some(id);
             }
@@ -84,98 +114,7 @@ impl Service {
             examined += rows;
             (before, rows) = (next, ROWS_AT_ONCE);
         }
-        Ok(before)
-    }
-
-    pub async fn summary(&self, caller: &Caller, filter: RunFilter, by: GroupBy) -> Result<Summary> {
-        caller.require(Role::Viewer)?;
-        let mut counts = BTreeMap::<String, u64>::new();
-        let count = |run: RunSummary| {
-            let waits = run.waiting.iter().filter(|wait| is_wanted(&filter, wait));
-            let values: BTreeSet<String> = match by {
-                GroupBy::Pipeline => [run.pipeline.to_string()].into(),
-                GroupBy::Status => [run.status.to_string()].into(),
-                GroupBy::Error => run.error.iter().map(|error| error.code.clone()).collect(),
-                GroupBy::Waiting => waits.map(|wait| wait.kind.to_string()).collect(),
-                GroupBy::Task => waits.filter_map(|wait| wait.task.clone()).collect(),
-                GroupBy::Component => {
-                    waits.filter_map(|wait| Some(wait.component.as_ref()?.to_string())).collect()
-                }
-            };
-            values.into_iter().for_each(|value| *counts.entry(value).or_default() += 1);
-            ControlFlow::Continue(())
-        };
-        let partial = self.examine(&filter, None, ROWS_AT_ONCE, EXAMINED_AT_MOST, count).await?.is_some();
-        let mut items: Vec<_> = counts.into_iter().map(|(value, count)| Count { value, count }).collect();
-        items.sort_by_key(|item| Reverse(item.count));
-        Ok(Summary { by, items, partial })
-    }
-
-    pub async fn bulk(&self, caller: &Caller, bulk: Bulk) -> Result<BulkReply> {
-        caller.require(Role::Operator)?;
-        if bulk.filter == RunFilter::default() {
-            return Err(
-                Code::InvalidRequest.because("a bulk action needs a `filter` with at least one field")
-            );
-        }
-        bulk.data.iter().try_for_each(|data| self.check_depth("data", data))?;
-        let command =
-            Command::Request { action: action(&bulk)?, by: caller.actor(), key: None, if_seq: None };
-        let (node, Page { items, next }) = (
-            self.runtime.node()?,
-            self.find_runs(&bulk.filter, bulk.cursor.as_deref(), paging::MAX_LIMIT).await?,
-        );
-
-        let (node, command) = (&node, &command);
-        let act = |RunSummary { id, .. }| async move {
-            (
-                id,
-                if bulk.dry_run {
-                    node.commands.rehearse(id, command).await
-                } else {
-                    node.commands.tell(id, command.clone()).await
-                },
-            )
-        };
-        let mut reply = BulkReply { next, ..BulkReply::default() };
-        let mut results = stream::iter(items).map(act).buffered(AT_ONCE);
-        while let Some((id, result)) = results.next().await {
-            match result {
-                Ok(()) => reply.done.push(id),
-                Err(error) => reply.refused.push(Refused { id, code: error.code, detail: error.detail }),
-            }
-        }
-        Ok(reply)
-    }
-}
-
-fn action(bulk: &Bulk) -> Result<Action> {
-    let Bulk { data, task, version, from, reason, force, .. } = bulk.clone();
-    let given = [
-        ("data", data.is_some()),
-        ("task", task.is_some()),
-        ("version", version.is_some()),
-        ("from", from.is_some()),
-        ("reason", reason.is_some()),
-        ("force", force.is_some()),
-    ];
-    let data = data.unwrap_or_default();
-    let (action, fields): (_, &[&str]) = match bulk.action {
-        BulkAction::Resume => {
-            (Action::ResumeInBulk(Resume { data, task, version }), &["data", "task", "version"])
-        }
-        BulkAction::Retry => (Action::Retry(Retry { data, from, version }), &["data", "from", "version"]),
-        BulkAction::Cancel => {
-            (Action::Cancel(Cancel { reason, force: force.unwrap_or(false) }), &["reason", "force"])
-        }
-    };
-    match given.iter().find(|(field, is_given)| *is_given && !fields.contains(field)) {
-        Some((field, _)) => Err(Code::InvalidRequest.because(format!(
-            "a {} takes {}, and not `{field}`",
-            bulk.action,
-            fields.join(", ")
-        ))),
-        None => Ok(action),
+        Ok(cursor(before, last_shown))
     }
 }
 

@@ -1,7 +1,10 @@
 //! Each operation of weir, once, for every transport: authorise, validate, call the runtime.
 
 mod access;
+mod audit;
+mod bulk;
 mod components;
+mod deletions;
 mod limits;
 mod lists;
 pub mod overview;
@@ -12,28 +15,33 @@ mod pipelines;
 mod reveal;
 mod runs;
 mod schedules;
+mod scope;
 mod secrets;
 mod sites;
 mod starts;
 mod status;
 mod tokens;
+mod workspaces;
 
 use std::sync::Arc;
 
 pub use access::Caller;
 pub use peers::Peer;
 pub use pictures::Picture;
+use scope::Scope;
 use sites::Sites;
 
 pub(crate) use crate::runtime::WorkerSession;
 use crate::{
     catalogue::Catalogue,
     expr::{PLAIN_NAME, is_plain_name},
-    model::{Code, Result, Time, settings::Settings},
+    model::{Code, Name, Result, Time, settings::Settings},
     platform::{Platform, System},
     runtime::{Internet, Network, Runtime},
     store::Store,
 };
+
+const LONGEST_OWNER: usize = 128;
 
 #[derive(Clone)]
 pub struct Service {
@@ -71,12 +79,6 @@ impl Service {
         self.runtime.catalogue()
     }
 
-    /// The catalogue, with all that any node has acknowledged.
-    async fn current_catalogue(&self) -> Result<&Catalogue> {
-        self.catalogue().refresh().await?;
-        Ok(self.catalogue())
-    }
-
     fn now(&self) -> Time {
         self.runtime.clock().now()
     }
@@ -89,4 +91,16 @@ fn check_name(what: &str, name: &str) -> Result<()> {
     }
     let name = crate::model::json::excerpt(name);
     Err(Code::InvalidRequest.because(format!("the name of a {what} is {PLAIN_NAME}, and not {name:?}")))
+}
+
+fn check_owner(owner: Option<&Name>) -> Result<()> {
+    match owner {
+        Some(owner)
+            if !(1..=LONGEST_OWNER).contains(&owner.chars().count()) || owner.contains(char::is_control) =>
+        {
+            Err(Code::InvalidRequest
+                .because(format!("an `owner` is 1 to {LONGEST_OWNER} characters on one line")))
+        }
+        _ => Ok(()),
+    }
 }

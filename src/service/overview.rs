@@ -4,7 +4,7 @@ use std::{cmp::Reverse, ops::ControlFlow, time::Duration};
 
 use indexmap::IndexMap;
 
-use super::{Caller, Service};
+use super::{Caller, Scope, Service};
 use crate::model::{Failure, Name, Result, Role, RunFilter, RunStatus, RunSummary, Time, Waiting};
 
 const EXAMINED_FOR_ACTIVITY: usize = 3_000;
@@ -73,13 +73,13 @@ pub struct WaitGroup {
 
 impl Service {
     pub async fn overview(&self, caller: &Caller, period: Duration) -> Result<Overview> {
-        caller.require(Role::Viewer)?;
+        let scope = self.scope(caller, Role::Viewer).await?;
         let now = self.now();
         let since =
             Time::from_micros(now.as_micros() - period.min(now.since(Time::default())).as_micros() as i64);
-        let with = |status, since| self.newest(Some(status), since, EXAMINED_FOR_A_STATUS);
+        let with = |status, since| scope.newest(Some(status), since, EXAMINED_FOR_A_STATUS);
         let (recent, failed, running, blocked, queued) = tokio::try_join!(
-            self.newest(None, Some(since), EXAMINED_FOR_ACTIVITY),
+            scope.newest(None, Some(since), EXAMINED_FOR_ACTIVITY),
             with(RunStatus::Failure, Some(since)),
             with(RunStatus::Running, None),
             with(RunStatus::Blocked, None),
@@ -98,9 +98,11 @@ impl Service {
             unfinished: unfinished.map(|(status, runs)| (status, runs.map(Vec::len))),
         })
     }
+}
 
+impl Scope<'_> {
     async fn newest(
-        &self,
+        self,
         status: Option<RunStatus>,
         since: Option<Time>,
         most: usize,

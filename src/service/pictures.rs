@@ -7,7 +7,7 @@ use super::{Caller, Service};
 use crate::{
     definition::{Program, diagram::Diagram},
     engine::{Progress, Run},
-    model::{Published, Result, Role, RunRef},
+    model::{Published, Publishing, Result, Role, RunRef},
 };
 
 #[derive(Debug)]
@@ -34,14 +34,13 @@ impl Service {
         version: u32,
         path: &str,
     ) -> Result<Picture> {
-        caller.require(Role::Viewer)?;
-        let (_, program) = self.current_catalogue().await?.program(name, Some(version)).await?;
-        Ok(Picture::of(&program, path, None))
+        let current = self.current_scope(caller, Role::Viewer).await?.program(name, Some(version)).await?;
+        Ok(Picture::of(&current.program, path, None))
     }
 
     pub async fn run_picture(&self, caller: &Caller, run: RunRef, path: &str) -> Result<Picture> {
-        caller.require(Role::Viewer)?;
-        let (node, id) = (self.runtime.node()?, self.run_id(run).await?);
+        let scope = self.scope(caller, Role::Viewer).await?;
+        let (node, id) = (self.runtime.node()?, scope.run_id(run).await?);
         let look = |run: &Run| (run.program().clone(), run.progress(run.program().plan_holding(path).1));
         let (program, progress) = node.router.read(id, look).await?;
         Ok(Picture::of(&program, path, Some(progress)))
@@ -49,7 +48,8 @@ impl Service {
 
     /// Checks a definition as publishing would, and draws it.
     pub async fn draft_picture(&self, caller: &Caller, source: String) -> Result<(Published, Picture)> {
-        let (plan, published, _) = self.publish_plan(caller, source, true).await?;
+        let (plan, published, _) =
+            self.publish_plan(caller, source, Publishing { dry_run: true, ..Publishing::default() }).await?;
         Ok((
             published,
             Picture { diagram: Diagram::of_unlinked(&plan), prefix: String::new(), progress: None },

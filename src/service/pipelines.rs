@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Caller, Service, paging};
+use super::{Caller, Service, check_owner, paging};
 use crate::{
     builtins,
+    catalogue::Workspace,
     definition::{Compiled, Plan},
     expr::hint,
-    model::{Code, Fault, Page, Paging, Pipeline, Published, ReplyKind, Result, Role},
+    model::{Code, Fault, Page, Paging, Pipeline, Published, Publishing, ReplyKind, Result, Role},
 };
 
 /// A definition may name thousands of components that are not there yet.
@@ -20,29 +21,42 @@ impl Service {
         source: String,
         dry_run: bool,
     ) -> Result<(Published, ReplyKind)> {
-        self.publish_plan(caller, source, dry_run).await.map(|(_, published, kind)| (published, kind))
+        self.publish_with(caller, source, Publishing { dry_run, ..Publishing::default() }).await
+    }
+
+    pub async fn publish_with(
+        &self,
+        caller: &Caller,
+        source: String,
+        options: Publishing,
+    ) -> Result<(Published, ReplyKind)> {
+        self.publish_plan(caller, source, options).await.map(|(_, published, kind)| (published, kind))
     }
 
     pub(super) async fn publish_plan(
         &self,
         caller: &Caller,
         source: String,
-        dry_run: bool,
+        options: Publishing,
     ) -> Result<(Arc<Plan>, Published, ReplyKind)> {
-        caller.require(Role::Admin)?;
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
+        check_owner(options.owner.as_ref())?;
         let limit = self.settings().limits.definition_bytes;
         if source.len() > limit {
             return Err(Code::LimitExceeded
                 .because(format!("the definition takes {} bytes, past the limit of {limit}", source.len())));
         }
-        let (compiled, version, is_new) = self.catalogue().publish(source, dry_run).await?;
-        let published =
-            Published { name: compiled.plan.name.clone(), version, warnings: self.warnings(&compiled) };
+        let (compiled, version, is_new) = workspace.publish(source, options, caller.name()).await?;
+        let published = Published {
+            name: compiled.plan.name.clone(),
+            version,
+            warnings: self.warnings(workspace, &compiled),
+        };
         Ok((compiled.plan, published, if is_new { ReplyKind::Created } else { ReplyKind::Done }))
     }
 
-    fn warnings(&self, compiled: &Compiled) -> Vec<Fault> {
-        let known = self.known_components();
+    fn warnings(&self, workspace: Workspace, compiled: &Compiled) -> Vec<Fault> {
+        let known = self.known_components(workspace);
         let mut warned = std::collections::HashSet::new();
         let unknown = compiled
             .components
@@ -59,7 +73,7 @@ impl Service {
                 used.name
             ))
         };
-        let unset = compiled.limits.iter().filter(|used| self.catalogue().limit(&used.name).is_none());
+        let unset = compiled.limits.iter().filter(|used| workspace.limit(&used.name).is_none());
         let unset = unset.map(|used| {
             used.fault(format!("the limit {} is not set yet, so it holds no task back", used.name))
         });
@@ -68,18 +82,19 @@ impl Service {
     }
 
     pub async fn pipelines(&self, caller: &Caller, paging: Paging) -> Result<Page<Pipeline>> {
-        caller.require(Role::Viewer)?;
-        let pipelines = self.current_catalogue().await?.pipelines();
+        let mut pipelines = self.current_scope(caller, Role::Viewer).await?.workspace.pipelines();
+        pipelines.retain(|pipeline| caller.sees(&pipeline.name));
         paging::descending(pipelines, &paging, |pipeline| format!("{}{}", pipeline.created_at, pipeline.name))
     }
 
     pub async fn pipeline(&self, caller: &Caller, name: &str, version: Option<u32>) -> Result<Pipeline> {
-        caller.require(Role::Viewer)?;
-        self.current_catalogue().await?.pipeline(name, version).await
+        let scope = self.current_scope(caller, Role::Viewer).await?;
+        scope.require_pipeline(name)?;
+        scope.workspace.pipeline(name, version).await
     }
 
     pub async fn delete_pipeline(&self, caller: &Caller, name: &str) -> Result<()> {
-        caller.require(Role::Admin)?;
-        self.catalogue().delete_pipeline(name).await
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
+        workspace.delete_pipeline(name, caller.name()).await
     }
 }

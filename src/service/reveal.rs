@@ -1,9 +1,12 @@
 //! Showing an admin a run's sensitive values. Secrets stay masked.
 
+use serde_json::json;
+
 use super::{Caller, Service, runs::no_such_task};
 use crate::{
+    catalogue::Audit,
     engine::{Run, Visibility},
-    model::{Options, Result, Role, RunRef, RunReply, TaskDetail},
+    model::{AuditAction, Options, Result, Role, RunRef, RunReply, TaskDetail},
 };
 
 impl Service {
@@ -28,10 +31,12 @@ impl Service {
         task: Option<&str>,
         look: impl Fn(&Run) -> Result<T>,
     ) -> Result<T> {
-        caller.require(Role::Admin)?;
-        let id = self.run_id(run).await?;
+        let scope = self.scope(caller, Role::Admin).await?;
+        let id = scope.run_id(run).await?;
         let seen = self.runtime.node()?.router.read(id, look).await??;
-        tracing::warn!(run = %id, task, by = ?caller.name(), "sensitive values were revealed");
+        let audit =
+            Audit::new(caller.name(), AuditAction::Reveal, &id.to_string()).detail(json!({"task": task}));
+        scope.workspace.record(audit).await?;
         Ok(seen)
     }
 }

@@ -15,7 +15,8 @@ use crate::{
     engine::{Action, RequestKey},
     model::{
         Cancel, Code, Entry, Error, Event, Map, Options, Outcome, Page, Paging, ReplyKind, Result, Resume,
-        Retry, Role, RunId, RunRef, RunReply, RunView, TaskDetail, TaskView, Value, json, json::Weight,
+        Retry, Role, RunId, RunRef, RunReply, RunView, TaskDetail, TaskView, TokenAction, Value, json,
+        json::Weight,
     },
     runtime::{Command, Goal, Node},
 };
@@ -34,21 +35,9 @@ impl Service {
         Ok(())
     }
 
-    pub(super) async fn run_id(&self, run: RunRef) -> Result<RunId> {
-        let (pipeline, key) = match run {
-            RunRef::Id(id) => return Ok(id),
-            RunRef::Key { pipeline, key } => (pipeline, key),
-        };
-        let missing = || {
-            let (pipeline, key) = (json::excerpt(&pipeline), json::excerpt(&key));
-            Code::NotFound.because(format!("no run of {pipeline:?} has the key {key:?}"))
-        };
-        self.runtime.index().by_key(&pipeline, &key).await?.ok_or_else(missing)
-    }
-
     pub async fn run(&self, caller: &Caller, run: RunRef, options: Options) -> Result<RunReply> {
-        caller.require(Role::Viewer)?;
-        let reply = show(&self.runtime.node()?, self.run_id(run).await?, &options).await;
+        let scope = self.scope(caller, Role::Viewer).await?;
+        let reply = show(&self.runtime.node()?, scope.run_id(run).await?, &options).await;
         // The wait may have outlasted the token.
         caller.require(Role::Viewer).and(reply)
     }
@@ -61,7 +50,7 @@ impl Service {
         options: Options,
     ) -> Result<RunReply> {
         self.check_depth("data", &resume.data)?;
-        self.act(caller, run, Action::Resume(resume), options).await
+        self.act(caller, TokenAction::Resume, run, Action::Resume(resume), options).await
     }
 
     pub async fn send_event(
@@ -73,7 +62,7 @@ impl Service {
     ) -> Result<RunReply> {
         check_key("event", &event.event)?;
         self.check_depth("data", &event.data)?;
-        self.act(caller, run, Action::Event(event), options).await
+        self.act(caller, TokenAction::Send, run, Action::Event(event), options).await
     }
 
     pub async fn cancel(
@@ -83,7 +72,7 @@ impl Service {
         cancel: Cancel,
         options: Options,
     ) -> Result<RunReply> {
-        self.act(caller, run, Action::Cancel(cancel), options).await
+        self.act(caller, TokenAction::Cancel, run, Action::Cancel(cancel), options).await
     }
 
     pub async fn retry(
@@ -94,7 +83,7 @@ impl Service {
         options: Options,
     ) -> Result<RunReply> {
         self.check_depth("data", &retry.data)?;
-        self.act(caller, run, Action::Retry(retry), options).await
+        self.act(caller, TokenAction::Retry, run, Action::Retry(retry), options).await
     }
 
     pub async fn resolve(
@@ -107,68 +96,65 @@ impl Service {
     ) -> Result<RunReply> {
         self.check_depth("output", &outcome.output)?;
         self.check_depth("set", &outcome.set)?;
-        self.act(caller, run, Action::Resolve { path, outcome: Box::new(outcome) }, options).await
+        self.act(
+            caller,
+            TokenAction::Resolve,
+            run,
+            Action::Resolve { path, outcome: Box::new(outcome) },
+            options,
+        )
+        .await
     }
 
-    async fn act(&self, caller: &Caller, run: RunRef, action: Action, options: Options) -> Result<RunReply> {
-        caller.require(Role::Operator)?;
-        let (node, key) = (self.runtime.node()?, request_key(&options, &action)?);
+    async fn act(
+        &self,
+        caller: &Caller,
+        needed: TokenAction,
+        run: RunRef,
+        action: Action,
+        options: Options,
+    ) -> Result<RunReply> {
+        let scope = self.scope(caller, needed).await?;
+        let (node, key) = (self.runtime.node()?, request_key(options.idempotency_key.clone(), &action)?);
         let command = Command::Request { action, by: caller.actor(), key, if_seq: options.if_seq };
-        let run = node.commands.ask(self.run_id(run).await?, command, wait(&options)).await?;
-        reply(&node, run.into(), &options, ReplyKind::Done).await
-    }
-
-    pub async fn delete_run(&self, caller: &Caller, run: RunRef) -> Result<()> {
-        caller.require(Role::Admin)?;
-        let id = self.run_id(run).await?;
-        let why = match self.runtime.node()?.router.read(id, |run| run.status()).await? {
-            status if !status.has_ended() => format!("the run is {status}; cancel it first"),
-            _ if self.runtime.index().erase_settled(id).await? => return Ok(()),
-            _ => "the run has ended, but its listeners have not caught up".to_owned(),
-        };
-        Err(Code::RunNotEnded.because(why))
-    }
-
-    /// Erases a run in any status, without reading its log, which may be damaged.
-    pub async fn erase_run(&self, caller: &Caller, run: RunRef) -> Result<()> {
-        caller.require(Role::Admin)?;
-        let id = self.run_id(run).await?;
-        self.runtime.node()?.commands.erase(id).await?;
-        tracing::warn!(run = %id, by = ?caller.name, "a run was erased by force");
-        Ok(())
+        let run = node.commands.ask(scope.run_id(run).await?, command, wait(&options)).await;
+        match run {
+            Ok(run) => reply(&node, run.into(), &options, ReplyKind::Done).await,
+            Err(error) => Err(scope.conceal(error).await),
+        }
     }
 
     pub async fn tasks(&self, caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<TaskView>> {
-        caller.require(Role::Viewer)?;
+        let scope = self.scope(caller, Role::Viewer).await?;
         let (from, limit) = (paging::cursor(paging.cursor.as_deref())?.unwrap_or(0), paging::limit(&paging)?);
         self.runtime
             .node()?
             .router
-            .read(self.run_id(run).await?, |run| paging::page(run.tasks(from), limit))
+            .read(scope.run_id(run).await?, |run| paging::page(run.tasks(from), limit))
             .await
     }
 
     pub async fn task(&self, caller: &Caller, run: RunRef, path: String) -> Result<TaskDetail> {
-        caller.require(Role::Viewer)?;
-        let task = self.runtime.node()?.router.read(self.run_id(run).await?, |run| run.task(&path)).await?;
+        let scope = self.scope(caller, Role::Viewer).await?;
+        let task = self.runtime.node()?.router.read(scope.run_id(run).await?, |run| run.task(&path)).await?;
         task.ok_or_else(|| no_such_task(&path))
     }
 
     pub async fn history(&self, caller: &Caller, run: RunRef, paging: Paging) -> Result<Page<Entry>> {
-        caller.require(Role::Viewer)?;
+        let scope = self.scope(caller, Role::Viewer).await?;
         let (after, limit) =
             (paging::cursor(paging.cursor.as_deref())?.unwrap_or(0), paging::limit(&paging)?);
         let entries = |run: &crate::engine::Run| {
             paging::page(run.history_after(after).map(|entry| (entry.seq - 1, entry)), limit)
         };
-        self.runtime.node()?.router.read(self.run_id(run).await?, entries).await
+        self.runtime.node()?.router.read(scope.run_id(run).await?, entries).await
     }
 
     /// Whether the run has ended, with no history entry past `seq`.
     pub async fn has_ended_by(&self, caller: &Caller, run: RunRef, seq: u64) -> Result<bool> {
-        caller.require(Role::Viewer)?;
+        let scope = self.scope(caller, Role::Viewer).await?;
         let is_over = |run: &crate::engine::Run| run.status().has_ended() && run.history_len() as u64 <= seq;
-        self.runtime.node()?.router.read(self.run_id(run).await?, is_over).await
+        self.runtime.node()?.router.read(scope.run_id(run).await?, is_over).await
     }
 
     /// The history entries past `after`, live. The stream ends once the run has.
@@ -178,8 +164,8 @@ impl Service {
         run: RunRef,
         after: u64,
     ) -> Result<BoxStream<'static, Result<Entry>>> {
-        caller.require(Role::Viewer)?;
-        let (node, id) = (self.runtime.node()?, self.run_id(run).await?);
+        let scope = self.scope(caller, Role::Viewer).await?;
+        let (node, id) = (self.runtime.node()?, scope.run_id(run).await?);
         node.router.read(id, |_| ()).await?;
         let pages = stream::try_unfold(after as usize, move |seen| {
             let node = node.clone();
@@ -232,8 +218,8 @@ pub(super) fn check_key(what: &str, key: &str) -> Result<()> {
 }
 
 /// Pairs an idempotency key with a digest of the request, in which the order of keys does not count.
-pub(super) fn request_key(options: &Options, body: &impl Serialize) -> Result<Option<RequestKey>> {
-    let Some(key) = options.idempotency_key.clone() else { return Ok(None) };
+pub(super) fn request_key(key: Option<String>, body: &impl Serialize) -> Result<Option<RequestKey>> {
+    let Some(key) = key else { return Ok(None) };
     check_key("idempotency key", &key)?;
     let mut body: Value = serde_json::json!(body);
     body.sort_all_objects();

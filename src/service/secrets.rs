@@ -13,7 +13,7 @@ impl Service {
         name: &str,
         new: NewSecret,
     ) -> Result<(Secret, ReplyKind)> {
-        caller.require(Role::Admin)?;
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
         check_name("secret", name)?;
         if new.value.len() > LONGEST_VALUE {
             return Err(Code::LimitExceeded.because(format!(
@@ -22,24 +22,24 @@ impl Service {
             )));
         }
         let secret = Secret { name: name.into(), updated_at: self.now() };
-        let existed = self.catalogue().set_secret(name, Some(&new.value), secret.updated_at).await?;
+        let existed = workspace.put_secret(name, &new.value, secret.updated_at, caller.name()).await?;
         Ok((secret, if existed { ReplyKind::Done } else { ReplyKind::Created }))
     }
 
     pub async fn secrets(&self, caller: &Caller, paging: Paging) -> Result<Page<Secret>> {
-        caller.require(Role::Viewer)?;
-        let secrets = self.current_catalogue().await?.secrets();
+        let workspace = self.current_scope(caller, Role::Viewer).await?.workspace;
+        let secrets = workspace.secrets();
         paging::descending(secrets, &paging, |secret| format!("{}{}", secret.updated_at, secret.name))
     }
 
     pub async fn rekey(&self, caller: &Caller) -> Result<Rekeyed> {
         caller.require_server_admin()?;
-        self.catalogue().rekey().await
+        self.catalogue().rekey(caller.name()).await
     }
 
     pub async fn delete_secret(&self, caller: &Caller, name: &str) -> Result<()> {
-        caller.require(Role::Admin)?;
-        if self.catalogue().set_secret(name, None, self.now()).await? {
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
+        if workspace.delete_secret(name, caller.name()).await? {
             return Ok(());
         }
         Err(Code::NotFound.because(format!("there is no secret {:?}", json::excerpt(name))))

@@ -5,30 +5,31 @@
 use std::sync::Arc;
 
 use super::{
-    Caller, Service,
+    Caller, Scope, Service,
     runs::{check_key, reply, request_key, show, wait},
 };
 use crate::{
     engine::{Origin, RequestKey},
-    model::{Code, Error, Options, ReplyKind, Result, Role, RunReply, Start, json},
+    model::{Code, Error, Options, ReplyKind, Result, Role, RunReply, Start, TokenAction, json},
     runtime::{Launch, Node, Started},
 };
 
 const MOST_LABELS: usize = 64;
-/// A start is made again when the catalogue changes under it, this often at most.
+/// A start is made again when its pipeline, or one that it nests, changes under it, this often at most.
 const TRIES: usize = 50;
 
 impl Service {
     pub async fn start_run(&self, caller: &Caller, mut start: Start, options: Options) -> Result<RunReply> {
-        caller.require(if start.definition.is_some() { Role::Admin } else { Role::Operator })?;
+        start.definition.iter().try_for_each(|_| caller.require(Role::Admin))?;
+        let mut scope = self.scope(caller, TokenAction::Start).await?;
         self.check_start(&start)?;
-        let (node, request) = (self.runtime.node()?, request_key(&options, &start)?);
+        let (node, request) = (self.runtime.node()?, request_key(options.idempotency_key.clone(), &start)?);
         let pipeline = match (start.pipeline.take(), start.definition.take()) {
             (Some(pipeline), None) => pipeline,
             (None, Some(definition)) if start.version.is_none() => {
                 // A repeat must not publish an old definition over a newer one.
                 if let Some(repeated) =
-                    Box::pin(self.repeated_start(&node, request.as_ref(), &options)).await?
+                    Box::pin(repeated_start(scope, &node, request.as_ref(), &options)).await?
                 {
                     return Ok(repeated);
                 }
@@ -43,41 +44,45 @@ impl Service {
             }
         };
 
+        let mut program = scope.program(&pipeline, start.version).await;
         for _ in 0..TRIES {
-            let revision = self.catalogue().revision();
-            let started = match self.catalogue().program(&pipeline, start.version).await {
-                Ok((revision, program)) => {
-                    let (origin, first_event) =
-                        (origin(caller, &start, request.clone()), start.event.clone());
+            let started = match &program {
+                Ok(current) => {
                     let launch = Launch {
                         id: self.runtime.clock().new_run_id(),
-                        revision,
-                        program,
-                        origin,
-                        first_event,
+                        basis: current.basis(),
+                        program: current.program.clone(),
+                        origin: origin(scope, &start, request.clone()),
+                        first_event: start.event.clone(),
                         cas: None,
                     };
                     node.start(launch, wait(&options)).await
                 }
-                Err(refusal) => Err(refusal),
+                Err(refusal) => Err(refusal.clone()),
             };
             let refusal = match started {
                 Ok(Started::Run(run)) => return reply(&node, run, &options, ReplyKind::Created).await,
                 Ok(Started::Refused) => None,
-                Err(error) if matches!(error.code, Code::Overloaded | Code::Unavailable) => {
+                Err(error)
+                    if matches!(error.code, Code::Overloaded | Code::Unavailable | Code::Forbidden) =>
+                {
                     return Err(error);
                 }
                 Err(refusal) => Some(refusal),
             };
-            if let Some(repeated) = Box::pin(self.repeated_start(&node, request.as_ref(), &options)).await? {
+            scope = Box::pin(self.current_scope(caller, TokenAction::Start)).await?;
+            if let Some(repeated) = Box::pin(repeated_start(scope, &node, request.as_ref(), &options)).await?
+            {
                 return Ok(repeated);
             }
-            if self.current_catalogue().await?.revision() == revision {
+            let newest = scope.program(&pipeline, start.version).await?;
+            if program.is_ok_and(|tried| tried.basis() == newest.basis()) {
                 refusal.map_or(Ok(()), Err)?;
-                self.runtime.index().require_free_key(&pipeline, start.key.as_deref()).await?;
+                Box::pin(scope.index().require_free_key(&pipeline, start.key.as_deref())).await?;
             }
+            program = Ok(newest);
         }
-        Err(Code::Overloaded.because("the catalogue keeps changing while the run is started"))
+        Err(Code::Overloaded.because(format!("{pipeline} keeps changing while the run is started")))
     }
 
     fn check_start(&self, start: &Start) -> Result<()> {
@@ -92,29 +97,31 @@ impl Service {
         }
         start.labels.iter().try_for_each(|(name, value)| check_key("label", &format!("{name}:{value}")))
     }
-
-    /// The reply to a start whose idempotency key has been used.
-    async fn repeated_start(
-        &self,
-        node: &Arc<Node>,
-        request: Option<&RequestKey>,
-        options: &Options,
-    ) -> Result<Option<RunReply>> {
-        let Some(request) = request else { return Ok(None) };
-        let Some(id) = self.runtime.index().by_idempotency_key(&request.key).await? else {
-            return Ok(None);
-        };
-        if !node.router.read(id, |run| run.origin().request.as_ref() == Some(request)).await? {
-            let detail =
-                format!("the idempotency key {:?} started the run {id} with another body", request.key);
-            return Err(Error { run: Some(id), ..Code::IdempotencyConflict.because(detail) });
-        }
-        show(node, id, options).await.map(Some)
-    }
 }
 
-fn origin(caller: &Caller, start: &Start, request: Option<RequestKey>) -> Origin {
+/// The reply to a start whose idempotency key has been used.
+async fn repeated_start(
+    scope: Scope<'_>,
+    node: &Arc<Node>,
+    request: Option<&RequestKey>,
+    options: &Options,
+) -> Result<Option<RunReply>> {
+    let Some(request) = request else { return Ok(None) };
+    let Some(id) = scope.index().by_idempotency_key(&request.key).await? else {
+        return Ok(None);
+    };
+    if !node.router.read(id, |run| run.origin().request.as_ref() == Some(request)).await? {
+        let detail = format!("the idempotency key {:?} started the run {id} with another body", request.key);
+        return Err(scope
+            .conceal(Error { run: Some(id), ..Code::IdempotencyConflict.because(detail) })
+            .await);
+    }
+    show(node, id, options).await.map(Some)
+}
+
+fn origin(Scope { caller, workspace, .. }: Scope, start: &Start, request: Option<RequestKey>) -> Origin {
     Origin {
+        workspace: workspace.id,
         input: start.input.clone(),
         key: start.key.clone(),
         labels: start.labels.clone(),

@@ -1,7 +1,10 @@
 //! How the server is doing.
 
 use super::{Caller, Service};
-use crate::model::{GroupBy, Result, Role, RunFilter, WaitKind};
+use crate::{
+    model::{GroupBy, Result, Role, RunFilter, WaitKind},
+    runtime::Audience,
+};
 
 impl Service {
     /// Whether it holds its lease, and so can store what it is asked to do.
@@ -16,7 +19,7 @@ impl Service {
 
     /// In Prometheus's text format. What needs the database is left out while that is away.
     pub async fn metrics(&self, caller: &Caller) -> Result<String> {
-        caller.require(Role::Viewer)?;
+        let workspace = self.scope(caller, Role::Viewer).await?.workspace.id;
         let mut waiting = Vec::new();
         if self.is_ready() {
             let filter = RunFilter { waiting: Some(WaitKind::Worker), ..RunFilter::default() };
@@ -24,6 +27,14 @@ impl Service {
                 self.summary(caller, filter, GroupBy::Component).await.into_iter().flat_map(|it| it.items),
             );
         }
-        Ok(self.runtime.metrics(&waiting))
+        let sees = |pipeline: &str| caller.sees(pipeline);
+        let audience = if !caller.sees_all() {
+            Audience::Pipelines(&sees)
+        } else if caller.is_server_admin() || workspace.is_default() {
+            Audience::Node
+        } else {
+            Audience::Workspace
+        };
+        Ok(self.runtime.metrics(workspace, audience, &waiting))
     }
 }

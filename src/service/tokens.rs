@@ -5,7 +5,7 @@ use crate::model::{Code, NewToken, Page, Paging, Result, Role, Time, Token, json
 
 impl Service {
     pub async fn make_token(&self, caller: &Caller, new: NewToken) -> Result<Token> {
-        caller.require(Role::Admin)?;
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
         // Else anyone could leave an admin token behind for the day when the server is closed.
         if self.settings().token.is_none() {
             return Err(Code::InvalidRequest.because(
@@ -14,18 +14,18 @@ impl Service {
         }
         new.check(self.now())?;
         let expires_at = expiry(caller, new.expires_at)?;
-        self.catalogue().make_token(caller.workspace(), NewToken { expires_at, ..new }).await
+        workspace.make_token(NewToken { expires_at, ..new }, caller.name()).await
     }
 
     pub async fn tokens(&self, caller: &Caller, paging: Paging) -> Result<Page<Token>> {
-        caller.require(Role::Admin)?;
-        let tokens = self.current_catalogue().await?.tokens(caller.workspace());
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
+        let tokens = workspace.tokens();
         paging::descending(tokens, &paging, |token| format!("{}{}", token.created_at, token.id))
     }
 
     pub async fn revoke_token(&self, caller: &Caller, id: &str) -> Result<()> {
-        caller.require(Role::Admin)?;
-        if self.catalogue().revoke_token(caller.workspace(), id).await? {
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
+        if workspace.revoke_token(id, caller.name()).await? {
             return Ok(());
         }
         Err(Code::NotFound.because(format!("there is no token with the id {:?}", json::excerpt(id))))

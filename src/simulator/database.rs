@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::world::{Host, State, World, latency, millis, one_in};
 use crate::{
-    model::{Name, RunId, Time},
+    model::{QualifiedName, RunId, Time, WorkspaceId},
     store::*,
 };
 
@@ -106,6 +106,10 @@ impl Log for Database {
                 let runs = runs.to_vec();
                 self.call(|store| async move { store.erase(Erase::Runs(&runs)).await }).await
             }
+            Erase::Audited(run, record) => {
+                let record = record.clone();
+                self.call(|store| async move { store.erase(Erase::Audited(run, &record)).await }).await
+            }
             Erase::Expired { now, limit } => {
                 self.call(|store| async move { store.erase(Erase::Expired { now, limit }).await }).await
             }
@@ -140,7 +144,7 @@ impl Coordination for Database {
         &self,
         claimant: Claimant,
         until: Time,
-        components: &[Name],
+        components: &[QualifiedName],
         limit: usize,
     ) -> Result<Vec<RunId>> {
         let components = components.to_vec();
@@ -164,8 +168,8 @@ impl Coordination for Database {
         self.call(|store| async move { store.stalled_locks(limit).await }).await
     }
 
-    async fn records(&self, namespace: &str, name: Option<&str>) -> Result<Vec<Record>> {
-        let (namespace, name) = (namespace.to_owned(), name.map(str::to_owned));
+    async fn records(&self, namespace: &QualifiedName, name: Option<&str>) -> Result<Vec<Record>> {
+        let (namespace, name) = (namespace.clone(), name.map(str::to_owned));
         self.call(|store| async move { store.records(&namespace, name.as_deref()).await }).await
     }
 }
@@ -175,6 +179,10 @@ impl Search for Database {
     async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>> {
         self.call(|_| async { Ok(()) }).await?;
         self.world.store.key_holder(key).await
+    }
+
+    async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>> {
+        self.call(|store| async move { store.row(run).await }).await
     }
 
     async fn scan(&self, scan: &Scan) -> Result<Scanned> {
@@ -189,19 +197,36 @@ impl Catalogue for Database {
         self.call(|store| async move { store.catalogue(after).await }).await
     }
 
-    async fn change_catalogue(
-        &self,
-        expected: Revision,
-        entry: &CatalogueEntry,
-        source: Option<&Source>,
-    ) -> Result<bool> {
-        let (entry, source) = (entry.clone(), source.cloned());
-        self.call(|store| async move { store.change_catalogue(expected, &entry, source.as_ref()).await })
-            .await
+    async fn change_catalogue(&self, write: &CatalogueWrite) -> Result<bool> {
+        let write = write.clone();
+        self.call(|store| async move { store.change_catalogue(&write).await }).await
     }
 
-    async fn source(&self, pipeline: &str, version: u32) -> Result<Option<Source>> {
-        let pipeline = pipeline.to_owned();
+    async fn delete_workspace(&self, workspace: WorkspaceId, write: &CatalogueWrite) -> Result<Deletion> {
+        let write = write.clone();
+        self.call(|store| async move { store.delete_workspace(workspace, &write).await }).await
+    }
+
+    async fn source(&self, pipeline: &QualifiedName, version: u32) -> Result<Option<Source>> {
+        let pipeline = pipeline.clone();
         self.call(|store| async move { store.source(&pipeline, version).await }).await
+    }
+}
+
+#[async_trait]
+impl AuditLog for Database {
+    async fn record(&self, record: &AuditRecord) -> Result<()> {
+        let record = record.clone();
+        self.call(|store| async move { store.record(&record).await }).await
+    }
+
+    async fn scan_audit(&self, scan: &AuditScan) -> Result<Vec<(AuditPosition, Vec<u8>)>> {
+        let scan = scan.clone();
+        self.call(|store| async move { store.scan_audit(&scan).await }).await
+    }
+
+    async fn recorded_request(&self, workspace: WorkspaceId, key: &str) -> Result<Option<Vec<u8>>> {
+        let key = key.to_owned();
+        self.call(|store| async move { store.recorded_request(workspace, &key).await }).await
     }
 }

@@ -246,7 +246,8 @@ async fn start_wrongly(cluster: &Cluster, mistake: Mistake, lasts: Duration) {
 pub async fn lose_a_change(cluster: &Cluster) {
     let (world, late, admin) = (&cluster.world, cluster.machine(Host::Node(1)), Caller::local());
     let spec = LimitSpec { concurrency: Some(1), ..LimitSpec::default() };
-    let put = async |name| cluster.on(0, async |it| it.put_limit(&admin, name, spec).await).await.map(drop);
+    let put =
+        async |name| cluster.on(0, async |it| it.put_limit(&admin, name, spec, None).await).await.map(drop);
     let standby = world.store.snapshot();
     put("lost").await.unwrap();
     sleep(Duration::from_secs(1)).await;

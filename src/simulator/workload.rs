@@ -56,13 +56,17 @@ pub async fn prepare(cluster: &Cluster) {
         for name in ["Hook", "Unreachable"] {
             let webhook =
                 json!({"url": format!("http://{name}.test"), "headers": {"Authorization": "made-up"}});
-            service.put_webhook(admin, name, parse(webhook)).await?;
+            service.put_webhook(admin, name, parse(webhook), None).await?;
         }
-        service.put_limit(admin, "narrow", parse(json!({"concurrency": LIMIT, "rate": "20/s"}))).await?;
-        service.put_limit(admin, "shut", parse(json!({"rate": "1/h"}))).await?;
+        service
+            .put_limit(admin, "narrow", parse(json!({"concurrency": LIMIT, "rate": "20/s"})), None)
+            .await?;
+        service.put_limit(admin, "shut", parse(json!({"rate": "1/h"})), None).await?;
         let runner = json!({"pipeline": "tick", "every": "1s", "error_delay": "1s", "tenants": ["a", "b"]});
-        service.put_schedule(admin, "runner", parse(runner)).await?;
-        service.put_schedule(admin, "cron", parse(json!({"pipeline": "tick", "cron": "*/3 * * * * *"}))).await
+        service.put_schedule(admin, "runner", parse(runner), None).await?;
+        service
+            .put_schedule(admin, "cron", parse(json!({"pipeline": "tick", "cron": "*/3 * * * * *"})), None)
+            .await
     });
     prepared.await.unwrap();
 }
@@ -161,7 +165,7 @@ pub async fn finish(cluster: &Cluster, orders: &[Order]) {
     cluster.world.change(|state| state.cuts.clear());
     audit::require_schedules_to_go_on(cluster).await;
     for schedule in ["runner", "cron"] {
-        cluster.insist(async |service| service.pause_schedule(admin, schedule).await).await.ok();
+        cluster.insist(async |service| service.pause_schedule(admin, schedule, None).await).await.ok();
     }
     for order in orders.iter().filter(|order| matches!(order.pipeline, "starved" | "damaged")) {
         cluster
@@ -184,7 +188,7 @@ async fn damage_and_erase(cluster: &Cluster, id: RunId) {
         "a damaged run was resumed".to_owned()
     });
     audit::require_unowned(world, id).await;
-    let erased = cluster.insist(async |service| service.erase_run(admin, id.into()).await).await;
+    let erased = cluster.insist(async |service| service.erase_run(admin, id.into(), None).await).await;
     world.require(erased.is_ok(), || format!("a damaged run cannot be erased: {erased:?}"));
     until_ended(cluster, |run| run.pipeline == "damaged" && run.status == RunStatus::Queued).await;
 }

@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use uuid::Uuid;
 
 use super::{Batch, KeyUse, LeaseId, Placement, Record, Revision, Row, TicketChange, Write, columns::digest};
-use crate::model::Time;
+use crate::model::{Time, WorkspaceId};
 
 #[derive(Default)]
 pub struct Changes<'a> {
     /// Runs whose writes lose to another in the same batch.
     pub refused: Vec<Uuid>,
-    /// A run, and the revision of the catalogue that its write depends on.
+    /// A run, and a revision of its write's basis.
     pub revisions: Vec<(Uuid, Revision)>,
     /// Runs whose row in the unsettled table gives way to one of `rows`.
     pub replaced: Vec<Uuid>,
@@ -28,6 +28,7 @@ pub struct Changes<'a> {
 
 pub struct RunRow<'a> {
     pub run: Uuid,
+    pub workspace: WorkspaceId,
     pub pipeline: Uuid,
     pub key: Option<Uuid>,
     pub status: &'static str,
@@ -40,6 +41,7 @@ pub struct RunRow<'a> {
 
 pub struct CasRow<'a> {
     pub run: Uuid,
+    pub workspace: WorkspaceId,
     pub namespace: Uuid,
     pub record: &'a Record,
 }
@@ -74,13 +76,13 @@ impl<'a> Changes<'a> {
 
     fn add(&mut self, lease: LeaseId, write: &'a Write) {
         let run = write.run.0;
-        self.revisions.extend(write.revision.map(|revision| (run, revision)));
+        self.revisions.extend(write.basis.iter().map(|&revision| (run, revision)));
         if let Some(row) = &write.row {
             if write.position > 0 {
                 self.replaced.push(run);
             }
             if let Placement::Parked { needs, .. } = &row.placement {
-                self.needs.extend(needs.iter().map(|component| (run, digest(component.as_str()))));
+                self.needs.extend(needs.iter().map(|component| (run, digest(component.key()))));
             }
             self.rows.push(RunRow::new(lease, run, row));
         }
@@ -92,14 +94,15 @@ impl<'a> Changes<'a> {
         self.tickets.extend(write.ticket.as_ref().map(|change| (run, change)));
         self.records.extend(write.cas.as_ref().map(|cas| CasRow {
             run,
-            namespace: digest(&cas.namespace),
+            workspace: cas.namespace.workspace,
+            namespace: digest(cas.namespace.key()),
             record: &cas.record,
         }));
     }
 
-    /// The runs whose writes are refused whatever else is stored, with the catalogue at this revision.
-    pub fn refused_at(&self, revision: Revision) -> HashSet<Uuid> {
-        let outdated = self.revisions.iter().filter(|&&(_, seen)| seen != revision).map(|(run, _)| run);
+    /// The runs whose writes are refused whatever else is stored, given which revisions' entries are unchanged.
+    pub fn refused_by(&self, is_current: impl Fn(Revision) -> bool) -> HashSet<Uuid> {
+        let outdated = self.revisions.iter().filter(|&&(_, seen)| !is_current(seen)).map(|(run, _)| run);
         self.refused.iter().chain(outdated).copied().collect()
     }
 
@@ -123,8 +126,9 @@ impl<'a> RunRow<'a> {
         };
         Self {
             run,
-            pipeline: digest(row.pipeline.as_str()),
-            key: row.key.as_ref().map(digest),
+            workspace: row.workspace,
+            pipeline: digest(row.workspace.key(&row.pipeline)),
+            key: row.key.as_ref().map(|key| digest(row.workspace.key(key))),
             status: row.status.into(),
             summary: &row.summary,
             settled,

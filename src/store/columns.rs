@@ -7,7 +7,7 @@ use super::{
     CatalogueChanges, CatalogueEntry, Claim, Committed, Grant, LeaseId, Location, LockName, Record, Result,
     Revision, Source, StoredRun, UniqueKey,
 };
-use crate::model::{RunId, Time};
+use crate::model::{QualifiedName, RunId, Time, WorkspaceId};
 
 /// Stands for a name or key in an index: short whatever the text, and too strong to be made to collide.
 pub fn digest(bytes: impl AsRef<[u8]>) -> Uuid {
@@ -90,25 +90,39 @@ pub fn records(rows: Vec<(Vec<u8>, i64, Vec<u8>)>) -> Result<Vec<Record>> {
     rows.into_iter().map(record).collect()
 }
 
-/// The revision, whether the rows are the whole catalogue, and perhaps an entry's kind, name and body.
-pub type CatalogueRow = (Revision, bool, Option<String>, Option<Vec<u8>>, Option<Vec<u8>>);
+/// The revision, whether the rows are the whole catalogue, and perhaps an entry: its revision, workspace, kind,
+/// name and body.
+pub type CatalogueRow =
+    (Revision, bool, Option<Revision>, Option<i64>, Option<String>, Option<Vec<u8>>, Option<Vec<u8>>);
 
 pub fn catalogue(rows: Vec<CatalogueRow>) -> Result<CatalogueChanges> {
     let &(revision, is_complete, ..) = rows.first().ok_or(sqlx::Error::RowNotFound)?;
     let mut entries = Vec::new();
-    for (.., kind, name, body) in rows {
-        if let Some((kind, name)) = kind.zip(name) {
-            entries.push(CatalogueEntry { kind, name: String::from_utf8(name).map_err(corrupt)?, body });
-        }
+    for row in rows {
+        let (.., Some(changed_at), Some(workspace), Some(kind), Some(key), body) = row else { continue };
+        let workspace = WorkspaceId(workspace);
+        let name = key.get(workspace.key("").len()..).unwrap_or_default();
+        let name = str::from_utf8(name).map_err(corrupt)?.to_owned();
+        entries.push((changed_at, CatalogueEntry { workspace, kind, name, body }));
     }
     Ok(CatalogueChanges { revision, entries, is_complete })
 }
 
-pub const SOURCE: &str = "SELECT text, created_at FROM weir_sources WHERE pipeline = $1 AND version = $2";
+pub const SOURCE: &str =
+    "SELECT text, created_at, author FROM weir_sources WHERE pipeline = $1 AND version = $2";
 
-pub fn source(pipeline: &str, version: u32, (text, created_at): (Vec<u8>, i64)) -> Result<Source> {
-    let text = String::from_utf8(text).map_err(corrupt)?;
-    Ok(Source { pipeline: pipeline.into(), version, text, created_at: Time::from_micros(created_at) })
+pub fn source(
+    pipeline: &QualifiedName,
+    version: u32,
+    (text, created_at, by): (Vec<u8>, i64, Option<Vec<u8>>),
+) -> Result<Source> {
+    Ok(Source {
+        pipeline: pipeline.name.clone(),
+        version,
+        text: String::from_utf8(text).map_err(corrupt)?,
+        created_at: Time::from_micros(created_at),
+        by: by.map(String::from_utf8).transpose().map_err(corrupt)?.map(Into::into),
+    })
 }
 
 fn corrupt(error: impl std::error::Error + Send + Sync + 'static) -> sqlx::Error {

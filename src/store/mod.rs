@@ -1,5 +1,6 @@
-//! Durable storage behind four narrow traits. It keeps bytes, and knows nothing of what runs mean.
+//! Durable storage behind narrow traits. It keeps bytes, and knows nothing of what runs mean.
 
+mod audit;
 mod changes;
 mod columns;
 mod error;
@@ -16,7 +17,7 @@ use std::{path::PathBuf, sync::Arc};
 
 pub use error::StoreError;
 pub use memory::{MemoryStore, Snapshot};
-pub use traits::{Catalogue, Coordination, Log, Search, Store};
+pub use traits::{AuditLog, Catalogue, Coordination, Log, Search, Store};
 pub use types::*;
 
 use crate::model::Time;

@@ -12,17 +12,17 @@ use super::{
     Scan, Scanned,
     columns::{digest, row_limit},
 };
-use crate::model::{RunId, RunStatus};
+use crate::model::{RunId, RunStatus, WorkspaceId};
 
 const EXAMINED_PER_ROW: usize = 10;
 /// Lets a request for a few rows still get far with a rare filter.
 const MIN_WINDOW: usize = 2000;
 
-/// The column whose index a walk follows.
+/// The column whose index a walk follows. Each index leads to the runs of one workspace only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Path {
-    Id,
+    Workspace,
     Key,
     Status,
     Pipeline,
@@ -32,6 +32,7 @@ pub enum Path {
 pub type WalkedRow = (Uuid, Option<Vec<u8>>, bool);
 
 pub struct Walk {
+    pub workspace: WorkspaceId,
     pub settled: Option<Path>,
     pub unsettled: Path,
     pub pipeline: Option<Uuid>,
@@ -52,14 +53,16 @@ impl Walk {
             // Most runs succeed, and an index of them would cost every one.
             Scan { status: Some(status), .. } if *status != RunStatus::Success => Path::Status,
             Scan { pipeline: Some(_), .. } => Path::Pipeline,
-            _ => Path::Id,
+            _ => Path::Workspace,
         };
         let page_size = scan.limit.max(1);
+        let in_workspace = |text: &String| digest(scan.workspace.key(text));
         Self {
+            workspace: scan.workspace,
             settled: (!scan.unsettled_only).then_some(settled),
-            unsettled: if scan.key.is_some() { Path::Key } else { Path::Id },
-            pipeline: scan.pipeline.as_ref().map(digest),
-            key: scan.key.as_ref().map(digest),
+            unsettled: if scan.key.is_some() { Path::Key } else { Path::Workspace },
+            pipeline: scan.pipeline.as_ref().map(in_workspace),
+            key: scan.key.as_ref().map(in_workspace),
             status: scan.status.map(Into::into),
             from: scan.from.map_or(Uuid::nil(), |run| run.0),
             before: scan.before.map_or(Uuid::max(), |run| run.0),

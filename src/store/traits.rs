@@ -8,11 +8,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{Result, types::*};
-use crate::model::{Name, RunId, Time};
+use crate::model::{QualifiedName, RunId, Time, WorkspaceId};
 
-pub trait Store: Log + Coordination + Search + Catalogue + Send + Sync + 'static {}
+pub trait Store: Log + Coordination + Search + Catalogue + AuditLog + Send + Sync + 'static {}
 
-impl<T: Log + Coordination + Search + Catalogue + Send + Sync + 'static> Store for T {}
+impl<T: Log + Coordination + Search + Catalogue + AuditLog + Send + Sync + 'static> Store for T {}
 
 /// The facts and the row of each run.
 #[async_trait]
@@ -24,7 +24,7 @@ pub trait Log {
     /// the lease's last batch stores nothing and gets the same `refused`. Any other batch that is not
     /// the next is `Fenced`, as is every batch of a revoked lease.
     ///
-    /// A write is refused for its `revision`, its keys or its `cas`, when the log already has facts at
+    /// A write is refused for its `basis`, its keys or its `cas`, when the log already has facts at
     /// its `position`, or when the lease does not own its run. A new run's id is trusted to be fresh. A
     /// key is free only from the batch after the one that releases it, so a loser may find no holder.
     async fn commit(&self, batch: &Batch<'_>) -> Result<Committed>;
@@ -58,7 +58,7 @@ pub trait Coordination {
 
     /// Makes the claimant's lease the owner of a run that has none, by compare-and-set. Like
     /// `claim_due`, it fails with `StaleEpoch` when the lease is in a later epoch. After any failure,
-    /// `owned` tells what was taken.
+    /// `owned` tells what was taken. A run of a deleted workspace is not made unsettled, and is `Missing` instead.
     async fn claim(&self, claimant: Claimant, run: RunId, scope: ClaimScope) -> Result<Claim>;
 
     /// Claims up to `limit` unowned runs that wake by `until`, or need one of `components`.
@@ -66,7 +66,7 @@ pub trait Coordination {
         &self,
         claimant: Claimant,
         until: Time,
-        components: &[Name],
+        components: &[QualifiedName],
         limit: usize,
     ) -> Result<Vec<RunId>>;
 
@@ -85,7 +85,7 @@ pub trait Coordination {
     async fn stalled_locks(&self, limit: usize) -> Result<Vec<LockName>>;
 
     /// One record of a namespace, or all of them.
-    async fn records(&self, namespace: &str, name: Option<&str>) -> Result<Vec<Record>>;
+    async fn records(&self, namespace: &QualifiedName, name: Option<&str>) -> Result<Vec<Record>>;
 }
 
 /// Finds runs without their ids.
@@ -93,6 +93,9 @@ pub trait Coordination {
 pub trait Search {
     /// The run that holds a unique key.
     async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>>;
+
+    /// The workspace and the `summary` of a run's row.
+    async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>>;
 
     /// Up to `scan.limit` rows, newest first. It examines no more than a bounded multiple of that.
     async fn scan(&self, scan: &Scan) -> Result<Scanned>;
@@ -105,14 +108,25 @@ pub trait Catalogue {
     /// in this database's history, the whole catalogue.
     async fn catalogue(&self, after: Revision) -> Result<CatalogueChanges>;
 
-    /// Changes one entry and raises the revision, if that is still `expected`. A `source` is added in
-    /// the same transaction. False when the revision has moved on, if only by an earlier try.
-    async fn change_catalogue(
-        &self,
-        expected: Revision,
-        entry: &CatalogueEntry,
-        source: Option<&Source>,
-    ) -> Result<bool>;
+    /// Stores the write and raises the revision. False when the revision has moved on, if only by an earlier try.
+    async fn change_catalogue(&self, write: &CatalogueWrite) -> Result<bool>;
 
-    async fn source(&self, pipeline: &str, version: u32) -> Result<Option<Source>>;
+    /// Stores the write, and with it erases a workspace's entries, sources, records and audit log. Its settled runs
+    /// go with `Erase::Expired`. Of this and a start or a retry that races it, only one succeeds.
+    async fn delete_workspace(&self, workspace: WorkspaceId, write: &CatalogueWrite) -> Result<Deletion>;
+
+    async fn source(&self, pipeline: &QualifiedName, version: u32) -> Result<Option<Source>>;
+}
+
+/// Who changed what.
+#[async_trait]
+pub trait AuditLog {
+    /// Stores a record, unless its position or its idempotency key is taken, or its workspace is deleted.
+    async fn record(&self, record: &AuditRecord) -> Result<()>;
+
+    /// The bodies of up to `scan.limit` records, newest first.
+    async fn scan_audit(&self, scan: &AuditScan) -> Result<Vec<(AuditPosition, Vec<u8>)>>;
+
+    /// What was recorded with an idempotency key.
+    async fn recorded_request(&self, workspace: WorkspaceId, key: &str) -> Result<Option<Vec<u8>>>;
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use crate::model::{Name, RunId, RunStatus, Time};
+use crate::model::{Name, QualifiedName, RunId, RunStatus, Time, WorkspaceId};
 
 /// A node's identity from one join to its revocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -89,8 +89,8 @@ pub struct Write {
     /// May be empty, when only the row changes.
     pub facts: Vec<u8>,
     pub row: Option<Row>,
-    /// Refuse the write unless the catalogue is at this revision.
-    pub revision: Option<Revision>,
+    /// Refuse the write unless each entry of the catalogue that these revisions wrote is still as they left it.
+    pub basis: Vec<Revision>,
     pub keys: Keys,
     /// The run's lock ticket from now on.
     pub ticket: Option<TicketChange>,
@@ -101,8 +101,8 @@ pub struct Write {
 impl Write {
     /// One that changes nothing.
     pub fn empty(run: RunId) -> Self {
-        let (facts, keys) = Default::default();
-        Self { run, position: 0, facts, row: None, revision: None, keys, ticket: None, cas: None }
+        let (facts, basis, keys) = Default::default();
+        Self { run, position: 0, facts, row: None, basis, keys, ticket: None, cas: None }
     }
 }
 
@@ -117,9 +117,10 @@ pub struct Record {
 }
 
 /// A compare-and-set: stores a record if the one that it replaces has the version before, or if there is none.
+/// It fails in a workspace that has been deleted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CasWrite {
-    pub namespace: String,
+    pub namespace: QualifiedName,
     pub record: Record,
 }
 
@@ -148,6 +149,7 @@ pub enum UniqueKey<'a> {
 /// What lists and recovery know of a run without reading its log.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
+    pub workspace: WorkspaceId,
     pub pipeline: Name,
     /// Any text, `\0` included.
     pub key: Option<String>,
@@ -161,7 +163,7 @@ pub enum Placement {
     /// In the memory of the node that writes the row.
     Owned,
     /// With no owner, until `wake_at`, or one of `needs` is served, or somebody asks for it.
-    Parked { wake_at: Option<Time>, needs: Vec<Name> },
+    Parked { wake_at: Option<Time>, needs: Vec<QualifiedName> },
     /// Nothing more will happen unless it is retried.
     Settled { expires_at: Option<Time> },
 }
@@ -204,8 +206,9 @@ pub enum Claim {
     Missing,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Scan {
+    pub workspace: WorkspaceId,
     pub pipeline: Option<String>,
     pub key: Option<String>,
     pub status: Option<RunStatus>,
@@ -215,6 +218,14 @@ pub struct Scan {
     /// Ids from this up.
     pub from: Option<RunId>,
     pub limit: usize,
+}
+
+impl Scan {
+    /// Of all the runs of a workspace.
+    pub fn of(workspace: WorkspaceId, limit: usize) -> Self {
+        let (pipeline, key, status, before, from) = Default::default();
+        Self { workspace, pipeline, key, status, unsettled_only: false, before, from, limit }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -228,7 +239,13 @@ pub struct Scanned {
 #[derive(Clone, Copy, Debug)]
 pub enum Erase<'a> {
     Runs(&'a [RunId]),
-    Expired { now: Time, limit: usize },
+    /// One run. The record is stored if it is erased.
+    Audited(RunId, &'a AuditRecord),
+    /// Those that are past their retention, and those of deleted workspaces.
+    Expired {
+        now: Time,
+        limit: usize,
+    },
 }
 
 /// A digest of a definition's name and a lock key.
@@ -256,26 +273,78 @@ pub struct Grant {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CatalogueEntry {
+    pub workspace: WorkspaceId,
     pub kind: String,
     pub name: String,
     /// `None` once it is deleted.
     pub body: Option<Vec<u8>>,
 }
 
+/// What one transaction does to the catalogue.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CatalogueWrite {
+    /// Nothing is stored unless the catalogue is at this revision.
+    pub expected: Revision,
+    pub entry: CatalogueEntry,
+    /// It belongs to the entry's workspace.
+    pub source: Option<Source>,
+    pub audit: Option<AuditRecord>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    Done,
+    /// The catalogue is not at the expected revision.
+    Outdated,
+    /// The workspace has a run that is not settled.
+    InUse,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct CatalogueChanges {
     pub revision: Revision,
-    /// In the order of their last changes, deleted ones included.
-    pub entries: Vec<CatalogueEntry>,
+    /// In the order of their last changes, each with the revision of that. Deleted ones are included, but not
+    /// those of a deleted workspace.
+    pub entries: Vec<(Revision, CatalogueEntry)>,
     /// Whether `entries` is the whole catalogue, and so replaces whatever the caller has.
     pub is_complete: bool,
 }
 
-/// The text of one version of a definition. Never changed or deleted, since runs refer to it.
+/// The text of one version of a definition. Runs refer to it, so it lasts as long as its workspace.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
     pub pipeline: Name,
     pub version: u32,
     pub text: String,
     pub created_at: Time,
+    pub by: Option<Name>,
+}
+
+/// A place in a workspace's audit log: a time, and an id that tells entries of that time apart.
+pub type AuditPosition = (Time, Uuid);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AuditRecord {
+    pub workspace: WorkspaceId,
+    pub position: AuditPosition,
+    pub by: Name,
+    pub action: Name,
+    /// Scans leave it out unless they ask for such records.
+    pub is_restricted: bool,
+    pub body: Vec<u8>,
+    /// An idempotency key that no other record of the workspace has, and what a repeat needs to know.
+    pub request: Option<(String, Vec<u8>)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AuditScan {
+    pub workspace: WorkspaceId,
+    pub by: Option<String>,
+    pub action: Option<String>,
+    pub includes_restricted: bool,
+    /// Positions from this up.
+    pub from: AuditPosition,
+    /// Positions below this.
+    pub before: AuditPosition,
+    pub limit: usize,
 }

@@ -33,8 +33,10 @@ async fn make_token(server: &Rest, role: Role) -> (String, String) {
 fn role_for(method: &str, path: &str) -> Option<Role> {
     match method {
         "GET" if matches!(path, "/healthz" | "/readyz") => None,
-        "GET" if path != "/tokens" => Some(Role::Viewer),
-        "POST" if path.starts_with("/runs") || path.contains("/keys/") => Some(Role::Operator),
+        "GET" if !matches!(path, "/tokens" | "/audit") => Some(Role::Viewer),
+        "POST" if path.starts_with("/runs") || path.contains("/keys/") || path.starts_with("/schedules") => {
+            Some(Role::Operator)
+        }
         _ => Some(Role::Admin),
     }
 }
@@ -74,8 +76,9 @@ async fn every_rest_route_needs_its_role() {
         for (role, caller) in &callers {
             let status = caller.request(&method, &filled).body(body_for(&method, path)).send().await.status;
             let refusal = role_for(&method, path).and_then(|needed| match role {
-                // Only the server's admin may change its key.
-                Some(role) => (!role.includes(needed) || path == "/rekey").then_some(403),
+                // These are for the server's admin alone.
+                Some(_) if path == "/rekey" || path.starts_with("/workspaces") => Some(403),
+                Some(role) => (!role.includes(needed)).then_some(403),
                 None => Some(401),
             });
             assert_eq!(

@@ -78,10 +78,12 @@ async fn an_open_store_keeps_to_its_schema() {
     serve(&with_path(&database, &user)).await.publish(PIPELINE).await;
 
     for store in stores {
-        assert!(store.source("greet", 1).await.unwrap().is_none());
+        assert!(
+            store.source(&weir::model::WorkspaceId::DEFAULT.qualify("greet"), 1).await.unwrap().is_none()
+        );
     }
     let other = store::open(&with_path(&database, &user)).await.unwrap();
-    assert!(other.source("greet", 1).await.unwrap().is_some());
+    assert!(other.source(&weir::model::WorkspaceId::DEFAULT.qualify("greet"), 1).await.unwrap().is_some());
 }
 
 #[tokio::test]

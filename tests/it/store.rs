@@ -16,18 +16,20 @@ mod runs;
 mod scan;
 mod sqlite;
 mod upgrade;
+mod workspaces;
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::sync::Mutex;
 use uuid::Uuid;
 use weir::{
-    model::{RunId, RunStatus, Time},
+    model::{RunId, RunStatus, Time, WorkspaceId},
     store::{self, *},
 };
 
 use crate::support::database::Database;
 
+const DEFAULT: WorkspaceId = WorkspaceId::DEFAULT;
 const FORMAT: i16 = 7;
 const TTL: Duration = Duration::from_secs(600);
 
@@ -163,7 +165,7 @@ impl Node {
     }
 
     async fn claim_due(&self, until: i64, components: &[&str], limit: usize) -> Vec<RunId> {
-        let components: Vec<_> = components.iter().map(|&name| name.into()).collect();
+        let components: Vec<_> = components.iter().map(|&name| DEFAULT.qualify(name)).collect();
         sorted(self.store.claim_due(self.claimant(0), at(until), &components, limit).await.unwrap())
     }
 }
@@ -187,13 +189,17 @@ fn address(host: &str) -> NodeAddress {
 }
 
 fn entry(kind: &str, name: &str, body: Option<&str>) -> CatalogueEntry {
-    CatalogueEntry { kind: kind.into(), name: name.into(), body: body.map(Into::into) }
+    CatalogueEntry { workspace: DEFAULT, kind: kind.into(), name: name.into(), body: body.map(Into::into) }
+}
+
+fn write_of(expected: Revision, entry: &CatalogueEntry) -> CatalogueWrite {
+    CatalogueWrite { expected, entry: entry.clone(), source: None, audit: None }
 }
 
 /// Changes the catalogue, and returns its new revision.
 async fn publish(store: &dyn Store, change: &CatalogueEntry) -> Revision {
     let revision = async || store.membership().await.unwrap().revision;
-    assert!(store.change_catalogue(revision().await, change, None).await.unwrap());
+    assert!(store.change_catalogue(&write_of(revision().await, change)).await.unwrap());
     revision().await
 }
 
@@ -218,13 +224,23 @@ fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
 const SETTLED: Placement = Placement::Settled { expires_at: None };
 
 fn parked(wake_at: Option<i64>, needs: &[&str]) -> Placement {
-    Placement::Parked { wake_at: wake_at.map(at), needs: needs.iter().map(|&name| name.into()).collect() }
+    Placement::Parked {
+        wake_at: wake_at.map(at),
+        needs: needs.iter().map(|&name| DEFAULT.qualify(name)).collect(),
+    }
 }
 
 fn row(placement: Placement) -> Row {
     let status =
         if matches!(placement, Placement::Settled { .. }) { RunStatus::Success } else { RunStatus::Running };
-    Row { pipeline: "order".into(), key: None, status, summary: b"summary".to_vec(), placement }
+    Row {
+        workspace: DEFAULT,
+        pipeline: "order".into(),
+        key: None,
+        status,
+        summary: b"summary".to_vec(),
+        placement,
+    }
 }
 
 /// One byte of facts, so that a run's nth write is at position n.
@@ -234,7 +250,7 @@ fn append(run: RunId, position: i64) -> Write {
         position,
         facts: vec![position as u8],
         row: None,
-        revision: None,
+        basis: Vec::new(),
         keys: Keys::default(),
         ticket: None,
         cas: None,

@@ -8,7 +8,7 @@ use super::admitted;
 use crate::{
     api::SizeLimit,
     model::{
-        Error, Result,
+        Error, Publishing, Result,
         proto::{orchestrator_server::OrchestratorServer, *},
     },
     service::{Caller, Service},
@@ -54,9 +54,10 @@ impl orchestrator_server::Orchestrator for Orchestrator {
         &self,
         request: Request<PublishPipelineRequest>,
     ) -> Reply<PublishPipelineResponse> {
-        let (caller, PublishPipelineRequest { source, dry_run }) = admitted(request)?;
+        let (caller, PublishPipelineRequest { source, dry_run, expect_version, owner }) = admitted(request)?;
         SizeLimit::definition(&self.0).check(source.len() as u64)?;
-        reply(self.0.publish(&caller, source, dry_run).await?)
+        let options = Publishing { dry_run, expect_version, owner: owner.map(Into::into) };
+        reply(self.0.publish_with(&caller, source, options).await?)
     }
 
     async fn list_pipelines(&self, request: Request<ListPipelinesRequest>) -> Reply<ListPipelinesResponse> {
@@ -118,12 +119,12 @@ impl orchestrator_server::Orchestrator for Orchestrator {
     }
 
     async fn delete_run(&self, request: Request<DeleteRunRequest>) -> Reply<DeleteRunResponse> {
-        let force = request.get_ref().force;
+        let (force, key) = (request.get_ref().force, request.get_ref().idempotency_key.clone());
         let (caller, run) = self.arguments(request)?;
         if force {
-            self.0.erase_run(&caller, run).await?
+            self.0.erase_run(&caller, run, key).await?
         } else {
-            self.0.delete_run(&caller, run).await?
+            self.0.delete_run(&caller, run, key).await?
         }
         reply(DeleteRunResponse {})
     }
@@ -139,8 +140,9 @@ impl orchestrator_server::Orchestrator for Orchestrator {
     }
 
     async fn bulk_runs(&self, request: Request<BulkRunsRequest>) -> Reply<BulkRunsResponse> {
+        let key = request.get_ref().idempotency_key.clone();
         let (caller, bulk) = self.arguments(request)?;
-        reply(self.0.bulk(&caller, bulk).await?)
+        reply(self.0.bulk(&caller, bulk, key).await?)
     }
 
     async fn list_tasks(&self, request: Request<ListTasksRequest>) -> Reply<ListTasksResponse> {

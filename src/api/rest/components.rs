@@ -5,7 +5,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     body::{Json, NoBody},
-    extract::Segments,
+    extract::{Owner, Segments},
     query::{NoQuery, Query},
     reply::{self, Reply},
 };
@@ -37,7 +37,7 @@ async fn list_components(
 
 /// Register a webhook component
 #[utoipa::path(
-    put, path = "/components/{name}", tag = "Components", request_body = Webhook,
+    put, path = "/components/{name}", tag = "Components", params(Owner), request_body = Webhook,
     responses(
         (status = 201, description = "It is new", body = Component),
         (status = 200, description = "It replaced another", body = Component),
@@ -47,10 +47,10 @@ async fn put_webhook(
     State(service): State<Service>,
     caller: Caller,
     Segments(name): Segments<String>,
-    _: NoQuery,
+    Query(Owner { owner }): Query<Owner>,
     Json(webhook): Json<Webhook>,
 ) -> Reply {
-    let (component, kind) = service.put_webhook(&caller, &name, webhook).await?;
+    let (component, kind) = service.put_webhook(&caller, &name, webhook, owner).await?;
     reply::of_kind(kind, component)
 }
 

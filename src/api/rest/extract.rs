@@ -12,7 +12,7 @@ use utoipa::IntoParams;
 use super::query::Query;
 use crate::{
     api::gate,
-    model::{Code, Error, Options, Result, RunRef, duration::Span},
+    model::{Code, Error, Name, Options, Result, RunRef, duration::Span},
     service::{Caller, Service},
 };
 
@@ -65,9 +65,28 @@ impl<S: Send + Sync> FromRequestParts<S> for Options {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let Query(Wait { wait }) = Query::from_request_parts(parts, state).await?;
-        let idempotency_key = header(&parts.headers, "idempotency-key")?.map(str::to_owned);
+        let Idempotent(idempotency_key) = Idempotent::from_request_parts(parts, state).await?;
         Ok(Self { wait: wait.map(|span| span.0), idempotency_key, if_seq: None })
     }
+}
+
+/// The header `Idempotency-Key`.
+pub struct Idempotent(pub Option<String>);
+
+impl<S: Sync> FromRequestParts<S> for Idempotent {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        Ok(Self(header(&parts.headers, "idempotency-key")?.map(str::to_owned)))
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct Owner {
+    /// Who manages it from now on, for `weir apply --prune`. Default: as it is.
+    pub owner: Option<Name>,
 }
 
 pub fn header<'a>(headers: &'a HeaderMap, name: &'static str) -> Result<Option<&'a str>> {

@@ -1,6 +1,7 @@
 //! The REST API. Its OpenAPI document is made from the same routes.
 
 mod accept;
+mod audit;
 mod body;
 mod components;
 mod extract;
@@ -16,6 +17,7 @@ mod secrets;
 mod status;
 mod tokens;
 mod wording;
+mod workspaces;
 
 use std::io;
 
@@ -61,6 +63,8 @@ fn routes() -> OpenApiRouter<Service> {
         .merge(limits::routes())
         .merge(secrets::routes())
         .merge(tokens::routes())
+        .merge(audit::routes())
+        .merge(workspaces::routes())
         .merge(status::routes())
 }
 

@@ -27,7 +27,7 @@ pub struct IdempotencyKey;
 
 impl IntoParams for IdempotencyKey {
     fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
-        let description = "A repeat with the same key and body changes nothing, and returns the same run";
+        let description = "A repeat with the same key and body changes nothing more";
         vec![text_parameter("Idempotency-Key", ParameterIn::Header).description(Some(description)).build()]
     }
 }

@@ -12,7 +12,7 @@ use super::{
     reply::{self, Reply},
 };
 use crate::{
-    model::{Page, Paging, Pipeline, Published},
+    model::{Page, Paging, Pipeline, Published, Publishing},
     service::{Caller, Service},
 };
 
@@ -25,15 +25,6 @@ pub fn routes() -> OpenApiRouter<Service> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct DryRun {
-    /// Only check the definition.
-    #[serde(default)]
-    dry_run: bool,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
 struct Version {
     /// Default: the newest.
     version: Option<u32>,
@@ -41,7 +32,7 @@ struct Version {
 
 /// Publish a definition
 #[utoipa::path(
-    post, path = "/pipelines", tag = "Pipelines", params(DryRun),
+    post, path = "/pipelines", tag = "Pipelines", params(Publishing),
     request_body(content((String = "application/yaml"), (Object = "application/json"))),
     responses(
         (status = 201, description = "A new version", body = Published),
@@ -51,10 +42,10 @@ struct Version {
 async fn publish_pipeline(
     State(service): State<Service>,
     caller: Caller,
-    Query(query): Query<DryRun>,
+    Query(options): Query<Publishing>,
     Source(source): Source,
 ) -> Reply {
-    let (published, kind) = service.publish(&caller, source, query.dry_run).await?;
+    let (published, kind) = service.publish_with(&caller, source, options).await?;
     reply::of_kind(kind, published)
 }
 

@@ -13,7 +13,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{
     accept::wants_stream,
     body::{Conditional, NoBody},
-    extract::{Segments, Wait, header},
+    extract::{Idempotent, Segments, Wait, header},
     openapi::{IdempotencyKey, RunReplies},
     query::Query,
     reply::{self, Problem, Reply},
@@ -89,19 +89,21 @@ async fn get_run(
 
 /// Erase a run that has ended, or by force any run
 #[utoipa::path(
-    delete, path = "/", tag = "Runs", params(Deletion), responses((status = 204, description = "It is gone")),
+    delete, path = "/", tag = "Runs", params(Deletion, IdempotencyKey),
+    responses((status = 204, description = "It is gone")),
 )]
 async fn delete_run(
     State(service): State<Service>,
     caller: Caller,
     run: RunRef,
+    Idempotent(key): Idempotent,
     Query(Deletion { force }): Query<Deletion>,
     _: NoBody,
 ) -> Reply {
     if force {
-        service.erase_run(&caller, run).await?
+        service.erase_run(&caller, run, key).await?
     } else {
-        service.delete_run(&caller, run).await?
+        service.delete_run(&caller, run, key).await?
     }
     reply::deleted()
 }

@@ -7,7 +7,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     body::{Json, NoBody},
-    extract::Wait,
+    extract::{Idempotent, Wait},
     openapi::{IdempotencyKey, RunReplies},
     query::{Filtered, NoQuery},
     reply::{self, Reply},
@@ -78,14 +78,15 @@ async fn summarize_runs(
 
 /// Resume, cancel or retry up to 1,000 runs
 #[utoipa::path(
-    post, path = "/runs/bulk", tag = "Runs", request_body = Bulk,
+    post, path = "/runs/bulk", tag = "Runs", params(IdempotencyKey), request_body = Bulk,
     responses((status = 200, description = "What became of each", body = BulkReply)),
 )]
 async fn bulk_runs(
     State(service): State<Service>,
     caller: Caller,
+    Idempotent(key): Idempotent,
     _: NoQuery,
     Json(bulk): Json<Bulk>,
 ) -> Reply {
-    reply::ok(service.bulk(&caller, bulk).await?)
+    reply::ok(service.bulk(&caller, bulk, key).await?)
 }

@@ -5,7 +5,8 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     body::{Json, NoBody},
-    extract::Segments,
+    extract::{Idempotent, Owner, Segments},
+    openapi::IdempotencyKey,
     query::{NoQuery, Query},
     reply::{self, Reply},
 };
@@ -39,7 +40,7 @@ async fn list_schedules(
 
 /// Make or change a schedule
 #[utoipa::path(
-    put, path = "/schedules/{name}", tag = "Schedules", request_body = ScheduleSpec,
+    put, path = "/schedules/{name}", tag = "Schedules", params(Owner), request_body = ScheduleSpec,
     responses(
         (status = 201, description = "It is new", body = Schedule),
         (status = 200, description = "It was changed, and keeps its series", body = Schedule),
@@ -49,10 +50,10 @@ async fn put_schedule(
     State(service): State<Service>,
     caller: Caller,
     Segments(name): Segments<String>,
-    _: NoQuery,
+    Query(Owner { owner }): Query<Owner>,
     Json(spec): Json<ScheduleSpec>,
 ) -> Reply {
-    let (schedule, kind) = service.put_schedule(&caller, &name, spec).await?;
+    let (schedule, kind) = service.put_schedule(&caller, &name, spec, owner).await?;
     reply::of_kind(kind, schedule)
 }
 
@@ -89,45 +90,48 @@ async fn delete_schedule(
 
 /// Stop new ticks
 #[utoipa::path(
-    post, path = "/schedules/{name}/pause", tag = "Schedules",
+    post, path = "/schedules/{name}/pause", tag = "Schedules", params(IdempotencyKey),
     responses((status = 200, description = "It is paused", body = Schedule)),
 )]
 async fn pause_schedule(
     State(service): State<Service>,
     caller: Caller,
     Segments(name): Segments<String>,
+    Idempotent(key): Idempotent,
     _: NoQuery,
     _: NoBody,
 ) -> Reply {
-    reply::ok(service.pause_schedule(&caller, &name).await?)
+    reply::ok(service.pause_schedule(&caller, &name, key).await?)
 }
 
 /// Let ticks go on
 #[utoipa::path(
-    post, path = "/schedules/{name}/resume", tag = "Schedules",
+    post, path = "/schedules/{name}/resume", tag = "Schedules", params(IdempotencyKey),
     responses((status = 200, description = "It is not paused", body = Schedule)),
 )]
 async fn resume_schedule(
     State(service): State<Service>,
     caller: Caller,
     Segments(name): Segments<String>,
+    Idempotent(key): Idempotent,
     _: NoQuery,
     _: NoBody,
 ) -> Reply {
-    reply::ok(service.resume_schedule(&caller, &name).await?)
+    reply::ok(service.resume_schedule(&caller, &name, key).await?)
 }
 
 /// Fire each series' next tick now
 #[utoipa::path(
-    post, path = "/schedules/{name}/trigger", tag = "Schedules",
+    post, path = "/schedules/{name}/trigger", tag = "Schedules", params(IdempotencyKey),
     responses((status = 200, description = "The trigger is stored", body = Schedule)),
 )]
 async fn trigger_schedule(
     State(service): State<Service>,
     caller: Caller,
     Segments(name): Segments<String>,
+    Idempotent(key): Idempotent,
     _: NoQuery,
     _: NoBody,
 ) -> Reply {
-    reply::ok(service.trigger_schedule(&caller, &name).await?)
+    reply::ok(service.trigger_schedule(&caller, &name, key).await?)
 }

@@ -15,6 +15,8 @@ const KEEP: u32 = 100;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScheduleEntry {
     pub spec: ScheduleSpec,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Name>,
     pub paused: bool,
     pub created_at: Time,
     /// When it was last resumed, or given other times or another pipeline.
@@ -96,6 +98,7 @@ impl ScheduleEntry {
             Some(former) => Self { spec, timed_from: now, ..former.clone() },
             None => Self {
                 spec,
+                owner: None,
                 paused: false,
                 created_at: now,
                 timed_from: now,

@@ -10,7 +10,10 @@ use std::time::Duration;
 pub use calendar::Calendar;
 pub use entry::{Member, ScheduleEntry};
 
-use crate::model::{CatchUp, Name, Overlap, Schedule, ScheduleSpec, Time};
+use crate::{
+    model::{CatchUp, Overlap, QualifiedName, Schedule, ScheduleSpec, Time},
+    store::Revision,
+};
 
 const NEXT_TIMES_SHOWN: usize = 5;
 
@@ -36,14 +39,16 @@ pub struct SeriesConfig {
 
 /// A schedule, ready to be driven.
 pub struct Scheduled {
-    pub name: Name,
+    pub id: QualifiedName,
     pub entry: ScheduleEntry,
+    /// That of its last change.
+    pub revision: Revision,
     recurrence: Recurrence,
 }
 
 impl Scheduled {
-    pub fn new(name: Name, entry: ScheduleEntry) -> Result<Self, String> {
-        Ok(Self { name, recurrence: entry::recurrence(&entry.spec)?, entry })
+    pub fn new(id: QualifiedName, entry: ScheduleEntry, revision: Revision) -> Result<Self, String> {
+        Ok(Self { id, recurrence: entry::recurrence(&entry.spec)?, entry, revision })
     }
 
     pub fn check(spec: &ScheduleSpec, now: Time) -> Result<(), String> {
@@ -74,8 +79,18 @@ impl Scheduled {
             _ => Vec::new(),
         };
         let ScheduleEntry { paused, created_at, .. } = self.entry;
-        let (name, spec) = (self.name.clone(), self.entry.spec.clone());
-        Schedule { name, spec, paused, created_at, next, skipped: None, tenants_error: None, series: None }
+        let (name, spec, owner) = (self.id.name.clone(), self.entry.spec.clone(), self.entry.owner.clone());
+        Schedule {
+            name,
+            spec,
+            owner,
+            paused,
+            created_at,
+            next,
+            skipped: None,
+            tenants_error: None,
+            series: None,
+        }
     }
 }
 
@@ -84,12 +99,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::WorkspaceId;
 
     #[test]
     fn a_stored_schedule_keeps_its_ambiguous_cron() {
         let spec = |cron| serde_json::from_value(json!({"pipeline": "p", "cron": cron})).unwrap();
         let (ambiguous, friday) = ("0 0 12 ? * 2-6", "2027-01-01T13:00:00Z".parse().unwrap());
-        let stored = Scheduled::new("s".into(), ScheduleEntry::new(spec(ambiguous), None, friday)).unwrap();
+        let stored = Scheduled::new(
+            WorkspaceId::DEFAULT.qualify("s"),
+            ScheduleEntry::new(spec(ambiguous), None, friday),
+            1,
+        )
+        .unwrap();
         let days: Vec<_> =
             stored.outline(friday).next.iter().map(|time| time.to_string()[8..10].to_owned()).collect();
         assert_eq!(days, ["02", "05", "06", "07", "08"]);

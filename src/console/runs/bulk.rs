@@ -66,7 +66,7 @@ pub async fn act(visit: Visit, Path(action): Path<BulkAction>, form: Fields) -> 
         reason: form.text("reason"),
         force: form.has("force").then_some(true),
     };
-    let reply = visit.service.bulk(&visit.caller, bulk).await?;
+    let reply = visit.service.bulk(&visit.caller, bulk, None).await?;
     Ok(form::answer(report(action, &reply, confirmed, now)).into_response())
 }
 

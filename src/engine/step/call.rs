@@ -62,6 +62,7 @@ impl Stepper<'_> {
     fn announce(&mut self, id: FrameId, service: Service) {
         let (frame, callee) = (&self.run[id], self.callee(id));
         self.out.effects.push(Effect::Call(Call {
+            workspace: self.run.origin.workspace,
             attempt: self.run.attempt_id(id),
             limit: frame.step.limit.clone(),
             is_waiting: frame.delivery() == Some(Delivery::Waiting),

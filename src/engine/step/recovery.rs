@@ -48,6 +48,7 @@ impl Stepper<'_> {
     fn recover(&mut self, id: FrameId) {
         let frame = &self.run[id];
         self.out.effects.push(Effect::Recover(Recovered {
+            workspace: self.run.origin.workspace,
             attempt: self.run.attempt_id(id),
             callee: self.callee(id),
             limit: frame.step.limit.clone(),

@@ -34,16 +34,37 @@ impl From<PublishPipelineResponse> for (Published, ReplyKind) {
 }
 
 impl From<model::Pipeline> for Pipeline {
-    fn from(model::Pipeline { name, version, description, created_at, source }: model::Pipeline) -> Self {
-        Self { name: write_name(&name), version, description, created_at: Some(created_at.into()), source }
+    fn from(
+        model::Pipeline { name, version, description, created_at, by, owner, source }: model::Pipeline,
+    ) -> Self {
+        let (by, owner) = (by.as_ref().map(write_name), owner.as_ref().map(write_name));
+        Self {
+            name: write_name(&name),
+            version,
+            description,
+            created_at: Some(created_at.into()),
+            by,
+            owner,
+            source,
+        }
     }
 }
 
 impl TryFrom<Pipeline> for model::Pipeline {
     type Error = Error;
 
-    fn try_from(Pipeline { name, version, description, created_at, source }: Pipeline) -> Result<Self> {
+    fn try_from(
+        Pipeline { name, version, description, created_at, by, owner, source }: Pipeline,
+    ) -> Result<Self> {
         let created_at = required("created_at", created_at)?.into();
-        Ok(Self { name: name.into(), version, description, created_at, source })
+        Ok(Self {
+            name: name.into(),
+            version,
+            description,
+            created_at,
+            by: by.map(Into::into),
+            owner: owner.map(Into::into),
+            source,
+        })
     }
 }

@@ -222,7 +222,7 @@ impl TryFrom<ResolveTaskRequest> for (RunRef, String, model::Outcome, Options) {
 impl From<RunRef> for DeleteRunRequest {
     fn from(run: RunRef) -> Self {
         let (id, by_key) = write_run(run);
-        Self { id, by_key, force: false }
+        Self { id, by_key, force: false, idempotency_key: None }
     }
 }
 
@@ -318,6 +318,7 @@ impl From<Bulk> for BulkRunsRequest {
             from_task: bulk.from,
             reason: bulk.reason,
             force: bulk.force,
+            idempotency_key: None,
         }
     }
 }

@@ -88,8 +88,10 @@ fn grpc_code(code: Code) -> tonic::Code {
         | Code::AmbiguousResume
         | Code::EventNotAllowed
         | Code::NotRetryable
+        | Code::WorkspaceInUse
         | Code::NotResolvable => tonic::Code::FailedPrecondition,
         Code::IdempotencyConflict | Code::KeyInUse => tonic::Code::AlreadyExists,
+        Code::VersionConflict => tonic::Code::Aborted,
         Code::LimitExceeded | Code::Overloaded => tonic::Code::ResourceExhausted,
         Code::Unavailable => tonic::Code::Unavailable,
         Code::Internal => tonic::Code::Internal,

@@ -59,7 +59,7 @@ struct Stored {
 
 #[derive(Default)]
 pub struct Conditions {
-    pub revision: Option<Revision>,
+    pub basis: Vec<Revision>,
     pub idempotency_key: Option<Vec<u8>>,
     pub cas: Option<CasWrite>,
     /// The run starts or is retried, so its business key must be free though it may end in this write.
@@ -175,7 +175,9 @@ impl Resident {
             && self.continuing == [false; 2]
             && wake_at.is_none_or(|at| at > now + PARK_HORIZON);
         if is_idle && (is_memory_short || self.idle_until() <= now) {
-            self.parking = self.run.needs().map(|needs| Placement::Parked { wake_at, needs });
+            let need = |component| keys::need(self.run.origin().workspace, component);
+            let needs = self.run.needs().map(|components| components.into_iter().map(need).collect());
+            self.parking = needs.map(|needs| Placement::Parked { wake_at, needs });
         }
     }
 
@@ -250,7 +252,7 @@ impl Resident {
         let business = self.business_key_change(header.status);
         let row = rewrites_row.then(|| self.row(header, placement, now));
         let ticket = self.ticket_change(then);
-        let Conditions { revision, idempotency_key, cas, .. } = mem::take(&mut self.conditions);
+        let Conditions { basis, idempotency_key, cas, .. } = mem::take(&mut self.conditions);
 
         let stored = &mut self.stored;
         let (position, facts) = (stored.position, seal(stored.packer.pack(mem::take(&mut self.out.facts))));
@@ -260,7 +262,7 @@ impl Resident {
             position: position as i64,
             facts,
             row,
-            revision,
+            basis,
             keys: Keys { idempotency: idempotency_key, business },
             ticket,
             cas,
@@ -272,6 +274,7 @@ impl Resident {
         let is_first = self.stored.header.replace(header).is_none();
         self.stored.row_due = is_first.then(|| now + idle_timeout(&self.run));
         Row {
+            workspace: origin.workspace,
             pipeline: origin.pins.pipeline.clone(),
             key: origin.key.as_deref().map(keys::listed).or_else(|| Some(origin.tick.as_ref()?.key.clone())),
             status,
@@ -289,7 +292,7 @@ impl Resident {
             _ => return None,
         };
         let origin = self.run.origin();
-        Some((keys::business(&origin.pins.pipeline, origin.key.as_ref()?), key_use))
+        Some((keys::business(origin.workspace, &origin.pins.pipeline, origin.key.as_ref()?), key_use))
     }
 
     fn ticket_change(&mut self, then: &mut impl FnMut(Consequence)) -> Option<TicketChange> {

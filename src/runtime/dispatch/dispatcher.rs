@@ -15,7 +15,7 @@ use super::{
 use crate::{
     calls,
     engine::{self, Call, Callee, Input, Loss, Recovered},
-    model::{AttemptId, Registration, Task},
+    model::{AttemptId, Registration, Task, WorkspaceId},
     runtime::{
         Command,
         commands::{Commands, Respond},
@@ -87,8 +87,8 @@ impl Dispatcher {
         self.update(|dispatch| dispatch.scheduler.forget_runs(&mut dispatch.out));
     }
 
-    /// Every worker of the cluster.
-    pub fn workers(self: &Arc<Self>) -> Vec<Listing> {
+    /// Every worker of a workspace, on any node.
+    pub fn workers(self: &Arc<Self>, workspace: WorkspaceId) -> Vec<Listing> {
         self.update(|Dispatch { scheduler, lender, .. }| {
             let current = |((link, key), listing): (_, &Listing)| {
                 let mut listing = listing.clone();
@@ -97,7 +97,7 @@ impl Dispatcher {
                 }
                 listing
             };
-            scheduler.workers().map(current).collect()
+            scheduler.workers().filter(|(_, listing)| listing.workspace == workspace).map(current).collect()
         })
     }
 
@@ -107,11 +107,11 @@ impl Dispatcher {
             Callee::Builtin(builtin) => Pool::Http(
                 call.params.as_ref().map(|params| calls::origin(*builtin, params)).unwrap_or_default(),
             ),
-            Callee::External(name) => match self.process.catalogue.webhook(name) {
+            Callee::External(name) => match self.process.catalogue.of(call.workspace).webhook(name) {
                 Some(webhook) => {
                     Pool::Http(webhook.endpoint.as_ref().map(|it| it.origin().clone()).unwrap_or_default())
                 }
-                None => Pool::Workers(name.clone()),
+                None => Pool::Workers(call.workspace.qualify(name.clone())),
             },
         };
         Event::Submit(call, pool)
@@ -120,7 +120,7 @@ impl Dispatcher {
     pub fn recover(&self, call: Recovered) -> Event {
         let is_http = match &call.callee {
             Callee::Builtin(_) => true,
-            Callee::External(name) => self.process.catalogue.webhook(name).is_some(),
+            Callee::External(name) => self.process.catalogue.of(call.workspace).webhook(name).is_some(),
         };
         Event::Recover { call, is_http }
     }
@@ -251,15 +251,15 @@ impl Dispatcher {
         Assignment { call, link, slot, registration, .. }: Assignment,
         guard: &mut RunGuard,
     ) -> Event {
-        let (attempt, is_exclusive) = (call.attempt, call.exclusive);
+        let (workspace, attempt, is_exclusive) = (call.workspace, call.attempt, call.exclusive);
         let message = match (registration, call.callee.clone()) {
             (Some(registration), _) => {
                 self.task(call, &registration, guard).map(|task| ToLender::Task(slot, task))
             }
-            (None, callee) => match http::registration(&self.process, &callee) {
-                Some(registration) => {
-                    self.task(call, &registration, guard).map(|it| ToLender::Call(attempt, it, callee))
-                }
+            (None, callee) => match http::registration(self.process.catalogue.of(workspace), &callee) {
+                Some(registration) => self
+                    .task(call, &registration, guard)
+                    .map(|it| ToLender::Call(attempt, it, (workspace, callee))),
                 None => {
                     guard.feed(Input::Returned(attempt));
                     None
@@ -291,13 +291,16 @@ impl Dispatcher {
     async fn probe(self: Arc<Self>, owner: Arc<Commands>, slot: Slot, report: Option<Arc<Report>>) {
         let attempt = slot.attempt;
         let _permit = self.probes.acquire().await;
-        let is_wanted = match (owner.router.is_awaited(attempt).await, report) {
-            (true, Some(report)) => {
+        let is_wanted = match (
+            owner.router.is_awaited(attempt, |workspace| slot.worker.may_hold(Some(workspace))).await,
+            report,
+        ) {
+            (Ok(true), Some(report)) => {
                 let (command, once) =
                     (Command::Outcome(attempt, report), RetryDeadline::after(Duration::ZERO));
                 owner.execute(attempt.run, command, Respond::WithNothing, once).await.is_err()
             }
-            (is_awaited, _) => is_awaited,
+            (is_awaited, _) => is_awaited.unwrap_or(true),
         };
         self.update(|dispatch| dispatch.lender.probed(slot, is_wanted, &mut dispatch.out));
     }

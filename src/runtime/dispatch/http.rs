@@ -6,8 +6,9 @@ use futures_util::future::Abortable;
 
 use super::{Dispatcher, switchboard::HttpCall};
 use crate::{
+    catalogue::Workspace,
     engine::{Callee, Loss},
-    model::{Outcome, Registration, Task},
+    model::{Outcome, Registration, Task, WorkspaceId},
     runtime::{
         core::dispatch::protocol::{Report, Slot, WorkerKey},
         network::HttpTarget,
@@ -16,14 +17,12 @@ use crate::{
 };
 
 /// `None` for a webhook that has been deleted, or cannot be decrypted.
-pub fn registration(process: &Process, callee: &Callee) -> Option<Arc<Registration>> {
+pub fn registration(workspace: Workspace, callee: &Callee) -> Option<Arc<Registration>> {
     match callee {
         Callee::Builtin(_) => Some(Arc::default()),
-        Callee::External(name) => process
-            .catalogue
-            .webhook(name)
-            .filter(|it| it.endpoint.is_some())
-            .map(|it| it.registration.clone()),
+        Callee::External(name) => {
+            workspace.webhook(name).filter(|it| it.endpoint.is_some()).map(|it| it.registration.clone())
+        }
     }
 }
 
@@ -38,14 +37,18 @@ pub async fn call(dispatcher: Arc<Dispatcher>, HttpCall { attempt, task, callee,
 }
 
 /// `None` when the webhook has just gone.
-async fn send(process: &Process, callee: &Callee, task: &Task) -> Option<Outcome> {
+async fn send(
+    process: &Process,
+    (workspace, callee): &(WorkspaceId, Callee),
+    task: &Task,
+) -> Option<Outcome> {
     let time_left = task.deadline.map(|deadline| deadline.since(process.clock.now()));
     match callee {
         Callee::Builtin(builtin) => {
             Some(process.network.call(HttpTarget::Builtin(*builtin), task, time_left).await)
         }
         Callee::External(name) => {
-            let webhook = process.catalogue.webhook(name)?;
+            let webhook = process.catalogue.of(*workspace).webhook(name)?;
             let endpoint = webhook.endpoint.as_ref()?;
             let outcome = process.network.call(HttpTarget::Webhook(endpoint), task, time_left).await;
             let credentials =

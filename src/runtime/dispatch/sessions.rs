@@ -6,7 +6,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::Dispatcher;
 use crate::{
-    model::{AttemptId, Hello, Order, Outcome},
+    model::{AttemptId, Hello, Order, Outcome, WorkspaceId},
     runtime::core::dispatch::{
         Connection, Dispatch, Heartbeat,
         protocol::{Report, Slot},
@@ -26,13 +26,14 @@ impl WorkerSession {
     /// `None` when the worker had better try another node. The stream of orders ends when weir disconnects it.
     pub(in crate::runtime) fn open(
         dispatcher: &Arc<Dispatcher>,
+        workspace: WorkspaceId,
         hello: Hello,
     ) -> Option<(Self, UnboundedReceiver<Order>)> {
         let (name, slots, holding) = (hello.name.clone(), hello.slots, hello.holding.len());
         let ((sender, orders), time) = (mpsc::unbounded_channel(), dispatcher.process.clock.now());
         let connection = dispatcher.update_channels(|Dispatch { lender, out, .. }, channels| {
             lender
-                .connect(hello, time, out)
+                .connect(workspace, hello, time, out)
                 .inspect(|&connection| _ = channels.workers.insert(connection, sender))
         })?;
         tracing::info!(worker = ?name, slots, holding, "a worker connected");

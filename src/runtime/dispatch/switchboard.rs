@@ -11,7 +11,7 @@ use tokio::sync::{Notify, mpsc::UnboundedSender};
 
 use crate::{
     engine::{Callee, OpenCall},
-    model::{AttemptId, Name, Order, Task, settings::Settings},
+    model::{AttemptId, Order, QualifiedName, Task, WorkspaceId, settings::Settings},
     platform::Clock,
     runtime::{
         core::{
@@ -33,7 +33,7 @@ pub struct Switchboard {
     pub link_timeout: Duration,
     state: Mutex<(Dispatch, Channels)>,
     /// Every step that makes a call reads it, so it has a lock of its own.
-    availability: RwLock<foldhash::HashMap<Name, Availability>>,
+    availability: RwLock<foldhash::HashMap<QualifiedName, Availability>>,
     /// A component that nothing served has a worker now.
     pub more_served: Notify,
     pub backlog: Notify,
@@ -60,7 +60,7 @@ impl Channels {
 pub struct HttpCall {
     pub attempt: AttemptId,
     pub task: Box<Task>,
-    pub callee: Callee,
+    pub callee: (WorkspaceId, Callee),
     pub abort: AbortRegistration,
 }
 
@@ -90,12 +90,16 @@ impl Switchboard {
         }
     }
 
-    pub fn availability<T>(&self, component: &str, look: impl FnOnce(&Availability) -> T) -> Option<T> {
+    pub fn availability<T>(
+        &self,
+        component: &QualifiedName,
+        look: impl FnOnce(&Availability) -> T,
+    ) -> Option<T> {
         self.availability.read().get(component).map(look)
     }
 
     /// Those that some worker of the cluster serves.
-    pub fn components(&self) -> Vec<Name> {
+    pub fn components(&self) -> Vec<QualifiedName> {
         self.availability.read().keys().cloned().collect()
     }
 

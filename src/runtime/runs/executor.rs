@@ -10,10 +10,11 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::PANICKED;
 use crate::{
+    catalogue::Workspace,
     engine::{Budget, Callee, Components, Context, OpenCall, Service, StepError},
-    model::{Code, Name, Registration, Result, Time},
+    model::{Code, Name, Registration, Result, Time, WorkspaceId},
     platform::catch_panic,
-    runtime::{lease::Lease, process::Process},
+    runtime::{core::dispatch::Availability, lease::Lease, process::Process},
 };
 
 /// More than one, so that a run with a little heavy work shares a core with those that have a lot.
@@ -24,10 +25,16 @@ pub struct Executor {
     permits: Semaphore,
 }
 
-/// What a step may ask about the world outside its run.
 struct World {
     process: Arc<Process>,
     lease: Arc<Lease>,
+}
+
+/// What a step may ask about the world outside its run, which ends at the run's workspace.
+struct Surroundings<'a> {
+    process: &'a Process,
+    lease: &'a Lease,
+    workspace: Workspace<'a>,
 }
 
 impl Executor {
@@ -45,21 +52,23 @@ impl Executor {
     }
 
     /// An error is a panic.
-    pub fn light<T>(&self, now: Time, call: impl FnOnce(Context) -> T) -> Result<T> {
-        catch_panic(|| call(self.world.context(now, Budget::LIGHT, None)))
+    pub fn light<T>(&self, workspace: WorkspaceId, now: Time, call: impl FnOnce(Context) -> T) -> Result<T> {
+        catch_panic(|| call(self.world.around(workspace).context(now, Budget::LIGHT, None)))
             .map_err(|_| Code::Internal.because(PANICKED))
     }
 
     /// Gives `state` back with the result, which is an error after a panic.
     pub(super) async fn heavy<S: Send + 'static, T: Send + 'static>(
         &self,
+        workspace: WorkspaceId,
         mut state: S,
         interrupt: Option<Arc<AtomicBool>>,
         call: impl FnOnce(&mut S, Context) -> T + Send + 'static,
     ) -> Result<(S, Result<T>)> {
         let world = self.world.clone();
         let work = move || {
-            let context = world.context(world.process.clock.now(), Budget::HEAVY, interrupt.as_ref());
+            let around = world.around(workspace);
+            let context = around.context(world.process.clock.now(), Budget::HEAVY, interrupt.as_ref());
             let result = catch_panic(|| call(&mut state, context));
             (state, result.map_err(|_| Code::Internal.because(PANICKED)))
         };
@@ -69,14 +78,16 @@ impl Executor {
     /// Calls the engine on something that nobody else has, off the reactor if it turns out to need that.
     pub async fn run<S: Send + 'static, T: Send + 'static>(
         &self,
+        workspace: WorkspaceId,
         mut state: S,
         call: fn(&mut S, Context) -> Result<T, StepError>,
     ) -> Result<(S, T)> {
-        let mut result = self.light(self.world.process.clock.now(), |context| call(&mut state, context))?;
+        let mut result =
+            self.light(workspace, self.world.process.clock.now(), |context| call(&mut state, context))?;
         if let Err(StepError::TooHeavy) = result {
             let heavy = async {
                 let _permit = self.permit().await;
-                self.heavy(state, None, call).await
+                self.heavy(workspace, state, None, call).await
             };
             let retried;
             (state, retried) = Box::pin(heavy).await?;
@@ -91,6 +102,17 @@ impl Executor {
 }
 
 impl World {
+    fn around(&self, workspace: WorkspaceId) -> Surroundings<'_> {
+        let Self { process, lease } = self;
+        Surroundings { process, lease, workspace: process.catalogue.of(workspace) }
+    }
+}
+
+impl Surroundings<'_> {
+    fn availability<T>(&self, component: &Name, look: impl FnOnce(&Availability) -> T) -> Option<T> {
+        self.process.switchboard.availability(&self.workspace.id.qualify(component.clone()), look)
+    }
+
     fn context<'a>(
         &'a self,
         now: Time,
@@ -102,14 +124,14 @@ impl World {
     }
 }
 
-impl Components for World {
+impl Components for Surroundings<'_> {
     fn service(&self, callee: &Callee) -> Service {
         let wants_vars = match callee {
             _ if self.lease.is_draining() => None,
             Callee::Builtin(_) => Some(false),
-            Callee::External(name) => match self.process.catalogue.webhook(name) {
+            Callee::External(name) => match self.workspace.webhook(name) {
                 Some(webhook) => webhook.endpoint.as_ref().map(|_| webhook.registration.vars),
-                None => self.process.switchboard.availability(name, |it| it.wants_vars),
+                None => self.availability(name, |it| it.wants_vars),
             },
         };
         match wants_vars {
@@ -120,24 +142,24 @@ impl Components for World {
     }
 
     fn must_wait(&self, callee: &Callee, limit: Option<&Name>) -> bool {
-        limit.is_some_and(|limit| self.process.catalogue.limit(limit).is_some())
+        limit.is_some_and(|limit| self.workspace.limit(limit).is_some())
             || matches!(callee, Callee::External(name)
-                if self.process.switchboard.availability(name, |it| it.has_backlog) == Some(true))
+                if self.availability(name, |it| it.has_backlog) == Some(true))
     }
 
     fn describe(&self, component: &Name) -> Option<Arc<Registration>> {
-        match self.process.catalogue.webhook(component) {
+        match self.workspace.webhook(component) {
             Some(webhook) => Some(webhook.registration.clone()),
-            None => self.process.switchboard.availability(component, |it| it.registration.clone())?,
+            None => self.availability(component, |it| it.registration.clone())?,
         }
     }
 
     fn can_fill(&self, secret: &str) -> bool {
-        !self.process.catalogue.is_secret_unreadable(secret)
+        !self.workspace.is_secret_unreadable(secret)
     }
 
     fn secret(&self, name: &str) -> Option<String> {
-        self.process.catalogue.secret(name)
+        self.workspace.secret(name)
     }
 
     fn grace(&self) -> Duration {
@@ -145,7 +167,7 @@ impl Components for World {
     }
 
     fn grace_until(&self, call: OpenCall) -> Option<Time> {
-        let Process { clock, switchboard, .. } = &*self.process;
+        let Process { clock, switchboard, .. } = self.process;
         switchboard.grace_until(&call, clock.now().since(call.since)).map(|until| clock.time_at(until))
     }
 }

@@ -81,10 +81,11 @@ impl<'a> RunGuard<'a> {
     /// run and no other.
     pub fn with_engine<T>(&mut self, call: impl FnOnce(&mut Run, Context, &mut Output) -> T) -> Result<T> {
         let (executor, now, is_poisoned) = (&self.runs.executor, self.now, self.is_poisoned);
+        let workspace = self.handle.workspace;
         let Resident { run, out, .. } = self.resident();
         let result = match is_poisoned {
             true => Err(Code::Internal.because(PANICKED)),
-            false => executor.light(now, |context| call(run, context, out)),
+            false => executor.light(workspace, now, |context| call(run, context, out)),
         };
         result.inspect_err(|_| self.is_poisoned = true)
     }
@@ -108,7 +109,9 @@ impl<'a> RunGuard<'a> {
             live.resident.flush();
             engine::step(&mut live.resident.run, input, context, &mut live.resident.out)
         };
-        let Ok((live, result)) = self.runs.executor.heavy(live, Some(interrupt), step).await else {
+        let Ok((live, result)) =
+            self.runs.executor.heavy(self.handle.workspace, live, Some(interrupt), step).await
+        else {
             // The runtime is shutting down, and has dropped the work.
             return std::future::pending().await;
         };
@@ -183,7 +186,12 @@ impl<'a> RunGuard<'a> {
                 );
                 then.push(PostCommit::Consequence(consequence));
             });
-        then.extend(has_ended.then(|| RunEndLog::of(&resident.run)).flatten().map(PostCommit::Log));
+        then.extend(
+            has_ended
+                .then(|| RunEndLog::of(&resident.run, &runs.process.catalogue))
+                .flatten()
+                .map(PostCommit::Log),
+        );
         let size = resident.run.footprint();
         runs.memory.fetch_add(size.wrapping_sub(mem::replace(footprint, size)), Ordering::Relaxed);
 

@@ -32,11 +32,13 @@ use super::{
 };
 use crate::{
     engine::{Input, Pace},
-    model::{Result, RunId},
+    model::{Name, Result, RunId, WorkspaceId},
 };
 
 pub struct RunHandle {
     pub id: RunId,
+    pub workspace: WorkspaceId,
+    pub pipeline: Name,
     /// Empty once the run is on its way out of memory.
     live: tokio::sync::Mutex<Option<Box<LiveRun>>>,
     /// Its entries of the commit queue that have not been released.
@@ -118,6 +120,8 @@ impl Runs {
     ) -> Result<T> {
         let handle = Arc::new(RunHandle {
             id: resident.run.id(),
+            workspace: resident.run.origin().workspace,
+            pipeline: resident.run.origin().pins.pipeline.clone(),
             live: Some(LiveRun::new(resident)).into(),
             unreleased: AtomicUsize::new(0),
             is_refused: AtomicBool::new(false),

@@ -9,9 +9,12 @@ use tracing::Instrument;
 
 use super::{RETRY, carried::CarriedResult, erased_as_none};
 use crate::{
-    catalogue::schedule::{Member, Scheduled, SeriesConfig},
+    catalogue::{
+        Workspace,
+        schedule::{Member, Scheduled, SeriesConfig},
+    },
     engine::{Origin, Tick},
-    model::{Code, Error, Name, Result, RunId, RunStatus, RunView, Tenants, Time, Value, duration},
+    model::{Code, Error, QualifiedName, Result, RunId, RunStatus, RunView, Tenants, Time, Value, duration},
     runtime::{
         Launch, Started,
         core::series::{SensitiveResult, Series},
@@ -20,7 +23,7 @@ use crate::{
         records::Versioned,
         router::Router,
     },
-    store::{Erase, Revision, Scan},
+    store::{Erase, Scan},
 };
 
 /// The clock may be corrected, so no sleep is longer.
@@ -32,7 +35,7 @@ const PRUNED_AT_ONCE: usize = 1000;
 
 pub struct Driver {
     router: Arc<Router>,
-    schedule: Name,
+    schedule: QualifiedName,
     member: Member,
     record: Versioned<Series>,
     watched_from: Time,
@@ -44,7 +47,12 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(router: Arc<Router>, schedule: Name, member: Member, record: Versioned<Series>) -> Self {
+    pub fn new(
+        router: Arc<Router>,
+        schedule: QualifiedName,
+        member: Member,
+        record: Versioned<Series>,
+    ) -> Self {
         let now = router.runs.process.clock.now();
         let watched_from = Time::from_micros(now.as_micros() - HANDOVER.as_micros() as i64);
         let (ends, watched) = Default::default();
@@ -55,16 +63,22 @@ impl Driver {
         &self.router.runs.process
     }
 
+    fn workspace(&self) -> Workspace<'_> {
+        self.process().catalogue.of(self.schedule.workspace)
+    }
+
     fn now(&self) -> Time {
         self.process().clock.now()
     }
 
     fn key(&self) -> String {
-        keys::series(&self.schedule, &self.member)
+        keys::series(&self.schedule.name, &self.member)
     }
 
     pub async fn run(mut self) {
-        let span = tracing::info_span!("series", schedule = %self.schedule, tenant = ?self.member.tenant());
+        let workspace = Some(self.workspace()).filter(|it| !it.id.is_default()).map(Workspace::name);
+        let (schedule, tenant) = (&self.schedule.name, self.member.tenant());
+        let span = tracing::info_span!("series", workspace = workspace.as_deref(), %schedule, ?tenant);
         let drive = async {
             loop {
                 // A panic here would come again on every node, so it must end no lease.
@@ -100,8 +114,7 @@ impl Driver {
 
     /// Does what is due, and says how long nothing more is.
     async fn advance(&mut self) -> Result<Duration> {
-        let revision = self.process().catalogue.revision();
-        let scheduled = self.process().catalogue.schedule(&self.schedule);
+        let scheduled = self.workspace().schedule(&self.schedule.name);
         let Some((scheduled, config)) =
             scheduled.and_then(|it| it.config(&self.member).map(|config| (it, config)))
         else {
@@ -113,7 +126,7 @@ impl Driver {
         let (now, mut series) = (self.now(), self.record.value.clone());
         series.catch_up(&config, self.watched_from, now);
         if let Some(due) = series.due(&config).filter(|&due| due <= now) {
-            self.start(revision, &scheduled, &config, series, due).await?;
+            self.start(&scheduled, &config, series, due).await?;
             // A series whose next tick is always due would never get to the end of this function.
             self.prune(scheduled.entry.keep(), Duration::ZERO).await?;
             return Ok(Duration::ZERO);
@@ -162,7 +175,6 @@ impl Driver {
 
     async fn start(
         &mut self,
-        revision: Revision,
         scheduled: &Scheduled,
         config: &SeriesConfig,
         series: Series,
@@ -174,16 +186,17 @@ impl Driver {
         input.extend(next.start(id, config, due, now));
         let key = self.key();
         let tick = Tick {
-            schedule: (self.member != Member::Lister).then(|| self.schedule.clone()),
+            schedule: (self.member != Member::Lister).then(|| self.schedule.name.clone()),
             tenant: self.member.tenant().map(str::to_owned),
             exclusive: scheduled.entry.spec.every.is_some(),
             affinity: (xxhash_rust::xxh3::xxh3_64(key.as_bytes()) >> 1) + next.shifts,
             key,
         };
         let mut origin = Origin {
+            workspace: self.schedule.workspace,
             input: input.into(),
             tick: Some(tick),
-            by: format!("schedule {}", self.schedule).into(),
+            by: format!("schedule {}", self.schedule.name).into(),
             ..Origin::default()
         };
         let cas = Some(self.record.change_to(&next));
@@ -196,8 +209,10 @@ impl Driver {
                     Value::Object(Arc::unwrap_or_clone(carried.result));
                 origin.sensitive = carried.sensitive;
             }
-            let (_, program) = router.runs.process.catalogue.program(pipeline, None).await?;
-            let launch = Launch { id, revision, program, origin, first_event: None, cas };
+            let current = router.runs.process.catalogue.of(origin.workspace).program(pipeline, None).await?;
+            let basis = [current.basis(), vec![scheduled.revision]].concat();
+            let launch =
+                Launch { id, basis, program: current.program.clone(), origin, first_event: None, cas };
             launcher::start(router, Box::new(launch), None).await
         };
         match started.await {
@@ -237,7 +252,7 @@ impl Driver {
                 false => listed.ok_or("its result has no `tenants`"),
             };
             match listed.map_err(str::to_owned).and_then(Tenants::list) {
-                Ok(tenants) => self.process().catalogue.set_tenants(&self.schedule, tenants).await?,
+                Ok(tenants) => self.workspace().set_tenants(&self.schedule.name, tenants).await?,
                 Err(why) => {
                     tracing::warn!(run = %id, ?why, "the tenants stay as they were");
                     series.error = run.summary.finished_at.map(|at| (at, why));
@@ -281,8 +296,11 @@ impl Driver {
             return Ok(());
         }
         let key = Some(self.key());
-        let mut scan =
-            Scan { key, status: Some(RunStatus::Success), limit: PRUNED_AT_ONCE, ..Scan::default() };
+        let mut scan = Scan {
+            key,
+            status: Some(RunStatus::Success),
+            ..Scan::of(self.schedule.workspace, PRUNED_AT_ONCE)
+        };
         let mut to_keep = keep as usize;
         loop {
             let scanned = self.process().store.scan(&scan).await?;

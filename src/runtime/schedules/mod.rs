@@ -16,17 +16,17 @@ use super::{core::series::Series, keys, process::Process, records::Versioned, ro
 use crate::{
     catalogue::schedule::{Member, Scheduled},
     engine::Run,
-    model::{Code, Error, Name, Overlap, Result, RunId, Schedule, SeriesView},
+    model::{Code, Error, Name, Overlap, QualifiedName, Result, RunId, Schedule, SeriesView},
     store::{CasWrite, LeaseId},
 };
 
 const RETRY: Duration = Duration::from_millis(250);
 
 /// Dropping one stops its driver.
-type Drivers = BTreeMap<(Name, Member), DropGuard>;
+type Drivers = BTreeMap<(QualifiedName, Member), DropGuard>;
 
-fn namespace(schedule: &str) -> String {
-    format!("schedule/{schedule}")
+fn namespace(schedule: &QualifiedName) -> QualifiedName {
+    schedule.workspace.qualify(format!("schedule/{}", schedule.name))
 }
 
 fn erased_as_none<T>(read: Result<T>) -> Result<Option<T>> {
@@ -40,9 +40,9 @@ pub async fn drive(router: Arc<Router>) {
         let (schedules_changed, peers_changed) =
             (process.catalogue.schedules_changed.notified(), process.peers.changed.notified());
         let (mut former, mut is_complete) = (std::mem::take(&mut drivers), true);
-        for scheduled in process.catalogue.schedules() {
+        for scheduled in process.catalogue.all_schedules() {
             if let Err(error) = drive_share(&router, &scheduled, &mut former, &mut drivers).await {
-                tracing::warn!(schedule = %scheduled.name, %error, "a schedule's series cannot be read");
+                tracing::warn!(schedule = %scheduled.id.name, %error, "a schedule's series cannot be read");
                 is_complete = false;
             }
         }
@@ -62,11 +62,11 @@ async fn drive_share(
     former: &mut Drivers,
     drivers: &mut Drivers,
 ) -> Result<()> {
-    let (process, lease, name) = (&router.runs.process, &router.runs.lease, &scheduled.name);
+    let (process, lease, name) = (&router.runs.process, &router.runs.lease, &scheduled.id);
     let peers = process.peers.live();
     let falls_here = |member: &&Member| {
-        let key = keys::series(name, member);
-        let weight = |lease: &LeaseId| xxh3_64_with_seed(key.as_bytes(), lease.0.as_u64_pair().1);
+        let key = name.workspace.key(&keys::series(&name.name, member));
+        let weight = |lease: &LeaseId| xxh3_64_with_seed(&key, lease.0.as_u64_pair().1);
         peers.iter().all(|peer| weight(peer) <= weight(&lease.id))
     };
     let mut new = Vec::new();
@@ -90,7 +90,7 @@ async fn drive_share(
     Ok(())
 }
 
-async fn series(process: &Process, schedule: &str) -> Result<BTreeMap<Member, Versioned<Series>>> {
+async fn series(process: &Process, schedule: &QualifiedName) -> Result<BTreeMap<Member, Versioned<Series>>> {
     let records = Versioned::read_all(&*process.store, &namespace(schedule)).await?;
     Ok(records.into_iter().map(|record| (record.name().to_owned().into(), record)).collect())
 }
@@ -103,11 +103,12 @@ pub async fn rejoin_series(router: &Router, id: RunId) -> Result<Option<CasWrite
         let (tick, input) = (run.origin().tick.as_ref()?, &run.origin().input);
         let member = tick.tenant.clone().map_or(Member::Only, Member::Tenant);
         let scheduled_at = input.get("scheduled_at")?.as_str()?.parse().ok()?;
+        let workspace = process.catalogue.of(run.origin().workspace);
         let may_overlap = |name: &Name| {
-            process.catalogue.schedule(name).is_none_or(|it| it.entry.spec.overlap == Some(Overlap::Allow))
+            workspace.schedule(name).is_none_or(|it| it.entry.spec.overlap == Some(Overlap::Allow))
         };
         Some((
-            tick.schedule.clone().filter(|name| tick.exclusive || !may_overlap(name))?,
+            workspace.id.qualify(tick.schedule.clone().filter(|name| tick.exclusive || !may_overlap(name))?),
             member,
             scheduled_at,
         ))
@@ -117,7 +118,8 @@ pub async fn rejoin_series(router: &Router, id: RunId) -> Result<Option<CasWrite
     for other in record.value.open.iter().map(|open| open.id).filter(|&other| other != id) {
         if erased_as_none(router.read(other, |run| run.status().has_ended()).await)? == Some(false) {
             let detail = format!(
-                "the runs of {schedule} never overlap, and {other} is unfinished; pause the schedule to retry"
+                "the runs of {} never overlap, and {other} is unfinished; pause the schedule to retry",
+                schedule.name
             );
             return Err(Error { run: Some(other), ..Code::NotRetryable.because(detail) });
         }
@@ -129,7 +131,7 @@ pub async fn rejoin_series(router: &Router, id: RunId) -> Result<Option<CasWrite
 
 /// A schedule with each of its series.
 pub async fn describe(process: &Process, scheduled: &Scheduled) -> Result<Schedule> {
-    let (mut records, now) = (series(process, &scheduled.name).await?, process.clock.now());
+    let (mut records, now) = (series(process, &scheduled.id).await?, process.clock.now());
     let (mut schedule, mut views) = (scheduled.outline(now), Vec::new());
     for member in scheduled.entry.members.keys() {
         let series = records.remove(member).map(|record| record.value).unwrap_or_default();

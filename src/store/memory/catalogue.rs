@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    model::Name,
+    model::{QualifiedName, WorkspaceId},
     store::{CatalogueChanges, CatalogueEntry, Result, Revision, Source, StoreError},
 };
 
@@ -11,7 +11,7 @@ use crate::{
 pub struct Entries {
     /// Each revision that there has been, with its entry unless a later change has replaced that.
     history: BTreeMap<Revision, Option<CatalogueEntry>>,
-    sources: BTreeMap<(Name, u32), Source>,
+    sources: BTreeMap<(QualifiedName, u32), Source>,
 }
 
 impl Entries {
@@ -19,10 +19,21 @@ impl Entries {
         self.history.keys().next_back().copied().unwrap_or(0)
     }
 
+    /// Whether the entry that a revision wrote has not changed since.
+    pub fn is_current(&self, revision: Revision) -> bool {
+        self.history.get(&revision).is_some_and(Option::is_some)
+    }
+
+    pub fn erase(&mut self, workspace: WorkspaceId) {
+        self.history.values_mut().for_each(|entry| _ = entry.take_if(|entry| entry.workspace == workspace));
+        self.sources.retain(|(pipeline, _), _| pipeline.workspace != workspace);
+    }
+
     pub fn changes(&self, after: Revision) -> CatalogueChanges {
         let is_complete = !self.history.contains_key(&after);
         let first = if is_complete { 0 } else { after + 1 };
-        let entries = self.history.range(first..).filter_map(|(_, entry)| entry.clone()).collect();
+        let entries =
+            self.history.range(first..).filter_map(|(&at, entry)| Some((at, entry.clone()?))).collect();
         CatalogueChanges { revision: self.revision(), entries, is_complete }
     }
 
@@ -33,20 +44,23 @@ impl Entries {
         source: Option<&Source>,
     ) -> Result<()> {
         if let Some(source) = source {
-            let key = (source.pipeline.clone(), source.version);
+            let key = (entry.workspace.qualify(source.pipeline.clone()), source.version);
             if self.sources.contains_key(&key) {
                 return Err(StoreError::Duplicate("version of the definition"));
             }
             self.sources.insert(key, source.clone());
         }
         for earlier in self.history.values_mut() {
-            earlier.take_if(|earlier| earlier.kind == entry.kind && earlier.name == entry.name);
+            earlier.take_if(|earlier| {
+                (earlier.workspace, &earlier.kind, &earlier.name)
+                    == (entry.workspace, &entry.kind, &entry.name)
+            });
         }
         self.history.insert(revision, Some(entry.clone()));
         Ok(())
     }
 
-    pub fn source(&self, pipeline: &str, version: u32) -> Option<Source> {
-        self.sources.get(&(pipeline.into(), version)).cloned()
+    pub fn source(&self, pipeline: &QualifiedName, version: u32) -> Option<Source> {
+        self.sources.get(&(pipeline.clone(), version)).cloned()
     }
 }

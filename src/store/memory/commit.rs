@@ -36,7 +36,7 @@ pub fn commit(tables: &mut Tables, batch: &Batch<'_>) -> Result<Committed> {
 /// Returns the runs whose writes were refused.
 fn store_writes(tables: &mut Tables, batch: &Batch<'_>) -> HashSet<Uuid> {
     let mut changes = Changes::of(batch);
-    let mut refused = changes.refused_at(tables.catalogue.revision());
+    let mut refused = changes.refused_by(|revision| tables.catalogue.is_current(revision));
     let misplaced = batch.writes.iter().filter(|write| !tables.runs.follows_on(batch.lease, write));
     refused.extend(misplaced.map(|write| write.run.0));
     changes.leave_out(&refused);
@@ -56,8 +56,11 @@ fn store_writes(tables: &mut Tables, batch: &Batch<'_>) -> HashSet<Uuid> {
     refused
 }
 
-fn compare_and_set(tables: &mut Tables, CasRow { namespace, record, .. }: &CasRow<'_>) -> bool {
-    let records = tables.records.entry(*namespace).or_default();
+fn compare_and_set(tables: &mut Tables, CasRow { workspace, namespace, record, .. }: &CasRow<'_>) -> bool {
+    if tables.deleted_workspaces.contains(workspace) {
+        return false;
+    }
+    let records = tables.records.entry((*workspace, *namespace)).or_default();
     let follows = records.get(&record.name).is_none_or(|stored| stored.version == record.version - 1);
     if follows {
         records.insert(record.name.clone(), (*record).clone());

@@ -3,6 +3,7 @@
 //! Each call does all its work under one mutex and never yields. Given the same calls and the same clock,
 //! it gives the same answers in the same order.
 
+mod audit;
 mod catalogue;
 mod commit;
 mod keys;
@@ -10,14 +11,18 @@ mod leases;
 mod locks;
 mod runs;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::{columns::digest, scan::Walk, *};
-use crate::model::{Name, RunId};
+use crate::model::{QualifiedName, RunId, WorkspaceId};
 
 /// A clone is another handle on the same data.
 #[derive(Clone)]
@@ -46,8 +51,10 @@ struct Tables {
     keys: keys::KeyHolders,
     tickets: locks::Tickets,
     /// By namespace and name.
-    records: BTreeMap<Uuid, BTreeMap<String, Record>>,
+    records: BTreeMap<(WorkspaceId, Uuid), BTreeMap<String, Record>>,
     catalogue: catalogue::Entries,
+    audit: audit::Records,
+    deleted_workspaces: BTreeSet<WorkspaceId>,
 }
 
 impl MemoryStore {
@@ -72,10 +79,32 @@ impl MemoryStore {
     }
 }
 
+impl State {
+    fn change_catalogue(&mut self, write: &CatalogueWrite) -> Result<bool> {
+        if self.tables.catalogue.revision() != write.expected {
+            return Ok(false);
+        }
+        self.last_revision += 1;
+        self.tables.catalogue.change(self.last_revision, &write.entry, write.source.as_ref())?;
+        write.audit.iter().for_each(|record| self.tables.record(record));
+        Ok(true)
+    }
+}
+
 impl Tables {
     fn membership(&self, now: Time, except: Option<LeaseId>) -> Membership {
         let members = self.leases.members(now).filter(|member| Some(member.lease) != except).collect();
         Membership { now, revision: self.catalogue.revision(), members }
+    }
+
+    fn record(&mut self, record: &AuditRecord) {
+        if !self.deleted_workspaces.contains(&record.workspace) {
+            self.audit.insert(record);
+        }
+    }
+
+    fn is_in_deleted_workspace(&self, run: RunId) -> bool {
+        self.runs.row(run).is_some_and(|(workspace, _)| self.deleted_workspaces.contains(&workspace))
     }
 
     /// Erases runs with all that they hold.
@@ -104,7 +133,12 @@ impl Log for MemoryStore {
     }
 
     async fn erase(&self, which: Erase<'_>) -> Result<usize> {
-        Ok(self.with(|tables| tables.erase(tables.runs.erasable(which))))
+        let tables = &mut self.state.lock().tables;
+        let erased = tables.erase(tables.runs.erasable(which, &tables.deleted_workspaces));
+        if let (Erase::Audited(_, record), 1) = (which, erased) {
+            tables.record(record);
+        }
+        Ok(erased)
     }
 }
 
@@ -144,11 +178,14 @@ impl Coordination for MemoryStore {
     }
 
     async fn claim(&self, claimant: Claimant, run: RunId, scope: ClaimScope) -> Result<Claim> {
-        let Tables { leases, runs, .. } = &mut self.state.lock().tables;
+        let tables = &mut self.state.lock().tables;
+        let is_deleted = tables.is_in_deleted_workspace(run);
+        let Tables { leases, runs, .. } = tables;
         let lease = leases.check(claimant)?;
         Ok(match runs.location(run) {
             None => Claim::Missing,
             Some(Location::Settled) if scope == ClaimScope::Unsettled => Claim::Settled,
+            Some(Location::Settled) if is_deleted => Claim::Missing,
             Some(Location::Owned(owner)) if owner != lease => {
                 Claim::OwnedBy(owner, leases.get(owner).ok().map(|held| held.address.advertise.clone()))
             }
@@ -163,7 +200,7 @@ impl Coordination for MemoryStore {
         &self,
         claimant: Claimant,
         until: Time,
-        components: &[Name],
+        components: &[QualifiedName],
         limit: usize,
     ) -> Result<Vec<RunId>> {
         let Tables { leases, runs, .. } = &mut self.state.lock().tables;
@@ -194,11 +231,13 @@ impl Coordination for MemoryStore {
         Ok(self.with(|tables| tables.tickets.stalled().take(limit).collect()))
     }
 
-    async fn records(&self, namespace: &str, name: Option<&str>) -> Result<Vec<Record>> {
-        Ok(self.with(|tables| match (tables.records.get(&digest(namespace)), name) {
-            (Some(records), Some(name)) => records.get(name).into_iter().cloned().collect(),
-            (Some(records), None) => records.values().cloned().collect(),
-            (None, _) => Vec::new(),
+    async fn records(&self, namespace: &QualifiedName, name: Option<&str>) -> Result<Vec<Record>> {
+        Ok(self.with(|tables| {
+            match (tables.records.get(&(namespace.workspace, digest(namespace.key()))), name) {
+                (Some(records), Some(name)) => records.get(name).into_iter().cloned().collect(),
+                (Some(records), None) => records.values().cloned().collect(),
+                (None, _) => Vec::new(),
+            }
         }))
     }
 }
@@ -207,6 +246,10 @@ impl Coordination for MemoryStore {
 impl Search for MemoryStore {
     async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>> {
         Ok(self.with(|tables| tables.keys.holder(key)))
+    }
+
+    async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>> {
+        Ok(self.with(|tables| tables.runs.row(run)))
     }
 
     async fn scan(&self, scan: &Scan) -> Result<Scanned> {
@@ -220,22 +263,43 @@ impl Catalogue for MemoryStore {
         Ok(self.with(|tables| tables.catalogue.changes(after)))
     }
 
-    async fn change_catalogue(
-        &self,
-        expected: Revision,
-        entry: &CatalogueEntry,
-        source: Option<&Source>,
-    ) -> Result<bool> {
-        let State { tables, last_revision, .. } = &mut *self.state.lock();
-        if tables.catalogue.revision() != expected {
-            return Ok(false);
-        }
-        *last_revision += 1;
-        tables.catalogue.change(*last_revision, entry, source)?;
-        Ok(true)
+    async fn change_catalogue(&self, write: &CatalogueWrite) -> Result<bool> {
+        self.state.lock().change_catalogue(write)
     }
 
-    async fn source(&self, pipeline: &str, version: u32) -> Result<Option<Source>> {
+    async fn delete_workspace(&self, workspace: WorkspaceId, write: &CatalogueWrite) -> Result<Deletion> {
+        let state = &mut *self.state.lock();
+        if state.tables.runs.has_unsettled(workspace) {
+            return Ok(Deletion::InUse);
+        }
+        if !state.change_catalogue(write)? {
+            return Ok(Deletion::Outdated);
+        }
+        let Tables { records, catalogue, audit, deleted_workspaces, .. } = &mut state.tables;
+        deleted_workspaces.insert(workspace);
+        records.retain(|(of, _), _| *of != workspace);
+        catalogue.erase(workspace);
+        audit.erase(workspace);
+        Ok(Deletion::Done)
+    }
+
+    async fn source(&self, pipeline: &QualifiedName, version: u32) -> Result<Option<Source>> {
         Ok(self.with(|tables| tables.catalogue.source(pipeline, version)))
+    }
+}
+
+#[async_trait]
+impl AuditLog for MemoryStore {
+    async fn record(&self, record: &AuditRecord) -> Result<()> {
+        self.with(|tables| tables.record(record));
+        Ok(())
+    }
+
+    async fn scan_audit(&self, scan: &AuditScan) -> Result<Vec<(AuditPosition, Vec<u8>)>> {
+        Ok(self.with(|tables| tables.audit.scan(scan)))
+    }
+
+    async fn recorded_request(&self, workspace: WorkspaceId, key: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.with(|tables| tables.audit.request(workspace, key)))
     }
 }

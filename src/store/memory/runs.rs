@@ -1,11 +1,11 @@
 //! The row and the log of each run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
 use crate::{
-    model::{Name, RunId, Time},
+    model::{QualifiedName, RunId, Time, WorkspaceId},
     store::{
         Batch, Erase, LeaseId, Location, Placement, Scanned, StoredRun, Write,
         changes::RunRow,
@@ -18,6 +18,7 @@ pub struct Runs(BTreeMap<RunId, Run>);
 
 #[derive(Clone)]
 struct Run {
+    workspace: WorkspaceId,
     pipeline: Uuid,
     key: Option<Uuid>,
     status: &'static str,
@@ -38,6 +39,14 @@ impl Runs {
         self.0.get(&run).map(|run| StoredRun { location: run.location(), log: run.log.clone() })
     }
 
+    pub fn row(&self, run: RunId) -> Option<(WorkspaceId, Vec<u8>)> {
+        self.0.get(&run).map(|run| (run.workspace, run.summary.clone()))
+    }
+
+    pub fn has_unsettled(&self, workspace: WorkspaceId) -> bool {
+        self.0.values().any(|run| run.workspace == workspace && run.location() != Location::Settled)
+    }
+
     pub fn is_owned_by(&self, lease: LeaseId, run: RunId) -> bool {
         self.location(run) == Some(Location::Owned(lease))
     }
@@ -56,12 +65,12 @@ impl Runs {
 
     pub fn write(&mut self, batch: &Batch<'_>, write: &Write) {
         if let Some(row) = &write.row {
-            let RunRow { pipeline, key, status, .. } = RunRow::new(batch.lease, write.run.0, row);
+            let RunRow { workspace, pipeline, key, status, .. } = RunRow::new(batch.lease, write.run.0, row);
             let log = self.0.remove(&write.run).map(|run| run.log).unwrap_or_default();
             let (summary, placement) = (row.summary.clone(), row.placement.clone());
             self.0.insert(
                 write.run,
-                Run { pipeline, key, status, summary, placement, last_owner: batch.lease, log },
+                Run { workspace, pipeline, key, status, summary, placement, last_owner: batch.lease, log },
             );
         }
         if let Some(run) = self.0.get_mut(&write.run) {
@@ -88,13 +97,13 @@ impl Runs {
     }
 
     /// The parked runs that wake by `until`, earliest first, and then those that need one of `components`.
-    pub fn due(&self, until: Time, components: &[Name], limit: usize) -> Vec<RunId> {
+    pub fn due(&self, until: Time, components: &[QualifiedName], limit: usize) -> Vec<RunId> {
         #[derive(PartialEq, Eq, PartialOrd, Ord)]
         enum Reason {
             Wakes(Time),
             IsServed,
         }
-        self.first_by(limit, |placement| match *placement {
+        self.first_by(limit, |run| match run.placement {
             Placement::Parked { wake_at: Some(time), .. } if time <= until => Some(Reason::Wakes(time)),
             Placement::Parked { ref needs, .. } if needs.iter().any(|need| components.contains(need)) => {
                 Some(Reason::IsServed)
@@ -103,12 +112,13 @@ impl Runs {
         })
     }
 
-    pub fn erasable(&self, which: Erase<'_>) -> Vec<RunId> {
+    pub fn erasable(&self, which: Erase<'_>, deleted_workspaces: &BTreeSet<WorkspaceId>) -> Vec<RunId> {
+        let is_settled = |run: &RunId| self.location(*run) == Some(Location::Settled);
         match which {
-            Erase::Runs(runs) => {
-                runs.iter().copied().filter(|&run| self.location(run) == Some(Location::Settled)).collect()
-            }
-            Erase::Expired { now, limit } => self.first_by(limit, |placement| match *placement {
+            Erase::Runs(runs) => runs.iter().copied().filter(is_settled).collect(),
+            Erase::Audited(run, _) => Some(run).into_iter().filter(is_settled).collect(),
+            Erase::Expired { now, limit } => self.first_by(limit, |run| match run.placement {
+                _ if deleted_workspaces.contains(&run.workspace) => Some(now),
                 Placement::Settled { expires_at } => expires_at.filter(|&time| time <= now),
                 _ => None,
             }),
@@ -116,9 +126,8 @@ impl Runs {
     }
 
     /// Of the runs that have a rank, those with the lowest.
-    fn first_by<Rank: Ord>(&self, limit: usize, rank: impl Fn(&Placement) -> Option<Rank>) -> Vec<RunId> {
-        let mut ranked: Vec<_> =
-            self.0.iter().filter_map(|(&id, run)| Some((rank(&run.placement)?, id))).collect();
+    fn first_by<Rank: Ord>(&self, limit: usize, rank: impl Fn(&Run) -> Option<Rank>) -> Vec<RunId> {
+        let mut ranked: Vec<_> = self.0.iter().filter_map(|(&id, run)| Some((rank(run)?, id))).collect();
         ranked.sort_unstable();
         ranked.into_iter().take(limit).map(|(_, id)| id).collect()
     }
@@ -135,7 +144,9 @@ impl Runs {
 
     fn walk(&self, walk: &Walk, is_indexed: impl Fn(&Run) -> bool) -> Vec<WalkedRow> {
         let newest_first = self.0.range(..RunId(walk.before)).rev().take_while(|(id, _)| id.0 >= walk.from);
-        let window = newest_first.filter(|(_, run)| is_indexed(run)).zip(1..=walk.window);
+        let window = newest_first
+            .filter(|(_, run)| run.workspace == walk.workspace && is_indexed(run))
+            .zip(1..=walk.window);
         let rows = window.map(|((id, run), examined)| {
             let matches =
                 [Path::Pipeline, Path::Key, Path::Status].iter().all(|&path| run.is_along(path, walk));
@@ -170,7 +181,7 @@ impl Run {
     /// Whether it passes the walk's filter on one column.
     fn is_along(&self, path: Path, walk: &Walk) -> bool {
         match path {
-            Path::Id => true,
+            Path::Workspace => true,
             Path::Pipeline => walk.pipeline.is_none_or(|pipeline| pipeline == self.pipeline),
             Path::Key => walk.key.is_none() || walk.key == self.key,
             Path::Status => walk.status.is_none_or(|status| status == self.status),

@@ -30,7 +30,8 @@ pub fn statement<'q>(
     query_as(
         "SELECT * FROM weir_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
                                    $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29,
-                                   $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41, $42)",
+                                   $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41, $42,
+                                   $43, $44)",
     )
     .bind(batch.lease.0)
     .bind(batch.number)
@@ -74,6 +75,8 @@ pub fn statement<'q>(
     .bind(column(batch.erased, |run| run.0))
     .bind(column(batch.released, |(run, _)| run.0))
     .bind(column(batch.released, |(_, wake_at)| wake_at.as_micros()))
+    .bind(column(rows, |row| row.workspace.0))
+    .bind(column(records, |row| row.workspace.0))
 }
 
 /// An array of one field of each row, or null when there are no rows.

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{Call, PostgresStore};
 use crate::{
-    model::{Name, RunId, Time},
+    model::{QualifiedName, RunId, Time},
     store::{
         Claim, ClaimScope, Claimant, Coordination, Grant, LeaseId, LockName, Member, Membership, NodeAddress,
         Record, Result, Revision, Revocation,
@@ -84,10 +84,10 @@ impl Coordination for PostgresStore {
         &self,
         claimant: Claimant,
         until: Time,
-        components: &[Name],
+        components: &[QualifiedName],
         limit: usize,
     ) -> Result<Vec<RunId>> {
-        let components: Vec<Uuid> = components.iter().map(|name| digest(name.as_str())).collect();
+        let components: Vec<Uuid> = components.iter().map(|name| digest(name.key())).collect();
         let query = || {
             query_as("SELECT weir_claim_due($1, $2, $3, $4, $5)")
                 .bind(claimant.lease.0)
@@ -122,9 +122,9 @@ impl Coordination for PostgresStore {
         Ok(columns::lock_names(self.all(Call::REPEATABLE, query).await?))
     }
 
-    async fn records(&self, namespace: &str, name: Option<&str>) -> Result<Vec<Record>> {
+    async fn records(&self, namespace: &QualifiedName, name: Option<&str>) -> Result<Vec<Record>> {
         let (first, last) = columns::name_range(name);
-        let query = || query_as(columns::RECORDS).bind(digest(namespace)).bind(first).bind(last);
+        let query = || query_as(columns::RECORDS).bind(digest(namespace.key())).bind(first).bind(last);
         columns::records(self.all(Call::REPEATABLE, query).await?)
     }
 }

@@ -200,7 +200,7 @@ impl<'a> Append<'a> {
 
 /// Facts are journaled before anything is refused, so a step must depend on nothing.
 fn is_small_step(write: &Write) -> bool {
-    let is_unconditional = write.revision.is_none() && write.cas.is_none() && write.keys == Keys::default();
+    let is_unconditional = write.basis.is_empty() && write.cas.is_none() && write.keys == Keys::default();
     is_small(write) && write.row.is_none() && is_unconditional
 }
 

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     model::RunId,
     store::{
-        Batch, Committed, Erase, Log, Result, Revision, StoreError, StoredRun,
+        Batch, Committed, Erase, Log, Result, Revision, StoreError, StoredRun, audit,
         changes::Changes,
         columns::{self, row_limit},
         pool::Lane,
@@ -54,6 +54,10 @@ impl Log for PostgresStore {
         let query = || match which {
             Erase::Runs(runs) => {
                 query_as("SELECT weir_erase($1)").bind(runs.iter().map(|run| run.0).collect::<Vec<_>>())
+            }
+            Erase::Audited(run, record) => {
+                let sql = "SELECT weir_erase_audited($1, ROW($2, $3, $4, $5, $6, $7, $8, $9, $10))";
+                audit::bind(query_as(sql).bind(run.0), Some(record))
             }
             Erase::Expired { now, limit } => {
                 query_as("SELECT weir_erase_expired($1, $2)").bind(now.as_micros()).bind(row_limit(limit))

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::{Call, PostgresStore};
 use crate::{
-    model::RunId,
+    model::{RunId, WorkspaceId},
     store::{Result, Scan, Scanned, Search, UniqueKey, columns, scan::Walk},
 };
 
@@ -19,10 +19,16 @@ impl Search for PostgresStore {
         Ok(holder.map(RunId))
     }
 
+    async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>> {
+        let row =
+            self.all(Call::REPEATABLE, || query_as("SELECT * FROM weir_row($1)").bind(run.0)).await?.pop();
+        Ok(row.map(|(workspace, summary)| (WorkspaceId(workspace), summary)))
+    }
+
     async fn scan(&self, scan: &Scan) -> Result<Scanned> {
         let walk = Walk::of(scan);
         let query = || {
-            query_as("SELECT * FROM weir_scan($1, $2, $3, $4, $5, $6, $7, $8, $9)")
+            query_as("SELECT * FROM weir_scan($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
                 .bind(walk.settled.map(<&str>::from))
                 .bind(<&str>::from(walk.unsettled))
                 .bind(walk.pipeline)
@@ -32,6 +38,7 @@ impl Search for PostgresStore {
                 .bind(walk.before)
                 .bind(walk.window)
                 .bind(walk.limit)
+                .bind(walk.workspace.0)
         };
         Ok(walk.page(self.all(Call::REPEATABLE, query).await?))
     }

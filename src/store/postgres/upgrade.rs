@@ -71,7 +71,8 @@ async fn try_lock_tables(transaction: &mut PgConnection) -> Result<bool> {
     let mut savepoint = transaction.begin().await?;
     let lock = raw_sql(
         "SET LOCAL lock_timeout = '200ms';
-         LOCK weir_batches, weir_renewals, weir_leases, weir_revision;
+         LOCK weir_batches, weir_renewals, weir_leases, weir_revision,
+              weir_runs, weir_settled, weir_records, weir_catalogue, weir_sources;
          SET LOCAL lock_timeout = DEFAULT",
     );
     match lock.execute(&mut *savepoint).await.map_err(StoreError::from) {

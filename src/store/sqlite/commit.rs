@@ -21,7 +21,7 @@ pub async fn commit(db: &mut SqliteConnection, batch: &Batch<'_>) -> Result<Comm
     else {
         return first_answer(db, batch).await;
     };
-    let refused = store_writes(db, batch, revision).await?;
+    let refused = store_writes(db, batch).await?;
     runs::give_up(db, batch).await?;
     if !refused.is_empty() {
         let ids: Vec<u8> = refused.iter().flat_map(|run| run.into_bytes()).collect();
@@ -43,13 +43,10 @@ async fn first_answer(db: &mut SqliteConnection, batch: &Batch<'_>) -> Result<Co
 }
 
 /// Returns the runs whose writes were refused.
-async fn store_writes(
-    db: &mut SqliteConnection,
-    batch: &Batch<'_>,
-    revision: Revision,
-) -> Result<HashSet<Uuid>> {
+async fn store_writes(db: &mut SqliteConnection, batch: &Batch<'_>) -> Result<HashSet<Uuid>> {
     let mut changes = Changes::of(batch);
-    let mut refused = changes.refused_at(revision);
+    let current = current_revisions(db, &changes).await?;
+    let mut refused = changes.refused_by(|revision| current.contains(&revision));
     refused.extend(misplaced(batch).fetch_ids(db).await?);
     refused.extend(blocked_passes(&changes.keys).fetch_ids(db).await?);
     changes.leave_out(&refused);
@@ -64,6 +61,14 @@ async fn store_writes(
         statement.execute(db).await?;
     }
     Ok(refused)
+}
+
+/// Of the revisions that the writes are based on, those whose entries have not changed since.
+async fn current_revisions(db: &mut SqliteConnection, changes: &Changes<'_>) -> Result<HashSet<Revision>> {
+    let seen: HashSet<Revision> = changes.revisions.iter().map(|&(_, revision)| revision).collect();
+    let sql = "SELECT revision FROM weir_catalogue WHERE revision IN ({rows})";
+    let current = Bulk::new(sql, seen, |values, revision| _ = values.push_bind(revision)).fetch(db).await?;
+    Ok(current.into_iter().map(|(revision,)| revision).collect())
 }
 
 /// Finds the writes that do not follow on from what is stored.
@@ -115,12 +120,14 @@ async fn take_keys(db: &mut SqliteConnection, keys: &[KeyRow]) -> Result<Vec<Uui
 
 /// Returns the runs whose compare-and-set lost.
 async fn write_records(db: &mut SqliteConnection, records: &[CasRow<'_>]) -> Result<Vec<Uuid>> {
-    let sql = "INSERT INTO weir_records {rows} ON CONFLICT (family, member) DO UPDATE
+    let sql = "INSERT INTO weir_records
+               SELECT * FROM ({rows}) WHERE column6 NOT IN (SELECT id FROM weir_deleted_workspaces)
+               ON CONFLICT (family, member) DO UPDATE
                SET version = excluded.version, writer = excluded.writer, body = excluded.body
                WHERE version = excluded.version - 1 RETURNING writer";
     let upsert = Bulk::new(sql, records, |values, row| {
         values.push_bind(row.namespace).push_bind(row.record.name.as_bytes()).push_bind(row.record.version);
-        values.push_bind(row.run).push_bind(&row.record.body);
+        values.push_bind(row.run).push_bind(&row.record.body).push_bind(row.workspace.0);
     });
     let won: HashSet<Uuid> = upsert.fetch_ids(db).await?.into_iter().collect();
     Ok(records.iter().map(|row| row.run).filter(|run| !won.contains(run)).collect())
@@ -160,11 +167,11 @@ fn row_changes(changes: &Changes<'_>) -> [Bulk; 4] {
         Bulk::of_ids("DELETE FROM weir_runs WHERE id IN ({rows})", changes.replaced.iter().copied()),
         Bulk::new("INSERT INTO weir_runs {rows}", rows(false), |values, row| {
             values.push_bind(row.run).push_bind(row.pipeline).push_bind(row.key).push_bind(row.owner);
-            values.push_bind(row.due).push_bind(row.status).push_bind(row.summary);
+            values.push_bind(row.due).push_bind(row.status).push_bind(row.summary).push_bind(row.workspace.0);
         }),
         Bulk::new("INSERT INTO weir_settled {rows}", rows(true), |values, row| {
             values.push_bind(row.run).push_bind(row.pipeline).push_bind(row.key);
-            values.push_bind(row.due).push_bind(row.status).push_bind(row.summary);
+            values.push_bind(row.due).push_bind(row.status).push_bind(row.summary).push_bind(row.workspace.0);
         }),
         Bulk::of_pairs("INSERT INTO weir_needs {rows}", changes.needs.iter().copied()),
     ]

@@ -3,7 +3,9 @@
 //! A file lock keeps other nodes out, so a lease never expires. It only fences this node's own
 //! earlier calls, when it has joined again.
 
+mod audit;
 mod bulk;
+mod catalogue;
 mod commit;
 mod leases;
 mod locks;
@@ -13,7 +15,7 @@ mod runs;
 use std::{fs::File, time::Duration};
 
 use async_trait::async_trait;
-use sqlx::{Connection, SqliteConnection, query, query_as, query_scalar};
+use sqlx::{Connection, SqliteConnection, query_as, query_scalar};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -23,7 +25,7 @@ use super::{
     scan::Walk,
     *,
 };
-use crate::model::{Name, RunId};
+use crate::model::{QualifiedName, RunId, WorkspaceId};
 
 /// The deadline of every call. A local file is never away, but its disk may be slow.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -112,7 +114,7 @@ impl Coordination for SqliteStore {
         &self,
         claimant: Claimant,
         until: Time,
-        components: &[Name],
+        components: &[QualifiedName],
         limit: usize,
     ) -> Result<Vec<RunId>> {
         self.write(async |db| runs::claim_due(db, claimant, until, components, limit).await).await
@@ -140,9 +142,9 @@ impl Coordination for SqliteStore {
         .await
     }
 
-    async fn records(&self, namespace: &str, name: Option<&str>) -> Result<Vec<Record>> {
+    async fn records(&self, namespace: &QualifiedName, name: Option<&str>) -> Result<Vec<Record>> {
         let (first, last) = columns::name_range(name);
-        let query = query_as(columns::RECORDS).bind(columns::digest(namespace)).bind(first).bind(last);
+        let query = query_as(columns::RECORDS).bind(columns::digest(namespace.key())).bind(first).bind(last);
         self.read(async |db| columns::records(query.fetch_all(db).await?)).await
     }
 }
@@ -159,69 +161,19 @@ impl Search for SqliteStore {
         .await
     }
 
+    async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>> {
+        let sql = "SELECT workspace, summary FROM weir_runs WHERE id = $1
+                   UNION ALL SELECT workspace, summary FROM weir_settled WHERE id = $1";
+        let row = self.read(async |db| Ok(query_as(sql).bind(run.0).fetch_optional(db).await?)).await?;
+        Ok(row.map(|(workspace, summary)| (WorkspaceId(workspace), summary)))
+    }
+
     async fn scan(&self, scan: &Scan) -> Result<Scanned> {
         let walk = Walk::of(scan);
         self.read(async |db| runs::scan(db, &walk).await).await
     }
 }
 
-#[async_trait]
-impl Catalogue for SqliteStore {
-    async fn catalogue(&self, after: Revision) -> Result<CatalogueChanges> {
-        // Revisions go up by one, and the file cannot go back while this node has it open.
-        let sql = "SELECT r.revision, r.since = 0, c.kind, c.name, c.body
-                   FROM (SELECT revision, iif($1 BETWEEN 0 AND revision, $1, 0) AS since FROM weir_revision) r
-                   LEFT JOIN weir_catalogue c ON c.revision > r.since ORDER BY c.revision";
-        self.read(async |db| columns::catalogue(query_as(sql).bind(after).fetch_all(db).await?)).await
-    }
-
-    async fn change_catalogue(
-        &self,
-        expected: Revision,
-        entry: &CatalogueEntry,
-        source: Option<&Source>,
-    ) -> Result<bool> {
-        self.write(async |db| change_catalogue(db, expected, entry, source).await).await
-    }
-
-    async fn source(&self, pipeline: &str, version: u32) -> Result<Option<Source>> {
-        self.read(async |db| {
-            let row =
-                query_as(columns::SOURCE).bind(pipeline.as_bytes()).bind(version).fetch_optional(db).await?;
-            row.map(|row| columns::source(pipeline, version, row)).transpose()
-        })
-        .await
-    }
-}
-
 fn alone(revision: Revision) -> Membership {
     Membership { now: Time::now(), revision, members: Vec::new() }
-}
-
-async fn change_catalogue(
-    db: &mut SqliteConnection,
-    expected: Revision,
-    entry: &CatalogueEntry,
-    source: Option<&Source>,
-) -> Result<bool> {
-    let raise = query("UPDATE weir_revision SET revision = revision + 1 WHERE revision = $1").bind(expected);
-    if raise.execute(&mut *db).await?.rows_affected() == 0 {
-        return Ok(false);
-    }
-    query("INSERT OR REPLACE INTO weir_catalogue SELECT $1, $2, revision, $3 FROM weir_revision")
-        .bind(&entry.kind)
-        .bind(entry.name.as_bytes())
-        .bind(&entry.body)
-        .execute(&mut *db)
-        .await?;
-    if let Some(source) = source {
-        query("INSERT INTO weir_sources VALUES ($1, $2, $3, $4)")
-            .bind(source.pipeline.as_bytes())
-            .bind(source.version)
-            .bind(source.created_at.as_micros())
-            .bind(source.text.as_bytes())
-            .execute(db)
-            .await?;
-    }
-    Ok(true)
 }

@@ -3,9 +3,9 @@
 use sqlx::{AssertSqlSafe, SqliteConnection, query, query_as, query_scalar};
 use uuid::Uuid;
 
-use super::{bulk::Bulk, leases};
+use super::{audit, bulk::Bulk, leases};
 use crate::{
-    model::{Name, RunId, Time},
+    model::{QualifiedName, RunId, Time},
     store::{
         Batch, Claim, ClaimScope, Claimant, Erase, LeaseId, Result, Scanned,
         columns::{self, digest, row_limit},
@@ -37,13 +37,9 @@ pub async fn claim(
     match location {
         Some((false, None)) => {}
         Some((true, _)) if scope == ClaimScope::Any => {
-            query(
-                "INSERT INTO weir_runs SELECT id, pipeline, key, NULL, NULL, status, summary FROM weir_settled WHERE id = $1;
-                 DELETE FROM weir_settled WHERE id = $1",
-            )
-            .bind(run.0)
-            .execute(&mut *db)
-            .await?;
+            if !revive(db, run).await? {
+                return Ok(Claim::Missing);
+            }
         }
         _ => return Ok(columns::claim(lease, location.map(|(_, owner)| (owner, None)))),
     }
@@ -51,11 +47,21 @@ pub async fn claim(
     Ok(Claim::Won)
 }
 
+/// Makes a settled run a parked one, unless its workspace is deleted.
+async fn revive(db: &mut SqliteConnection, run: RunId) -> Result<bool> {
+    let revive = query(
+        "INSERT INTO weir_runs SELECT id, pipeline, key, NULL, NULL, status, summary, workspace FROM weir_settled
+         WHERE id = $1 AND workspace NOT IN (SELECT id FROM weir_deleted_workspaces);
+         DELETE FROM weir_settled WHERE id = (SELECT id FROM weir_runs WHERE id = $1)",
+    );
+    Ok(revive.bind(run.0).execute(db).await?.rows_affected() > 0)
+}
+
 pub async fn claim_due(
     db: &mut SqliteConnection,
     claimant: Claimant,
     until: Time,
-    components: &[Name],
+    components: &[QualifiedName],
     limit: usize,
 ) -> Result<Vec<RunId>> {
     let lease = leases::check(db, claimant).await?;
@@ -69,7 +75,7 @@ pub async fn claim_due(
         "SELECT DISTINCT run FROM weir_needs WHERE component IN ({{rows}}) LIMIT {}",
         row_limit(limit)
     );
-    let needing = Bulk::of_ids(&needing, components.iter().map(|name| digest(name.as_str())));
+    let needing = Bulk::of_ids(&needing, components.iter().map(|name| digest(name.key())));
     runs.extend(needing.fetch_ids(db).await?);
     let runs: Vec<Uuid> = indexmap::IndexSet::<Uuid>::from_iter(runs).into_iter().take(limit).collect();
     if !runs.is_empty() {
@@ -90,6 +96,7 @@ pub async fn scan(db: &mut SqliteConnection, walk: &Walk) -> Result<Scanned> {
         .bind(walk.before)
         .bind(walk.window)
         .bind(walk.limit)
+        .bind(walk.workspace.0)
         .fetch_all(db)
         .await?;
     Ok(walk.page(rows))
@@ -97,42 +104,57 @@ pub async fn scan(db: &mut SqliteConnection, walk: &Walk) -> Result<Scanned> {
 
 fn walk_table(table: &str, path: Path) -> String {
     let along = match path {
-        Path::Id => "true",
+        Path::Workspace => "workspace = $8",
         Path::Pipeline => "pipeline = $1",
         Path::Key => "key = $2",
-        Path::Status => "status = $3 AND status <> 'success'",
+        Path::Status => "workspace = $8 AND status = $3 AND status <> 'success'",
     };
+    let index: &str = path.into();
     format!(
         "SELECT * FROM (
              SELECT id, CASE WHEN matches THEN summary END, examined = $6
              FROM (SELECT id, summary, row_number() OVER (ROWS UNBOUNDED PRECEDING) AS examined,
                           ($1 IS NULL OR pipeline = $1) AND ($2 IS NULL OR key = $2)
                               AND ($3 IS NULL OR status = $3) AS matches
-                   FROM (SELECT * FROM {table} WHERE {along} AND id >= $4 AND id < $5 ORDER BY id DESC LIMIT $6))
+                   FROM (SELECT * FROM {table} INDEXED BY {table}_by_{index}
+                         WHERE {along} AND id >= $4 AND id < $5 ORDER BY id DESC LIMIT $6))
              WHERE matches OR examined = $6 LIMIT $7)"
     )
 }
 
 pub async fn erase(db: &mut SqliteConnection, which: Erase<'_>) -> Result<usize> {
     let erased = match which {
-        Erase::Runs(runs) => {
-            let delete = "DELETE FROM weir_settled WHERE id IN ({rows}) RETURNING id";
-            Bulk::of_ids(delete, runs.iter().map(|run| run.0)).fetch_ids(db).await?
+        Erase::Runs(runs) => delete_settled(db, runs).await?,
+        Erase::Audited(run, record) => {
+            let erased = delete_settled(db, &[run]).await?;
+            if !erased.is_empty() {
+                audit::insert(db, record).await?;
+            }
+            erased
         }
-        Erase::Expired { now, limit } => {
-            query_scalar(
-                "DELETE FROM weir_settled
-                 WHERE rowid IN (SELECT rowid FROM weir_settled WHERE expires_at <= $1 ORDER BY expires_at LIMIT $2)
-                 RETURNING id",
-            )
-            .bind(now.as_micros())
-            .bind(row_limit(limit))
-            .fetch_all(&mut *db)
-            .await?
-        }
+        Erase::Expired { now, limit } => delete_expired(db, now, limit).await?,
     };
     erase_contents(db, &erased).await?;
     Ok(erased.len())
+}
+
+async fn delete_settled(db: &mut SqliteConnection, runs: &[RunId]) -> Result<Vec<Uuid>> {
+    let delete = "DELETE FROM weir_settled WHERE id IN ({rows}) RETURNING id";
+    Bulk::of_ids(delete, runs.iter().map(|run| run.0)).fetch_ids(db).await
+}
+
+async fn delete_expired(db: &mut SqliteConnection, now: Time, limit: usize) -> Result<Vec<Uuid>> {
+    let delete = query_scalar(
+        "DELETE FROM weir_settled WHERE rowid IN (
+             SELECT * FROM (SELECT rowid FROM weir_settled WHERE expires_at <= $1 ORDER BY expires_at LIMIT $2)
+             UNION ALL
+             SELECT rowid FROM weir_settled WHERE workspace IN (SELECT id FROM weir_deleted_workspaces WHERE has_runs)
+             LIMIT $2)
+         RETURNING id;
+         UPDATE weir_deleted_workspaces AS deleted SET has_runs = false
+         WHERE has_runs AND NOT EXISTS (SELECT 1 FROM weir_settled WHERE workspace = deleted.id)",
+    );
+    Ok(delete.bind(now.as_micros()).bind(row_limit(limit)).fetch_all(db).await?)
 }
 
 /// Erases and releases the runs that a batch names for that, if its lease owns them.

@@ -46,7 +46,7 @@ async fn duplicates_that_race_get_one_answer(database: &impl Backend) {
     let [run, outdated] = ids();
     node.commit(&[start(run)]).await;
     for position in 1..9 {
-        let writes = [append(run, position), Write { revision: Some(9), ..start(outdated) }];
+        let writes = [append(run, position), Write { basis: vec![9], ..start(outdated) }];
         let batch = node.batch(position + 1, &writes);
         let (one, other) = tokio::join!(node.store.commit(&batch), node.store.commit(&batch));
         assert_eq!([one.unwrap().refused, other.unwrap().refused], [[outdated]; 2]);
@@ -83,7 +83,7 @@ async fn a_released_run_keeps_its_log_and_row_and_wakes_when_told(database: &imp
     node.renew(TTL).await.unwrap();
 
     assert_eq!((node.location(run).await, node.log(run).await), (Some(Location::Parked), vec![0, 1]));
-    let listed = node.store.scan(&Scan { limit: 9, ..Scan::default() }).await.unwrap().rows;
+    let listed = node.store.scan(&Scan::of(DEFAULT, 9)).await.unwrap().rows;
     assert_eq!(listed, [claimed, run].map(|run| (run, b"summary".to_vec())));
     assert_eq!(node.store.key_holder(UniqueKey::Business(b"b")).await.unwrap(), Some(run));
     assert_eq!(node.store.grant(&[LOCK]).await.unwrap(), [Grant { run, turn: 1 }]);

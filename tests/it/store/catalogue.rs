@@ -5,7 +5,7 @@ use super::*;
 on_stores!([postgres, sqlite, memory]:
     changes_are_read_from_a_revision_on,
     a_source_is_stored_only_with_its_change,
-    a_write_made_against_another_revision_is_refused,
+    a_write_is_refused_only_if_an_entry_of_its_basis_has_changed,
     one_of_racing_changes_wins,
 );
 
@@ -13,7 +13,7 @@ async fn changes_are_read_from_a_revision_on(database: &impl Backend) {
     let store = database.open().await;
     let read = async |after| {
         let CatalogueChanges { revision, entries, is_complete } = store.catalogue(after).await.unwrap();
-        (revision, entries, is_complete)
+        (revision, entries.into_iter().map(|(_, entry)| entry).collect::<Vec<_>>(), is_complete)
     };
     assert_eq!(read(0).await, (0, vec![], true));
     let changes = [
@@ -36,30 +36,40 @@ async fn changes_are_read_from_a_revision_on(database: &impl Backend) {
 
 async fn a_source_is_stored_only_with_its_change(database: &impl Backend) {
     let store = database.open().await;
-    let source =
-        Source { pipeline: "order".into(), version: 1, text: "name: é\0\r\n".into(), created_at: at(7) };
+    let source = Source {
+        pipeline: "order".into(),
+        version: 1,
+        text: "name: é\0\r\n".into(),
+        created_at: at(7),
+        by: Some("k\0m".into()),
+    };
     let change = entry("pipeline", "order", Some("1"));
-    assert!(!store.change_catalogue(1, &change, Some(&source)).await.unwrap());
-    assert_eq!(store.source("order", 1).await.unwrap(), None);
-    assert!(store.change_catalogue(0, &change, Some(&source)).await.unwrap());
-    assert!(!store.change_catalogue(0, &change, Some(&source)).await.unwrap());
+    let with = |expected, source: &Source| CatalogueWrite {
+        source: Some(source.clone()),
+        ..write_of(expected, &change)
+    };
+    assert!(!store.change_catalogue(&with(1, &source)).await.unwrap());
+    assert_eq!(store.source(&DEFAULT.qualify("order"), 1).await.unwrap(), None);
+    assert!(store.change_catalogue(&with(0, &source)).await.unwrap());
+    assert!(!store.change_catalogue(&with(0, &source)).await.unwrap());
 
     let rewritten = Source { text: "other".into(), ..source.clone() };
     let before = store.catalogue(0).await.unwrap();
-    let error = store.change_catalogue(before.revision, &change, Some(&rewritten)).await.unwrap_err();
+    let error = store.change_catalogue(&with(before.revision, &rewritten)).await.unwrap_err();
     assert!(!error.is_transient(), "{error}");
     assert_eq!(store.catalogue(0).await.unwrap(), before);
-    assert_eq!(store.source("order", 1).await.unwrap(), Some(source));
-    assert_eq!(store.source("or\0der", u32::MAX).await.unwrap(), None);
+    assert_eq!(store.source(&DEFAULT.qualify("order"), 1).await.unwrap(), Some(source));
+    assert_eq!(store.source(&DEFAULT.qualify("or\0der"), u32::MAX).await.unwrap(), None);
 }
 
-async fn a_write_made_against_another_revision_is_refused(database: &impl Backend) {
+async fn a_write_is_refused_only_if_an_entry_of_its_basis_has_changed(database: &impl Backend) {
     let node = Node::open(database).await;
-    let revision = publish(&*node.store, &entry("secret", "a", None)).await;
+    let put = async |name| publish(&*node.store, &entry("pipeline", name, Some(""))).await;
+    let (kept, replaced, revision) = (put("a").await, put("b").await, put("b").await);
     let [stale, fresh, indifferent] = ids();
-    let seen = |run, revision| keyed(Write { revision: Some(revision), ..start(run) }, Some("once"), None);
-    let committed =
-        node.try_commit(&[seen(stale, 0), seen(fresh, revision), start(indifferent)]).await.unwrap();
+    let seen = |run, basis| keyed(Write { basis, ..start(run) }, Some("once"), None);
+    let writes = [seen(stale, vec![kept, replaced]), seen(fresh, vec![kept]), start(indifferent)];
+    let committed = node.try_commit(&writes).await.unwrap();
     assert_eq!(committed, Committed { revision, refused: vec![stale] });
     assert_eq!(node.location(stale).await, None);
     assert_eq!(node.store.renew(node.lease, TTL).await.unwrap().unwrap().revision, revision);
@@ -70,7 +80,7 @@ async fn one_of_racing_changes_wins(database: &impl Backend) {
     for _ in 0..10 {
         let revision = nodes[0].store.catalogue(0).await.unwrap().revision;
         let outcomes = race(&nodes, |node| async move {
-            node.store.change_catalogue(revision, &entry("secret", "a", None), None).await.unwrap()
+            node.store.change_catalogue(&write_of(revision, &entry("secret", "a", None))).await.unwrap()
         });
         assert_eq!(sorted(outcomes.await), [false, false, false, true]);
     }

@@ -20,7 +20,7 @@ async fn a_refused_write_keeps_the_steps_before_it(database: &impl Backend) {
     node.commit(&[start(run)]).await;
     steps(&node, run, 1..3).await;
     for write in [append(run, 3), moved(run, 3, SETTLED)] {
-        assert_eq!(node.refused(&[Write { revision: Some(9), facts: vec![99], ..write }]).await, [run]);
+        assert_eq!(node.refused(&[Write { basis: vec![9], facts: vec![99], ..write }]).await, [run]);
         node.commit(&[]).await;
         node.store.renew(node.lease, TTL).await.unwrap();
         assert_eq!(node.log(run).await, [0, 1, 2]);
@@ -32,8 +32,7 @@ async fn a_refused_write_keeps_the_steps_before_it(database: &impl Backend) {
 async fn a_takeover_keeps_every_step_and_revives_nothing(database: &impl Backend) {
     let node = Node::open(database).await;
     let [live, refreshed, erased, refused] = ids();
-    let writes =
-        [start(live), start(refreshed), start(erased), Write { revision: Some(9), ..start(refused) }];
+    let writes = [start(live), start(refreshed), start(erased), Write { basis: vec![9], ..start(refused) }];
     assert_eq!(node.refused(&writes).await, [refused]);
     node.commit(&[moved(refreshed, 1, Placement::Owned), moved(erased, 1, SETTLED)]).await;
     node.store.erase(Erase::Runs(&[erased])).await.unwrap();
@@ -66,7 +65,13 @@ async fn logs_stay_whole_through_random_commits_renewals_and_takeovers(database:
                 Some(_) => doomed.push(*run),
                 None => log.extend(&facts),
             }
-            writes.push(Write { position, facts, row: placement.map(row), revision, ..Write::empty(*run) });
+            writes.push(Write {
+                position,
+                facts,
+                row: placement.map(row),
+                basis: Vec::from_iter(revision),
+                ..Write::empty(*run)
+            });
         }
         let released: Vec<_> =
             logs.iter().filter(|_| rng.u8(..30) == 0).map(|&(run, _)| (run, at(0))).collect();

@@ -69,7 +69,7 @@ async fn only_its_holder_releases_a_key(database: &impl Backend) {
     assert_eq!(node.holders("i", "b").await, [Some(holder); 2]);
     assert_eq!(node.holders("i", "p").await, [Some(holder), Some(plain)]);
 
-    assert_eq!(node.refused(&[Write { revision: Some(7), ..release(holder, 2, "b") }]).await, [holder]);
+    assert_eq!(node.refused(&[Write { basis: vec![7], ..release(holder, 2, "b") }]).await, [holder]);
     assert_eq!(node.holders("i", "b").await, [Some(holder); 2]);
 
     node.commit(&[release(holder, 2, "b"), release(plain, 2, "p")]).await;

@@ -55,12 +55,13 @@ async fn a_failover_ends_only_the_leases_whose_batches_it_lost() {
 async fn a_revision_that_a_failover_lost_is_not_given_again() {
     let store = MemoryStore::new(|| at(0));
     let [kept, lost, later] = ["kept", "lost", "later"].map(|name| entry("token", name, Some("")));
-    publish(&store, &kept).await;
+    let first = publish(&store, &kept).await;
     let standby = store.snapshot();
     let seen = publish(&store, &lost).await;
     store.restore(standby);
     let revision = publish(&store, &later).await;
     assert_ne!(revision, seen);
-    let expected = CatalogueChanges { revision, entries: vec![kept, later], is_complete: true };
+    let expected =
+        CatalogueChanges { revision, entries: vec![(first, kept), (revision, later)], is_complete: true };
     assert_eq!(store.catalogue(seen).await.unwrap(), expected);
 }

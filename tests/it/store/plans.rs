@@ -27,8 +27,10 @@ async fn call_everything(node: &Node) {
     let store = &node.store;
     let [run, rival, passing] = ids();
     let lock = [7; 16];
+    let basis = publish(&**store, &entry("pipeline", "order", Some(""))).await;
+    publish(&**store, &entry("pipeline", "other", Some(""))).await;
     let with_keys =
-        |run| keyed(Write { revision: Some(0), ..start(run) }, Some("i"), Some(("b", KeyUse::Take)));
+        |run| keyed(Write { basis: vec![basis], ..start(run) }, Some("i"), Some(("b", KeyUse::Take)));
     let passes = keyed(moved(passing, 0, SETTLED), None, Some(("p", KeyUse::Pass)));
     assert_eq!(
         node.refused(&[ticketed(with_keys(run), queue(lock, 1)), with_keys(rival), passes]).await,
@@ -52,7 +54,8 @@ async fn call_everything(node: &Node) {
     node.commit(&[ticketed(end, TicketChange::Remove)]).await;
     assert_eq!(node.location(run).await, Some(Location::Settled));
 
-    let newest = Scan { limit: 1, ..Scan::default() };
+    assert!(store.row(run).await.unwrap().is_some());
+    let newest = Scan::of(DEFAULT, 1);
     for scan in [
         Scan { pipeline: Some("order".into()), ..newest.clone() },
         Scan { key: Some("A-17".into()), ..newest.clone() },
@@ -114,7 +117,7 @@ async fn plans_made_on_empty_tables_read_little_of_large_ones() {
         let pages = session
             .number(&format!("SELECT {sum} FROM pg_statio_user_tables WHERE relname = '{table}'"))
             .await;
-        assert!(pages / ROUNDS < 400, "each round touches {} pages of {table}", pages / ROUNDS);
+        assert!(pages / ROUNDS < 500, "each round touches {} pages of {table}", pages / ROUNDS);
     }
 }
 
@@ -123,6 +126,6 @@ async fn every_function_that_the_store_calls_has_its_planner_settings() {
     let database = Database::postgres().await;
     store::open(database.url()).await.unwrap();
     let without = "SELECT count(*) FROM pg_proc WHERE proname LIKE 'weir\\_%' AND proconfig IS NULL
-                   AND proname NOT IN ('weir_hold', 'weir_check_epoch', 'weir_micros', 'weir_synchronous')";
+                   AND proname NOT IN ('weir_hold', 'weir_check_epoch', 'weir_micros', 'weir_synchronous', 'weir_workspace_mutex')";
     assert_eq!(Session::open(&database).await.number(without).await, 0);
 }

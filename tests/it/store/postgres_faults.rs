@@ -46,7 +46,7 @@ async fn make_every_call(store: Arc<dyn Store>, mut before: impl AsyncFnMut()) {
     assert_eq!(store.grant(&[lock]).await.unwrap().len(), 1);
     let revision = store.membership().await.unwrap().revision;
     before().await;
-    assert!(store.change_catalogue(revision, &entry("secret", "a", None), None).await.unwrap());
+    assert!(store.change_catalogue(&write_of(revision, &entry("secret", "a", None))).await.unwrap());
     before().await;
     assert_eq!(store.erase(Erase::Runs(&[ended])).await.unwrap(), 1);
     before().await;
@@ -273,7 +273,8 @@ async fn a_revision_that_a_failover_lost_is_not_given_again() {
         .await;
     let revision = publish(&*store, &later).await;
     assert_ne!(revision, seen);
-    let expected = CatalogueChanges { revision, entries: vec![kept, later], is_complete: true };
+    let expected =
+        CatalogueChanges { revision, entries: vec![(standby, kept), (revision, later)], is_complete: true };
     assert_eq!(store.catalogue(seen).await.unwrap(), expected);
 }
 

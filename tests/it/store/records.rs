@@ -14,7 +14,7 @@ fn record(name: &str, version: i64, body: &str) -> Record {
 }
 
 fn with_cas(write: Write, namespace: &str, record: Record) -> Write {
-    Write { cas: Some(CasWrite { namespace: namespace.into(), record }), ..write }
+    Write { cas: Some(CasWrite { namespace: DEFAULT.qualify(namespace), record }), ..write }
 }
 
 fn cas(namespace: &str, record: Record) -> Write {
@@ -23,7 +23,7 @@ fn cas(namespace: &str, record: Record) -> Write {
 
 impl Node {
     async fn records(&self, namespace: &str) -> Vec<Record> {
-        let mut records = self.store.records(namespace, None).await.unwrap();
+        let mut records = self.store.records(&DEFAULT.qualify(namespace), None).await.unwrap();
         records.sort_by(|a, b| a.name.cmp(&b.name));
         records
     }
@@ -47,7 +47,7 @@ async fn a_run_and_its_record_are_stored_together_or_not_at_all(database: &impl 
     node.commit(&[with_cas(start(winner), "f", record("m", 1, "winner"))]).await;
 
     assert_eq!(node.refused(&[with_cas(start(late), "f", record("m", 1, "late"))]).await, [late]);
-    let at_another_revision = Write { revision: Some(9), ..start(outdated) };
+    let at_another_revision = Write { basis: vec![9], ..start(outdated) };
     assert_eq!(
         node.refused(&[with_cas(at_another_revision, "f", record("m", 2, "outdated"))]).await,
         [outdated]
@@ -70,9 +70,9 @@ async fn namespaces_and_names_are_apart(database: &impl Backend) {
     node.commit(&writes.chain([cas("other", record("a", 1, "other"))]).collect::<Vec<_>>()).await;
     assert_eq!(node.records("f").await, names);
     for record in names {
-        assert_eq!(node.store.records("f", Some(&record.name)).await.unwrap(), [record]);
+        assert_eq!(node.store.records(&DEFAULT.qualify("f"), Some(&record.name)).await.unwrap(), [record]);
     }
-    assert_eq!(node.store.records("other", Some("ab")).await.unwrap(), []);
+    assert_eq!(node.store.records(&DEFAULT.qualify("other"), Some("ab")).await.unwrap(), []);
 }
 
 async fn one_of_racing_writes_wins(database: &impl Backend) {

@@ -52,6 +52,7 @@ async fn pages_add_up_to_exactly_the_matching_runs(database: &impl Backend) {
 
     for _ in 0..200 {
         let scan = Scan {
+            workspace: DEFAULT,
             pipeline: random.choice([None, None, Some("order"), Some("no\0ne")]).unwrap().map(Into::into),
             key: random.choice(&keys).unwrap().clone().filter(|_| random.bool()),
             status: random.choice([None, None, Some(Blocked), Some(Success), Some(Failure)]).unwrap(),
@@ -87,7 +88,7 @@ async fn a_rare_match_gives_short_pages_unless_an_index_finds_it(database: &impl
     .await;
     node.commit(&crowd(SETTLED)).await;
 
-    let scan = Scan { limit: 2, ..Scan::default() };
+    let scan = Scan::of(DEFAULT, 2);
     let by_pipeline = Scan { pipeline: Some("rare".into()), ..scan.clone() };
     let by_key = Scan { key: Some("A-17".into()), ..scan.clone() };
     assert_eq!(pages(&node, by_pipeline.clone()).await, [[blocked, failed]]);
@@ -110,7 +111,7 @@ async fn a_run_that_moves_between_tables_is_always_listed_once(database: &impl B
     };
     let looking = async {
         for _ in 0..100 {
-            assert_eq!(node.store.scan(&Scan { limit: 9, ..Scan::default() }).await.unwrap().rows.len(), 1);
+            assert_eq!(node.store.scan(&Scan::of(DEFAULT, 9)).await.unwrap().rows.len(), 1);
             assert!(node.location(run).await.is_some());
         }
     };

@@ -5,7 +5,11 @@ use std::{collections::BTreeSet, time::Duration};
 use smallvec::SmallVec;
 
 use super::{Uptime, protocol::LinkId, services::WorkerAt};
-use crate::{engine::Loss, model::AttemptId, runtime::core::HashMap};
+use crate::{
+    engine::Loss,
+    model::{AttemptId, WorkspaceId},
+    runtime::core::HashMap,
+};
 
 /// An orphan's deadline is held off this much past its grace, so that it is repeated and not timed out.
 pub const TIME_TO_REPEAT: Duration = Duration::from_secs(1);
@@ -19,15 +23,17 @@ pub struct Outstanding {
     pub overdue_since: Option<Uptime>,
     /// Its outcome has arrived, and waits for its run, which a heavy step may have.
     pub is_reported: bool,
+    /// The workspace whose workers may have it. `None` when it was sent over HTTP.
+    workspace: Option<WorkspaceId>,
     /// What it counts as if nobody turns up.
     loss: Loss,
     is_exclusive: bool,
 }
 
 impl Outstanding {
-    fn orphan(loss: Loss, is_exclusive: bool, grace_until: Uptime) -> Self {
+    fn orphan(workspace: Option<WorkspaceId>, loss: Loss, is_exclusive: bool, grace_until: Uptime) -> Self {
         let holders = SmallVec::new();
-        Self { holders, grace_until, overdue_since: None, is_reported: false, loss, is_exclusive }
+        Self { holders, grace_until, overdue_since: None, is_reported: false, workspace, loss, is_exclusive }
     }
 }
 
@@ -44,7 +50,7 @@ impl Custody {
     }
 
     pub fn sent(&mut self, attempt: AttemptId, to: WorkerAt, is_exclusive: bool) {
-        let orphan = Outstanding::orphan(Loss::InTransit, is_exclusive, Uptime::ZERO);
+        let orphan = Outstanding::orphan(to.1.workspace, Loss::InTransit, is_exclusive, Uptime::ZERO);
         self.attempts.insert(attempt, Outstanding { holders: [to].into(), ..orphan });
     }
 
@@ -53,16 +59,26 @@ impl Custody {
     }
 
     /// Takes on an attempt that may be anywhere, unless it is known where it is.
-    pub fn adopt(&mut self, attempt: AttemptId, loss: Loss, is_exclusive: bool, grace_until: Uptime) {
+    pub fn adopt(
+        &mut self,
+        attempt: AttemptId,
+        workspace: Option<WorkspaceId>,
+        loss: Loss,
+        is_exclusive: bool,
+        grace_until: Uptime,
+    ) {
         self.attempts.entry(attempt).or_insert_with(|| {
             self.orphans.insert((grace_until, attempt));
-            Outstanding::orphan(loss, is_exclusive, grace_until)
+            Outstanding::orphan(workspace, loss, is_exclusive, grace_until)
         });
     }
 
-    /// Notes another holder. False when the attempt is not this owner's.
+    /// Notes another holder. False when the attempt is not this owner's, or cannot be that worker's.
     pub fn claim(&mut self, attempt: AttemptId, holder: WorkerAt) -> bool {
-        let Some(outstanding) = self.attempts.get_mut(&attempt) else { return false };
+        let Some(outstanding) = self.attempts.get_mut(&attempt).filter(|it| holder.1.may_hold(it.workspace))
+        else {
+            return false;
+        };
         if !outstanding.holders.contains(&holder) {
             outstanding.holders.push(holder);
         }

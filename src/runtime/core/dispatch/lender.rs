@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     engine::Loss,
-    model::{AttemptId, Hello, Order, RunId, Task, Time},
+    model::{AttemptId, Hello, Order, RunId, Task, Time, WorkspaceId},
 };
 
 pub struct Lender {
@@ -255,7 +255,7 @@ impl Lender {
 
     fn fill_worker(&mut self, key: WorkerKey, out: &mut Outbox) {
         let Some(worker) = self.registry.get_mut(key).filter(|_| !self.offers.is_empty()) else { return };
-        let pools = worker.listing.worker.components.iter().cloned().map(Pool::Workers);
+        let pools = worker.listing.components().map(Pool::Workers);
         let mut waiting: Vec<_> = pools.filter(|pool| self.offers.has_backlog(pool)).collect();
         // So that one busy component cannot keep the slots from the others.
         worker.next_component += 1;
@@ -376,9 +376,15 @@ impl Lender {
     // Workers.
 
     /// `None` when the worker had better try another node.
-    pub fn connect(&mut self, mut hello: Hello, time: Time, out: &mut Outbox) -> Option<Connection> {
+    pub fn connect(
+        &mut self,
+        workspace: WorkspaceId,
+        mut hello: Hello,
+        time: Time,
+        out: &mut Outbox,
+    ) -> Option<Connection> {
         let (known, holding) =
-            (self.registry.key_of(&hello.id), BTreeSet::from_iter(hello.holding.drain(..)));
+            (self.registry.key_of(workspace, &hello.id), BTreeSet::from_iter(hello.holding.drain(..)));
         let may_go_on = |&attempt: &AttemptId| {
             let held = known.and_then(|worker| self.holdings.get(Slot { worker, attempt }));
             held.is_some_and(|held| !held.is_exclusive || held.report().is_some())
@@ -390,7 +396,7 @@ impl Lender {
         if let Some(earlier) = known.and_then(|worker| self.registry.get(worker)?.connection()) {
             self.disconnect(earlier, out);
         }
-        let connection = self.registry.connect(hello, time, out.now);
+        let connection = self.registry.connect(workspace, hello, time, out.now);
         let worker = connection.worker;
         self.list(worker, out);
         let never_arrived =
@@ -438,6 +444,13 @@ impl Lender {
 
     pub fn disconnect(&mut self, connection: Connection, out: &mut Outbox) {
         self.end_connection(connection, self.config.grace, out);
+    }
+
+    /// Disconnects the workers of some workspaces.
+    pub fn dismiss_workers(&mut self, is_meant: impl Fn(WorkspaceId) -> bool, out: &mut Outbox) {
+        let meant =
+            self.registry.connections().into_iter().filter(|it| it.worker.workspace.is_some_and(&is_meant));
+        meant.for_each(|connection| self.disconnect(connection, out));
     }
 
     fn end_connection(&mut self, connection: Connection, grace: Duration, out: &mut Outbox) {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     engine::{Call, Callee, Loss},
-    model::{AttemptId, Name, Order, Registration, Task},
+    model::{AttemptId, Order, QualifiedName, Registration, Task, WorkspaceId},
 };
 
 #[derive(Default)]
@@ -27,10 +27,10 @@ pub enum Io {
     ToLender(LinkId, ToLender),
     ToOwner(LinkId, ToOwner),
     CloseLink(LinkId),
-    StartCall(AttemptId, Box<Task>, Callee),
+    StartCall(AttemptId, Box<Task>, (WorkspaceId, Callee)),
     AbortCall(AttemptId),
     /// `None` when nothing serves the component any more.
-    Availability(Name, Option<Availability>),
+    Availability(QualifiedName, Option<Availability>),
     /// A call has begun to wait, so [`Scheduler::defer`](super::Scheduler::defer) is due soon.
     Backlog,
 }

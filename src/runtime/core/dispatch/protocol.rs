@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Uptime;
 use crate::{
     engine::{Callee, Loss},
-    model::{AttemptId, Name, Outcome, Registration, Task, Worker},
+    model::{AttemptId, Name, Outcome, QualifiedName, Registration, Task, Worker, WorkspaceId},
 };
 
 /// One connection between a lender and an owner, as one of the two numbers it.
@@ -21,11 +21,24 @@ impl LinkId {
 
 /// A lender's number for a worker. It lasts over a reconnection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct WorkerKey(pub u64);
+pub struct WorkerKey {
+    number: u64,
+    /// `None` for the lender itself.
+    pub workspace: Option<WorkspaceId>,
+}
 
 impl WorkerKey {
     /// The lender itself, making HTTP calls.
-    pub const HTTP: Self = Self(0);
+    pub const HTTP: Self = Self { number: 0, workspace: None };
+
+    pub fn new(workspace: WorkspaceId, number: u64) -> Self {
+        Self { number, workspace: Some(workspace) }
+    }
+
+    /// A worker may say that it has any attempt, and is believed only about those of its own workspace.
+    pub fn may_hold(self, of: Option<WorkspaceId>) -> bool {
+        self.workspace.is_none() || self.workspace == of
+    }
 }
 
 /// An attempt's place with one worker.
@@ -39,7 +52,7 @@ pub struct Slot {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pool {
     /// Those of the workers that serve this component.
-    Workers(Name),
+    Workers(QualifiedName),
     /// The owner's own, for calls to this origin.
     #[serde(skip)]
     Http(Name),
@@ -57,8 +70,15 @@ pub struct Offer {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
+    pub workspace: WorkspaceId,
     pub worker: Worker,
     pub registrations: Vec<Arc<Registration>>,
+}
+
+impl Listing {
+    pub fn components(&self) -> impl Iterator<Item = QualifiedName> {
+        self.worker.components.iter().map(|name| self.workspace.qualify(name.clone()))
+    }
 }
 
 /// An outcome, with the fields that its public form leaves out.
@@ -97,7 +117,7 @@ pub enum ToLender {
     Task(Slot, Box<Task>),
     /// The same, for the owner's own HTTP calls.
     #[serde(skip)]
-    Call(AttemptId, Box<Task>, Callee),
+    Call(AttemptId, Box<Task>, (WorkspaceId, Callee)),
     /// This stray is the owner's.
     Claim(Slot),
     /// The answer to a `Take` whose offer has gone, or to a report that the owner cannot take after all.

@@ -11,7 +11,7 @@ use super::{
     protocol::{Listing, WorkerKey},
 };
 use crate::{
-    model::{Hello, Name, Time, Worker},
+    model::{Hello, QualifiedName, Time, Worker, WorkspaceId},
     runtime::core::HashMap,
 };
 
@@ -57,9 +57,9 @@ pub struct WorkerRegistry {
     /// A worker that is silent for this long gets no tasks, and at twice this it is disconnected.
     tolerated_silence: Duration,
     workers: BTreeMap<WorkerKey, Registered>,
-    keys: HashMap<String, WorkerKey>,
+    keys: HashMap<(WorkspaceId, String), WorkerKey>,
     /// For each component, the workers that take its tasks, in the order of their turns.
-    turns: HashMap<Name, VecDeque<WorkerKey>>,
+    turns: HashMap<QualifiedName, VecDeque<WorkerKey>>,
     connections: u64,
 }
 
@@ -69,8 +69,8 @@ impl WorkerRegistry {
         Self { tolerated_silence: (grace / 2).max(SHORTEST_SILENCE), workers, keys, turns, connections: 0 }
     }
 
-    pub fn key_of(&self, id: &str) -> Option<WorkerKey> {
-        self.keys.get(id).copied()
+    pub fn key_of(&self, workspace: WorkspaceId, id: &str) -> Option<WorkerKey> {
+        self.keys.get(&(workspace, id.to_owned())).copied()
     }
 
     pub fn get(&self, worker: WorkerKey) -> Option<&Registered> {
@@ -95,15 +95,23 @@ impl WorkerRegistry {
     }
 
     /// The worker must have no other connection.
-    pub fn connect(&mut self, hello: Hello, connected_at: Time, now: Uptime) -> Connection {
+    pub fn connect(
+        &mut self,
+        workspace: WorkspaceId,
+        hello: Hello,
+        connected_at: Time,
+        now: Uptime,
+    ) -> Connection {
         self.connections += 1;
         let Hello { id, name, slots, components: registrations, heartbeats, .. } = hello;
-        let key = *self.keys.entry(id.clone()).or_insert(WorkerKey(self.connections));
+        let key =
+            *self.keys.entry((workspace, id.clone())).or_insert(WorkerKey::new(workspace, self.connections));
         let components: Vec<_> = registrations.iter().map(|each| each.name.clone()).collect();
         for component in &components {
-            self.turns.entry(component.clone()).or_default().push_back(key);
+            self.turns.entry(workspace.qualify(component.clone())).or_default().push_back(key);
         }
         let listing = Listing {
+            workspace,
             worker: Worker { id, name, components, slots, busy: 0, draining: false, connected_at },
             registrations: registrations.into_iter().map(Arc::new).collect(),
         };
@@ -115,25 +123,25 @@ impl WorkerRegistry {
 
     /// The worker gets no more tasks.
     pub fn retire(&mut self, worker: WorkerKey) {
-        for component in self.workers.get(&worker).into_iter().flat_map(|it| &it.listing.worker.components) {
-            let Some(turns) = self.turns.get_mut(component) else { continue };
+        for component in self.workers.get(&worker).into_iter().flat_map(|it| it.listing.components()) {
+            let Some(turns) = self.turns.get_mut(&component) else { continue };
             turns.retain(|&key| key != worker);
             if turns.is_empty() {
-                self.turns.remove(component);
+                self.turns.remove(&component);
             }
         }
     }
 
     pub fn remove(&mut self, worker: WorkerKey) {
         if let Some(removed) = self.workers.remove(&worker) {
-            self.keys.remove(&removed.listing.worker.id);
+            self.keys.remove(&(removed.listing.workspace, removed.listing.worker.id));
         }
     }
 
     /// The worker whose turn it is, among those for which `has_room` holds, given their slots.
     pub fn pick(
         &mut self,
-        component: &Name,
+        component: &QualifiedName,
         preferred: Option<WorkerKey>,
         now: Uptime,
         has_room: impl Fn(WorkerKey, u32) -> bool,

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     engine::{Call, Loss, Recovered},
-    model::{AttemptId, Name, Registration},
+    model::{AttemptId, Name, QualifiedName, Registration, WorkspaceId},
     runtime::core::HashMap,
 };
 
@@ -116,12 +116,17 @@ impl Scheduler {
         self.services.workers()
     }
 
-    /// How many calls wait for a worker's slot, by component.
-    pub fn queue_lengths(&self) -> BTreeMap<Name, usize> {
-        let served = self.workers().flat_map(|(_, listing)| &listing.worker.components);
+    /// How many calls of a workspace wait for a worker's slot, by component.
+    pub fn queue_lengths(&self, workspace: WorkspaceId) -> BTreeMap<Name, usize> {
+        let served = self
+            .workers()
+            .filter(|(_, it)| it.workspace == workspace)
+            .flat_map(|(_, it)| &it.worker.components);
         let mut lengths: BTreeMap<_, _> = served.map(|component| (component.clone(), 0)).collect();
-        for component in self.queue.values().filter_map(Queued::component) {
-            *lengths.entry(component.clone()).or_default() += 1;
+        for component in
+            self.queue.values().filter_map(Queued::component).filter(|it| it.workspace == workspace)
+        {
+            *lengths.entry(component.name.clone()).or_default() += 1;
         }
         lengths
     }
@@ -260,8 +265,8 @@ impl Scheduler {
     }
 
     fn list(&mut self, at: WorkerAt, listing: Option<Listing>, out: &mut Outbox) {
-        let components = listing.iter().flat_map(|listing| &listing.worker.components);
-        let new: Vec<_> = components.filter(|it| !self.services.is_served_by(it, at.0)).cloned().collect();
+        let components = listing.iter().flat_map(Listing::components);
+        let new: Vec<_> = components.filter(|it| !self.services.is_served_by(it, at.0)).collect();
         let mut unserved = self.services.update(at, listing, out);
         unserved.retain(|component| !self.services.is_served(component));
         if !unserved.is_empty() {
@@ -463,7 +468,7 @@ impl Scheduler {
     ) {
         if self.state == State::Unleased || !self.lenders.contains_key(&link) {
             self.abandon(link, slot, out);
-            return self.custody.adopt(slot.attempt, Loss::InTransit, false, out.now);
+            return self.custody.adopt(slot.attempt, slot.worker.workspace, Loss::InTransit, false, out.now);
         }
         self.custody.sent(slot.attempt, (link, slot.worker), is_exclusive);
         out.tell_lender(link, message);
@@ -478,7 +483,7 @@ impl Scheduler {
             }
             true => (Loss::InTransit, false, HTTP_GRACE),
         };
-        self.custody.adopt(call.attempt, loss, is_exclusive, now + grace);
+        self.custody.adopt(call.attempt, Some(call.workspace), loss, is_exclusive, now + grace);
     }
 
     pub fn stored(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
@@ -535,7 +540,7 @@ impl Scheduler {
 }
 
 impl Queued {
-    fn component(&self) -> Option<&Name> {
+    fn component(&self) -> Option<&QualifiedName> {
         if let Pool::Workers(component) = &self.pool { Some(component) } else { None }
     }
 

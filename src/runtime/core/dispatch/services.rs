@@ -7,7 +7,7 @@ use super::{
     protocol::{LinkId, Listing, WorkerKey},
 };
 use crate::{
-    model::{Name, Registration},
+    model::{QualifiedName, Registration},
     runtime::core::HashMap,
 };
 
@@ -28,9 +28,9 @@ pub type WorkerAt = (LinkId, WorkerKey);
 pub struct Services {
     workers: BTreeMap<WorkerAt, Listing>,
     /// The workers that take each component's tasks. They are sorted by id, which all nodes agree on.
-    takers: HashMap<Name, BTreeMap<(String, WorkerAt), Arc<Registration>>>,
+    takers: HashMap<QualifiedName, BTreeMap<(String, WorkerAt), Arc<Registration>>>,
     /// How many calls of each component are recorded as waiting.
-    backlogs: HashMap<Name, usize>,
+    backlogs: HashMap<QualifiedName, usize>,
 }
 
 impl Services {
@@ -44,47 +44,50 @@ impl Services {
         }
     }
 
-    pub fn is_served(&self, component: &Name) -> bool {
+    pub fn is_served(&self, component: &QualifiedName) -> bool {
         self.takers.contains_key(component)
     }
 
-    pub fn is_served_by(&self, component: &Name, link: LinkId) -> bool {
+    pub fn is_served_by(&self, component: &QualifiedName, link: LinkId) -> bool {
         self.takers.get(component).is_some_and(|takers| takers.keys().any(|(_, (via, _))| *via == link))
     }
 
-    pub fn preferred(&self, component: &Name, affinity: u64) -> Option<WorkerAt> {
+    pub fn preferred(&self, component: &QualifiedName, affinity: u64) -> Option<WorkerAt> {
         let takers = self.takers.get(component)?;
         takers.keys().nth((affinity % takers.len() as u64) as usize).map(|(_, at)| *at)
     }
 
-    pub fn registration(&self, at: WorkerAt, component: &Name) -> Option<&Arc<Registration>> {
-        self.workers.get(&at)?.registrations.iter().find(|each| each.name == *component)
+    pub fn registration(&self, at: WorkerAt, component: &QualifiedName) -> Option<&Arc<Registration>> {
+        self.workers.get(&at)?.registrations.iter().find(|each| each.name == component.name)
     }
 
     /// Replaces what is known of a worker, and gives the components that it took tasks of before.
-    pub fn update(&mut self, at: WorkerAt, listing: Option<Listing>, out: &mut Outbox) -> Vec<Name> {
-        let former = self.workers.remove(&at).map(|listing| listing.worker);
-        for (component, id) in former.iter().flat_map(|it| it.components.iter().map(|name| (name, &it.id))) {
-            let Some(takers) = self.takers.get_mut(component) else { continue };
-            takers.remove(&(id.clone(), at));
-            if takers.is_empty() {
-                self.takers.remove(component);
+    pub fn update(&mut self, at: WorkerAt, listing: Option<Listing>, out: &mut Outbox) -> Vec<QualifiedName> {
+        let mut former = Vec::new();
+        if let Some(listing) = self.workers.remove(&at) {
+            former.extend(listing.components());
+            for component in &former {
+                let Some(takers) = self.takers.get_mut(component) else { continue };
+                takers.remove(&(listing.worker.id.clone(), at));
+                if takers.is_empty() {
+                    self.takers.remove(component);
+                }
             }
         }
-        if let Some(Listing { worker, registrations }) = listing.as_ref().filter(|it| !it.worker.draining) {
-            for registration in registrations {
-                let takers = self.takers.entry(registration.name.clone()).or_default();
-                takers.insert((worker.id.clone(), at), registration.clone());
-                self.publish(&registration.name, out);
+        if let Some(listing) = listing.as_ref().filter(|it| !it.worker.draining) {
+            for registration in &listing.registrations {
+                let component = listing.workspace.qualify(registration.name.clone());
+                let takers = self.takers.entry(component.clone()).or_default();
+                takers.insert((listing.worker.id.clone(), at), registration.clone());
+                self.publish(&component, out);
             }
         }
         self.workers.extend(listing.map(|listing| (at, listing)));
-        let former = former.map_or_else(Vec::new, |worker| worker.components);
         former.iter().for_each(|component| self.publish(component, out));
         former
     }
 
-    pub fn count_waiting(&mut self, component: &Name, change: isize, out: &mut Outbox) {
+    pub fn count_waiting(&mut self, component: &QualifiedName, change: isize, out: &mut Outbox) {
         let backlog = self.backlogs.entry(component.clone()).or_default();
         let was_empty = *backlog == 0;
         *backlog = backlog.saturating_add_signed(change);
@@ -96,7 +99,7 @@ impl Services {
         self.publish(component, out);
     }
 
-    fn publish(&self, component: &Name, out: &mut Outbox) {
+    fn publish(&self, component: &QualifiedName, out: &mut Outbox) {
         let availability = self.takers.get(component).map(|takers| Availability {
             registration: takers.values().next().cloned(),
             wants_vars: takers.values().any(|registration| registration.vars),

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{Callee, Loss},
-    model::{AttemptId, Hello, Map, Outcome, Registration, RunId, Time},
+    model::{AttemptId, Hello, Map, Outcome, Registration, RunId, Time, WorkspaceId},
 };
 
 const ATTEMPT: AttemptId = AttemptId { run: RunId(Uuid::nil()), frame: 1, attempt: 1 };
@@ -32,6 +32,7 @@ fn pass(dispatch: &mut Dispatch, time: Duration, is_leased: bool) {
 
 fn assign_webhook(dispatch: &mut Dispatch) -> Assignment {
     let call = Call {
+        workspace: WorkspaceId::DEFAULT,
         attempt: ATTEMPT,
         callee: Callee::External("Charge".into()),
         limit: None,
@@ -103,7 +104,7 @@ fn a_lender_without_a_lease_tells_an_owner_that_its_worker_has_gone() {
         heartbeats: false,
     };
     let Dispatch { lender, out, .. } = &mut dispatch;
-    let connection = lender.connect(hello, Time::default(), out).unwrap();
+    let connection = lender.connect(WorkspaceId::DEFAULT, hello, Time::default(), out).unwrap();
     lender.open_link(owner, out);
     lender.receive(owner, ToLender::Claim(Slot { worker: connection.worker, attempt: ATTEMPT }), out);
     pass(&mut dispatch, TICK, false);

@@ -1,0 +1,100 @@
+//! Changes to one workspace's entries. Each is decided on the newest catalogue, and stored only if that still is.
+
+use serde::Serialize;
+use tokio::sync::MutexGuard;
+
+use super::{Audit, Kind, Workspace};
+use crate::{
+    model::{Code, Result, WorkspaceId},
+    store::{CatalogueEntry, CatalogueWrite, Revision, Source},
+};
+
+pub(super) struct Change<'a> {
+    workspace: Workspace<'a>,
+    pub based_on: Revision,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl<'a> Workspace<'a> {
+    /// Begins a change, on an up-to-date cache.
+    pub(super) async fn begin(self) -> Result<Change<'a>> {
+        let turn = self.catalogue.refresh_in_turn(&self.catalogue.changing).await?;
+        let change = Change { workspace: self, based_on: self.catalogue.revision(), _turn: turn };
+        self.exists()
+            .then_some(change)
+            .ok_or_else(|| Code::NotFound.because("the workspace has been deleted"))
+    }
+
+    /// Stores the entry that `decide` gives, unless that is `None`, and says whether there was one.
+    pub(super) async fn put<T: Serialize>(
+        self,
+        kind: Kind,
+        name: &str,
+        audit: Audit,
+        decide: impl Fn() -> Option<T>,
+    ) -> Result<bool> {
+        loop {
+            let change = self.begin().await?;
+            let existed = self.has(kind, name);
+            let Some(body) = decide() else { return Ok(existed) };
+            if change.commit(kind, name, Some(&body), None, Some(audit.clone())).await? {
+                return Ok(existed);
+            }
+        }
+    }
+
+    /// Says whether there was such an entry.
+    pub(super) async fn delete(self, kind: Kind, name: &str, audit: Audit) -> Result<bool> {
+        loop {
+            let change = self.begin().await?;
+            let existed = self.has(kind, name);
+            if !existed || change.commit(kind, name, None::<&()>, None, Some(audit.clone())).await? {
+                return Ok(existed);
+            }
+        }
+    }
+
+    fn has(self, kind: Kind, name: &str) -> bool {
+        self.read(|contents| contents.present.contains(&(<&str>::from(kind).to_owned(), name.to_owned())))
+    }
+}
+
+impl Change<'_> {
+    /// The same change, for an entry of another workspace, which must exist.
+    pub fn moved_to(self, id: WorkspaceId) -> Self {
+        Self { workspace: self.workspace.catalogue.of(id), ..self }
+    }
+
+    pub fn write(
+        &self,
+        kind: Kind,
+        name: &str,
+        body: Option<&impl Serialize>,
+        source: Option<Source>,
+        audit: Option<Audit>,
+    ) -> CatalogueWrite {
+        let body = body.map(|body| serde_json::to_vec(body).expect("catalogue entries have string keys"));
+        let (kind, name) = (<&str>::from(kind).to_owned(), name.to_owned());
+        CatalogueWrite {
+            expected: self.based_on,
+            entry: CatalogueEntry { workspace: self.workspace.id, kind, name, body },
+            source,
+            audit: audit.map(|audit| self.workspace.audit_record(audit)),
+        }
+    }
+
+    /// False when another node has changed the catalogue since.
+    pub async fn commit(
+        self,
+        kind: Kind,
+        name: &str,
+        body: Option<&impl Serialize>,
+        source: Option<Source>,
+        audit: Option<Audit>,
+    ) -> Result<bool> {
+        let (catalogue, write) = (self.workspace.catalogue, self.write(kind, name, body, source, audit));
+        let stored = catalogue.store.change_catalogue(&write).await?;
+        catalogue.refresh().await?;
+        Ok(stored)
+    }
+}

@@ -1,0 +1,122 @@
+//! Webhook components in the catalogue.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Audit, Catalogue, Kind, Sealed, Workspace};
+use crate::{
+    calls::Endpoint,
+    model::{AuditAction, Code, Name, QualifiedName, Registration, Result, Webhook, duration::Span},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct WebhookEntry {
+    pub registration: Arc<Registration>,
+    pub owner: Option<Name>,
+    /// `None` when its credentials cannot be decrypted.
+    pub endpoint: Option<Endpoint>,
+    /// As it was put, with such credentials as can be decrypted.
+    webhook: Webhook,
+    pub has_credentials: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredWebhook {
+    /// Without its headers and secret.
+    webhook: Webhook,
+    credentials: Option<Sealed>,
+    #[serde(default)]
+    owner: Option<Name>,
+}
+
+impl WebhookEntry {
+    pub fn shown_url(&self) -> Option<String> {
+        shown_url(&self.webhook.url)
+    }
+}
+
+/// Without the parts that may carry a password or a token.
+fn shown_url(url: &str) -> Option<String> {
+    url::Url::parse(url).ok().map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path()))
+}
+
+impl Catalogue {
+    /// Those of every workspace that this node can call.
+    pub fn usable_webhooks(&self) -> Vec<QualifiedName> {
+        let entries = self.entries.read();
+        let all = entries.contents.iter().flat_map(|(id, it)| it.webhooks.iter().map(move |each| (id, each)));
+        all.filter(|(_, (_, it))| it.endpoint.is_some())
+            .map(|(id, (name, _))| id.qualify(name.clone()))
+            .collect()
+    }
+}
+
+impl Workspace<'_> {
+    pub fn webhook(self, name: &str) -> Option<Arc<WebhookEntry>> {
+        self.read(|contents| contents.webhooks.get(name).cloned())
+    }
+
+    pub fn webhooks(self) -> Vec<Arc<WebhookEntry>> {
+        self.read(|contents| contents.webhooks.values().cloned().collect())
+    }
+
+    /// Says whether there was one.
+    pub async fn put_webhook(
+        self,
+        name: &str,
+        webhook: Webhook,
+        owner: Option<Name>,
+        by: &Name,
+    ) -> Result<bool> {
+        Endpoint::new(&webhook).map_err(|why| Code::InvalidRequest.because(why))?;
+        let mut open = webhook.clone();
+        let credentials = (std::mem::take(&mut open.headers), open.secret.take());
+        let credentials = match !credentials.0.is_empty() || credentials.1.is_some() {
+            true => Some(self.catalogue.seal(&self.associated_data(name), &credentials).await?),
+            false => None,
+        };
+        let detail = json!({"url": shown_url(&webhook.url), "owner": owner});
+        let decide = || {
+            let former = self.webhook(name);
+            let owner = owner.clone().or_else(|| former.as_ref()?.owner.clone());
+            let is_same =
+                former.is_some_and(|it| it.endpoint.is_some() && it.webhook == webhook && it.owner == owner);
+            (!is_same).then(|| StoredWebhook {
+                webhook: open.clone(),
+                credentials: credentials.clone(),
+                owner,
+            })
+        };
+        self.put(Kind::Webhook, name, Audit::new(by, AuditAction::PutWebhook, name).detail(detail), decide)
+            .await
+    }
+
+    /// Says whether there was one.
+    pub async fn delete_webhook(self, name: &str, by: &Name) -> Result<bool> {
+        self.delete(Kind::Webhook, name, Audit::new(by, AuditAction::DeleteWebhook, name)).await
+    }
+
+    pub(super) fn open_webhook(self, name: &Name, stored: StoredWebhook) -> WebhookEntry {
+        let StoredWebhook { mut webhook, credentials, owner } = stored;
+        let has_credentials = credentials.is_some();
+        let unseal = |sealed| self.catalogue.vault.unseal(&self.associated_data(name), &sealed);
+        let endpoint = credentials.map(unseal).transpose().and_then(|credentials| {
+            (webhook.headers, webhook.secret) = credentials.unwrap_or_default();
+            Endpoint::new(&webhook)
+        });
+        let Webhook { description, inputs, outputs, timeout, vars, .. } = webhook.clone();
+        let timeout = timeout.or(Some(Span(TIMEOUT)));
+        WebhookEntry {
+            registration: Arc::new(Registration { name: name.clone(), description, inputs, outputs, timeout, vars }),
+            owner,
+            endpoint: endpoint
+                .inspect_err(|why| tracing::error!(webhook = %name, why, "a webhook cannot be read, so its tasks wait"))
+                .ok(),
+            webhook,
+            has_credentials,
+        }
+    }
+}

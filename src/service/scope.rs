@@ -1,0 +1,119 @@
+//! A caller within their workspace.
+//!
+//! The catalogue, the index of runs, workers and metrics can only be asked about one workspace, and an operation
+//! learns which from its [`Scope`]. It gets one by naming what it needs of the caller.
+
+use std::sync::Arc;
+
+use super::{Caller, Service};
+use crate::{
+    catalogue::{Current, Workspace},
+    model::{Code, Error, Result, Role, RunId, RunRef, TokenAction, json::excerpt},
+    runtime::{RunIndex, no_such_run},
+};
+
+/// What a caller must have for an operation.
+pub trait Permission: Copy {
+    fn require_of(self, caller: &Caller) -> Result<()>;
+}
+
+impl Permission for Role {
+    fn require_of(self, caller: &Caller) -> Result<()> {
+        caller.require(self)
+    }
+}
+
+impl Permission for TokenAction {
+    fn require_of(self, caller: &Caller) -> Result<()> {
+        caller.require_action(self)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub service: &'a Service,
+    pub caller: &'a Caller,
+    pub workspace: Workspace<'a>,
+}
+
+impl Service {
+    pub(super) async fn scope<'a>(
+        &'a self,
+        caller: &'a Caller,
+        needed: impl Permission,
+    ) -> Result<Scope<'a>> {
+        let workspace = self.catalogue().find(caller.workspace()).await;
+        // Second, since a token is revoked when its workspace's name passes to another.
+        needed.require_of(caller)?;
+        Ok(Scope { service: self, caller, workspace: workspace? })
+    }
+
+    /// The same, with all changes to the catalogue that any node has acknowledged.
+    pub(super) async fn current_scope<'a>(
+        &'a self,
+        caller: &'a Caller,
+        needed: impl Permission,
+    ) -> Result<Scope<'a>> {
+        needed.require_of(caller)?;
+        self.catalogue().refresh().await?;
+        self.scope(caller, needed).await
+    }
+}
+
+impl Scope<'_> {
+    pub fn index(self) -> RunIndex {
+        self.service.runtime.index(self.workspace.id)
+    }
+
+    /// The id of a run that the caller may know of. Any other is refused as one that does not exist.
+    pub async fn run_id(self, run: RunRef) -> Result<RunId> {
+        let (pipeline, key) = match run {
+            RunRef::Id(id) => return self.sees_run(id).await?.then_some(id).ok_or_else(|| no_such_run(id)),
+            RunRef::Key { pipeline, key } => (pipeline, key),
+        };
+        let found =
+            if self.caller.sees(&pipeline) { self.index().by_key(&pipeline, &key).await? } else { None };
+        found.ok_or_else(|| {
+            Code::NotFound.because(format!(
+                "no run of {:?} has the key {:?}",
+                excerpt(&pipeline),
+                excerpt(&key)
+            ))
+        })
+    }
+
+    async fn sees_run(self, id: RunId) -> Result<bool> {
+        let pipeline = self.service.runtime.pipeline_of(self.workspace.id, id).await?;
+        Ok(pipeline.map_or(self.caller.sees_all(), |pipeline| self.caller.sees(&pipeline)))
+    }
+
+    /// Takes out of an error the id of a run that the caller may not know of.
+    pub async fn conceal(self, error: Error) -> Error {
+        match error.run {
+            Some(id) if !self.caller.sees_all() && !Box::pin(self.sees_run(id)).await.unwrap_or(false) => {
+                Error { run: None, detail: error.detail.replace(&id.to_string(), "(hidden)"), ..error }
+            }
+            _ => error,
+        }
+    }
+
+    /// Refuses a pipeline that the caller may not know of, whether or not there is one.
+    pub fn require_pipeline(self, name: &str) -> Result<()> {
+        if !self.caller.sees(name) {
+            let (token, name) = (self.caller.name(), excerpt(name));
+            return Err(
+                Code::Forbidden.because(format!("the token {token} is not for the pipeline {name:?}"))
+            );
+        }
+        // The catalogue's own refusal suggests other names.
+        if !self.caller.sees_all() && !self.workspace.has_pipeline(name) {
+            return Err(Code::NotFound.because(format!("there is no pipeline {:?}", excerpt(name))));
+        }
+        Ok(())
+    }
+
+    pub async fn program(self, name: &str, version: Option<u32>) -> Result<Arc<Current>> {
+        self.require_pipeline(name)?;
+        self.workspace.program(name, version).await
+    }
+}

@@ -1,0 +1,60 @@
+//! Making, listing and deleting workspaces, which only the server's admin may.
+
+use super::{Caller, Service, paging};
+use crate::model::{Code, Page, Paging, ReplyKind, Result, Workspace, WorkspaceSpec, json::excerpt};
+
+const LONGEST_NAME: usize = 63;
+
+impl Service {
+    pub async fn put_workspace(
+        &self,
+        caller: &Caller,
+        name: &str,
+        WorkspaceSpec { members }: WorkspaceSpec,
+    ) -> Result<(Workspace, ReplyKind)> {
+        caller.require_server_admin()?;
+        check_name(name)?;
+        members.iter().try_for_each(|members| members.check())?;
+        let existed = self.catalogue().put_workspace(name, members, caller.name()).await?;
+        Ok((
+            self.catalogue().describe_workspace(name)?,
+            if existed { ReplyKind::Done } else { ReplyKind::Created },
+        ))
+    }
+
+    pub async fn workspace(&self, caller: &Caller, name: &str) -> Result<Workspace> {
+        caller.require_server_admin()?;
+        self.catalogue().refresh().await?;
+        self.catalogue().describe_workspace(name)
+    }
+
+    pub async fn workspaces(&self, caller: &Caller, paging: Paging) -> Result<Page<Workspace>> {
+        caller.require_server_admin()?;
+        let catalogue = self.catalogue();
+        catalogue.refresh().await?;
+        let all = catalogue.all().into_iter().filter_map(|it| catalogue.describe_workspace(&it.name()).ok());
+        paging::by_name(all.map(|workspace| (workspace.name.clone(), workspace)), &paging)
+    }
+
+    /// Nothing of it can be reached afterwards. If it had very many runs, erasing them goes on for a while.
+    pub async fn delete_workspace(&self, caller: &Caller, name: &str) -> Result<()> {
+        caller.require_server_admin()?;
+        self.catalogue().delete_workspace(name, caller.name()).await?;
+        self.runtime.erase_expired().await;
+        Ok(())
+    }
+}
+
+/// A name travels in a header and in gRPC metadata, which carry only ASCII.
+fn check_name(name: &str) -> Result<()> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+    if is_plain && name.len() <= LONGEST_NAME && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+    {
+        return Ok(());
+    }
+    Err(Code::InvalidRequest.because(format!(
+        "the name of a workspace is 1 to {LONGEST_NAME} ASCII letters, digits, `_`, `-` and `.`, with a letter or \
+         a digit first, and not {:?}",
+        excerpt(name)
+    )))
+}
