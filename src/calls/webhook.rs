@@ -32,6 +32,8 @@ pub struct Endpoint {
     origin: Name,
     headers: HeaderMap,
     signer: Option<Signer>,
+    /// The values to mask where an outcome repeats them.
+    secrets: Vec<String>,
 }
 
 impl Endpoint {
@@ -42,7 +44,15 @@ impl Endpoint {
             request::add_header(&mut headers, name, value).map_err(|why| format!("headers: {why}"))?;
         }
         let signer = webhook.secret.as_deref().map(Signer::new).transpose()?;
-        Ok(Self { origin: request::origin(&url), url, headers, signer })
+        let mut secrets = if webhook.plain { Vec::new() } else { credentials(&url, &headers) };
+        secrets.extend(signer.as_ref().map(|signer| signer.secret.clone()));
+        Ok(Self { origin: request::origin(&url), url, headers, signer, secrets })
+    }
+
+    /// Adds the values of the stored secrets that it was made with.
+    pub fn with_secrets(mut self, values: Vec<String>) -> Self {
+        self.secrets.extend(values);
+        self
     }
 
     /// The scheme, host and port that its calls go to.
@@ -50,19 +60,9 @@ impl Endpoint {
         &self.origin
     }
 
-    /// The values to mask where an outcome repeats them.
-    fn secrets(&self) -> Vec<String> {
-        // The query is not kept as a secret: the catalogue shows it.
-        let mut url = self.url.clone();
-        url.set_query(None);
-        let mut secrets = redact::credentials(&url, &self.headers);
-        secrets.extend(self.signer.as_ref().map(|signer| signer.secret.clone()));
-        secrets
-    }
-
     /// Those of its credentials that an outcome repeats.
     pub fn secrets_in(&self, outcome: &Outcome) -> Vec<String> {
-        let (mut secrets, outcome) = (self.secrets(), LazyCell::new(|| json!(outcome).to_string()));
+        let (mut secrets, outcome) = (self.secrets.clone(), LazyCell::new(|| json!(outcome).to_string()));
         secrets.retain(|secret| {
             let sensitive = Sensitive::from_iter([&SensitiveValue::new("", secret.as_str(), Class::Secret)]);
             sensitive.masker(Class::Secret).finds_in(&outcome)
@@ -94,6 +94,13 @@ impl Endpoint {
         }
         Ok(Request::new(task, Method::POST, self.url.clone(), headers, Some(Body::json(body))))
     }
+}
+
+fn credentials(url: &Url, headers: &HeaderMap) -> Vec<String> {
+    // The query is not kept as a secret: the catalogue stores it in the clear.
+    let mut url = url.clone();
+    url.set_query(None);
+    redact::credentials(&url, headers)
 }
 
 /// A receiver drops a message whose id it has seen, so the id is new after each answer, and only then.
@@ -229,7 +236,7 @@ mod tests {
             json!({"url": "https://example.com?shop=london", "secret": SECRET, "headers": headers});
         let endpoint = endpoint(registration).unwrap();
         assert_eq!(*endpoint.origin(), "https://example.com");
-        assert_eq!(endpoint.secrets(), ["Bearer t0ken-1", "t0ken-1", &SECRET[6..]]);
-        assert!(endpoint.secrets().iter().all(|secret| !format!("{endpoint:?}").contains(secret)));
+        assert_eq!(endpoint.secrets, ["Bearer t0ken-1", "t0ken-1", &SECRET[6..]]);
+        assert!(endpoint.secrets.iter().all(|secret| !format!("{endpoint:?}").contains(secret)));
     }
 }

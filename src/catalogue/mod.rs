@@ -17,6 +17,7 @@ mod secrets;
 mod server_keys;
 mod tokens;
 mod vault;
+pub mod webhook_secrets;
 mod webhooks;
 mod workspaces;
 
@@ -189,6 +190,15 @@ impl Catalogue {
         }
         entries.revision = revision;
         changes.iter().for_each(|(revision, change)| self.take_in(entries, *revision, change));
+        // Last, since a webhook may come before the secrets that it names.
+        let may_affect = |it: &CatalogueEntry| matches!(it.kind.parse(), Ok(Kind::Secret | Kind::Webhook));
+        let affected: BTreeSet<_> =
+            changes.iter().filter(|(_, it)| may_affect(it)).map(|(_, it)| it.workspace).collect();
+        for (_, contents) in
+            entries.contents.iter_mut().filter(|(id, _)| is_complete || affected.contains(id))
+        {
+            contents.give_webhooks_their_secrets();
+        }
     }
 
     fn take_in(&self, entries: &mut Entries, revision: Revision, change: &CatalogueEntry) {

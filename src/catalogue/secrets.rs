@@ -17,7 +17,7 @@ pub struct StoredSecret {
 pub struct HeldSecret {
     updated_at: Time,
     /// `None` when it cannot be decrypted.
-    value: Option<String>,
+    pub(super) value: Option<String>,
 }
 
 impl HeldSecret {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audit, Catalogue, Kind, vault::Sealed};
+use super::{Audit, Catalogue, Kind, vault::Sealed, webhooks::Sealing};
 use crate::{
     model::{AuditAction, Code, Name, Rekeyed, Result, Value, WorkspaceId},
     store::{CatalogueEntry, NodeAddress},
@@ -25,9 +25,9 @@ impl Catalogue {
         let secrets = entries.contents.values().flat_map(|contents| &contents.secrets);
         let secrets = secrets.map(|(name, held)| (format!("the secret {name}"), !held.is_unreadable()));
         let webhooks = entries.contents.values().flat_map(|contents| &contents.webhooks);
-        let webhooks = webhooks.filter(|(_, webhook)| webhook.has_credentials);
-        let webhooks =
-            webhooks.map(|(name, webhook)| (format!("the webhook {name}"), webhook.endpoint.is_some()));
+        let webhooks = webhooks.filter(|(_, webhook)| webhook.sealing != Sealing::Nothing);
+        let webhooks = webhooks
+            .map(|(name, webhook)| (format!("the webhook {name}"), webhook.sealing == Sealing::Readable));
         let logs =
             entries.data_keys.are_readable().map(|is_readable| ("the logs of runs".to_owned(), is_readable));
         secrets.chain(webhooks).chain(logs).collect()

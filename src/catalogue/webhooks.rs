@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Audit, Catalogue, Kind, Sealed, Workspace};
+use super::{Audit, Catalogue, Contents, Kind, Sealed, Workspace, webhook_secrets};
 use crate::{
     calls::Endpoint,
-    model::{AuditAction, Code, Name, QualifiedName, Registration, Result, Webhook, duration::Span},
+    model::{AuditAction, Name, QualifiedName, Registration, Result, Webhook, duration::Span},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -16,16 +16,26 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 pub struct WebhookEntry {
     pub registration: Arc<Registration>,
     pub owner: Option<Name>,
-    /// `None` when its credentials cannot be decrypted.
+    /// `None` when its credentials cannot be decrypted, or a secret that it names is missing or unfit.
     pub endpoint: Option<Endpoint>,
     /// As it was put, with such credentials as can be decrypted.
     webhook: Webhook,
-    pub has_credentials: bool,
+    /// The stored secrets that it names.
+    secrets: Vec<Name>,
+    pub(super) sealing: Sealing,
+}
+
+/// What of a webhook is stored encrypted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sealing {
+    Nothing,
+    Readable,
+    Unreadable,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredWebhook {
-    /// Without its headers and secret.
+    /// Without its headers and secret, unless it is plain.
     webhook: Webhook,
     credentials: Option<Sealed>,
     #[serde(default)]
@@ -36,6 +46,44 @@ impl WebhookEntry {
     pub fn shown_url(&self) -> Option<String> {
         shown_url(&self.webhook.url)
     }
+
+    /// The body of its `PUT`, with `***` for what is never shown.
+    pub fn shown(&self) -> Webhook {
+        let mut shown = webhook_secrets::shown(&self.webhook);
+        if self.sealing == Sealing::Unreadable {
+            shown.secret = Some(webhook_secrets::HIDDEN.to_owned());
+        }
+        shown
+    }
+
+    pub fn sends_secrets(&self) -> bool {
+        self.sealing != Sealing::Nothing || !self.secrets.is_empty()
+    }
+}
+
+impl Contents {
+    pub(super) fn give_webhooks_their_secrets(&mut self) {
+        for (name, entry) in self.webhooks.iter_mut().filter(|(_, entry)| !entry.secrets.is_empty()) {
+            let endpoint =
+                webhook_secrets::endpoint(&entry.webhook, |name| self.secrets.get(name)?.value.clone());
+            *entry = Arc::new(WebhookEntry {
+                registration: entry.registration.clone(),
+                owner: entry.owner.clone(),
+                endpoint: usable(name, endpoint),
+                webhook: entry.webhook.clone(),
+                secrets: entry.secrets.clone(),
+                sealing: entry.sealing,
+            });
+        }
+    }
+}
+
+fn usable(name: &Name, endpoint: Result<Endpoint, String>) -> Option<Endpoint> {
+    endpoint
+        .inspect_err(
+            |why| tracing::error!(webhook = %name, why, "a webhook cannot be called, so its tasks wait"),
+        )
+        .ok()
 }
 
 /// Without the parts that may carry a password or a token.
@@ -71,9 +119,12 @@ impl Workspace<'_> {
         owner: Option<Name>,
         by: &Name,
     ) -> Result<bool> {
-        Endpoint::new(&webhook).map_err(|why| Code::InvalidRequest.because(why))?;
         let mut open = webhook.clone();
-        let credentials = (std::mem::take(&mut open.headers), open.secret.take());
+        let credentials = if webhook.plain {
+            Default::default()
+        } else {
+            (std::mem::take(&mut open.headers), open.secret.take())
+        };
         let credentials = match !credentials.0.is_empty() || credentials.1.is_some() {
             true => Some(self.catalogue.seal(&self.associated_data(name), &credentials).await?),
             false => None,
@@ -82,8 +133,9 @@ impl Workspace<'_> {
         let decide = || {
             let former = self.webhook(name);
             let owner = owner.clone().or_else(|| former.as_ref()?.owner.clone());
-            let is_same =
-                former.is_some_and(|it| it.endpoint.is_some() && it.webhook == webhook && it.owner == owner);
+            let is_same = former.is_some_and(|it| {
+                it.sealing != Sealing::Unreadable && it.webhook == webhook && it.owner == owner
+            });
             (!is_same).then(|| StoredWebhook {
                 webhook: open.clone(),
                 credentials: credentials.clone(),
@@ -101,22 +153,37 @@ impl Workspace<'_> {
 
     pub(super) fn open_webhook(self, name: &Name, stored: StoredWebhook) -> WebhookEntry {
         let StoredWebhook { mut webhook, credentials, owner } = stored;
-        let has_credentials = credentials.is_some();
         let unseal = |sealed| self.catalogue.vault.unseal(&self.associated_data(name), &sealed);
-        let endpoint = credentials.map(unseal).transpose().and_then(|credentials| {
-            (webhook.headers, webhook.secret) = credentials.unwrap_or_default();
-            Endpoint::new(&webhook)
-        });
+        let opened =
+            credentials.map(|sealed| unseal(sealed).map(|both| (webhook.headers, webhook.secret) = both));
+        let secrets = webhook_secrets::named(&webhook);
+        let sealing = match opened {
+            None => Sealing::Nothing,
+            Some(Ok(())) => Sealing::Readable,
+            Some(Err(_)) => Sealing::Unreadable,
+        };
+        let (endpoint, secrets) = match opened {
+            Some(Err(why)) => (usable(name, Err(why)), Vec::new()),
+            _ if secrets.is_empty() => (usable(name, Endpoint::new(&webhook)), secrets),
+            // Until it is given them.
+            _ => (None, secrets),
+        };
         let Webhook { description, inputs, outputs, timeout, vars, .. } = webhook.clone();
         let timeout = timeout.or(Some(Span(TIMEOUT)));
         WebhookEntry {
-            registration: Arc::new(Registration { name: name.clone(), description, inputs, outputs, timeout, vars }),
+            registration: Arc::new(Registration {
+                name: name.clone(),
+                description,
+                inputs,
+                outputs,
+                timeout,
+                vars,
+            }),
             owner,
-            endpoint: endpoint
-                .inspect_err(|why| tracing::error!(webhook = %name, why, "a webhook cannot be read, so its tasks wait"))
-                .ok(),
+            endpoint,
             webhook,
-            has_credentials,
+            secrets,
+            sealing,
         }
     }
 }

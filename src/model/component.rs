@@ -25,13 +25,18 @@ pub struct Registration {
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Field {
+    /// Its key in the parameters or the output.
     pub name: String,
+    /// For people: `string`, `number`, ...
     #[serde(rename = "type", default)]
     pub kind: Option<String>,
+    /// A call without it fails before it leaves the server.
     #[serde(default)]
     pub required: bool,
+    /// Filled in when a call has no such parameter.
     #[serde(default)]
     pub default: Option<Value>,
+    /// For people.
     #[serde(default)]
     pub description: Option<String>,
 }
@@ -41,22 +46,31 @@ pub struct Field {
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
+    /// Where each task is posted.
     pub url: String,
-    /// Sent with every call. Stored encrypted and never shown.
+    /// Sent with every call. Unless `plain`, values that are written out are stored encrypted and never shown.
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
     /// Signs calls as Standard Webhooks describes. Stored encrypted and never shown.
     pub secret: Option<String>,
     /// If given, the same as the name in the path.
     pub name: Option<Name>,
+    /// For people.
     pub description: Option<String>,
+    /// The parameters that it takes.
     #[serde(default)]
     pub inputs: Vec<Field>,
+    /// The values that it gives.
     #[serde(default)]
     pub outputs: Vec<Field>,
+    /// For tasks that set none. Default 60s.
     pub timeout: Option<Span>,
+    /// Whether its tasks carry all that they can look up.
     #[serde(default)]
     pub vars: bool,
+    /// It holds no credential, and names any as `${ secrets.NAME }`. Then it is stored as it is, and can be read back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plain: bool,
 }
 
 /// An entry of the catalogue.

@@ -8,7 +8,9 @@ use super::{Data, Name, RunId, RunStatus, Time, Value, duration::Span, outcome::
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ScheduleSpec {
+    /// The definition to run.
     pub pipeline: Name,
+    /// Each run's input.
     #[serde(default, deserialize_with = "null_as_default")]
     #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
     pub input: Data,
@@ -20,8 +22,11 @@ pub struct ScheduleSpec {
     pub cron: Option<String>,
     /// For `cron`. Default UTC.
     pub timezone: Option<String>,
+    /// What a `cron` time does while the last run is unfinished. Default `skip`.
     pub overlap: Option<Overlap>,
+    /// Which of the `cron` times that an outage missed still fire. Default `last`.
     pub catch_up: Option<CatchUp>,
+    /// Each has a series of runs of its own.
     pub tenants: Option<Tenants>,
     /// How long a series stays on one worker. Default 10m.
     pub switch_after: Option<Span>,
@@ -65,6 +70,7 @@ pub enum Tenants {
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct TenantSource {
+    /// The definition that lists them.
     pub pipeline: Name,
     /// Default 120s.
     pub refresh: Option<Span>,

@@ -14,6 +14,7 @@ use super::{
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct LimitSpec {
+    /// So many calls in so much time: `10/s`, `100/m`, `5/30s`.
     #[cfg_attr(feature = "server", schema(value_type = Option<String>, example = "10/s"))]
     pub rate: Option<Rate>,
     /// The most attempts in flight at once.

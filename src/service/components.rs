@@ -7,7 +7,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::{Caller, Service, WorkerSession, check_owner, paging};
 use crate::{
     builtins,
-    catalogue::{WebhookEntry, Workspace},
+    catalogue::{WebhookEntry, Workspace, webhook_secrets},
     model::{
         Code, Component, Hello, Name, Order, Page, Paging, ReplyKind, Result, Role, ServedBy, Webhook,
         Worker, json,
@@ -56,16 +56,17 @@ impl Service {
         owner: Option<Name>,
     ) -> Result<(Component, ReplyKind)> {
         let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
-        check_name(name)?;
+        check_webhook(name, &webhook)?;
         check_owner(owner.as_ref())?;
-        if let Some(other) = webhook.name.as_ref().filter(|&other| *other != name) {
-            return Err(
-                Code::InvalidRequest.because(format!("the body names {other:?}, and the path {name:?}"))
-            );
-        }
         let existed = workspace.put_webhook(name, webhook, owner, caller.name()).await?;
         let stored = workspace.webhook(name).ok_or_else(|| no_such_webhook(name))?;
         Ok((describe(&stored), if existed { ReplyKind::Done } else { ReplyKind::Created }))
+    }
+
+    /// The body of its `PUT`, with `***` for what is never shown.
+    pub async fn webhook(&self, caller: &Caller, name: &str) -> Result<Webhook> {
+        let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
+        Ok(workspace.webhook(name).ok_or_else(|| no_such_webhook(name))?.shown())
     }
 
     pub async fn delete_webhook(&self, caller: &Caller, name: &str) -> Result<()> {
@@ -114,6 +115,14 @@ fn describe(webhook: &WebhookEntry) -> Component {
         owner: webhook.owner.clone(),
         workers: Vec::new(),
     }
+}
+
+pub(crate) fn check_webhook(name: &str, webhook: &Webhook) -> Result<()> {
+    check_name(name)?;
+    if let Some(other) = webhook.name.as_ref().filter(|&other| *other != name) {
+        return Err(Code::InvalidRequest.because(format!("the body names {other:?}, and the path {name:?}")));
+    }
+    webhook_secrets::check(webhook).map_err(|why| Code::InvalidRequest.because(why))
 }
 
 fn check_name(name: &str) -> Result<()> {

@@ -18,16 +18,8 @@ impl Service {
         owner: Option<Name>,
     ) -> Result<(SharedLimit, ReplyKind)> {
         let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
-        check_name("limit", name)?;
+        check_limit(name, &spec)?;
         check_owner(owner.as_ref())?;
-        if spec == LimitSpec::default() {
-            return Err(Code::InvalidRequest.because("a limit needs a `rate`, a `concurrency` or both"));
-        }
-        if spec.concurrency.is_some_and(|most| !(1..=MOST_CONCURRENCY).contains(&most)) {
-            return Err(
-                Code::InvalidRequest.because(format!("`concurrency` must be from 1 to {MOST_CONCURRENCY}"))
-            );
-        }
         let existed = workspace.put_limit(name, spec, owner, caller.name()).await?;
         let entry = workspace.limit(name).ok_or_else(|| no_such_limit(name))?;
         Ok((
@@ -68,6 +60,19 @@ impl Service {
         let in_flight = self.runtime.node()?.limits.in_flight(&workspace.id.qualify(name.clone())).await?;
         Ok(SharedLimit { name, spec: entry.spec, owner: entry.owner, in_flight })
     }
+}
+
+pub(crate) fn check_limit(name: &str, spec: &LimitSpec) -> Result<()> {
+    check_name("limit", name)?;
+    if *spec == LimitSpec::default() {
+        return Err(Code::InvalidRequest.because("a limit needs a `rate`, a `concurrency` or both"));
+    }
+    if spec.concurrency.is_some_and(|most| !(1..=MOST_CONCURRENCY).contains(&most)) {
+        return Err(
+            Code::InvalidRequest.because(format!("`concurrency` must be from 1 to {MOST_CONCURRENCY}"))
+        );
+    }
+    Ok(())
 }
 
 fn no_such_limit(name: &str) -> Error {

@@ -26,8 +26,11 @@ mod workspaces;
 use std::sync::Arc;
 
 pub use access::Caller;
+pub(crate) use components::check_webhook;
+pub(crate) use limits::check_limit;
 pub use peers::Peer;
 pub use pictures::Picture;
+pub(crate) use schedules::{check_schedule, check_schedule_input};
 use scope::Scope;
 use sites::Sites;
 

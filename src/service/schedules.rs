@@ -8,9 +8,10 @@ use crate::{
         Audit,
         schedule::{ScheduleEntry, Scheduled},
     },
+    definition::Plan,
     model::{
         AuditAction, Code, Error, Name, Page, Paging, ReplyKind, Result, Role, Schedule, ScheduleSpec,
-        Tenants, TokenAction, json::excerpt,
+        Tenants, Time, TokenAction, json::excerpt,
     },
 };
 
@@ -24,19 +25,11 @@ impl Service {
         owner: Option<Name>,
     ) -> Result<(Schedule, ReplyKind)> {
         let scope = self.current_scope(caller, Role::Admin).await?;
-        check_name("schedule", name)?;
         check_owner(owner.as_ref())?;
         self.check_depth("input", &spec.input)?;
-        Scheduled::check(&spec, self.now()).map_err(|why| Code::InvalidRequest.because(why))?;
-        Scheduled::check_ambiguity(&spec, scope.workspace.schedule(name).as_deref())
-            .map_err(|why| Code::InvalidRequest.because(why))?;
+        check_schedule(name, &spec, scope.workspace.schedule(name).as_deref(), self.now())?;
         let current = scope.program(&spec.pipeline, None).await?;
-        if let Some(marked) = current.program.plan.sensitive.find(&spec.input).first() {
-            return Err(Code::InvalidRequest.because(format!(
-                "{} marks `{}` as sensitive, and a schedule's input is stored and shown in the clear; use a secret",
-                spec.pipeline, excerpt(&marked.key)
-            )));
-        }
+        check_schedule_input(&spec, &current.program.plan)?;
         if let Some(Tenants::Pipeline(source)) = &spec.tenants {
             scope.program(&source.pipeline, None).await?;
         }
@@ -148,6 +141,27 @@ impl Service {
         scope.workspace.change_schedule(name, Some(audit), change).await?;
         self.describe_schedule(scope, name).await
     }
+}
+
+pub(crate) fn check_schedule(
+    name: &str,
+    spec: &ScheduleSpec,
+    former: Option<&Scheduled>,
+    now: Time,
+) -> Result<()> {
+    check_name("schedule", name)?;
+    let checked = Scheduled::check(spec, now).and_then(|()| Scheduled::check_ambiguity(spec, former));
+    checked.map_err(|why| Code::InvalidRequest.because(why))
+}
+
+pub(crate) fn check_schedule_input(spec: &ScheduleSpec, plan: &Plan) -> Result<()> {
+    if let Some(marked) = plan.sensitive.find(&spec.input).first() {
+        return Err(Code::InvalidRequest.because(format!(
+                "{} marks `{}` as sensitive, and a schedule's input is stored and shown in the clear; use a secret",
+                spec.pipeline, excerpt(&marked.key)
+            )));
+    }
+    Ok(())
 }
 
 fn no_such_schedule(name: &str) -> Error {

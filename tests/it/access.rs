@@ -33,7 +33,7 @@ async fn make_token(server: &Rest, role: Role) -> (String, String) {
 fn role_for(method: &str, path: &str) -> Option<Role> {
     match method {
         "GET" if matches!(path, "/healthz" | "/readyz") => None,
-        "GET" if !matches!(path, "/tokens" | "/audit") => Some(Role::Viewer),
+        "GET" if !matches!(path, "/tokens" | "/audit" | "/components/{name}") => Some(Role::Viewer),
         "POST" if path.starts_with("/runs") || path.contains("/keys/") || path.starts_with("/schedules") => {
             Some(Role::Operator)
         }

@@ -17,7 +17,7 @@ use crate::{
 pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::default()
         .routes(routes!(list_components))
-        .routes(routes!(put_webhook, delete_webhook))
+        .routes(routes!(put_webhook, get_webhook, delete_webhook))
         .routes(routes!(list_workers))
 }
 
@@ -52,6 +52,21 @@ async fn put_webhook(
 ) -> Reply {
     let (component, kind) = service.put_webhook(&caller, &name, webhook, owner).await?;
     reply::of_kind(kind, component)
+}
+
+/// Read a webhook component
+#[utoipa::path(
+    get, path = "/components/{name}", tag = "Components",
+    responses((status = 200, description = "The body of its PUT, with *** for what is never shown", body = Webhook)),
+)]
+async fn get_webhook(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    _: NoQuery,
+    _: NoBody,
+) -> Reply {
+    reply::ok(service.webhook(&caller, &name).await?)
 }
 
 /// Delete a webhook component

@@ -52,7 +52,7 @@ async fn send(
             let endpoint = webhook.endpoint.as_ref()?;
             let outcome = process.network.call(HttpTarget::Webhook(endpoint), task, time_left).await;
             let credentials =
-                if webhook.has_credentials { endpoint.secrets_in(&outcome) } else { Vec::new() };
+                if webhook.sends_secrets() { endpoint.secrets_in(&outcome) } else { Vec::new() };
             Some(Outcome { credentials, ..outcome })
         }
     }
