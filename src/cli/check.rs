@@ -1,19 +1,24 @@
 //! `weir check`: publishes files to a service that is then thrown away.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::Result;
 use serde::Serialize;
 
 use super::{
     files::{self, Definition},
-    local, publish, report, terminal,
+    local, publish, remote, report,
+    resources::{self, ResourcesFile},
+    terminal,
 };
 use crate::model::{Fault, Name};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Definitions in YAML or JSON, or folders of them. They may nest each other by name
+    /// Definitions and resources files, or folders of them. They may name each other
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Print each file's errors and warnings as JSON
@@ -32,31 +37,45 @@ struct Verdict<'a> {
 
 pub async fn execute(args: Args) -> Result<ExitCode> {
     let service = local::start().await?;
+    let limits = service.settings().limits;
     let load = |path: &PathBuf| {
-        Definition::load(path, &service.settings().limits)
-            .unwrap_or_else(|error| Definition::unread(path, &error))
+        Definition::load(path, &limits).unwrap_or_else(|error| Definition::unread(path, &error))
     };
     let mut definitions: Vec<_> = files::expand(&args.paths)?.iter().map(load).collect();
+    let mut resources = resources::load(&files::resources_in(&args.paths)?, &limits);
+    check_resources(&mut resources, &definitions);
+    remote::apply::furnish(&service, &resources).await?;
     publish::each(&service, &mut definitions).await?;
 
+    let of_definitions =
+        definitions.iter().map(|it| Verdict::new(&it.path, it.name(), &it.errors, &it.warnings));
+    let of_resources = resources.iter().map(|it| Verdict::new(&it.path, None, &it.errors, &it.warnings));
+    let verdicts: Vec<_> = of_definitions.chain(of_resources).collect();
     if args.json {
-        terminal::print_json(&definitions.iter().map(verdict).collect::<Vec<_>>())?;
+        terminal::print_json(&verdicts)?;
     } else {
-        for definition in &definitions {
-            report::show(definition);
-            let verdict = if definition.is_valid() { "ok" } else { "invalid" };
-            terminal::print(format_args!("{}: {verdict}", definition.path.display()))?;
+        definitions.iter().for_each(report::show);
+        resources.iter().for_each(ResourcesFile::show);
+        for Verdict { file, valid, .. } in &verdicts {
+            terminal::print(format_args!("{file}: {}", if *valid { "ok" } else { "invalid" }))?;
         }
     }
-    Ok(if definitions.iter().all(Definition::is_valid) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if verdicts.iter().all(|verdict| verdict.valid) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn verdict(definition: &Definition) -> Verdict<'_> {
-    Verdict {
-        file: definition.path.display().to_string(),
-        name: definition.name(),
-        valid: definition.is_valid(),
-        errors: &definition.errors,
-        warnings: &definition.warnings,
+fn check_resources(files: &mut [ResourcesFile], definitions: &[Definition]) {
+    let plans = files::plans(definitions);
+    // A file that is checked alone, or beside a definition that does not compile, may well be right.
+    let knows_all_names = !definitions.is_empty() && definitions.iter().all(Definition::is_valid);
+    for ResourcesFile { resources, errors, warnings, .. } in files {
+        errors.extend(resources.iter().filter_map(|resource| resource.refusal.clone()));
+        let faults = resources.iter().flat_map(|resource| resource.faults_of_use(&plans));
+        if knows_all_names { errors } else { warnings }.extend(faults);
+    }
+}
+
+impl<'a> Verdict<'a> {
+    fn new(path: &Path, name: Option<&'a Name>, errors: &'a [Fault], warnings: &'a [Fault]) -> Self {
+        Self { file: path.display().to_string(), name, valid: errors.is_empty(), errors, warnings }
     }
 }

@@ -1,4 +1,4 @@
-//! Definition files: reading them, and finding those that others name.
+//! Files of definitions and resources: reading them, and finding those that others name.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -12,12 +12,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexSet;
 
 use crate::{
-    definition::{self, Plan, Reference},
-    model::{Fault, Limits, Name},
+    definition::{self, LinkError, Plan, Reference},
+    model::{Fault, Limits, Name, Value},
 };
 
 /// They are large, and their tests are not the user's.
 const BUILD_FOLDERS: [&str; 2] = ["node_modules", "target"];
+/// What the manual has `weir schema` saved as, beside the definitions.
+const SCHEMA_FILE: &str = "weir.schema.json";
 
 /// Reads a text file of at most `limit` bytes.
 pub fn read(path: &Path, limit: usize) -> Result<String> {
@@ -34,6 +36,20 @@ fn read_text(source: impl Read, limit: usize) -> Result<String> {
     source.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= limit, "it is larger than the limit of {limit} bytes");
     String::from_utf8(bytes).map_err(|_| anyhow!("it is not UTF-8 text"))
+}
+
+/// Without a byte order mark, and with Unix's line ends.
+pub fn unix(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+pub fn yaml(value: &Value) -> Result<String> {
+    Ok(serde_saphyr::to_string(value)?)
+}
+
+/// Why a file could not be read, as its one fault.
+pub fn unread(why: &anyhow::Error) -> Fault {
+    Fault { message: format!("{why:#}"), line: 1, column: 1 }
 }
 
 /// A definition file, and what is known of it so far.
@@ -65,7 +81,7 @@ impl Definition {
             source: String::new(),
             plan: None,
             nested: Vec::new(),
-            errors: vec![Fault { message: format!("{why:#}"), line: 1, column: 1 }],
+            errors: vec![unread(why)],
             warnings: Vec::new(),
         }
     }
@@ -77,6 +93,22 @@ impl Definition {
     pub fn is_valid(&self) -> bool {
         self.errors.is_empty()
     }
+
+    /// At the name that leads to the error.
+    pub fn link_fault(&self, LinkError { through, message }: LinkError) -> Fault {
+        match self.nested.iter().find(|nested| Some(&nested.name) == through.as_ref()) {
+            Some(nested) => nested.fault(message),
+            None => Fault { message, line: 1, column: 1 },
+        }
+    }
+}
+
+pub type Plans = HashMap<Name, Arc<Plan>>;
+
+/// Those of the definitions that compile.
+pub fn plans(definitions: &[Definition]) -> Plans {
+    let plans = definitions.iter().filter_map(|definition| definition.plan.clone());
+    plans.map(|plan| (plan.name.clone(), plan)).collect()
 }
 
 /// Every definition in a folder, each with a name of its own.
@@ -86,23 +118,49 @@ pub fn folder(folder: &Path, limits: &Limits) -> Result<Vec<Definition>> {
 
 /// The definitions in these files and folders, each with a name of its own.
 pub fn all(paths: &[PathBuf], limits: &Limits) -> Result<Vec<Definition>> {
-    load(&expand(paths)?, limits)
+    let found = expand(paths)?;
+    ensure!(!found.is_empty(), "there are only resources files here, which are for `weir apply`");
+    load(&found, limits)
 }
 
 fn load(paths: &[PathBuf], limits: &Limits) -> Result<Vec<Definition>> {
     with_unique_names(paths.iter().map(|path| Definition::load(path, limits)).collect::<Result<_>>()?)
 }
 
-/// Puts a folder's definitions in its place, and leaves out the test files that `*.yaml` brings along.
+/// The definitions among these files, and in these folders.
 pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = IndexSet::new();
     for path in paths.iter().filter(|path| !is_test(path)) {
-        let found = if path.is_dir() { list(path)? } else { vec![path.clone()] };
+        let found = file_or_documents(path)?;
         ensure!(!found.is_empty(), "{} holds no *.yaml, *.yml or *.json definition", path.display());
         files.extend(found);
     }
     ensure!(!files.is_empty(), "a file named *.test.yaml holds tests; run it with `weir test`");
-    Ok(files.into_iter().collect())
+    Ok(files.into_iter().filter(|path| !is_resources(path)).collect())
+}
+
+/// The resources files among these files, and in these folders.
+pub fn resources_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let found = paths.iter().map(|path| file_or_documents(path)).collect::<Result<Vec<_>>>()?;
+    let found: IndexSet<_> = found.into_iter().flatten().filter(|path| is_resources(path)).collect();
+    Ok(found.into_iter().collect())
+}
+
+fn file_or_documents(path: &Path) -> Result<Vec<PathBuf>> {
+    if path.is_dir() { documents(path) } else { Ok(vec![path.to_owned()]) }
+}
+
+/// A folder's definitions and resources files.
+pub fn documents(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = entries(folder)?;
+    paths.retain(|path| is_document(path) && !is_test(path) && !path.ends_with(SCHEMA_FILE));
+    Ok(paths)
+}
+
+pub fn subfolders_with_documents(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = entries(folder)?;
+    paths.retain(|path| path.is_dir() && documents(path).is_ok_and(|found| !found.is_empty()));
+    Ok(paths)
 }
 
 /// The test files in a folder and all below it. Links to folders are not followed.
@@ -148,9 +206,7 @@ pub fn with_nested(path: &Path, limits: &Limits) -> Result<Vec<Definition>> {
 }
 
 fn list(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths = entries(folder)?;
-    paths.retain(|path| is_document(path) && !is_test(path));
-    Ok(paths)
+    Ok(documents(folder)?.into_iter().filter(|path| !is_resources(path)).collect())
 }
 
 /// Hidden files are left out: editors and mounted volumes keep their own there.
@@ -168,6 +224,10 @@ fn is_document(path: &Path) -> bool {
 
 fn is_test(path: &Path) -> bool {
     is_document(path) && has_extension(&path.with_extension(""), "test")
+}
+
+fn is_resources(path: &Path) -> bool {
+    is_document(path) && has_extension(&path.with_extension(""), "resources")
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {
@@ -216,7 +276,7 @@ pub(super) mod tests {
 
     #[test]
     fn a_folder_gives_its_definitions_and_refuses_a_name_used_twice() {
-        let files = ["b.YML", "a.yaml", ".c.yaml", "d.txt", "a.test.yaml"]
+        let files = ["b.YML", "a.yaml", ".c.yaml", "d.txt", "a.test.yaml", "a.resources.yml", SCHEMA_FILE]
             .map(|file| (file, leaf(file.trim_matches('.'))));
         let dir = folder_of(&files);
         assert_eq!(file_names(&folder(dir.path(), &Limits::default()).unwrap()), ["a.yaml", "b.YML"]);

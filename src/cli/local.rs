@@ -1,6 +1,6 @@
 //! What the commands that need no server have in its place.
 
-use std::{collections::HashMap, path::Path};
+use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 
@@ -32,15 +32,12 @@ pub async fn start() -> Result<Service> {
 pub fn program(path: &Path, limits: &Limits) -> Result<Program> {
     let mut definitions = files::with_nested(path, limits)?;
     report::require_valid(&definitions)?;
-    let plans = definitions.iter().filter_map(|definition| definition.plan.clone());
-    let plans: HashMap<_, _> = plans.map(|plan| (plan.name.clone(), plan)).collect();
+    let plans = files::plans(&definitions);
     let root = &mut definitions[0];
     let Some(plan) = root.plan.clone() else { bail!("{} is not a valid definition", path.display()) };
     let published = |name: &str| Some((1, plans.get(name)?.clone()));
     Program::link(plan, 1, &published, limits.pipeline_depth).map_err(|error| {
-        let through = root.nested.iter().find(|nested| Some(&nested.name) == error.through.as_ref());
-        let Some(through) = through else { return anyhow!(error) };
-        root.errors.push(through.fault(error.message));
+        root.errors.push(root.link_fault(error));
         report::show(root);
         anyhow!("{} cannot be linked with the definitions beside it", path.display())
     })

@@ -3,12 +3,14 @@
 mod advice;
 mod check;
 mod files;
+mod folder;
 mod graph;
 mod local;
 mod progress;
 mod publish;
 mod remote;
 mod report;
+mod resources;
 mod run;
 mod serve;
 mod settings;
@@ -35,13 +37,13 @@ enum Command {
     Serve(serve::Args),
     /// Run a definition here, with no server and no files left
     Run(run::Args),
-    /// Check definitions as publishing them would
+    /// Check definitions and resources files as a server would
     Check(check::Args),
     /// Run the unit tests of definitions, with mocked components and a virtual clock
     Test(test::Args),
     /// Print a definition as a Mermaid flowchart
     Graph(graph::Args),
-    /// Print a JSON Schema of the definition format, for editors
+    /// Print a JSON Schema of definitions and resources files, for editors
     Schema,
     #[command(flatten)]
     Remote(Box<remote::Command>),
@@ -56,7 +58,8 @@ pub async fn main() -> ExitCode {
         Command::Check(args) => check::execute(args).await,
         Command::Test(args) => test::execute(args),
         Command::Graph(args) => graph::execute(args),
-        Command::Schema => terminal::print_json(&definition::json_schema()).map(|()| ExitCode::SUCCESS),
+        Command::Schema => terminal::print_json(&resources::with_resources(definition::json_schema()))
+            .map(|()| ExitCode::SUCCESS),
         Command::Remote(command) => command.execute().await,
         Command::Completions { shell } => completions(shell),
     };

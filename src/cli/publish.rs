@@ -47,6 +47,13 @@ pub async fn all(service: &Service, definitions: &mut [Definition]) -> Result<()
     report::require_valid(definitions)
 }
 
+/// Puts each after those that it nests.
+pub fn in_order(mut definitions: Vec<Definition>) -> Vec<Definition> {
+    let order = nested_first(&mut definitions);
+    let mut unplaced: Vec<_> = definitions.into_iter().map(Some).collect();
+    order.into_iter().filter_map(|index| unplaced[index].take()).collect()
+}
+
 /// The order to publish in. A cycle of names has none, so it becomes an error of the file that closes it.
 fn nested_first(definitions: &mut [Definition]) -> Vec<usize> {
     let by_name: HashMap<_, _> = definitions

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, path::Path};
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use anyhow::{Result, bail};
 
 use super::{files::Definition, terminal};
@@ -23,21 +23,28 @@ pub fn require_valid(definitions: &[Definition]) -> Result<()> {
 }
 
 pub fn show(definition: &Definition) {
-    let errors = definition.errors.iter().map(|fault| (Level::ERROR, fault));
-    let warnings = definition.warnings.iter().map(|fault| (Level::WARNING, fault));
-    show_faults(&definition.path, &definition.source, errors.chain(warnings));
+    show_file(&definition.path, Some(&definition.source), &definition.errors, &definition.warnings);
 }
 
 pub fn show_errors(path: &Path, source: &str, errors: &[Fault]) {
-    show_faults(path, source, errors.iter().map(|fault| (Level::ERROR, fault)));
+    show_file(path, Some(source), errors, &[]);
 }
 
-fn show_faults<'a>(path: &Path, source: &str, mut faults: impl Iterator<Item = (Level<'a>, &'a Fault)>) {
+/// With no source, only the number of each line is shown.
+pub fn show_file(path: &Path, source: Option<&str>, errors: &[Fault], warnings: &[Fault]) {
+    let errors = errors.iter().map(|fault| (Level::ERROR, fault));
+    let mut faults = errors.chain(warnings.iter().map(|fault| (Level::WARNING, fault)));
     let renderer = if console::colors_enabled_stderr() { Renderer::styled() } else { Renderer::plain() };
     let path = path.to_string_lossy();
-    let lines: Vec<_> = source.trim_start_matches('\u{feff}').lines().collect();
+    let lines = source.map(|source| source.trim_start_matches('\u{feff}').lines().collect::<Vec<_>>());
     for (level, fault) in faults.by_ref().take(MOST_SHOWN) {
-        terminal::note(renderer.render(&[snippet(level, fault, &path, &lines)]) + "\n");
+        let group = match &lines {
+            Some(lines) => snippet(level, fault, &path, lines),
+            None => level
+                .primary_title(&fault.message)
+                .element(Origin::path(&*path).line(fault.line as usize).char_column(fault.column as usize)),
+        };
+        terminal::note(renderer.render(&[group]) + "\n");
     }
     if let rest @ 1.. = faults.count() {
         terminal::note(format_args!("{path} has {rest} more"));

@@ -4,12 +4,7 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 
-use super::{
-    files::{self, Definition},
-    publish,
-    settings::Sources,
-    terminal,
-};
+use super::{folder::Folder, remote, settings::Sources, terminal};
 use crate::{Server, client::worker::shutdown_signal, model::settings::Settings};
 
 #[derive(clap::Args)]
@@ -22,7 +17,7 @@ pub struct Args {
     /// postgres://... or sqlite://PATH [default: sqlite://weir.db]
     #[arg(long, value_name = "URL")]
     database: Option<String>,
-    /// A folder of definitions to publish at the start
+    /// A folder of definitions and resources files to apply at the start
     #[arg(long, value_name = "DIR")]
     pipelines: Option<String>,
     /// A TOML file of settings
@@ -41,10 +36,10 @@ pub async fn execute(args: Args) -> Result<ExitCode> {
     terminal::start_logging(&settings.log);
     let mut stop = Box::pin(shutdown_signal().context("cannot listen for signals")?);
 
-    let folder = settings.pipelines.as_deref().map(|folder| files::folder(folder, &settings.limits));
-    let definitions = folder.transpose()?.unwrap_or_default();
+    let folder = settings.pipelines.as_deref().map(|folder| Folder::load(folder, settings.limits));
+    let folder = folder.transpose()?;
     let server = tokio::select! {
-        started = start(settings, definitions) => started?,
+        started = start(settings, folder) => started?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
 
@@ -64,16 +59,14 @@ async fn return_freed_memory() {
     }
 }
 
-async fn start(settings: Settings, mut definitions: Vec<Definition>) -> Result<Server> {
+async fn start(settings: Settings, folder: Option<Folder>) -> Result<Server> {
     let server = Server::start(settings).await?;
-    if let Err(error) = publish::all(server.service(), &mut definitions).await {
+    if let Some(folder) = folder
+        && let Err(error) = remote::apply::at_start(server.service(), folder).await
+    {
         // It may have taken over runs already.
         server.service().shut_down().await;
         return Err(error);
-    }
-    for Definition { path, warnings, .. } in &definitions {
-        tracing::info!("published {}", path.display());
-        warnings.iter().for_each(|warning| tracing::warn!("{}: {warning}", path.display()));
     }
     Ok(server)
 }

@@ -3,13 +3,18 @@
 use std::{env, fmt::Display, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use axum::{Router, extract::Request, middleware::map_request};
 use reqwest::{Certificate, Client, Method, RequestBuilder, Response, Url, header, redirect};
+use secrecy::ExposeSecret;
 use serde::{Serialize, de::DeserializeOwned};
+use tower::ServiceExt;
 
 use super::verbatim::Verbatim;
 use crate::{
+    api::rest,
     cli::{files, table::Table, terminal, values::LARGEST_FILE},
     model::{self, Page, WORKSPACE_HEADER},
+    service::Service,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -42,6 +47,8 @@ pub struct Options {
 
 pub struct Connection {
     http: Client,
+    /// Takes the requests in place of the network.
+    routes: Option<Router>,
     url: Url,
     pub wants_json: bool,
 }
@@ -54,7 +61,7 @@ impl Connection {
         crate::calls::install_cryptography();
         let mut http = Client::builder()
             .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
-            .default_headers(authorization()?)
+            .default_headers(authorization(&env::var_os("WEIR_TOKEN").unwrap_or_default().to_string_lossy())?)
             .default_headers(workspace(options.workspace.as_deref().unwrap_or_default())?)
             // A redirect would turn a POST into a GET, and so report success for nothing done.
             .redirect(redirect::Policy::none())
@@ -73,7 +80,27 @@ impl Connection {
         if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             http = http.no_proxy();
         }
-        Ok(Self { http: http.build().context("cannot set up TLS")?, url, wants_json: options.json })
+        Ok(Self {
+            http: http.build().context("cannot set up TLS")?,
+            routes: None,
+            url,
+            wants_json: options.json,
+        })
+    }
+
+    /// To a service in this process, as its admin.
+    pub fn in_process(service: &Service) -> Result<Self> {
+        let mut routes = rest::router(service)?;
+        if let Some(token) = &service.settings().token {
+            let headers = authorization(token.expose_secret())?;
+            routes = routes.layer(map_request(move |mut request: Request| {
+                request.headers_mut().extend(headers.clone());
+                std::future::ready(request)
+            }));
+        }
+        crate::calls::install_cryptography();
+        let http = Client::builder().tls_certs_only([]).build()?;
+        Ok(Self { http, routes: Some(routes), url: "http://localhost".parse()?, wants_json: false })
     }
 
     pub fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
@@ -104,7 +131,10 @@ impl Connection {
 
     /// A refusal is a [`model::Error`].
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let response = request.send().await.map_err(|error| self.unanswered(error))?;
+        let response = match &self.routes {
+            Some(routes) => route(routes.clone(), request).await?,
+            None => request.send().await.map_err(|error| self.unanswered(error))?,
+        };
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -187,9 +217,13 @@ impl Connection {
     }
 }
 
-fn authorization() -> Result<header::HeaderMap> {
-    let token = env::var_os("WEIR_TOKEN").unwrap_or_default();
-    let token = token.to_string_lossy();
+async fn route(routes: Router, request: RequestBuilder) -> Result<Response> {
+    let request = Request::<reqwest::Body>::try_from(request.build()?)?;
+    let (head, body) = routes.oneshot(request).await?.into_parts();
+    Ok(axum::http::Response::from_parts(head, axum::body::to_bytes(body, usize::MAX).await?).into())
+}
+
+fn authorization(token: &str) -> Result<header::HeaderMap> {
     if token.trim().is_empty() {
         return Ok(header::HeaderMap::new());
     }

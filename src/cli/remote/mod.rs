@@ -1,8 +1,12 @@
 //! The commands that ask a server, over REST.
 
 mod actions;
+pub mod apply;
+mod audit;
 mod bulk;
 mod connection;
+mod export;
+mod inventory;
 mod limit;
 mod pipelines;
 mod runs;
@@ -15,6 +19,7 @@ mod verbatim;
 mod waiting;
 mod watch;
 mod workers;
+mod workspace;
 
 use std::process::ExitCode;
 
@@ -26,6 +31,10 @@ use self::connection::Connection;
 pub enum Command {
     /// Publish definitions to a server
     Publish(Remote<pipelines::Publish>),
+    /// Make a workspace match a folder of definitions and resources files
+    Apply(Remote<apply::Args>),
+    /// Write a workspace's definitions and resources to a folder
+    Export(Remote<export::Args>),
     /// List the published definitions
     Pipelines(Remote<pipelines::List>),
     /// Start a run
@@ -56,6 +65,10 @@ pub enum Command {
     Rekey(Remote<secret::Rekey>),
     /// Manage access tokens
     Token(Remote<token::Args>),
+    /// Manage workspaces
+    Workspace(Remote<workspace::Args>),
+    /// List who changed what
+    Audit(Remote<audit::Args>),
     /// List the connected workers
     Workers(Remote<workers::Args>),
 }
@@ -64,6 +77,8 @@ impl Command {
     pub async fn execute(self) -> Result<ExitCode> {
         match self {
             Self::Publish(remote) => remote.execute(pipelines::publish).await,
+            Self::Apply(remote) => remote.execute(apply::execute).await,
+            Self::Export(remote) => remote.execute(export::execute).await,
             Self::Pipelines(remote) => remote.execute(pipelines::list).await,
             Self::Start(remote) => remote.execute(actions::start).await,
             Self::Runs(remote) => remote.execute(runs::execute).await,
@@ -79,6 +94,8 @@ impl Command {
             Self::Secret(remote) => remote.execute(secret::execute).await,
             Self::Rekey(remote) => remote.execute(secret::rekey).await,
             Self::Token(remote) => remote.execute(token::execute).await,
+            Self::Workspace(remote) => remote.execute(workspace::execute).await,
+            Self::Audit(remote) => remote.execute(audit::execute).await,
             Self::Workers(remote) => remote.execute(workers::execute).await,
         }
     }

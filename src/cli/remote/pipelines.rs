@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use reqwest::{Method, StatusCode};
 
 use super::connection::Connection;
@@ -22,14 +22,25 @@ pub struct Publish {
     /// Have the server check them, and store nothing
     #[arg(long)]
     dry_run: bool,
+    /// Refuse the one definition unless this is its newest version: 0 for a new name
+    #[arg(long, value_name = "N")]
+    expect_version: Option<u32>,
 }
 
 pub async fn publish(server: &Connection, args: Publish) -> Result<ExitCode> {
     let mut definitions = files::all(&args.paths, &local::settings()?.limits)?;
     report::require_valid(&definitions)?;
+    ensure!(
+        args.expect_version.is_none() || definitions.len() == 1,
+        "--expect-version is for one definition"
+    );
+    for path in files::resources_in(&args.paths)? {
+        terminal::note(format_args!("{} is left out; `weir apply` takes resources files", path.display()));
+    }
     let mut replies = Vec::new();
     let send = async |source| {
         let request = server.request(Method::POST, &["pipelines"])?.query(&[("dry_run", args.dry_run)]);
+        let request = request.query(&[("expect_version", args.expect_version)]);
         let response = server.send(request.body::<String>(source)).await?;
         let verdict = match response.status() {
             _ if args.dry_run => "is valid",

@@ -12,7 +12,7 @@ use crate::support::{
 };
 
 /// Each fenced block, with its language.
-fn blocks(page: &str) -> Vec<(String, String)> {
+pub fn blocks(page: &str) -> Vec<(String, String)> {
     let text = fs::read_to_string(repository(page)).unwrap();
     let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
     fenced.map(|(language, code)| (language.trim().to_owned(), format!("{code}\n"))).collect()

@@ -1,11 +1,13 @@
 //! The commands of the real binary.
 
 mod administration;
+mod apply;
 mod docs;
 mod local;
 mod newer_server;
 mod runs;
 mod testing;
+mod workspaces;
 
 use std::{
     fs,
@@ -22,6 +24,9 @@ use crate::support::{
     patiently,
     server::{Port, Server, weir},
 };
+
+const KEY: (&str, &str) =
+    ("WEIR_SECRET_KEY", "0101010101010101010101010101010101010101010101010101010101010101");
 
 fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -47,6 +52,12 @@ impl Shell {
         let examples = repository("examples/pipelines");
         let variables = [variables, &[("WEIR_PIPELINES", examples.to_str().unwrap())]].concat();
         let server = Server::start_with(database, &variables).await;
+        (Self { url: server.url().to_owned(), ..Self::new() }, server)
+    }
+
+    /// With a server that has nothing. The database must outlive it.
+    async fn before_empty(database: &Database) -> (Self, Server) {
+        let server = Server::start_with(database, &[KEY]).await;
         (Self { url: server.url().to_owned(), ..Self::new() }, server)
     }
 

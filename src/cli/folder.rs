@@ -1,0 +1,47 @@
+//! A folder of definitions and resources files, as `apply` and `serve --pipelines` take it.
+
+use std::{collections::HashSet, path::Path};
+
+use anyhow::Result;
+
+use super::{
+    files::{self, Definition},
+    publish, report,
+    resources::{self, Kind, Resource, ResourcesFile},
+};
+use crate::model::{Limits, Name};
+
+pub struct Folder {
+    /// Each after those that it nests.
+    pub definitions: Vec<Definition>,
+    pub resources: Vec<ResourcesFile>,
+    pub limits: Limits,
+}
+
+impl Folder {
+    /// Shows the faults that need no server to be found, if there are any, and fails.
+    pub fn load(path: &Path, limits: Limits) -> Result<Self> {
+        let definitions = publish::in_order(files::folder(path, &limits)?);
+        let resources = resources::load(&files::resources_in(&[path.to_owned()])?, &limits);
+        let folder = Self { definitions, resources, limits };
+        folder.require_valid().map(|()| folder)
+    }
+
+    pub fn require_valid(&self) -> Result<()> {
+        report::require_valid(&self.definitions).and(resources::require_valid(&self.resources))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.definitions.is_empty() && self.resources.is_empty()
+    }
+
+    /// Those of its definitions.
+    pub fn names(&self) -> HashSet<Name> {
+        self.definitions.iter().filter_map(Definition::name).cloned().collect()
+    }
+
+    pub fn of_kind(&self, kind: &Kind) -> impl Iterator<Item = &Resource> {
+        let all = self.resources.iter().flat_map(|file| &file.resources);
+        all.filter(|resource| resource.kind.collection == kind.collection)
+    }
+}

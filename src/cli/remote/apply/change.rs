@@ -1,0 +1,122 @@
+//! One change to a workspace.
+
+use std::fmt;
+
+use anyhow::Result;
+use reqwest::Method;
+use serde::{Serialize, Serializer};
+use serde_json::json;
+use similar::TextDiff;
+
+use crate::{
+    cli::{
+        files,
+        folder::Folder,
+        remote::connection::Connection,
+        resources::{Collection, Kind},
+        terminal,
+    },
+    model::{Name, Published, Value},
+};
+
+pub struct Change {
+    pub action: Action,
+    pub collection: Collection,
+    pub name: Name,
+    /// Whose it is from now on. `None` leaves that as it is.
+    pub owner: Option<Name>,
+    pub target: Target,
+    /// A pipeline's text or a resource's body. Null where there is none.
+    pub before: Value,
+    pub after: Value,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Action {
+    Create,
+    Update,
+    /// Only its owner changes.
+    Adopt,
+    Delete,
+}
+
+pub enum Target {
+    /// With its place among the folder's definitions, and the version that it was compared with.
+    Definition {
+        index: usize,
+        version: u32,
+    },
+    Resource(&'static Kind),
+    Nothing,
+}
+
+impl Change {
+    pub fn expected_version(&self) -> Option<u32> {
+        if let Target::Definition { version, .. } = self.target { Some(version) } else { None }
+    }
+
+    /// Notes in the folder what publishing warns of.
+    pub async fn make(
+        &self,
+        server: &Connection,
+        folder: &mut Folder,
+        expect_version: Option<u32>,
+    ) -> Result<()> {
+        match self.target {
+            Target::Definition { index, .. } => {
+                let request = server.request(Method::POST, &[self.collection.key])?.body(self.source());
+                let request =
+                    request.query(&[("expect_version", expect_version)]).query(&[("owner", &self.owner)]);
+                folder.definitions[index].warnings = server.ask::<Published>(request).await?.warnings;
+            }
+            Target::Resource(kind) => put(server, kind, &self.name, &self.after, self.owner.as_ref()).await?,
+            Target::Nothing => {
+                server.send(server.request(Method::DELETE, &[self.collection.key, &self.name])?).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn source(&self) -> String {
+        self.after.as_str().unwrap_or_default().to_owned()
+    }
+
+    /// Its line, and for an update the lines that differ.
+    pub fn with_diff(&self) -> Result<String> {
+        if self.action != Action::Update {
+            return Ok(self.to_string());
+        }
+        let text = |content: &Value| {
+            content.as_str().map_or_else(|| files::yaml(content), |text| Ok(files::unix(text)))
+        };
+        let (before, after) = (text(&self.before)?, text(&self.after)?);
+        let diff = TextDiff::from_lines(&before, &after).unified_diff().context_radius(0).to_string();
+        Ok(diff.lines().fold(self.to_string(), |all, line| format!("{all}\n    {}", terminal::plain(line))))
+    }
+}
+
+pub async fn put(
+    server: &Connection,
+    kind: &Kind,
+    name: &str,
+    body: &Value,
+    owner: Option<&Name>,
+) -> Result<()> {
+    let mut body = body.clone();
+    kind.flags.iter().for_each(|flag| body[*flag] = true.into());
+    server.send(server.put(&[kind.collection.key, name], &body)?.query(&[("owner", owner)])).await.map(drop)
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.action, self.collection.noun, terminal::plain(&self.name))
+    }
+}
+
+impl Serialize for Change {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json!({"action": self.action, "kind": self.collection.noun, "name": self.name}).serialize(serializer)
+    }
+}

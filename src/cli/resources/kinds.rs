@@ -1,0 +1,190 @@
+//! The kinds of resource. A new one needs a row in [`KINDS`] and an `impl Spec`.
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+use utoipa::ToSchema;
+
+use crate::{
+    catalogue::webhook_secrets,
+    definition::Plan,
+    model::{LimitSpec, Map, Name, Result, ScheduleSpec, Tenants, Time, Value, Webhook},
+    service,
+};
+
+/// In the order that they are put in.
+pub static KINDS: [Kind; 3] = [
+    Kind::of::<LimitSpec>(Collection { key: "limits", noun: "limit" }, Stage::BeforePipelines),
+    Kind {
+        listing: Listing::Mixed { field: "served_by", value: "webhook" },
+        flags: &["plain"],
+        ..Kind::of::<Webhook>(Collection { key: "components", noun: "component" }, Stage::BeforePipelines)
+    },
+    Kind::of::<ScheduleSpec>(Collection { key: "schedules", noun: "schedule" }, Stage::AfterPipelines),
+];
+
+pub const PIPELINES: Collection = Collection { key: "pipelines", noun: "pipeline" };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Collection {
+    /// Its route, and its key in a resources file.
+    pub key: &'static str,
+    pub noun: &'static str,
+}
+
+pub struct Kind {
+    pub collection: Collection,
+    pub stage: Stage,
+    pub listing: Listing,
+    /// Fields that are true in each `PUT`, and that no file has.
+    pub flags: &'static [&'static str],
+    /// Takes a name and the body of its `PUT`.
+    pub read: fn(&str, &Value) -> Result<Reading, Misfit>,
+    /// Checks a body that was read against a pipeline that it names.
+    pub check_use: fn(&Value, &Plan) -> Result<()>,
+    /// The body's JSON Schema, and the named ones that it refers to.
+    pub schema: fn() -> (Value, Map),
+}
+
+/// What pipelines use comes before them, and what uses them comes after.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    BeforePipelines,
+    AfterPipelines,
+}
+
+pub enum Listing {
+    /// Each item of the list has all the fields of its `PUT`.
+    Whole,
+    /// Only the items with this value are resources, and each must be fetched.
+    Mixed { field: &'static str, value: &'static str },
+}
+
+pub type Misfit = serde_path_to_error::Error<serde_json::Error>;
+
+pub struct Reading {
+    /// The same for all bodies that mean the same.
+    pub body: Value,
+    /// What the server would say of it, whatever else it has.
+    pub verdict: Result<()>,
+    pub pipelines: Vec<Name>,
+    pub secrets: Vec<Name>,
+}
+
+impl Kind {
+    const fn of<T: Spec>(collection: Collection, stage: Stage) -> Self {
+        Self {
+            collection,
+            stage,
+            listing: Listing::Whole,
+            flags: &[],
+            read: read::<T>,
+            check_use: check_use::<T>,
+            schema: schema::<T>,
+        }
+    }
+
+    /// The keys that a body may have in a file.
+    pub fn fields(&self) -> Vec<String> {
+        let (schema, _) = (self.schema)();
+        let fields = schema["properties"].as_object().into_iter().flat_map(Map::keys);
+        fields.filter(|field| !self.flags.contains(&field.as_str())).cloned().collect()
+    }
+}
+
+trait Spec: Serialize + DeserializeOwned + PartialEq + ToSchema {
+    fn check(&self, name: &str) -> Result<()>;
+
+    fn check_use(&self, _plan: &Plan) -> Result<()> {
+        Ok(())
+    }
+
+    /// Picks one of several ways to write the same.
+    fn normalise(&mut self, _name: &str) {}
+
+    fn pipelines(&self) -> Vec<Name> {
+        Vec::new()
+    }
+
+    fn secrets(&self) -> Vec<Name> {
+        Vec::new()
+    }
+}
+
+impl Spec for LimitSpec {
+    fn check(&self, name: &str) -> Result<()> {
+        service::check_limit(name, self)
+    }
+}
+
+impl Spec for ScheduleSpec {
+    fn check(&self, name: &str) -> Result<()> {
+        service::check_schedule(name, self, None, Time::now())
+    }
+
+    fn check_use(&self, plan: &Plan) -> Result<()> {
+        if plan.name == self.pipeline { service::check_schedule_input(self, plan) } else { Ok(()) }
+    }
+
+    fn pipelines(&self) -> Vec<Name> {
+        match &self.tenants {
+            Some(Tenants::Pipeline(source)) => vec![self.pipeline.clone(), source.pipeline.clone()],
+            _ => vec![self.pipeline.clone()],
+        }
+    }
+}
+
+impl Spec for Webhook {
+    fn check(&self, name: &str) -> Result<()> {
+        service::check_webhook(name, &Self { plain: true, ..self.clone() })
+    }
+
+    fn normalise(&mut self, name: &str) {
+        self.name.take_if(|own| *own == name);
+        let is_name = |text: &str| {
+            text.starts_with(|c: char| c.is_ascii_uppercase())
+                && text.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+        };
+        if let Some(secret) = self.secret.as_mut().filter(|secret| is_name(secret)) {
+            *secret = format!("${{ secrets.{secret} }}");
+        }
+    }
+
+    fn secrets(&self) -> Vec<Name> {
+        webhook_secrets::named(self)
+    }
+}
+
+fn read<T: Spec>(name: &str, body: &Value) -> Result<Reading, Misfit> {
+    let mut spec: T = serde_path_to_error::deserialize(body)?;
+    spec.normalise(name);
+    Ok(Reading {
+        body: shortest(&spec),
+        verdict: spec.check(name),
+        pipelines: spec.pipelines(),
+        secrets: spec.secrets(),
+    })
+}
+
+fn check_use<T: Spec>(body: &Value, plan: &Plan) -> Result<()> {
+    T::deserialize(body).map_or(Ok(()), |spec| spec.check_use(plan))
+}
+
+/// The body without the fields that say nothing.
+fn shortest<T: Spec>(spec: &T) -> Value {
+    let mut body = json!(spec);
+    let fields: Vec<_> = body.as_object().into_iter().flat_map(Map::keys).cloned().collect();
+    for field in fields {
+        let mut shorter = body.clone();
+        shorter.as_object_mut().map(|fields| fields.shift_remove(&field));
+        if T::deserialize(&shorter).is_ok_and(|same| same == *spec) {
+            body = shorter;
+        }
+    }
+    body
+}
+
+fn schema<T: Spec>() -> (Value, Map) {
+    let mut named = Vec::new();
+    T::schemas(&mut named);
+    (json!(T::schema()), named.into_iter().map(|(name, schema)| (name, json!(schema))).collect())
+}

@@ -1,0 +1,189 @@
+//! `*.resources.yaml`: limits, webhook components and schedules, each a map from a name to the body of its `PUT`.
+
+mod kinds;
+mod schema;
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
+pub use kinds::{Collection, KINDS, Kind, Listing, PIPELINES, Stage};
+pub use schema::with_resources;
+use serde_path_to_error::Segment;
+
+use super::{
+    files::{self, Plans},
+    report,
+};
+use crate::{
+    definition::{
+        Reference,
+        document::{self, Field, Position, every},
+    },
+    expr::hint,
+    model::{Fault, Limits, Name, Value},
+};
+
+pub struct ResourcesFile {
+    pub path: PathBuf,
+    source: String,
+    pub resources: Vec<Resource>,
+    pub errors: Vec<Fault>,
+    pub warnings: Vec<Fault>,
+}
+
+pub struct Resource {
+    pub kind: &'static Kind,
+    pub name: Name,
+    pub body: Value,
+    at: Position,
+    /// Why the server would refuse it. That is no error for one that it has already, from an earlier release say.
+    pub refusal: Option<Fault>,
+    pub pipelines: Vec<Reference>,
+    pub secrets: Vec<Reference>,
+}
+
+/// Reads the files. One that cannot be read, or that repeats a name, has that among its errors.
+pub fn load(paths: &[PathBuf], limits: &Limits) -> Vec<ResourcesFile> {
+    let mut files: Vec<_> = paths.iter().map(|path| ResourcesFile::load(path, limits)).collect();
+    let mut first = HashMap::new();
+    for ResourcesFile { path, resources, errors, .. } in &mut files {
+        for Resource { kind, name, at, .. } in resources {
+            if let Some(other) = first.insert((kind.collection, name.clone()), path.clone()) {
+                let noun = kind.collection.noun;
+                errors.push(at.fault(format!("the {noun} {name} is also in {}", other.display())));
+            }
+        }
+    }
+    files
+}
+
+/// Fails if a file has errors, once it has shown them.
+pub fn require_valid(files: &[ResourcesFile]) -> Result<()> {
+    let invalid: Vec<_> = files.iter().filter(|file| !file.errors.is_empty()).collect();
+    invalid.iter().for_each(|file| file.show());
+    match invalid.as_slice() {
+        [] => Ok(()),
+        [only] => bail!("{} is not a valid resources file", only.path.display()),
+        many => bail!("{} resources files are not valid", many.len()),
+    }
+}
+
+impl Resource {
+    /// What is wrong with the pipelines that it names, of which `plans` has all that exist.
+    pub fn faults_of_use(&self, plans: &Plans) -> impl Iterator<Item = Fault> {
+        self.pipelines.iter().filter_map(|used| match plans.get(&used.name) {
+            Some(plan) => (self.kind.check_use)(&self.body, plan).err().map(|error| used.fault(error.detail)),
+            None => {
+                let hint = hint(&used.name, plans.keys().map(Name::as_str));
+                Some(used.fault(format!("there is no pipeline {}{hint}", used.name)))
+            }
+        })
+    }
+}
+
+impl ResourcesFile {
+    fn load(path: &Path, limits: &Limits) -> Self {
+        let (source, read) = match files::read(path, limits.definition_bytes) {
+            Ok(source) if is_blank(&source) => (source, Ok(Vec::new())),
+            Ok(source) => {
+                let read = document::read("resources file", &source, limits, resources);
+                (source, read)
+            }
+            Err(error) => (String::new(), Err(vec![files::unread(&error)])),
+        };
+        let (resources, errors) = read.map_or_else(|errors| (Vec::new(), errors), |all| (all, Vec::new()));
+        Self { path: path.to_owned(), source, resources, errors, warnings: Vec::new() }
+    }
+
+    pub fn show(&self) {
+        // A component may be refused for holding a secret, which must not reach a build's log.
+        let may_hold_secret =
+            |resource: &Resource| resource.refusal.is_some() && resource.kind.flags.contains(&"plain");
+        let source = Some(&*self.source).filter(|_| !self.resources.iter().any(may_hold_secret));
+        report::show_file(&self.path, source, &self.errors, &self.warnings);
+    }
+}
+
+/// A file whose last resource was taken out, or commented out.
+fn is_blank(source: &str) -> bool {
+    let mut lines = source.trim_start_matches('\u{feff}').lines().map(str::trim);
+    lines.all(|line| line.is_empty() || line == "---" || line.starts_with('#'))
+}
+
+fn resources(root: Field) -> Option<Vec<Resource>> {
+    let file = root.object(&[&KINDS.each_ref().map(|kind| kind.collection.key)])?;
+    let of_kind = |kind: &'static Kind| match file.get(kind.collection.key) {
+        Some(section) => {
+            let fields = kind.fields();
+            let fields: Vec<_> = fields.iter().map(String::as_str).collect();
+            every(section.members()?, |member| resource(kind, &fields, member))
+        }
+        None => Some(Vec::new()),
+    };
+    Some(every(KINDS.iter().collect(), of_kind)?.into_iter().flatten().collect())
+}
+
+fn resource(kind: &'static Kind, fields: &[&str], field: Field) -> Option<Resource> {
+    let object = field.object(&[fields])?;
+    if fields.iter().any(|key| object.is_misspelt(key)) {
+        return None;
+    }
+    let about = |why: &dyn std::fmt::Display| format!("in the {} {}: {why}", kind.collection.noun, field.key);
+    let reading = (kind.read)(field.key, &object.values()?.into()).map_err(|misfit| {
+        let why = misfit.to_string().replace("unknown variant", "unknown value");
+        misfit.path().iter().fold(field, step_into).fault(about(&why));
+    });
+    let reading = reading.ok()?;
+    let refer = |name: Name| {
+        let Position { line, column } = place_of(field, &name).unwrap_or(field.key_at);
+        Reference { name, line, column }
+    };
+    Some(Resource {
+        kind,
+        name: field.key.into(),
+        body: reading.body,
+        at: field.key_at,
+        refusal: reading.verdict.err().map(|error| blamed(field, &error.detail).fault(about(&error))),
+        pipelines: reading.pipelines.into_iter().map(refer).collect(),
+        secrets: reading.secrets.into_iter().map(refer).collect(),
+    })
+}
+
+fn children(field: Field) -> Vec<Field> {
+    match (field.is_map(), field.is_list()) {
+        (true, _) => field.members().unwrap_or_default(),
+        (_, true) => field.items().unwrap_or_default(),
+        _ => Vec::new(),
+    }
+}
+
+fn step_into<'a>(field: Field<'a>, segment: &Segment) -> Field<'a> {
+    let mut children = children(field).into_iter();
+    let child = match segment {
+        Segment::Map { key } => children.find(|member| member.key == key),
+        Segment::Seq { index } => children.nth(*index),
+        _ => None,
+    };
+    child.unwrap_or(field)
+}
+
+/// The first value under `field` that is this name, or has it as `secrets.NAME`.
+fn place_of(field: Field, name: &str) -> Option<Position> {
+    if field.is_map() || field.is_list() {
+        return children(field).into_iter().find_map(|child| place_of(child, name));
+    }
+    let text = Some(field).filter(|field| !field.is_null())?.text()?;
+    (text == name || text.contains(&format!("secrets.{name}"))).then(|| field.at())
+}
+
+/// The field that a refusal speaks of first, or else the resource's name.
+fn blamed(field: Field, refusal: &str) -> Position {
+    let members = children(field);
+    let refusal = refusal.replace("time zone", "timezone");
+    let mut words = refusal.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let named = words.find_map(|word| members.iter().find(|member| member.key == word));
+    named.map_or(field.key_at, |member| member.at())
+}
