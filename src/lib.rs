@@ -23,6 +23,8 @@ mod engine;
 mod expr;
 pub mod model;
 #[cfg(feature = "server")]
+mod oidc;
+#[cfg(feature = "server")]
 mod platform;
 #[cfg(feature = "server")]
 mod runtime;

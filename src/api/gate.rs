@@ -11,12 +11,15 @@ use crate::{
 };
 
 pub async fn identify(service: &Service, headers: &HeaderMap) -> Result<Caller> {
-    let token = text(headers, AUTHORIZATION).and_then(bearer);
-    Ok(service.authenticate(token, workspace(headers)?).await?.traced(trace(headers)))
+    Ok(service.authenticate(token(headers), workspace(headers)?).await?.traced(trace(headers)))
+}
+
+pub fn token(headers: &HeaderMap) -> Option<&str> {
+    text(headers, AUTHORIZATION).and_then(bearer)
 }
 
 /// A proxy and weir could each believe another of two headers, so there may be only one.
-fn workspace(headers: &HeaderMap) -> Result<Option<&str>> {
+pub fn workspace(headers: &HeaderMap) -> Result<Option<&str>> {
     let mut lines = headers.get_all(WORKSPACE_HEADER).iter().map(|line| line.to_str());
     match (lines.next(), lines.next()) {
         (None, _) => Ok(None),

@@ -1,13 +1,13 @@
 //! REST and gRPC on one port. Both only translate to and from the [`Service`].
 
 pub(crate) mod connection;
-mod gate;
+pub(crate) mod gate;
 pub(crate) mod grpc;
 mod linger;
 pub(crate) mod rest;
 pub(crate) mod tls;
 
-pub(crate) use self::{gate::identify, rest::read_body};
+pub(crate) use self::rest::read_body;
 
 use crate::{
     model::{Code, Error},

@@ -37,7 +37,8 @@ use secrets::HeldSecret;
 use serde::de::DeserializeOwned;
 pub use tokens::KnownToken;
 use tokens::Tokens;
-use tokio::sync::{Mutex, MutexGuard, Notify};
+use tokio::sync::{Mutex, MutexGuard, Notify, watch};
+pub use vault::random;
 use vault::{Sealed, Vault};
 pub use webhooks::WebhookEntry;
 pub use workspaces::Workspace;
@@ -45,7 +46,7 @@ use workspaces::WorkspaceEntry;
 
 use self::schedule::Scheduled;
 use crate::{
-    model::{DEFAULT_WORKSPACE, Limits, Name, Result, WorkspaceId, settings::Settings},
+    model::{DEFAULT_WORKSPACE, Limits, Members, Name, Result, WorkspaceId, settings::Settings},
     platform::{Clock, Platform},
     store::{CatalogueChanges, CatalogueEntry, Revision, Store, StoreError},
 };
@@ -76,7 +77,7 @@ pub struct Catalogue {
     entries: RwLock<Entries>,
     /// Changes made through this node take turns, so that they do not outrun each other's revision.
     changing: Mutex<()>,
-    /// Unknown tokens are looked up one at a time, so that strangers cannot keep the database busy.
+    /// Unknown tokens and members are looked up one at a time, so that strangers cannot keep the database busy.
     looking_up: Mutex<()>,
     /// A webhook, a secret, a data key or a workspace has changed.
     pub components_changed: Notify,
@@ -95,6 +96,7 @@ struct Entries {
 /// What one workspace holds.
 #[derive(Default)]
 struct Contents {
+    members: watch::Sender<Arc<Members>>,
     name: Name,
     /// The kind and name of each entry that exists.
     present: BTreeSet<(String, String)>,
@@ -115,7 +117,9 @@ impl Entries {
     }
 
     fn name_workspace(&mut self, name: Name, entry: WorkspaceEntry) {
-        self.contents.entry(entry.id).or_default().name = name.clone();
+        let contents = self.contents.entry(entry.id).or_default();
+        contents.name = name.clone();
+        contents.members.send_replace(entry.members.clone());
         self.workspaces.insert(name, entry);
     }
 
@@ -279,6 +283,14 @@ impl Catalogue {
             self.components_changed.notify_waiters();
         }
         entry.into_iter().for_each(|entry| entries.name_workspace(name.clone(), entry));
+    }
+
+    /// Looks for what a stranger may have named. If it is not cached, another node may have made it a moment ago.
+    pub async fn look_up<T>(&self, cached: impl Fn() -> Option<T>) -> Result<Option<T>> {
+        match cached() {
+            None => self.refresh_in_turn(&self.looking_up).await.map(|_turn| cached()),
+            known => Ok(known),
+        }
     }
 
     /// The deadline covers the queue, or each caller would wait out the silence of the database for all before it.

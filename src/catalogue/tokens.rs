@@ -22,6 +22,7 @@ pub struct StoredToken {
 #[derive(Clone)]
 pub struct KnownToken {
     pub token: Arc<Token>,
+    pub digest: Arc<str>,
     pub revoked: CancellationToken,
 }
 
@@ -33,7 +34,11 @@ impl Tokens {
     pub fn update(&mut self, id: &Name, stored: Option<StoredToken>) {
         match stored {
             Some(StoredToken { token, digest }) => {
-                let known = KnownToken { token: Arc::new(token), revoked: CancellationToken::new() };
+                let known = KnownToken {
+                    token: Arc::new(token),
+                    digest: digest.as_str().into(),
+                    revoked: CancellationToken::new(),
+                };
                 self.0.entry(digest).or_insert_with(|| (known.clone(), known.revoked.drop_guard()));
             }
             None => self.0.retain(|_, (known, _)| known.token.id != *id),
@@ -84,15 +89,11 @@ impl Workspace<'_> {
 
 impl Catalogue {
     pub async fn recognise(&self, text: &str) -> Result<Option<KnownToken>> {
-        let digest = digest(text);
-        let cached = || self.entries.read().tokens.0.get(&digest).map(|(known, _)| known.clone());
-        match cached() {
-            // Another node may have made it a moment ago.
-            None if text.starts_with(PREFIX) => {
-                self.refresh_in_turn(&self.looking_up).await.map(|_turn| cached())
-            }
-            known => Ok(known),
-        }
+        if text.starts_with(PREFIX) { self.token(&digest(text)).await } else { Ok(None) }
+    }
+
+    pub async fn token(&self, digest: &str) -> Result<Option<KnownToken>> {
+        self.look_up(|| self.entries.read().tokens.0.get(digest).map(|(known, _)| known.clone())).await
     }
 }
 

@@ -136,7 +136,7 @@ fn ciphers(keys: &str, what: &str) -> Result<Vec<Cipher>> {
     ciphers.ok_or_else(|| Code::InvalidRequest.because(why()))
 }
 
-pub(super) fn random<const N: usize>() -> Result<[u8; N]> {
+pub fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes)
         .map_err(|error| Code::Internal.because(format!("the system has no randomness: {error}")))?;

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::{Audit, Catalogue, Contents, Kind};
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct WorkspaceEntry {
     pub(super) id: WorkspaceId,
-    members: Arc<Members>,
+    pub(super) members: Arc<Members>,
     created_at: Option<Time>,
 }
 
@@ -35,8 +36,12 @@ impl Workspace<'_> {
     }
 
     pub fn members(self) -> Arc<Members> {
-        let name = self.name();
-        self.catalogue.entries.read().workspaces.get(&name).map(|it| it.members.clone()).unwrap_or_default()
+        self.read(|contents| contents.members.borrow().clone())
+    }
+
+    /// Closed when the workspace is deleted.
+    pub fn watch_members(self) -> watch::Receiver<Arc<Members>> {
+        self.read(|contents| contents.members.subscribe())
     }
 
     pub(super) fn read<T>(self, look: impl FnOnce(&Contents) -> T) -> T {

@@ -22,6 +22,7 @@ const KEYS: &[&str] = &[
     "database",
     "pipelines",
     "advertise",
+    "public_url",
     "token",
     "open",
     "hosts",
@@ -30,6 +31,12 @@ const KEYS: &[&str] = &[
     "tls.certificate",
     "tls.key",
     "tls.ca_certificate",
+    "oidc.issuer",
+    "oidc.client_id",
+    "oidc.client_secret",
+    "oidc.audience",
+    "oidc.scopes",
+    "oidc.groups_claim",
     "log.format",
     "log.level",
     "cluster.lease",
@@ -122,8 +129,10 @@ impl Sources {
             let address = listen_address(&text).map_err(|why| self.refuse("listen", why))?;
             builder = builder.set_override("listen", address.to_string())?;
         }
-        if let Some(hosts) = list(&written, "hosts") {
-            builder = builder.set_override("hosts", hosts)?;
+        for key in ["hosts", "oidc.scopes"] {
+            if let Some(items) = list(&written, key) {
+                builder = builder.set_override(key, items)?;
+            }
         }
         for key in ["http.allow", "http.deny"] {
             if let Some(items) = list(&written, key) {
@@ -190,6 +199,7 @@ fn check(settings: &Settings) -> Result<(), (&'static str, String)> {
             "must be one or more ASCII letters, digits or signs, with no spaces",
         )?;
     }
+    settings.check_sign_on()?;
     require("cluster.lease", !settings.cluster.lease.0.is_zero(), "must be more than zero")?;
 
     // The filter would take a misspelt level for the name of a module, and log nothing.
@@ -309,6 +319,40 @@ mod tests {
         ] {
             let error = sources("", &[(name, text)]).load().unwrap_err().to_string();
             assert!(error.contains(name) && error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn single_sign_on_is_refused_unless_it_is_whole_and_safe() {
+        let whole = [
+            ("WEIR_TOKEN", "t"),
+            ("WEIR_PUBLIC_URL", "https://weir.example"),
+            ("WEIR_OIDC_ISSUER", "https://id.example/realm"),
+            ("WEIR_OIDC_CLIENT_ID", "console"),
+            ("WEIR_OIDC_CLIENT_SECRET", "s"),
+            ("WEIR_OIDC_AUDIENCE", "api"),
+        ];
+        let load = |name: &str, text: Option<&str>| {
+            let kept = whole.into_iter().filter(|(other, _)| *other != name);
+            sources("", &kept.chain(text.map(|text| (name, text))).collect::<Vec<_>>()).load()
+        };
+        for issuer in ["http://127.0.0.1:1", "http://[::1]/", "http://localhost:1/realm"] {
+            assert_eq!(load("WEIR_OIDC_ISSUER", Some(issuer)).unwrap().oidc.issuer.unwrap(), issuer);
+        }
+        for (name, text, cause) in [
+            ("WEIR_TOKEN", None, "needs WEIR_TOKEN"),
+            ("WEIR_PUBLIC_URL", None, "needs public_url"),
+            ("WEIR_PUBLIC_URL", Some("weir.example"), "such as https://"),
+            ("WEIR_PUBLIC_URL", Some("https://example.com/weir"), "no path"),
+            ("WEIR_OIDC_ISSUER", None, "needs oidc.issuer"),
+            ("WEIR_OIDC_ISSUER", Some("http://id.example"), "https"),
+            ("WEIR_OIDC_ISSUER", Some("http://localhost@id.example"), "https"),
+            ("WEIR_OIDC_CLIENT_ID", None, "needs oidc.client_id"),
+            ("WEIR_OIDC_CLIENT_SECRET", None, "needs oidc.client_secret"),
+            ("WEIR_OIDC_AUDIENCE", Some("console"), "must differ"),
+        ] {
+            let error = load(name, text).unwrap_err().to_string();
+            assert!(error.contains(cause), "{name}: {error}");
         }
     }
 

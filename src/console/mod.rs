@@ -4,6 +4,7 @@
 //! data is never parsed by a browser, which would round big integers.
 
 mod assets;
+mod cookies;
 mod fields;
 mod graph;
 mod link;
@@ -20,7 +21,7 @@ mod workers;
 use axum::{
     Router,
     http::{HeaderValue, header},
-    middleware::map_response,
+    middleware::{from_fn_with_state, map_response, map_response_with_state},
     response::{Redirect, Response},
     routing::{any, get},
 };
@@ -50,6 +51,8 @@ pub fn router(service: &Service) -> Router {
         .merge(workers::routes())
         .route("/console/{*unknown}", any(no_such_page))
         .method_not_allowed_fallback(no_such_page)
+        .layer(map_response_with_state(service.clone(), sign_in::stand_in))
+        .layer(from_fn_with_state(service.clone(), visit::remember_workspace))
         .layer(map_response(protect))
         .with_state(service.clone())
 }

@@ -1,42 +1,195 @@
-//! Signing in with a token, and out.
+//! Signing in, with a token or at the identity provider, and out.
 
 use axum::{
     Router,
-    extract::State,
-    http::header::SET_COOKIE,
-    response::IntoResponse,
+    extract::{RawQuery, State},
+    http::{
+        HeaderMap, HeaderName, StatusCode,
+        header::{REFERER, WWW_AUTHENTICATE},
+    },
+    response::{AppendHeaders, IntoResponse, Redirect, Response},
     routing::{get, post},
 };
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+use url::{Position, Url};
 
 use super::{
+    cookies::{Cookie, SameSite},
     fields::Fields,
     link::Link,
-    view::page::{self, Reply},
-    visit::{OwnOrigin, set_cookie},
+    view::{
+        form,
+        page::{self, Reply},
+    },
+    visit::OwnOrigin,
 };
 use crate::{
-    model::{Code, Role},
+    model::{Code, Error, Result, json::excerpt},
+    oidc::PendingSignIn,
     service::Service,
 };
 
+const CALLBACK: &str = "/console/sign-in/callback";
+/// A longer address might not fit the cookie.
+const LONGEST_RETURN: usize = 800;
+
 pub fn routes() -> Router<Service> {
     Router::new()
-        .route("/console/sign-in", get(async || page::sign_in(None)).post(sign_in))
+        .route("/console/sign-in", get(show).post(sign_in_with_token))
+        .route("/console/sign-in/sso", get(go_to_provider))
+        .route(CALLBACK, get(come_back))
         .route("/console/sign-out", post(sign_out))
 }
 
-async fn sign_in(_: OwnOrigin, State(service): State<Service>, form: Fields) -> Reply {
+async fn show(State(service): State<Service>) -> Markup {
+    page(&service, Occasion::Asked)
+}
+
+async fn sign_in_with_token(
+    _: OwnOrigin,
+    State(service): State<Service>,
+    headers: HeaderMap,
+    form: Fields,
+) -> Reply {
     let token = form.get("token").unwrap_or_default().trim();
-    let caller = service.authenticate(Some(token), None).await.map_err(|error| match error.code {
+    let credential = service.recognise(Some(token)).await.map_err(|error| match error.code {
         Code::Unauthenticated => error.code.because("this token is unknown, or has been revoked"),
         _ => error,
     })?;
-    if !caller.may(Role::Viewer) {
-        return Err(Code::Forbidden.because("this token is for workers, and cannot read anything").into());
-    }
-    Ok(([(SET_COOKIE, set_cookie(Some(token), &service))], Link::home()).into_response())
+    let session = Cookie::Session.set(&service.sign_in(&credential).await?, SameSite::Strict, &service);
+    Ok(([session], clear_leftovers(&service, &headers), Link::home()).into_response())
 }
 
-async fn sign_out(_: OwnOrigin, State(service): State<Service>) -> impl IntoResponse {
-    ([(SET_COOKIE, set_cookie(None, &service))], Link::to("sign-in"))
+fn clear_leftovers(service: &Service, headers: &HeaderMap) -> AppendHeaders<Vec<(HeaderName, String)>> {
+    let left =
+        [Cookie::SignIn, Cookie::FormerToken].into_iter().filter(|it| it.read(headers, service).is_some());
+    AppendHeaders(left.map(|cookie| cookie.clear(service)).collect())
+}
+
+async fn sign_out(_: OwnOrigin, State(service): State<Service>, headers: HeaderMap) -> Reply {
+    if let Some(session) = Cookie::Session.read(&headers, &service) {
+        service.sign_out(&session).await?;
+    }
+    Ok(([Cookie::Session.clear(&service)], Link::to("sign-in")).into_response())
+}
+
+/// What the browser keeps while it is at the provider.
+#[derive(Serialize, Deserialize)]
+struct Departure {
+    pending: PendingSignIn,
+    /// The page that the sign-in stood in for.
+    from: Option<String>,
+}
+
+async fn go_to_provider(State(service): State<Service>, headers: HeaderMap) -> Response {
+    let (url, pending) = match service.begin_single_sign_on(CALLBACK).await {
+        Ok(begun) => begun,
+        Err(error) => return failed(&service, &error),
+    };
+    let from =
+        headers.get(REFERER).and_then(|from| from.to_str().ok()).filter(|from| from.len() <= LONGEST_RETURN);
+    let departure = serde_json::json!(Departure { pending, from: from.map(str::to_owned) });
+    ([Cookie::SignIn.set(&departure.to_string(), SameSite::Lax, &service)], Redirect::to(url.as_str()))
+        .into_response()
+}
+
+async fn come_back(
+    State(service): State<Service>,
+    headers: HeaderMap,
+    RawQuery(query): RawQuery,
+) -> Response {
+    let answer = Fields::parse(query.unwrap_or_default().as_bytes());
+    finish(&service, &headers, &answer).await.unwrap_or_else(|error| failed(&service, &error))
+}
+
+async fn finish(service: &Service, headers: &HeaderMap, answer: &Fields) -> Result<Response> {
+    let refused = |why: String| Code::Unauthenticated.because(why);
+    let departure =
+        Cookie::SignIn.read(headers, service).and_then(|cookie| serde_json::from_str(&cookie).ok());
+    let Departure { pending, from } = departure.ok_or_else(|| {
+        refused("this sign-in took too long, or did not begin at this address; try again".to_owned())
+    })?;
+    let Some((state, code)) = answer.get("state").zip(answer.get("code")) else {
+        let why = excerpt(answer.get("error").unwrap_or("it sent no code"));
+        return Err(refused(format!("the identity provider refused the sign-in: {why}")));
+    };
+    let credential = service.finish_single_sign_on(CALLBACK, pending, state, code).await?;
+    let session = Cookie::Session.set(&service.sign_in(&credential).await?, SameSite::Lax, service);
+    let onward = Redirect::to(from.and_then(|from| own_page(&from)).as_deref().unwrap_or("/"));
+    Ok(([session], clear_leftovers(service, headers), onward).into_response())
+}
+
+/// The path and query of an address, if they are those of a page that one would return to.
+fn own_page(address: &str) -> Option<String> {
+    let url = Url::parse(address).ok()?;
+    let is_page = url.path() == "/"
+        || (url.path().starts_with("/console/") && !url.path().starts_with("/console/sign-"));
+    is_page.then(|| url[Position::BeforePath..Position::AfterQuery].to_owned())
+}
+
+fn failed(service: &Service, error: &Error) -> Response {
+    (page::status(error), page(service, Occasion::Failed(error))).into_response()
+}
+
+/// Gives the sign-in page to each refusal of someone who is not signed in.
+pub async fn stand_in(State(service): State<Service>, response: Response) -> Response {
+    let Some(error) = response.extensions().get::<Error>() else { return response };
+    (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], page(&service, Occasion::StandsIn(error)))
+        .into_response()
+}
+
+/// Why the sign-in page is shown.
+#[derive(Clone, Copy)]
+enum Occasion<'a> {
+    Asked,
+    /// For the page that was asked for, which was refused so.
+    StandsIn(&'a Error),
+    /// A single sign-on did.
+    Failed(&'a Error),
+}
+
+fn page(service: &Service, occasion: Occasion) -> Markup {
+    let (has_sso, stands_in) = (service.has_single_sign_on(), matches!(occasion, Occasion::StandsIn(_)));
+    let body = html! {
+        main.sign-in #main {
+            (page::brand())
+            form.card.stack method="post" action=(Link::to("sign-in")) data-stands-in[stands_in] {
+                h1 { "Sign in" }
+                @if let Occasion::Failed(error) = occasion { p.notice.failure role="alert" { (error.detail) } }
+                @if has_sso { a.button.primary href=(Link::to("sign-in").then("sso")) { "Use single sign-on" } }
+                label {
+                    "Token"
+                    input type="password" name="token" autocomplete="current-password" required autofocus[!has_sso];
+                    small { code { "WEIR_TOKEN" } ", or one from " code { "weir token" } "." }
+                }
+                (form::answer_place())
+                button.primary[!has_sso] { "Sign in" }
+            }
+            @if let Occasion::StandsIn(error) = occasion { noscript { (page::explanation(error)) } }
+        }
+    };
+    page::document("Sign in", body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sign_in_returns_only_to_a_page_of_the_console() {
+        assert_eq!(
+            own_page("https://other.example/console/runs?status=failure#x").unwrap(),
+            "/console/runs?status=failure"
+        );
+        for address in [
+            "https://a.example//b.example",
+            "https://a.example/\\b.example",
+            "http://a/console/../runs",
+            "http://a/console/sign-in/sso",
+            "//b.example",
+        ] {
+            assert_eq!(own_page(address), None, "{address}");
+        }
+    }
 }

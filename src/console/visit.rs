@@ -1,27 +1,32 @@
-//! Who asks for a page.
+//! Who asks for a page, and of which workspace.
 
 use axum::{
-    extract::FromRequestParts,
+    extract::{FromRequestParts, Request, State},
     http::{
-        header::{AUTHORIZATION, COOKIE, HOST, ORIGIN},
+        header::{AUTHORIZATION, HOST, ORIGIN},
         request::Parts,
     },
+    middleware::Next,
+    response::{AppendHeaders, IntoResponse, Response},
 };
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{fields::Fields, view::page::Refusal};
+use super::{
+    cookies::{Cookie, SameSite},
+    fields::Fields,
+    view::page::Refusal,
+};
 use crate::{
-    api,
-    model::{Code, Result},
-    service::{Caller, Service},
+    api::gate,
+    model::{Code, Name, Result},
+    service::{Caller, Credential, Service},
 };
-
-const COOKIE_NAME: &str = "weir_token";
 
 /// A request from a caller that is known.
 pub struct Visit {
     pub service: Service,
     pub caller: Caller,
+    /// All that the caller could choose.
+    pub workspaces: Vec<Name>,
     pub query: Fields,
 }
 
@@ -29,37 +34,44 @@ impl FromRequestParts<Service> for Visit {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, service: &Service) -> Result<Self, Refusal> {
-        let caller = match cookie(parts).filter(|_| !parts.headers.contains_key(AUTHORIZATION)) {
-            Some(token) => {
-                if !parts.method.is_safe() {
-                    OwnOrigin::require(parts)?;
-                }
-                service.authenticate(Some(&token), None).await?
-            }
-            None => api::identify(service, &parts.headers).await?,
-        };
-        Ok(Self {
-            caller,
-            service: service.clone(),
-            query: Fields::parse(parts.uri.query().unwrap_or_default().as_bytes()),
-        })
+        let credential = credential(parts, service).await?;
+        let query = Fields::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let workspaces = service.readable_workspaces(&credential);
+        let remembered = Cookie::Workspace.read(&parts.headers, service);
+        let usual = workspaces
+            .iter()
+            .find(|name| Some(name.as_str()) == remembered.as_deref())
+            .or(workspaces.first());
+        let workspace =
+            gate::workspace(&parts.headers)?.or(query.get("workspace")).or(usual.map(Name::as_str));
+        let caller = service.admit(&credential, workspace).await?.traced(gate::trace(&parts.headers));
+        Ok(Self { service: service.clone(), caller, workspaces, query })
     }
 }
 
-fn cookie(parts: &Parts) -> Option<String> {
-    let headers = parts.headers.get_all(COOKIE).iter();
-    let token = headers
-        .flat_map(|header| header.as_bytes().split(|&byte| byte == b';'))
-        .find_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('='))?;
-    Some(percent_decode_str(token).decode_utf8().ok()?.into_owned())
+async fn credential(parts: &Parts, service: &Service) -> Result<Credential> {
+    let takes_cookie = service.settings().token.is_some() && !parts.headers.contains_key(AUTHORIZATION);
+    let Some(session) = Cookie::Session.read(&parts.headers, service).filter(|_| takes_cookie) else {
+        return service.recognise(gate::token(&parts.headers)).await;
+    };
+    if !parts.method.is_safe() {
+        OwnOrigin::require(parts)?;
+    }
+    service.recognise_session(&session).await
 }
 
-/// The `Set-Cookie` that keeps a token until the browser closes, or that forgets it.
-pub fn set_cookie(token: Option<&str>, service: &Service) -> String {
-    let value = utf8_percent_encode(token.unwrap_or_default(), NON_ALPHANUMERIC);
-    let secure = if service.settings().tls.certificate.is_some() { "; Secure" } else { "" };
-    let expiry = if token.is_none() { "; Max-Age=0" } else { "" };
-    format!("{COOKIE_NAME}={value}; Path=/; HttpOnly; SameSite=Strict{secure}{expiry}")
+/// Has the browser stay in the workspace that an address has named, or that a form was sent from.
+pub async fn remember_workspace(State(service): State<Service>, request: Request, next: Next) -> Response {
+    let chosen = match gate::workspace(request.headers()) {
+        // A page that only keeps itself up to date must not undo a choice made in another tab.
+        Ok(Some(of_page)) => (!request.method().is_safe()).then(|| of_page.to_owned()),
+        _ => Fields::parse(request.uri().query().unwrap_or_default().as_bytes()).text("workspace"),
+    };
+    let response = next.run(request).await;
+    let is_served = response.status().is_success() || response.status().is_redirection();
+    let cookie =
+        chosen.filter(|_| is_served).map(|name| Cookie::Workspace.set(&name, SameSite::Lax, &service));
+    (AppendHeaders(cookie), response).into_response()
 }
 
 /// Proof that one of the console's own pages sent a request. `SameSite` is not: to it, all the ports

@@ -5,6 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use ipnet::IpNet;
 use secrecy::SecretString;
 use serde::Deserialize;
+use url::{Host, Url};
 
 use super::{Limits, duration::Span};
 
@@ -16,6 +17,8 @@ pub struct Settings {
     pub database: SecretString,
     pub pipelines: Option<PathBuf>,
     pub advertise: Option<String>,
+    /// Where people reach the server.
+    pub public_url: Option<String>,
     pub token: Option<SecretString>,
     pub open: bool,
     pub hosts: Vec<String>,
@@ -23,6 +26,7 @@ pub struct Settings {
     /// How long a stopping server waits for the calls that it has in flight.
     pub drain: Span,
     pub tls: TlsSettings,
+    pub oidc: OidcSettings,
     pub log: LogSettings,
     pub cluster: ClusterSettings,
     pub worker: WorkerSettings,
@@ -40,6 +44,19 @@ pub struct TlsSettings {
     pub key: Option<PathBuf>,
     /// What other nodes' certificates are checked against, in place of the system's roots.
     pub ca_certificate: Option<PathBuf>,
+}
+
+/// Single sign-on.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OidcSettings {
+    /// Text, since it is compared letter by letter with what tokens say.
+    pub issuer: Option<String>,
+    pub client_id: Option<String>,
+    pub client_secret: Option<SecretString>,
+    pub audience: Option<String>,
+    pub scopes: Option<Vec<String>>,
+    pub groups_claim: String,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -106,6 +123,70 @@ impl Settings {
         };
         format!("{}://{address}", self.scheme())
     }
+
+    /// The address at which people reach a path of the server.
+    pub fn public_url_of(&self, path: &str) -> Option<Url> {
+        Url::parse(self.public_url.as_ref()?).ok()?.join(path).ok()
+    }
+
+    /// Whether browsers come by HTTPS, if only as far as a proxy.
+    pub fn is_reached_securely(&self) -> bool {
+        self.public_url_of("/").map_or(self.tls.certificate.is_some(), |url| url.scheme() == "https")
+    }
+
+    /// Refuses a `public_url` or a single sign-on that cannot work or is not safe, with the key that is at fault.
+    pub fn check_sign_on(&self) -> Result<(), (&'static str, String)> {
+        let require = |key, holds: bool, why: &str| if holds { Ok(()) } else { Err((key, why.to_owned())) };
+        let is_root = |text: &str| web_address(text).is_some_and(|url| url.path() == "/");
+        let example = "must be an address with no path, such as https://weir.example.com";
+        require("public_url", self.public_url.as_deref().is_none_or(is_root), example)?;
+
+        let OidcSettings { issuer, client_id, client_secret, audience, .. } = &self.oidc;
+        let Some(issuer) = issuer else {
+            require("oidc.client_id", client_id.is_none(), "needs oidc.issuer")?;
+            require("oidc.client_secret", client_secret.is_none(), "needs oidc.issuer")?;
+            return require("oidc.audience", audience.is_none(), "needs oidc.issuer");
+        };
+        let is_safe = web_address(issuer).is_some_and(|url| url.scheme() == "https" || is_loopback(&url));
+        require("oidc.issuer", is_safe, "must be an https address, or an http one on loopback")?;
+        require("oidc.issuer", self.token.is_some(), "needs WEIR_TOKEN, without which everyone is an admin")?;
+        require("oidc.issuer", self.public_url.is_some(), "needs public_url, where people reach the server")?;
+        let has_use = client_id.is_some() || audience.is_some();
+        require(
+            "oidc.issuer",
+            has_use,
+            "needs oidc.client_id for the console, or oidc.audience for the API",
+        )?;
+        require(
+            "oidc.client_id",
+            client_id.is_none() || client_secret.is_some(),
+            "needs oidc.client_secret",
+        )?;
+        require(
+            "oidc.client_secret",
+            client_secret.is_none() || client_id.is_some(),
+            "needs oidc.client_id",
+        )?;
+        require(
+            "oidc.audience",
+            audience != client_id,
+            "must differ from oidc.client_id, or the API would take ID tokens",
+        )
+    }
+}
+
+/// An http or https URL with no user, query or fragment.
+fn web_address(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    (!url.authority().contains('@') && url.query().is_none() && url.fragment().is_none()).then_some(url)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
 }
 
 impl Default for Settings {
@@ -115,12 +196,14 @@ impl Default for Settings {
             database: "sqlite://weir.db".into(),
             pipelines: None,
             advertise: None,
+            public_url: None,
             token: None,
             open: false,
             hosts: Vec::new(),
             secret_key: None,
             drain: Span(Duration::from_secs(5)),
             tls: TlsSettings::default(),
+            oidc: OidcSettings::default(),
             log: LogSettings::default(),
             cluster: ClusterSettings::default(),
             worker: WorkerSettings::default(),
@@ -128,6 +211,19 @@ impl Default for Settings {
             chat: ChatSettings::default(),
             retention: RetentionSettings::default(),
             limits: Limits::default(),
+        }
+    }
+}
+
+impl Default for OidcSettings {
+    fn default() -> Self {
+        Self {
+            issuer: None,
+            client_id: None,
+            client_secret: None,
+            audience: None,
+            scopes: None,
+            groups_claim: "groups".to_owned(),
         }
     }
 }

@@ -1,23 +1,16 @@
 //! Who is asking, and what they may do.
 //!
-//! Every operation takes a [`Caller`], which only [`Service::authenticate`] gives to a transport, and
+//! Every operation takes a [`Caller`], which only [`super::Service::authenticate`] gives to a transport, and
 //! begins by naming the role or the action that it needs.
 
-use std::{future::pending, sync::Arc};
+use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, stream};
-use secrecy::ExposeSecret;
-use sha2::{Digest, Sha256};
-use tokio::time::{Instant, sleep_until};
-use tokio_util::sync::CancellationToken;
 
-use super::Service;
-use crate::{
-    catalogue::KnownToken,
-    model::{
-        Actor, Code, DEFAULT_WORKSPACE, Error, Name, NamePattern, Result, Role, Time, Token, TokenAction,
-        Trace, json::excerpt,
-    },
+use super::validity::{Membership, Validity};
+use crate::model::{
+    Actor, ActorKind, Code, DEFAULT_WORKSPACE, Error, Name, NamePattern, Result, Role, Time, Token,
+    TokenAction, Trace,
 };
 
 #[derive(Clone, Debug)]
@@ -31,9 +24,10 @@ pub struct Caller {
 }
 
 #[derive(Clone, Debug)]
-enum Identity {
-    ServerAdmin,
-    Token(Arc<Token>),
+pub(super) enum Identity {
+    ServerAdmin(&'static str),
+    Token { token: Arc<Token>, is_named_like_group: bool },
+    Person(Arc<Membership>),
 }
 
 impl Caller {
@@ -43,18 +37,16 @@ impl Caller {
     }
 
     pub fn local_in(workspace: Name) -> Self {
-        Self::server_admin("local", workspace)
+        Self::new(Identity::ServerAdmin("local"), workspace, Validity::default())
     }
 
-    fn server_admin(name: &str, workspace: Name) -> Self {
-        Self {
-            name: name.into(),
-            trace: Trace::default(),
-            workspace,
-            role: Role::Admin,
-            identity: Identity::ServerAdmin,
-            validity: Validity::default(),
-        }
+    pub(super) fn new(identity: Identity, workspace: Name, validity: Validity) -> Self {
+        let (name, role) = match &identity {
+            Identity::ServerAdmin(name) => (Name::from(*name), Role::Admin),
+            Identity::Token { token, .. } => (token.name.clone(), token.role),
+            Identity::Person(member) => (member.person.name().clone(), member.main_role()),
+        };
+        Self { name, trace: Trace::default(), workspace, role, identity, validity }
     }
 
     /// The runs that it starts will carry `trace`.
@@ -76,12 +68,15 @@ impl Caller {
     }
 
     pub fn is_server_admin(&self) -> bool {
-        matches!(self.identity, Identity::ServerAdmin)
+        matches!(self.identity, Identity::ServerAdmin(_))
     }
 
     /// Whether it may do all that a role may.
     pub fn may(&self, needed: Role) -> bool {
-        self.role.includes(needed) && (needed == Role::Viewer || self.actions().is_none())
+        match &self.identity {
+            Identity::Person(member) => member.has(needed),
+            _ => self.role.includes(needed) && (needed == Role::Viewer || self.actions().is_none()),
+        }
     }
 
     pub fn may_do(&self, action: TokenAction) -> bool {
@@ -116,7 +111,7 @@ impl Caller {
         self.is_server_admin().then_some(()).ok_or_else(refusal)
     }
 
-    /// Ends a stream with an error once the caller's token is revoked or expires.
+    /// Ends a stream with an error once the caller's token is revoked or expires, or their role is taken away.
     pub fn while_admitted<T, E: From<Error>, S: Stream<Item = Result<T, E>>>(
         &self,
         items: S,
@@ -128,7 +123,12 @@ impl Caller {
     }
 
     pub(super) fn actor(&self) -> Actor {
-        self.name.as_str().into()
+        let kind = match &self.identity {
+            Identity::Person(member) => ActorKind::Person(Box::new(member.person.clone())),
+            Identity::Token { is_named_like_group: true, .. } => ActorKind::TokenNamedLikeGroup,
+            Identity::Token { .. } | Identity::ServerAdmin(_) => ActorKind::Token,
+        };
+        Actor { name: self.name.clone(), kind }
     }
 
     /// When its token expires.
@@ -137,7 +137,7 @@ impl Caller {
     }
 
     fn token(&self) -> Option<&Token> {
-        if let Identity::Token(token) = &self.identity { Some(token) } else { None }
+        if let Identity::Token { token, .. } = &self.identity { Some(token) } else { None }
     }
 
     fn actions(&self) -> Option<&[TokenAction]> {
@@ -155,6 +155,7 @@ impl Caller {
                 let actions: String = actions.iter().map(|action| format!(", {action}")).collect();
                 format!("the token {name} may only read{actions}")
             }
+            None if self.token().is_none() => format!("this needs the role {needed}, and {name} has {role}"),
             None => format!("this needs the role {needed}, and the token {name} has {role}"),
         }))
     }
@@ -162,72 +163,4 @@ impl Caller {
 
 fn allows(patterns: Option<&[NamePattern]>, name: &str) -> bool {
     patterns.is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(name)))
-}
-
-/// What can end a caller's admission while a request of theirs is open.
-#[derive(Clone, Debug, Default)]
-struct Validity {
-    revoked: Option<CancellationToken>,
-    expires: Option<Instant>,
-}
-
-impl Validity {
-    fn check(&self) -> Result<()> {
-        if self.revoked.as_ref().is_some_and(CancellationToken::is_cancelled) {
-            return Err(Code::Unauthenticated.because("the token has been revoked"));
-        }
-        if self.expires.is_some_and(|at| at <= Instant::now()) {
-            return Err(Code::Unauthenticated.because("the token has expired"));
-        }
-        Ok(())
-    }
-
-    async fn ended(self) {
-        let expiry = async {
-            match self.expires {
-                Some(at) => sleep_until(at).await,
-                None => pending().await,
-            }
-        };
-        self.revoked.unwrap_or_default().run_until_cancelled(expiry).await;
-    }
-}
-
-impl Service {
-    /// `workspace` is the one that the request names.
-    pub async fn authenticate(&self, bearer: Option<&str>, workspace: Option<&str>) -> Result<Caller> {
-        let named = || workspace.unwrap_or(DEFAULT_WORKSPACE).into();
-        let Some(admin) = &self.settings().token else {
-            return Ok(Caller::server_admin("anonymous", named()));
-        };
-        let refusal =
-            || Code::Unauthenticated.because("this server needs `Authorization: Bearer` with a valid token");
-        let bearer = bearer.ok_or_else(refusal)?;
-        // Digests are compared, so that the time taken says nothing of the token.
-        if Sha256::digest(bearer) == Sha256::digest(admin.expose_secret()) {
-            return Ok(Caller::server_admin("admin", named()));
-        }
-        self.admit_token(Box::pin(self.catalogue().recognise(bearer)).await?.ok_or_else(refusal)?, workspace)
-    }
-
-    fn admit_token(&self, KnownToken { token, revoked }: KnownToken, named: Option<&str>) -> Result<Caller> {
-        let expires = token.expires_at.and_then(|at| Instant::now().checked_add(at.since(self.now())));
-        let validity = Validity { revoked: Some(revoked), expires };
-        validity.check()?;
-        let Token { name, workspace, role, .. } = &*token;
-        if let Some(other) = named.filter(|named| workspace != named) {
-            let other = excerpt(other);
-            return Err(Code::Forbidden
-                .because(format!("the token {name} is of the workspace {workspace}, and not of {other:?}")));
-        }
-        let (name, workspace, role) = (name.clone(), workspace.clone(), *role);
-        Ok(Caller {
-            name,
-            trace: Trace::default(),
-            workspace,
-            role,
-            identity: Identity::Token(token),
-            validity,
-        })
-    }
 }

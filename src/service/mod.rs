@@ -2,6 +2,7 @@
 
 mod access;
 mod audit;
+mod authentication;
 mod bulk;
 mod components;
 mod deletions;
@@ -17,28 +18,35 @@ mod runs;
 mod schedules;
 mod scope;
 mod secrets;
+mod sessions;
 mod sites;
 mod starts;
 mod status;
+mod token_uses;
 mod tokens;
+mod validity;
 mod workspaces;
 
 use std::sync::Arc;
 
 pub use access::Caller;
+pub use authentication::Credential;
 pub(crate) use components::check_webhook;
 pub(crate) use limits::check_limit;
 pub use peers::Peer;
 pub use pictures::Picture;
 pub(crate) use schedules::{check_schedule, check_schedule_input};
 use scope::Scope;
+use sessions::Sessions;
 use sites::Sites;
+use token_uses::TokenUses;
 
 pub(crate) use crate::runtime::WorkerSession;
 use crate::{
     catalogue::Catalogue,
     expr::{PLAIN_NAME, is_plain_name},
     model::{Code, Name, Result, Time, settings::Settings},
+    oidc::Provider,
     platform::{Platform, System},
     runtime::{Internet, Network, Runtime},
     store::Store,
@@ -50,6 +58,9 @@ const LONGEST_OWNER: usize = 128;
 pub struct Service {
     runtime: Arc<Runtime>,
     sites: Arc<Sites>,
+    provider: Option<Arc<Provider>>,
+    sessions: Arc<Sessions>,
+    token_uses: Arc<TokenUses>,
 }
 
 impl Service {
@@ -65,8 +76,13 @@ impl Service {
         platform: Arc<dyn Platform>,
         network: Arc<dyn Network>,
     ) -> Result<Self> {
-        let sites = Arc::new(Sites::new(&settings));
-        Ok(Self { runtime: Arc::new(Runtime::start(settings, store, platform, network).await?), sites })
+        Ok(Self {
+            sites: Arc::new(Sites::new(&settings)),
+            provider: Provider::new(&settings)?.map(Arc::new),
+            sessions: Arc::new(Sessions::new(store.clone())),
+            token_uses: TokenUses::new(store.clone(), platform.clone()),
+            runtime: Arc::new(Runtime::start(settings, store, platform, network).await?),
+        })
     }
 
     pub fn settings(&self) -> &Settings {
@@ -76,6 +92,7 @@ impl Service {
     /// Refuses new work, answers those who wait, ends all streams and hands the runs over.
     pub async fn shut_down(&self) {
         self.runtime.shut_down().await;
+        self.token_uses.flush().await;
     }
 
     fn catalogue(&self) -> &Catalogue {

@@ -13,7 +13,12 @@ pub struct Sites(Vec<String>);
 
 impl Sites {
     pub fn new(settings: &Settings) -> Self {
-        let given = settings.hosts.iter().cloned().chain([settings.advertised_url()]);
+        let given = settings
+            .hosts
+            .iter()
+            .cloned()
+            .chain([settings.advertised_url()])
+            .chain(settings.public_url.clone());
         Self(given.filter_map(|name| domain(&locate(&name)?).map(str::to_owned)).collect())
     }
 

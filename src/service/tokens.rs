@@ -19,13 +19,17 @@ impl Service {
 
     pub async fn tokens(&self, caller: &Caller, paging: Paging) -> Result<Page<Token>> {
         let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
-        let tokens = workspace.tokens();
-        paging::descending(tokens, &paging, |token| format!("{}{}", token.created_at, token.id))
+        let mut page = paging::descending(workspace.tokens(), &paging, |token| {
+            format!("{}{}", token.created_at, token.id)
+        })?;
+        self.token_uses.fill_in(&mut page.items).await?;
+        Ok(page)
     }
 
     pub async fn revoke_token(&self, caller: &Caller, id: &str) -> Result<()> {
         let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
         if workspace.revoke_token(id, caller.name()).await? {
+            self.token_uses.forget(&[id.into()]).await;
             return Ok(());
         }
         Err(Code::NotFound.because(format!("there is no token with the id {:?}", json::excerpt(id))))

@@ -39,7 +39,10 @@ impl Service {
     /// Nothing of it can be reached afterwards. If it had very many runs, erasing them goes on for a while.
     pub async fn delete_workspace(&self, caller: &Caller, name: &str) -> Result<()> {
         caller.require_server_admin()?;
+        let tokens: Vec<_> =
+            self.catalogue().find(name).await?.tokens().into_iter().map(|it| it.id).collect();
         self.catalogue().delete_workspace(name, caller.name()).await?;
+        self.token_uses.forget(&tokens).await;
         self.runtime.erase_expired().await;
         Ok(())
     }

@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::world::{Host, State, World, latency, millis, one_in};
 use crate::{
-    model::{QualifiedName, RunId, Time, WorkspaceId},
+    model::{Name, QualifiedName, RunId, Time, WorkspaceId},
     store::*,
 };
 
@@ -171,6 +171,37 @@ impl Coordination for Database {
     async fn records(&self, namespace: &QualifiedName, name: Option<&str>) -> Result<Vec<Record>> {
         let (namespace, name) = (namespace.clone(), name.map(str::to_owned));
         self.call(|store| async move { store.records(&namespace, name.as_deref()).await }).await
+    }
+}
+
+#[async_trait]
+impl Access for Database {
+    async fn open_session(&self, id: SessionId, session: &Session, now: Time) -> Result<()> {
+        let session = session.clone();
+        self.call(|store| async move { store.open_session(id, &session, now).await }).await
+    }
+
+    async fn session(&self, id: SessionId) -> Result<Option<Session>> {
+        self.call(|store| async move { store.session(id).await }).await
+    }
+
+    async fn end_session(&self, id: SessionId) -> Result<()> {
+        self.call(|store| async move { store.end_session(id).await }).await
+    }
+
+    async fn note_token_uses(&self, uses: &[(Name, Time)]) -> Result<()> {
+        let uses = uses.to_vec();
+        self.call(|store| async move { store.note_token_uses(&uses).await }).await
+    }
+
+    async fn token_uses(&self, tokens: &[Name]) -> Result<Vec<(Name, Time)>> {
+        let tokens = tokens.to_vec();
+        self.call(|store| async move { store.token_uses(&tokens).await }).await
+    }
+
+    async fn forget_token_uses(&self, tokens: &[Name]) -> Result<()> {
+        let tokens = tokens.to_vec();
+        self.call(|store| async move { store.forget_token_uses(&tokens).await }).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! Durable storage behind narrow traits. It keeps bytes, and knows nothing of what runs mean.
 
+mod access;
 mod audit;
 mod changes;
 mod columns;
@@ -15,6 +16,7 @@ mod types;
 
 use std::{path::PathBuf, sync::Arc};
 
+pub use access::{Access, Session, SessionId};
 pub use error::StoreError;
 pub use memory::{MemoryStore, Snapshot};
 pub use traits::{AuditLog, Catalogue, Coordination, Log, Search, Store};

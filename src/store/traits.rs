@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Result, types::*};
+use super::{Access, Result, types::*};
 use crate::model::{QualifiedName, RunId, Time, WorkspaceId};
 
-pub trait Store: Log + Coordination + Search + Catalogue + AuditLog + Send + Sync + 'static {}
+pub trait Store: Log + Coordination + Search + Catalogue + AuditLog + Access + Send + Sync + 'static {}
 
-impl<T: Log + Coordination + Search + Catalogue + AuditLog + Send + Sync + 'static> Store for T {}
+impl<T: Log + Coordination + Search + Catalogue + AuditLog + Access + Send + Sync + 'static> Store for T {}
 
 /// The facts and the row of each run.
 #[async_trait]

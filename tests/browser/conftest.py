@@ -1,17 +1,15 @@
-import os
-import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import weir
+from chromium import chromium
 from harness import PATIENCE, Server, serving
 from shop import COMPONENTS
 
 PIPELINES = str(Path(__file__).with_name("pipelines"))
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
 expect.set_options(timeout=PATIENCE * 1000)
 
@@ -26,12 +24,8 @@ def _no_ambient_settings():
 
 @pytest.fixture(scope="session")
 def browser():
-    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
-    path = next(filter(None, map(shutil.which, names)), None)
-    if not path:
-        pytest.exit("The browser tests need Chromium: install it, or set CHROMIUM to its path.", 1)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,8 @@
 //! Tokens and roles on every route, web pages, TLS, and secrets.
 
+mod sessions;
+mod tokens;
+
 use std::{fs, time::Duration};
 
 use futures_util::StreamExt;

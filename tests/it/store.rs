@@ -1,5 +1,6 @@
 //! One suite for every store, and what is particular to each.
 
+mod access;
 mod batches;
 mod catalogue;
 mod cluster;

@@ -40,9 +40,9 @@ def one_task(name, component, **task):
 class Server:
     """The binary at `WEIR_BIN`, on SQLite in `folder`. `token="x"` sets `WEIR_TOKEN`, and so on."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, port=None, **settings):
         assert "WEIR_BIN" in os.environ, "set WEIR_BIN to the weir binary, or use scripts/test"
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._command = [os.environ["WEIR_BIN"], "serve", "--listen", f"127.0.0.1:{self.port}"]
         self._command += ["--database", f"sqlite://{folder}/weir.db"]

@@ -35,7 +35,7 @@ async fn make_token(
 /// List tokens
 #[utoipa::path(
     get, path = "/tokens", tag = "Access", params(Paging),
-    responses((status = 200, description = "Their ids, names and roles", body = Page<Token>)),
+    responses((status = 200, description = "Those of the workspace, without their secrets", body = Page<Token>)),
 )]
 async fn list_tokens(
     State(service): State<Service>,

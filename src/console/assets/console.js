@@ -3,9 +3,11 @@
 
 const main = document.querySelector("main");
 const liveButton = document.querySelector("#live");
+// Another tab may have chosen another workspace since, so each request names that of this page.
+const workspace = document.querySelector("#workspace")?.dataset.name;
 
 async function load(url, options) {
-  const response = await fetch(url, options);
+  const response = await fetch(url, { ...options, headers: workspace ? { "Weir-Workspace": workspace } : {} });
   return { response, page: new DOMParser().parseFromString(await response.text(), "text/html") };
 }
 

@@ -84,7 +84,7 @@ enum Tab {
 }
 
 async fn show(visit: Visit, Path(name): Path<String>) -> Reply {
-    let Visit { service, caller, query } = &visit;
+    let Visit { service, caller, query, .. } = &visit;
     let newest = service.pipeline(caller, &name, None).await?;
     let (last_version, version) = (newest.version, query.parsed("version")?);
     let pipeline = if version.is_some() { service.pipeline(caller, &name, version).await? } else { newest };

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use axum::{
-    http::{StatusCode, header::WWW_AUTHENTICATE},
+    Extension,
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
 use maud::{DOCTYPE, Markup, html};
@@ -11,7 +12,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::{form, icon};
 use crate::{
     console::{assets, link::Link, visit::Visit},
-    model::{Code, Error},
+    model::{Code, DEFAULT_WORKSPACE, Error},
 };
 
 pub type Reply = Result<Response, Refusal>;
@@ -51,7 +52,7 @@ impl<'a> Page<'a> {
     }
 }
 
-fn document(title: &str, body: Markup) -> Markup {
+pub fn document(title: &str, body: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -71,7 +72,7 @@ fn document(title: &str, body: Markup) -> Markup {
     }
 }
 
-fn brand() -> Markup {
+pub fn brand() -> Markup {
     html! { a.brand href=(Link::home()) { img src=(assets::link("icon.svg")) alt=""; "weir" } }
 }
 
@@ -89,6 +90,7 @@ fn sidebar(current: Option<Section>, visit: Option<&Visit>, is_live: bool) -> Ma
         a.skip href="#main" { "Skip to the content" }
         header.sidebar {
             (brand())
+            @if let Some(visit) = visit { (workspace_picker(visit)) }
             nav aria-label="Sections" {
                 @for (section, link, icon) in sections {
                     a href=(link) aria-current=[(current == Some(section)).then_some("page")] {
@@ -112,25 +114,21 @@ fn sidebar(current: Option<Section>, visit: Option<&Visit>, is_live: bool) -> Ma
     }
 }
 
-/// With a refusal, it stands in for the page that was asked for.
-pub fn sign_in(refusal: Option<&Error>) -> Markup {
-    let body = html! {
-        main.sign-in #main {
-            (brand())
-            form.card.stack method="post" action=(Link::to("sign-in")) data-stands-in[refusal.is_some()] {
-                h1 { "Sign in" }
-                label {
-                    "Token"
-                    input type="password" name="token" autocomplete="current-password" required autofocus;
-                    small { code { "WEIR_TOKEN" } ", or one from " code { "weir token" } "." }
+/// Someone who can choose no other workspace never meets the idea.
+fn workspace_picker(visit: &Visit) -> Markup {
+    let current = visit.caller.workspace();
+    html! {
+        @if visit.workspaces.len() > 1 || *current != DEFAULT_WORKSPACE {
+            details #workspace data-name=(current) {
+                summary title="Workspace" { (current) }
+                nav aria-label="Workspaces" {
+                    @for name in &visit.workspaces {
+                        a href=(Link::home().with("workspace", name)) aria-current=[(name == current).then_some("true")] { (name) }
+                    }
                 }
-                (form::answer_place())
-                button.primary { "Sign in" }
             }
-            @if let Some(error) = refusal { noscript { (explanation(error)) } }
         }
-    };
-    document("Sign in", body)
+    }
 }
 
 /// An [`Error`] that is answered with a page.
@@ -145,10 +143,10 @@ impl From<Error> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let error = &*self.0;
-        let status =
-            StatusCode::from_u16(error.code.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let status = status(error);
         if error.code == Code::Unauthenticated {
-            return (status, [(WWW_AUTHENTICATE, "Bearer")], sign_in(Some(error))).into_response();
+            // `sign_in::stand_in` gives it its page, which depends on the settings.
+            return (status, Extension(*self.0)).into_response();
         }
         let title = status.canonical_reason().unwrap_or_default();
         let body = html! {
@@ -159,7 +157,11 @@ impl IntoResponse for Refusal {
     }
 }
 
-fn explanation(error: &Error) -> Markup {
+pub fn status(error: &Error) -> StatusCode {
+    StatusCode::from_u16(error.code.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+}
+
+pub fn explanation(error: &Error) -> Markup {
     form::answer(html! {
         div.notice.failure role="alert" {
             @if error.errors.is_empty() {

@@ -3,6 +3,7 @@
 //! Each call does all its work under one mutex and never yields. Given the same calls and the same clock,
 //! it gives the same answers in the same order.
 
+mod access;
 mod audit;
 mod catalogue;
 mod commit;
@@ -46,6 +47,7 @@ struct State {
 
 #[derive(Clone, Default)]
 struct Tables {
+    access: access::Rows,
     leases: leases::Leases,
     runs: runs::Runs,
     keys: keys::KeyHolders,

@@ -2,6 +2,7 @@
 //! commits by itself unless a pooler is in the way. The logic is in the functions of
 //! `migrations/postgres`, and `0002_functions.sql` says why it is there.
 
+mod access;
 mod audit;
 mod catalogue;
 mod commit;

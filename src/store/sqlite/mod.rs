@@ -3,6 +3,7 @@
 //! A file lock keeps other nodes out, so a lease never expires. It only fences this node's own
 //! earlier calls, when it has joined again.
 
+mod access;
 mod audit;
 mod bulk;
 mod catalogue;

@@ -66,6 +66,12 @@ async fn a_token_has_its_role_until_it_is_revoked() {
     let listed = with(ADMIN, "token list --json").await.json();
     with(ADMIN, &format!("token delete {}", listed["items"][0]["id"])).await.exits(0);
     with(token, "runs").await.exits(1).complains("(unauthenticated)");
+
+    let narrow = "--pipelines 'shop-*,order' --actions start,send --expires-at 3000-01-01T00:00:00Z";
+    with(ADMIN, &format!("token create till --role operator {narrow}")).await.exits(0);
+    with(ADMIN, "token create box --role worker --components Pack --expires-at 90d").await.exits(0);
+    let listed = with(ADMIN, "token list").await;
+    listed.prints("3000-01-01T00:00:00Z pipelines=shop-*,order actions=start,send").prints("components=Pack");
 }
 
 #[tokio::test]

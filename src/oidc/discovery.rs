@@ -1,0 +1,102 @@
+//! The provider's endpoints and keys, kept up to date.
+
+use std::{sync::Arc, time::Duration};
+
+use openidconnect::{
+    ClaimsVerificationError as Refusal, IssuerUrl,
+    SignatureVerificationError::{CryptoError, NoMatchingKey},
+    core::CoreProviderMetadata,
+};
+use parking_lot::RwLock;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep_until},
+};
+
+use super::{http::Http, refused, unavailable};
+use crate::model::{Code, Error, Result};
+
+pub type Metadata = CoreProviderMetadata;
+
+/// How long a key that the provider has withdrawn may still be trusted.
+const MOST_AGE: Duration = Duration::from_secs(60);
+/// Between two fetches, so that forged tokens cannot flood the provider.
+const LEAST_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Discovery {
+    issuer: IssuerUrl,
+    http: Http,
+    /// It outlasts a failed fetch, so tokens keep working while the provider is away.
+    known: RwLock<Option<Arc<Metadata>>>,
+    last_fetch: Mutex<Option<Fetch>>,
+}
+
+struct Fetch {
+    began: Instant,
+    result: Result<Arc<Metadata>>,
+}
+
+impl Discovery {
+    pub fn new(issuer: IssuerUrl, http: Http) -> Self {
+        Self { issuer, http, known: RwLock::default(), last_fetch: Mutex::default() }
+    }
+
+    /// Checks a JWT. One whose key is not known is checked again against fresh keys.
+    pub async fn verify<T>(&self, check: impl Fn(&Metadata) -> Result<T, Refusal>) -> Result<T> {
+        let asked_at = Instant::now();
+        let verdict = check(&*self.recent().await?);
+        match verdict {
+            Err(Refusal::SignatureVerification(NoMatchingKey | CryptoError(_))) => {
+                check(&*self.fetched_since(asked_at).await?).map_err(explain)
+            }
+            verdict => verdict.map_err(explain),
+        }
+    }
+
+    /// When what is known has aged, one caller fetches it again, and the others go on with it meanwhile.
+    pub async fn recent(&self) -> Result<Arc<Metadata>> {
+        let (now, known) = (Instant::now(), self.known.read().clone());
+        let is_old = |last: &Option<Fetch>| last.as_ref().is_some_and(|last| now > last.began + MOST_AGE);
+        match known {
+            Some(known) if !self.last_fetch.try_lock().is_ok_and(|last| is_old(&last)) => Ok(known),
+            Some(known) => Ok(self.fetched_since(now).await.unwrap_or(known)),
+            None => self.fetched_since(now).await,
+        }
+    }
+
+    /// All who wait at one time share one fetch.
+    pub async fn fetched_since(&self, since: Instant) -> Result<Arc<Metadata>> {
+        let mut last = self.last_fetch.lock().await;
+        match &*last {
+            Some(fetch) if fetch.began >= since => return fetch.result.clone(),
+            Some(fetch) => sleep_until(fetch.began + LEAST_PAUSE).await,
+            None => {}
+        }
+        // Noted first, so that a caller who hangs up has still used the turn.
+        let began = Instant::now();
+        let fetch = last.insert(Fetch {
+            began,
+            result: Err(Code::Unavailable.because("the identity provider has not answered")),
+        });
+        fetch.result = Metadata::discover_async(self.issuer.clone(), &self.http)
+            .await
+            .map(Arc::new)
+            .map_err(unavailable);
+        if let Ok(metadata) = &fetch.result {
+            *self.known.write() = Some(metadata.clone());
+        }
+        fetch.result.clone()
+    }
+}
+
+/// The library's own words would repeat the token's text.
+fn explain(refusal: Refusal) -> Error {
+    refused(match refusal {
+        Refusal::Expired(_) => "it has expired",
+        Refusal::InvalidAudience(_) => "it is for another audience",
+        Refusal::InvalidIssuer(_) => "it is from another issuer",
+        Refusal::InvalidNonce(_) => "it is for another sign-in",
+        Refusal::SignatureVerification(_) => "it is not signed with a key of the issuer",
+        _ => "it is of a kind that weir does not take",
+    })
+}

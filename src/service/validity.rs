@@ -1,0 +1,98 @@
+//! What can end a caller's admission while a request of theirs is open.
+
+use std::{future::pending, sync::Arc};
+
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::model::{Code, Members, Person, Result, Role};
+
+#[derive(Clone, Debug, Default)]
+pub struct Validity {
+    pub expires: Option<Instant>,
+    pub revocation: Revocation,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Revocation {
+    #[default]
+    Never,
+    OfToken(CancellationToken),
+    OfMember(Arc<Membership>),
+}
+
+impl Validity {
+    pub fn check(&self) -> Result<()> {
+        match &self.revocation {
+            Revocation::OfToken(revoked) if revoked.is_cancelled() => {
+                Err(Code::Unauthenticated.because("the token has been revoked"))
+            }
+            Revocation::OfMember(member) if !member.holds() => Err(Code::Forbidden
+                .because(format!("{} no longer has this role in the workspace", member.person.name()))),
+            _ if self.expires.is_some_and(|at| at <= Instant::now()) => {
+                Err(Code::Unauthenticated.because("the token has expired"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn ended(self) {
+        let revoked = async {
+            match &self.revocation {
+                Revocation::Never => pending().await,
+                Revocation::OfToken(revoked) => revoked.cancelled().await,
+                Revocation::OfMember(member) => member.lost().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = revoked => {}
+            () = sleep_until(self.expires.unwrap_or_else(Instant::now)), if self.expires.is_some() => {}
+        }
+    }
+}
+
+/// The roles that a person was admitted to a workspace with.
+#[derive(Debug)]
+pub struct Membership {
+    pub person: Person,
+    roles: Vec<Role>,
+    /// Closed when the workspace is deleted.
+    members: watch::Receiver<Arc<Members>>,
+}
+
+impl Membership {
+    /// `None` for someone who is no member.
+    pub fn of(person: &Person, mut members: watch::Receiver<Arc<Members>>) -> Option<Arc<Self>> {
+        let roles: Vec<_> = members.borrow_and_update().roles_of(person).collect();
+        (!roles.is_empty()).then(|| Arc::new(Self { person: person.clone(), roles, members }))
+    }
+
+    pub fn has(&self, needed: Role) -> bool {
+        self.roles.iter().any(|role| role.includes(needed))
+    }
+
+    pub fn main_role(&self) -> Role {
+        [Role::Admin, Role::Operator, Role::Viewer]
+            .into_iter()
+            .find(|role| self.has(*role))
+            .unwrap_or(Role::Worker)
+    }
+
+    fn holds(&self) -> bool {
+        self.members
+            .has_changed()
+            .is_ok_and(|has_changed| !has_changed || self.is_kept_by(&self.members.borrow()))
+    }
+
+    async fn lost(&self) {
+        self.members.clone().wait_for(|members| !self.is_kept_by(members)).await.ok();
+    }
+
+    fn is_kept_by(&self, members: &Members) -> bool {
+        self.roles.iter().all(|held| members.roles_of(&self.person).any(|role| role.includes(*held)))
+    }
+}
