@@ -1,11 +1,13 @@
-// A real OpenID provider on loopback. Its one argument is JSON: {port, folder, keys, callback}.
+// A real OpenID provider on loopback. Its one argument is JSON: {port, folder, keys, callback, pem}.
 // The first of `keys` signs. Each is kept in `folder` under its name, and one that begins with "ec" is elliptic.
+// With `pem`, a file that has a key and its certificate, it serves HTTPS.
 
 import { generateKeyPairSync } from "node:crypto";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:https";
 import Provider from "oidc-provider";
 
-const { port, folder, keys, callback } = JSON.parse(process.argv[2]);
+const { port, folder, keys, callback, pem } = JSON.parse(process.argv[2]);
 
 const PEOPLE = {
   kim: { email: "Kim@example.com", email_verified: true },
@@ -26,7 +28,7 @@ function key(kid) {
 }
 
 const sign = { kid: keys[0], alg: keys[0].startsWith("ec") ? "ES256" : "RS256" };
-const provider = new Provider(`http://127.0.0.1:${port}`, {
+const provider = new Provider(`${pem ? "https" : "http"}://127.0.0.1:${port}`, {
   jwks: { keys: keys.map(key) },
   clientDefaults: { id_token_signed_response_alg: sign.alg },
   clients: [
@@ -81,4 +83,5 @@ async function logIn(context) {
   context.redirect(await provider.interactionResult(req, res, query.name in PEOPLE ? accepted : { error: "access_denied" }));
 }
 
-provider.listen(port, "127.0.0.1");
+const server = pem ? createServer({ key: readFileSync(pem), cert: readFileSync(pem) }, provider.callback()) : provider;
+server.listen(port, "127.0.0.1");

@@ -76,10 +76,10 @@ class Agent:
 class Provider:
     """npm's oidc-provider. `provider.mjs` has its people."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._port = folder, free_port()
+    def __init__(self, folder: Path, pem: str = "") -> None:
+        self._folder, self._pem, self._port = folder, pem, free_port()
         self._process: subprocess.Popen[bytes] | None = None
-        self.url = f"http://127.0.0.1:{self._port}"
+        self.url = f"{'https' if pem else 'http'}://127.0.0.1:{self._port}"
 
     def start(self, weir_url: str, *keys: str) -> None:
         """Starts it again if it is running. The first key signs."""
@@ -88,6 +88,7 @@ class Provider:
             "port": self._port,
             "folder": str(self._folder),
             "keys": keys,
+            "pem": self._pem,
             "callback": weir_url + CALLBACK,
         }
         self._process = subprocess.Popen(
@@ -131,6 +132,10 @@ class Weir(Server):
         }
         super().__init__(folder, port, token=ADMIN, **sign_on | settings)
         self.database = folder / "weir.db"
+
+    def trust(self, certificates: str) -> None:
+        """From its next start."""
+        self._env["SSL_CERT_FILE"] = certificates
 
     def call(self, bearer: str, method: str, path: str, body: Any = None, workspace: str = "") -> Reply:
         headers = {"Authorization": f"Bearer {bearer}", "Content-Type": "application/json"}

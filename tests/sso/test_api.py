@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
+import trustme
 
 import weir
 from harness import PATIENCE, eventually
@@ -152,6 +153,28 @@ def test_while_the_provider_is_away_what_is_known_keeps_working(server: Weir, pr
     assert [server.status(bearer) for bearer in (kim, ADMIN, "weir_unknown")] == [503, 200, 401]
     provider.start(server.url, "first")
     assert server.status(kim) == 200
+
+
+def test_an_https_provider_needs_a_certificate_that_is_trusted(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    authority = trustme.CA()
+    pem, trusted, other = (str(tmp_path / name) for name in ("provider.pem", "trusted.pem", "other.pem"))
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.cert_pem.write_to_path(trusted)
+    trustme.CA().cert_pem.write_to_path(other)
+    monkeypatch.setenv("SSL_CERT_FILE", trusted)
+    provider = Provider(tmp_path, pem)
+    server = Weir(tmp_path, provider)
+    try:
+        provider.start(server.url, "first")
+        for certificates, status in [(other, 503), (trusted, 200)]:
+            server.trust(certificates)
+            with server:
+                server.set_members({"staff": "viewer"})
+                assert server.status(provider.jwt("sam")) == status
+    finally:
+        provider.stop()
 
 
 def test_without_an_audience_the_api_takes_no_jwt(provider: Provider, tmp_path: Path) -> None:
