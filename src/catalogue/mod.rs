@@ -9,6 +9,7 @@
 mod audit;
 mod change;
 mod data_keys;
+mod holds;
 mod limits;
 mod pipelines;
 pub mod schedule;
@@ -46,7 +47,7 @@ use workspaces::WorkspaceEntry;
 
 use self::schedule::Scheduled;
 use crate::{
-    model::{DEFAULT_WORKSPACE, Limits, Members, Name, Result, WorkspaceId, settings::Settings},
+    model::{DEFAULT_WORKSPACE, HoldHistory, Limits, Members, Name, Result, WorkspaceId, settings::Settings},
     platform::{Clock, Platform},
     store::{CatalogueChanges, CatalogueEntry, Revision, Store, StoreError},
 };
@@ -63,6 +64,7 @@ enum Kind {
     Secret,
     Schedule,
     Limit,
+    Hold,
     Token,
     /// The whole server's, and stored in `default`.
     DataKey,
@@ -79,7 +81,7 @@ pub struct Catalogue {
     changing: Mutex<()>,
     /// Unknown tokens and members are looked up one at a time, so that strangers cannot keep the database busy.
     looking_up: Mutex<()>,
-    /// A webhook, a secret, a data key or a workspace has changed.
+    /// A webhook, a secret, a data key, a hold or a workspace has changed.
     pub components_changed: Notify,
     pub schedules_changed: Notify,
 }
@@ -106,6 +108,7 @@ struct Contents {
     secrets: BTreeMap<Name, HeldSecret>,
     schedules: BTreeMap<Name, Arc<Scheduled>>,
     limits: BTreeMap<Name, LimitEntry>,
+    holds: BTreeMap<Name, Arc<HoldHistory>>,
 }
 
 impl Entries {
@@ -265,6 +268,11 @@ impl Catalogue {
                 self.schedules_changed.notify_waiters();
             }
             Ok(Kind::Limit) => put(&mut contents.limits, name, read(change)?),
+            Ok(Kind::Hold) => {
+                put(&mut contents.holds, name, read(change)?);
+                self.components_changed.notify_waiters();
+                self.schedules_changed.notify_waiters();
+            }
             // A newer node has written it.
             Err(_) => {}
         }

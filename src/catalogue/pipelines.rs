@@ -87,6 +87,11 @@ impl Workspace<'_> {
         self.read(|contents| contents.pipelines.get(name).is_some_and(|head| !head.deleted))
     }
 
+    /// Also true for one that has been deleted.
+    pub fn has_had_pipeline(self, name: &str) -> bool {
+        self.read(|contents| contents.pipelines.contains_key(name))
+    }
+
     fn programs(self) -> Arc<Programs> {
         // A deleted workspace gets caches that nothing else will ever read.
         let entries = self.catalogue.entries.read();

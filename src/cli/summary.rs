@@ -101,6 +101,7 @@ pub fn wait(waiting: &Waiting) -> String {
         WaitKind::Slot => "a slot of the run's concurrency",
         WaitKind::Limit => "its turn",
         WaitKind::Lock => "a lock",
+        WaitKind::Hold => "the release of a hold",
         WaitKind::Unknown => "something that this weir does not know; see --json",
     };
     let mut text = format!("{} waits for {awaited}", waiting.task.as_deref().unwrap_or("the run"));

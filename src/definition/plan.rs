@@ -12,7 +12,7 @@ use super::Defaults;
 use crate::{
     builtins::{Pure, Remote},
     expr::{Condition, Expression, Params, Pattern, Schema, sensitive::Marks},
-    model::{Data, EntryKind, Failure, Map, Name},
+    model::{Data, EntryKind, Failure, Map, Name, Priority},
 };
 
 /// A step's position in [`Plan::steps`].
@@ -40,6 +40,9 @@ pub struct Plan {
     pub sensitive: Marks,
     pub result: ResultSpec,
     pub lock: Option<Lock>,
+    pub priority: Priority,
+    /// Renders to one parameter, `tenant`.
+    pub tenant: Option<Params>,
     pub finally: Vec<Slot>,
     pub listeners: Vec<Listener>,
     pub interceptors: Vec<Interceptor>,
@@ -101,7 +104,10 @@ impl Listener {
     /// With no `on`, it gets the types that every release has had.
     pub fn wants(&self, kind: EntryKind) -> bool {
         match kind {
-            EntryKind::CancelRequested | EntryKind::RetryRequested => self.on.contains(&kind),
+            EntryKind::CancelRequested
+            | EntryKind::RetryRequested
+            | EntryKind::RunHeld
+            | EntryKind::RunReleased => self.on.contains(&kind),
             _ => self.on.is_empty() || self.on.contains(&kind),
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     builtins::Remote,
-    model::{AttemptId, Data, Name, Registration, Time, WorkspaceId},
+    model::{AttemptId, Data, HoldHistory, Name, Priority, Registration, Time, WorkspaceId},
 };
 
 /// What the runtime knows of the components right now.
@@ -26,6 +26,15 @@ pub trait Components {
     /// Whether this node can put a secret into a call. Until it can, the call is unroutable.
     fn can_fill(&self, _secret: &str) -> bool {
         true
+    }
+
+    fn is_held(&self, pipeline: &str) -> bool {
+        self.holds(pipeline).is_some_and(|holds| holds.current.is_some())
+    }
+
+    /// `None` for a pipeline that has never been held.
+    fn holds(&self, _pipeline: &str) -> Option<Arc<HoldHistory>> {
+        None
     }
 
     /// A secret's value, if it is set and can be read.
@@ -56,10 +65,24 @@ pub enum Callee {
     Builtin(Remote),
 }
 
+/// Whose turn a waiting call takes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Lane {
+    pub workspace: WorkspaceId,
+    pub priority: Priority,
+    pub pipeline: Name,
+    /// A hash of the tenant's name. Runs without a tenant share 0.
+    pub tenant: i64,
+}
+
 /// An attempt for the runtime to send.
 #[derive(Clone, Debug)]
 pub struct Call {
-    pub workspace: WorkspaceId,
+    pub lane: Lane,
+    /// When it began to wait. Within a lane the oldest goes first.
+    pub since: Time,
+    /// The published pipelines that its task is nested in, any of which may be put on hold.
+    pub within: Vec<Name>,
     pub attempt: AttemptId,
     pub callee: Callee,
     /// The shared limit that it must wait its turn under.

@@ -14,7 +14,8 @@ use crate::{
     definition::Pins,
     expr::{Rendered, sensitive::SensitiveValue},
     model::{
-        ActorKind, Data, Failure, Labels, LogLine, Map, Name, TaskStatus, Time, Trace, Value, WorkspaceId,
+        ActorKind, Data, Failure, Labels, LogLine, Map, Name, Priority, TaskStatus, Time, Trace, Value,
+        WorkspaceId,
     },
 };
 
@@ -151,6 +152,14 @@ pub enum Fact {
         data: Data,
         from: Option<String>,
     },
+    Held {
+        by: Name,
+        reason: Option<String>,
+    },
+    HoldReleased {
+        by: Name,
+        reason: Option<String>,
+    },
     /// The run goes back to closing, with the ending that it had, for this undo or `finally` task alone.
     CleanupRetried(FrameId),
     Received {
@@ -199,11 +208,24 @@ pub struct Origin {
     pub request: Option<RequestKey>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tick: Option<Tick>,
+    /// What the definition's `tenant` came to. The engine fills it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    /// Outranks the definition's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<Priority>,
     #[serde(skip_serializing_if = "Trace::is_empty")]
     pub trace: Trace,
     pub by: Name,
     #[serde(skip_serializing_if = "ActorKind::is_token")]
     pub by_kind: ActorKind,
+}
+
+impl Origin {
+    /// That of its schedule, or else that of its definition.
+    pub fn tenant(&self) -> Option<&String> {
+        self.tick.as_ref().and_then(|tick| tick.tenant.as_ref()).or(self.tenant.as_ref())
+    }
 }
 
 /// What a run that a schedule started knows of its series.

@@ -66,7 +66,7 @@ macro_rules! mask_fields {
 
 mask_fields!(RunSummary { error, waiting; id, pipeline, version, status, state, key, labels, schedule, tenant, created_at, finished_at });
 mask_fields!(RunView { summary, input, data, result, tasks; });
-mask_fields!(Waiting { reason, events; task, kind, since, component, until, holders });
+mask_fields!(Waiting { reason, events; task, kind, since, component, until, holders, within });
 mask_fields!(TaskState { output, error, reason; status, attempts, started_at, finished_at });
 mask_fields!(TaskView { state; path, component });
 mask_fields!(TaskDetail { task, params, attempt_history, logs; idempotency_key });

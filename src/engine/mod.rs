@@ -27,7 +27,7 @@ mod view;
 use std::sync::{Arc, atomic::AtomicBool};
 
 pub use budget::{Budget, Pace};
-pub use call::{Call, Callee, Components, Loss, OpenCall, Recovered, Service};
+pub use call::{Call, Callee, Components, Lane, Loss, OpenCall, Recovered, Service};
 pub use fact::{FORMAT, Log, LogError, Origin, RequestKey, Tick, decode, pins, workspace};
 pub use masking::Visibility;
 pub use packing::{Packer, Unseal};
@@ -37,7 +37,9 @@ pub use step::{admit, dispatch, start, step};
 
 use crate::{
     definition::Program,
-    model::{Actor, AttemptId, Cancel, Error, Event, Failure, Limits, Outcome, Resume, Retry, Time},
+    model::{
+        Actor, AttemptId, Cancel, Error, Event, Failure, HoldRequest, Limits, Outcome, Resume, Retry, Time,
+    },
 };
 
 /// All that a step may know of the world.
@@ -94,6 +96,8 @@ pub enum Action {
     Event(Event),
     Cancel(Cancel),
     Retry(Retry),
+    Hold(HoldRequest),
+    Release(HoldRequest),
     Resolve {
         path: String,
         outcome: Box<Outcome>,
@@ -113,6 +117,8 @@ pub enum Effect {
     Call(Call),
     /// Stop an attempt whose outcome is no longer wanted.
     Cancel(AttemptId),
+    /// Take an attempt out of the queue. It may come again.
+    Withdraw(AttemptId),
     Recover(Recovered),
     /// The budget was spent: step again with [`Input::Tick`].
     Continue(Pace),

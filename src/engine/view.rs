@@ -36,7 +36,7 @@ impl Run {
             key: self.origin.key.clone(),
             labels: self.origin.labels.clone(),
             schedule: self.origin.tick.as_ref().and_then(|tick| tick.schedule.clone()),
-            tenant: self.origin.tick.as_ref().and_then(|tick| tick.tenant.clone()),
+            tenant: self.origin.tenant().cloned(),
             error: root.ending.as_ref().and_then(|ending| ending.error.as_deref().cloned()),
             waiting: self.waits(),
             created_at: self.created_at,
@@ -187,6 +187,9 @@ impl Run {
         let (kind, reason) = match &frame.phase {
             Phase::Queued => (WaitKind::Slot, None),
             Phase::Calling(Delivery::Dispatched) => (WaitKind::Outcome, None),
+            Phase::Calling(_) if self.hold().is_some() => {
+                (WaitKind::Hold, Some("the run is on hold".to_owned()))
+            }
             Phase::Calling(Delivery::Waiting | Delivery::Scheduled) if frame.step.limit.is_some() => {
                 (WaitKind::Limit, frame.step.limit.as_ref().map(|limit| format!("the limit {limit}")))
             }
@@ -204,7 +207,8 @@ impl Run {
             task: Some(self.path(id)).filter(|path| !path.is_empty()),
             reason,
             component: frame.step.component.clone(),
-            until: frame.wake_at(),
+            until: frame.wake_at().filter(|_| kind != WaitKind::Hold),
+            within: self.nested_pipelines(id).cloned().collect(),
             events,
             ..Waiting::new(kind, frame.since)
         })

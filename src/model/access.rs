@@ -51,6 +51,8 @@ pub enum TokenAction {
     Resolve,
     /// Pauses, resumes or triggers a schedule.
     Schedule,
+    /// Holds or releases a run or a pipeline.
+    Hold,
 }
 
 impl From<BulkAction> for TokenAction {

@@ -39,6 +39,10 @@ pub enum AuditAction {
     SetPipelineOwner,
     #[strum(serialize = "pipeline.delete")]
     DeletePipeline,
+    #[strum(serialize = "pipeline.hold")]
+    HoldPipeline,
+    #[strum(serialize = "pipeline.release")]
+    ReleasePipeline,
     #[strum(serialize = "secret.put")]
     PutSecret,
     #[strum(serialize = "secret.delete")]

@@ -26,6 +26,8 @@ pub enum EntryKind {
     Emitted,
     CancelRequested,
     RetryRequested,
+    RunHeld,
+    RunReleased,
     /// One that only a newer server knows.
     #[serde(skip_deserializing)]
     Unknown,

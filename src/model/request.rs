@@ -80,6 +80,9 @@ pub struct Start {
     pub state: Option<Name>,
     /// A first event.
     pub event: Option<Name>,
+    /// Default: that of the definition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<super::Priority>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

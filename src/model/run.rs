@@ -140,6 +140,9 @@ pub struct Waiting {
     /// The runs that hold the lock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holders: Option<Vec<RunId>>,
+    /// The published pipelines that the task is nested in, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub within: Vec<Name>,
 }
 
 impl Waiting {
@@ -153,6 +156,7 @@ impl Waiting {
             until: None,
             events: Vec::new(),
             holders: None,
+            within: Vec::new(),
         }
     }
 }
@@ -174,6 +178,8 @@ pub enum WaitKind {
     Slot,
     Limit,
     Lock,
+    /// The run, or a pipeline that the task is in, is on hold.
+    Hold,
     /// One that only a newer server knows.
     #[serde(skip_deserializing)]
     Unknown,
@@ -184,7 +190,7 @@ impl WaitKind {
     pub fn patience(self) -> u8 {
         match self {
             Self::Worker => 0,
-            Self::Resume => 1,
+            Self::Resume | Self::Hold => 1,
             Self::Lock | Self::Limit => 2,
             Self::Event => 3,
             Self::Outcome | Self::Timer => 4,

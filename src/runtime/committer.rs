@@ -205,6 +205,7 @@ impl Committer {
         match effect {
             Effect::Call(call) => self.limits.intercept(call).map(|call| self.dispatcher.route(call)),
             Effect::Cancel(attempt) => Some(Event::Cancel(attempt)),
+            Effect::Withdraw(attempt) => Some(Event::Withdraw(attempt)),
             Effect::Recover(call) => {
                 self.limits.recover(handle, &call);
                 Some(self.dispatcher.recover(call))

@@ -58,7 +58,7 @@ impl Limits {
 
     /// Has a call wait for its turn, or gives it back if it is under no limit.
     pub(super) fn intercept(self: &Arc<Self>, call: Call) -> Option<Call> {
-        let workspace = self.router.runs.process.catalogue.of(call.workspace);
+        let workspace = self.router.runs.process.catalogue.of(call.lane.workspace);
         match call.limit.clone().filter(|limit| workspace.limit(limit).is_some()) {
             Some(limit) => self.with_inbox(workspace.id.qualify(limit), |inbox| inbox.calls.push(call)),
             None => return Some(call),

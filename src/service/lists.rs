@@ -98,7 +98,8 @@ impl Scope<'_> {
         };
         while examined < budget {
             let (candidates, next) = index.candidates(filter, before, rows).await?;
-            for run in candidates {
+            for mut run in candidates {
+                self.workspace.show_holds(&mut run);
                 let id = run.id;
                 if self.caller.sees(&run.pipeline) && matches(filter, &run) {
                     if visit(run).is_break() {

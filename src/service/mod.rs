@@ -6,6 +6,7 @@ mod authentication;
 mod bulk;
 mod components;
 mod deletions;
+mod holds;
 mod limits;
 mod lists;
 pub mod overview;

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::{Caller, Service, paging};
 use crate::{
+    catalogue::Workspace,
     engine::{Action, RequestKey},
     model::{
         Cancel, Code, Entry, Error, Event, Map, Options, Outcome, Page, Paging, ReplyKind, Result, Resume,
@@ -37,7 +38,7 @@ impl Service {
 
     pub async fn run(&self, caller: &Caller, run: RunRef, options: Options) -> Result<RunReply> {
         let scope = self.scope(caller, Role::Viewer).await?;
-        let reply = show(&self.runtime.node()?, scope.run_id(run).await?, &options).await;
+        let reply = show(scope.workspace, &self.runtime.node()?, scope.run_id(run).await?, &options).await;
         // The wait may have outlasted the token.
         caller.require(Role::Viewer).and(reply)
     }
@@ -106,7 +107,7 @@ impl Service {
         .await
     }
 
-    async fn act(
+    pub(super) async fn act(
         &self,
         caller: &Caller,
         needed: TokenAction,
@@ -119,7 +120,7 @@ impl Service {
         let command = Command::Request { action, by: caller.actor(), key, if_seq: options.if_seq };
         let run = node.commands.ask(scope.run_id(run).await?, command, wait(&options)).await;
         match run {
-            Ok(run) => reply(&node, run.into(), &options, ReplyKind::Done).await,
+            Ok(run) => reply(scope.workspace, &node, run.into(), &options, ReplyKind::Done).await,
             Err(error) => Err(scope.conceal(error).await),
         }
     }
@@ -192,17 +193,24 @@ pub(super) fn wait(options: &Options) -> Option<Duration> {
     options.wait.map(|wait| wait.min(LONGEST_WAIT))
 }
 
-pub(super) async fn show(node: &Arc<Node>, id: RunId, options: &Options) -> Result<RunReply> {
+pub(super) async fn show(
+    workspace: Workspace<'_>,
+    node: &Arc<Node>,
+    id: RunId,
+    options: &Options,
+) -> Result<RunReply> {
     let run = node.router.view_at(id, Goal::Rest, Instant::now() + wait(options).unwrap_or_default()).await?;
-    reply(node, run.into(), options, ReplyKind::Done).await
+    reply(workspace, node, run.into(), options, ReplyKind::Done).await
 }
 
 pub(super) async fn reply(
+    workspace: Workspace<'_>,
     node: &Arc<Node>,
     mut run: Box<RunView>,
     options: &Options,
     kind: ReplyKind,
 ) -> Result<RunReply> {
+    workspace.show_holds(&mut run.summary);
     node.locks.name_holders(&mut run.summary).await?;
     let ran_out = options.wait.is_some() && !run.summary.status.is_at_rest();
     Ok(RunReply { run: *run, kind: if ran_out { ReplyKind::Pending } else { kind } })

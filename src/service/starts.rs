@@ -61,7 +61,9 @@ impl Service {
                 Err(refusal) => Err(refusal.clone()),
             };
             let refusal = match started {
-                Ok(Started::Run(run)) => return reply(&node, run, &options, ReplyKind::Created).await,
+                Ok(Started::Run(run)) => {
+                    return reply(scope.workspace, &node, run, &options, ReplyKind::Created).await;
+                }
                 Ok(Started::Refused) => None,
                 Err(error)
                     if matches!(error.code, Code::Overloaded | Code::Unavailable | Code::Forbidden) =>
@@ -116,7 +118,7 @@ async fn repeated_start(
             .conceal(Error { run: Some(id), ..Code::IdempotencyConflict.because(detail) })
             .await);
     }
-    show(node, id, options).await.map(Some)
+    show(scope.workspace, node, id, options).await.map(Some)
 }
 
 fn origin(Scope { caller, workspace, .. }: Scope, start: &Start, request: Option<RequestKey>) -> Origin {
@@ -127,6 +129,7 @@ fn origin(Scope { caller, workspace, .. }: Scope, start: &Start, request: Option
         labels: start.labels.clone(),
         start_at: start.start_at,
         state: start.state.clone(),
+        priority: start.priority,
         request,
         trace: caller.trace.clone(),
         by: caller.name.clone(),

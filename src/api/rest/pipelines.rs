@@ -6,13 +6,13 @@ use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    body::{NoBody, Source},
+    body::{Json, NoBody, Source},
     extract::Segments,
     query::{NoQuery, Query},
     reply::{self, Reply},
 };
 use crate::{
-    model::{Page, Paging, Pipeline, Published, Publishing},
+    model::{HoldRequest, Page, Paging, Pipeline, PipelineHold, Published, Publishing},
     service::{Caller, Service},
 };
 
@@ -20,6 +20,8 @@ pub fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::default()
         .routes(routes!(publish_pipeline, list_pipelines))
         .routes(routes!(get_pipeline, delete_pipeline))
+        .routes(routes!(hold_pipeline))
+        .routes(routes!(release_pipeline))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -92,4 +94,34 @@ async fn delete_pipeline(
 ) -> Reply {
     service.delete_pipeline(&caller, &name).await?;
     reply::deleted()
+}
+
+/// Keep the attempts of all of a pipeline's runs from leaving
+#[utoipa::path(
+    post, path = "/pipelines/{name}/hold", tag = "Pipelines", request_body = HoldRequest,
+    responses((status = 200, description = "It is on hold", body = PipelineHold)),
+)]
+async fn hold_pipeline(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    _: NoQuery,
+    Json(request): Json<HoldRequest>,
+) -> Reply {
+    reply::ok(service.hold_pipeline(&caller, &name, request).await?)
+}
+
+/// Release a pipeline from its hold
+#[utoipa::path(
+    post, path = "/pipelines/{name}/release", tag = "Pipelines", request_body = HoldRequest,
+    responses((status = 200, description = "It is not on hold", body = PipelineHold)),
+)]
+async fn release_pipeline(
+    State(service): State<Service>,
+    caller: Caller,
+    Segments(name): Segments<String>,
+    _: NoQuery,
+    Json(request): Json<HoldRequest>,
+) -> Reply {
+    reply::ok(service.release_pipeline(&caller, &name, request).await?)
 }

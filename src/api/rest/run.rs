@@ -20,8 +20,8 @@ use super::{
 };
 use crate::{
     model::{
-        Cancel, Code, Entry, Event, Options, Outcome, Page, Paging, Result, Resume, Retry, RunRef,
-        TaskDetail, TaskView, duration::Span,
+        Cancel, Code, Entry, Event, HoldRequest, Options, Outcome, Page, Paging, Result, Resume, Retry,
+        RunRef, TaskDetail, TaskView, duration::Span,
     },
     service::{Caller, Service},
 };
@@ -33,6 +33,8 @@ pub fn routes() -> OpenApiRouter<Service> {
         .routes(routes!(send_event))
         .routes(routes!(cancel_run))
         .routes(routes!(retry_run))
+        .routes(routes!(hold_run))
+        .routes(routes!(release_run))
         .routes(routes!(list_tasks))
         .routes(routes!(get_task))
         .routes(routes!(resolve_task))
@@ -162,6 +164,34 @@ async fn retry_run(
     Conditional(retry, options): Conditional<Retry>,
 ) -> Reply {
     reply::run(service.retry(&caller, run, retry, options).await?)
+}
+
+/// Keep a run's attempts from leaving
+#[utoipa::path(
+    post, path = "/hold", tag = "Runs", params(Wait, IdempotencyKey), request_body = HoldRequest,
+    responses(RunReplies),
+)]
+async fn hold_run(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    Conditional(request, options): Conditional<HoldRequest>,
+) -> Reply {
+    reply::run(service.hold_run(&caller, run, request, options).await?)
+}
+
+/// Release a run from its hold
+#[utoipa::path(
+    post, path = "/release", tag = "Runs", params(Wait, IdempotencyKey), request_body = HoldRequest,
+    responses(RunReplies),
+)]
+async fn release_run(
+    State(service): State<Service>,
+    caller: Caller,
+    run: RunRef,
+    Conditional(request, options): Conditional<HoldRequest>,
+) -> Reply {
+    reply::run(service.release_run(&caller, run, request, options).await?)
 }
 
 /// List a run's tasks

@@ -149,6 +149,7 @@ impl ScheduleEntry {
         let config = SeriesConfig {
             recurrence: recurrence.clone(),
             paused: self.paused,
+            is_held: false,
             joined_at: *self.members.get(member)?,
             timed_from: self.timed_from,
             triggered_at: self.triggered_at,

@@ -29,9 +29,11 @@ pub enum Recurrence {
 pub struct SeriesConfig {
     pub recurrence: Recurrence,
     pub paused: bool,
+    /// Its pipeline is on hold, so its ticks are skipped.
+    pub is_held: bool,
     /// When this series was last added to its schedule.
     pub joined_at: Time,
-    /// No `cron` time before this fires: it was paused, or had other times.
+    /// No `cron` time before this fires: it was paused or held, or had other times.
     pub timed_from: Time,
     pub triggered_at: Option<Time>,
     pub switch_after: Duration,

@@ -15,7 +15,9 @@ use super::{
 };
 use crate::{
     cli::values,
-    model::{BulkAction, Cancel, Event, Failure, Name, Outcome, Resume, Retry, RunStatus, Start, Time},
+    model::{
+        BulkAction, Cancel, Event, Failure, Name, Outcome, Priority, Resume, Retry, RunStatus, Start, Time,
+    },
 };
 
 #[derive(clap::Args)]
@@ -85,6 +87,9 @@ pub struct StartArgs {
     /// A first event
     #[arg(long)]
     event: Option<Name>,
+    /// high, normal or low [default: that of the definition]
+    #[arg(long)]
+    priority: Option<Priority>,
     #[command(flatten)]
     repeatable: Repeatable,
     #[command(flatten)]
@@ -102,6 +107,7 @@ pub async fn start(server: &Connection, args: StartArgs) -> Result<ExitCode> {
         start_at: args.start_at,
         state: args.state,
         event: args.event,
+        priority: args.priority,
     };
     args.wait.act(server, args.repeatable.mark(server.post(&["runs"], &start)?), RunStatus::Success).await
 }

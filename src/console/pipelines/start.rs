@@ -48,6 +48,7 @@ pub async fn start(visit: Visit, Path(name): Path<String>, form: Fields) -> Repl
         start_at: form.time("start_at")?,
         state: form.text("state"),
         event: form.text("event"),
+        priority: None,
     };
     let started = visit.service.start_run(&visit.caller, start, Options::default()).await?;
     Ok(Link::run(started.run.summary.id).into_response())

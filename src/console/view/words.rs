@@ -67,6 +67,7 @@ pub fn awaited(kind: WaitKind) -> &'static str {
         WaitKind::Slot => "a free slot",
         WaitKind::Limit => "a shared limit",
         WaitKind::Lock => "a lock",
+        WaitKind::Hold => "the release of a hold",
         WaitKind::Unknown => "something else",
     }
 }

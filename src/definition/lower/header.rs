@@ -31,6 +31,9 @@ pub const KEYS: &[&str] = &[
     "retention",
 ];
 
+/// Beside a component at a rule's root these are parameters, so there they go under `weir`.
+pub const RESERVED_KEYS: &[&str] = &[marks::KEY, "priority", "tenant"];
+
 pub const LOCK_KEYS: &[&str] = &["key", "limit", "hold"];
 pub const FINALLY_KEYS: &[&str] = &["task", "when"];
 pub const LISTENER_KEYS: &[&str] = &["on", "sync"];
@@ -41,13 +44,21 @@ const DEFAULT_CONCURRENCY: usize = 10;
 
 impl<'a> Builder<'a> {
     /// Completes the plan, once its body is lowered.
-    pub fn into_plan(mut self, top: &Object<'a>, sensitive: Option<Field>) -> Plan {
+    pub fn into_plan(mut self, top: &Object<'a>, reserved: &[Field<'a>]) -> Plan {
+        let reserved = |key| top.get(key).or(reserved.iter().copied().find(|field| field.key == key));
         let is_nested = self.depth > 0;
         let name = if is_nested { top.get("name") } else { top.require("name") };
         let result = top.get("result").and_then(|field| self.result(field));
         if is_nested {
             top.forbid(&["lock"], "is not allowed in a nested definition, which is part of its parent's run");
         }
+        for field in ["priority", "tenant"].into_iter().filter_map(reserved).filter(|_| is_nested) {
+            field.key_fault(format!(
+                "`{}` is not allowed in a nested definition, which is part of its parent's run",
+                field.key
+            ));
+        }
+        let tenant = reserved("tenant").and_then(|field| self.of_input("tenant", field));
         let lock = top.get("lock").filter(|_| !is_nested).and_then(|field| self.lock(field));
         let finally = top.list("finally").into_iter().filter_map(|item| self.finally(item)).collect();
         let numbered = |key| top.list(key).into_iter().enumerate();
@@ -75,16 +86,18 @@ impl<'a> Builder<'a> {
                 .map_or(DEFAULT_CONCURRENCY, |count| count as usize),
             env: params::plain_data(top.get("env")),
             input: top.get("input").and_then(builtin::schema),
-            sensitive: marks::of_input(sensitive, schema.as_ref()),
+            sensitive: marks::of_input(reserved(marks::KEY), schema.as_ref()),
             defaults: schema.map(Defaults::new).unwrap_or_default(),
             result: result.unwrap_or(ResultSpec::Keys(Vec::new())),
             lock,
+            priority: reserved("priority").and_then(|field| field.choice("`priority`")).unwrap_or_default(),
+            tenant,
             finally,
             listeners,
             interceptors,
             retention: top.get("retention").and_then(retention).unwrap_or_default(),
         };
-        marks::check_uses(&plan, top);
+        marks::check_uses(&plan, top, reserved("tenant"));
         plan
     }
 
@@ -113,13 +126,18 @@ impl<'a> Builder<'a> {
         } else {
             (field, None, None)
         };
-        key.word()?;
-        let key = self.param(Written::short(key), Access { sight: Sight::NoTask, secrets: false })?;
         Some(Lock {
-            key: Params::new(vec![("key".to_owned(), key)]),
+            key: self.of_input("key", key)?,
             limit: limit.unwrap_or(1),
             hold: hold.unwrap_or(Hold::Run),
         })
+    }
+
+    /// Text that is computed from the input when a run starts, as one parameter of this name.
+    fn of_input(&mut self, name: &str, field: Field) -> Option<Params> {
+        field.word()?;
+        let param = self.param(Written::short(field), Access { sight: Sight::NoTask, secrets: false })?;
+        Some(Params::new(vec![(name.to_owned(), param)]))
     }
 
     fn finally(&mut self, item: Field<'a>) -> Option<Slot> {

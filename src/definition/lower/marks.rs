@@ -46,13 +46,18 @@ pub fn of_input(field: Option<Field>, schema: Option<&Value>) -> Marks {
     marks
 }
 
-/// Tells at publishing what can be told then. A run checks its lock's key again.
-pub fn check_uses(plan: &Plan, top: &Object) {
+/// Tells at publishing what can be told then. A run checks its lock's key and its tenant again.
+pub fn check_uses(plan: &Plan, top: &Object, tenant: Option<Field>) {
     let of_input: Vec<_> = plan.sensitive.paths().map(|path| (None, path)).collect();
     if let (Some(lock), Some(field)) = (&plan.lock, top.get("lock"))
         && let Some(path) = first_read(&lock.key, &of_input, Overlap::Within)
     {
         field.fault(format!("{} is sensitive, and the key of a lock is stored in the clear", quoted(path)));
+    }
+    if let (Some(params), Some(field)) = (&plan.tenant, tenant)
+        && let Some(path) = first_read(params, &of_input, Overlap::Within)
+    {
+        field.fault(format!("{} is sensitive, and a tenant is stored in the clear", quoted(path)));
     }
     let Some(field) = top.get("result") else { return };
     let of_tasks =

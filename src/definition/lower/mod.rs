@@ -53,7 +53,7 @@ pub fn definition(field: Field, depth: usize) -> Option<Plan> {
         let top = Object::new(
             field,
             members,
-            &[header::KEYS, marks::KEYS, &keys, &["mapper", "match"], rule::MACHINE_KEYS],
+            &[header::KEYS, header::RESERVED_KEYS, &keys, &["mapper", "match"], rule::MACHINE_KEYS],
         );
         if !keys.iter().any(|key| top.is_misspelt(key)) {
             return field.refuse(
@@ -64,15 +64,18 @@ pub fn definition(field: Field, depth: usize) -> Option<Plan> {
     };
     let members =
         members.into_iter().filter(|member| language_of(member.key).is_none_or(|its| its == language));
-    let mut of_rule = None;
+    let mut of_rule = Vec::new();
     let top = match language {
         Language::Pipeline => {
             builder.graph(body);
-            Object::new(field, members.collect(), &[header::KEYS, marks::KEYS, &["pipeline"]])
+            Object::new(field, members.collect(), &[header::KEYS, header::RESERVED_KEYS, &["pipeline"]])
         }
         Language::Flow => {
-            let top =
-                Object::new(field, members.collect(), &[header::KEYS, marks::KEYS, &["flow", "mapper"]]);
+            let top = Object::new(
+                field,
+                members.collect(),
+                &[header::KEYS, header::RESERVED_KEYS, &["flow", "mapper"]],
+            );
             builder.flow(body, top.get("mapper"));
             top
         }
@@ -85,7 +88,7 @@ pub fn definition(field: Field, depth: usize) -> Option<Plan> {
         }
     };
     builder.timeouts(ROOT, &top, Sight::NoTask);
-    Some(builder.into_plan(&top, top.get(marks::KEY).or(of_rule)))
+    Some(builder.into_plan(&top, &of_rule))
 }
 
 fn language_of(key: &str) -> Option<Language> {

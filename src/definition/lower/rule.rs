@@ -70,24 +70,26 @@ pub struct Node<'a> {
 }
 
 impl<'a> Builder<'a> {
-    /// `members` are the root's keys, without those that are the definition's. Gives the marks of the input.
+    /// `members` are the root's keys, without those that are the definition's. Gives its reserved keys.
     pub fn rule(
         &mut self,
         root: Field<'a>,
         mut members: Vec<Field<'a>>,
         guard_keys: Option<Field<'a>>,
-    ) -> Option<Field<'a>> {
+    ) -> Vec<Field<'a>> {
         let guard_keys = guard_keys.map_or_else(|| DEFAULT_GUARD_KEYS.to_vec(), read_guard_keys);
-        let is_taken = guard_keys.contains(&marks::KEY)
-            || members.iter().any(|member| member.key == "component" && !member.is_null());
-        let bare = members.extract_if(.., |member| member.key == marks::KEY && !is_taken).next();
-        let sensitive =
-            bare.filter(|bare| !bare.is_null()).or(reserved::get(&members, &guard_keys, marks::KEY));
+        let has_component = members.iter().any(|member| member.key == "component" && !member.is_null());
+        let mut take = |&key: &&str| {
+            let is_taken = has_component || guard_keys.contains(&key);
+            let bare = members.extract_if(.., |member| member.key == key && !is_taken).next();
+            bare.filter(|bare| !bare.is_null()).or(reserved::get(&members, &guard_keys, key))
+        };
+        let reserved = header::RESERVED_KEYS.iter().filter_map(&mut take).collect();
         let branch = Branch { parent: ROOT, depth: 0, guard_keys: &guard_keys };
         let node = self.node(root, members, NodeKind::Root, "root", branch);
         let steps = node.map(|node| self.guarded(node)).into_iter().collect();
         self.steps[ROOT].body = Body::Sequence(Sequence { steps, ..Sequence::default() });
-        sensitive
+        reserved
     }
 
     /// `place` tells the node from its siblings.
@@ -104,7 +106,11 @@ impl<'a> Builder<'a> {
             return None;
         }
         self.context.parts.take(1, field.at())?;
-        let keys = if kind == NodeKind::Transition { &[marks::KEY, "every"] } else { marks::KEYS };
+        let keys = match kind {
+            NodeKind::Root => header::RESERVED_KEYS,
+            NodeKind::Child => marks::KEYS,
+            NodeKind::Transition => &[marks::KEY, "every"],
+        };
         let sensitive =
             reserved::take(&mut members, branch.guard_keys, keys).and_then(|it| it.get(marks::KEY));
         let (object, attributes) = split_attributes(field, members, kind, branch.guard_keys);

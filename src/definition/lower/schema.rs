@@ -31,8 +31,8 @@ pub fn json_schema() -> Value {
             "anyOf": bodies,
             "allOf": [body("pipeline", "pipeline"), body("flow", "flow"), {"if": is_rule, "then": rule}],
         },
-        "pipeline": object(&[header::KEYS, marks::KEYS, &["pipeline"]], top_keys()),
-        "flow": object(&[header::KEYS, marks::KEYS, &["flow", "mapper"]], top_keys()),
+        "pipeline": object(&[header::KEYS, header::RESERVED_KEYS, &["pipeline"]], top_keys()),
+        "flow": object(&[header::KEYS, header::RESERVED_KEYS, &["flow", "mapper"]], top_keys()),
         "task": call("name", &["task", "name"], &[graph::TASK_KEYS, graph::OPTION_KEYS], vec![]),
         "options": object(&[graph::OPTION_KEYS], vec![]),
         "flow_node": call("processor", &["node"], &[flow::NODE_KEYS, flow::OPTION_KEYS], flow_keys()),
@@ -51,7 +51,7 @@ pub fn json_schema() -> Value {
     // With `match`, any key of a node may be a guard.
     for (prefix, is_open) in [("", false), ("open_", true)] {
         for (name, keys) in [
-            ("rule", &[header::KEYS, marks::KEYS, &["match", "weir"], rule::MACHINE_KEYS][..]),
+            ("rule", &[header::KEYS, header::RESERVED_KEYS, &["match", "weir"], rule::MACHINE_KEYS][..]),
             ("node", &[rule::MACHINE_KEYS, &["weir"]]),
             ("transition", &[rule::TRANSITION_KEYS, &["every", "weir"]]),
         ] {
@@ -230,7 +230,7 @@ fn top_keys() -> Vec<Key> {
     let listener = vec![
         (
             "on",
-            "The types of history entry. By default all but the two of requests.",
+            "The types of history entry. By default all but those of requests and holds.",
             one_or_more(choice(&choices::<EntryKind>())),
         ),
         ("sync", "Call nothing else until the listener has answered.", of_type("boolean")),
@@ -254,6 +254,8 @@ fn top_keys() -> Vec<Key> {
             "Which runs take turns: a key, or {key, limit, hold}.",
             or_text(object(&[header::LOCK_KEYS], lock)),
         ),
+        ("priority", "Which waiting attempts go first. normal by default.", json!({})),
+        ("tenant", "Whom a run is for, such as ${ customer }. Tenants take turns.", json!({})),
         ("finally", "Tasks that run in order however the run ends.", list(finally)),
         ("listeners", "Calls for entries of the run's history.", list(listener)),
         (
@@ -362,6 +364,10 @@ fn rule_keys(prefix: &str) -> Vec<Key> {
         ("action", "Another name for event.", one_or_more(text())),
         ("after", "In place of event: how long the state lasts before this is taken.", duration()),
         ("every", "In place of event: the time between turns, for as long as the state lasts.", json!({})),
-        ("weir", "Keys that are not the component's parameters: sensitive and every.", json!({})),
+        (
+            "weir",
+            "Keys that are not the component's parameters: sensitive, every, priority and tenant.",
+            json!({}),
+        ),
     ]
 }

@@ -183,6 +183,8 @@ impl Sandbox {
         match effect {
             Effect::Call(call) => self.call(call),
             Effect::Cancel(attempt) => self.stopped.push(attempt),
+            // Its calls never wait in a queue.
+            Effect::Withdraw(_) => {}
             Effect::Recover(call) => self.step(Input::Lost(call.attempt, call.loss)),
             Effect::Continue(pace) => self.rig.step_at(pace, Input::Tick).expect("only requests are refused"),
         }

@@ -7,7 +7,7 @@ use crate::{
     definition::{Body, Role, StateKind},
     engine::fact::{Block, Ending, Fact, FrameId, Writes},
     expr::sensitive::SensitiveValue,
-    model::{Actor, Data, Name, TaskLog, TaskStatus, Time, Value, json::Weight},
+    model::{Actor, Data, Hold, Name, TaskLog, TaskStatus, Time, Value, json::Weight},
 };
 
 impl Run {
@@ -60,6 +60,9 @@ impl Run {
 
             Fact::Unroutable(id) => self.set_phase(id, Phase::Calling(Delivery::Unroutable)),
             Fact::Scheduled(id, deadline) => {
+                if self[id].delivery() == Some(Delivery::Dispatched) {
+                    self[id].attempted_at = self.now;
+                }
                 self.set_timed_phase(id, Phase::Calling(Delivery::Scheduled), deadline)
             }
             Fact::Waiting(id) => self.set_phase(id, Phase::Calling(Delivery::Waiting)),
@@ -119,6 +122,10 @@ impl Run {
             Fact::KeySpent(id) => _ = self.spent_keys.insert(self[id].key),
             Fact::Reopened(id) => self.reopen(id),
 
+            Fact::Held { by, reason } => {
+                self.holds.get_or_insert_default().current = Some(Hold { since: self.now, by, reason })
+            }
+            Fact::HoldReleased { .. } => self.release_hold(),
             Fact::Stalled => self.stalled = true,
             Fact::Resumed { .. } => self.stalled = false,
             Fact::Requested(request) => _ = self.requests.insert(request.key, request.digest),
@@ -147,6 +154,13 @@ impl Run {
         self.skip_unwanted_entries();
     }
 
+    fn release_hold(&mut self) {
+        if let Some(holds) = &mut self.holds {
+            holds.release(self.now);
+            self.recheck_unroutable = true;
+        }
+    }
+
     fn add_sensitive(&mut self, values: &[SensitiveValue]) {
         values.iter().for_each(|value| self.sensitive.get_or_insert_default().insert(value));
     }
@@ -164,6 +178,7 @@ impl Run {
         if matches!(self[id].inner, Inner::Machine(_)) {
             self.machines.insert(id);
         }
+        self[id].attempted_at = self.now;
         let frame = &mut self[id];
         frame.attempts += 1;
         frame.tries += 1;
@@ -192,6 +207,10 @@ impl Run {
     }
 
     fn end(&mut self, id: FrameId, ending: Box<Ending>) {
+        if id == FrameId::ROOT {
+            // Nobody could release it afterwards, and its listeners have yet to hear of the end.
+            self.release_hold();
+        }
         self.endings += 1;
         self.formula_values.remove(&id);
         if self[id].step.role.is_task() {

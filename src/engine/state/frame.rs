@@ -55,6 +55,8 @@ pub struct Frame {
 
     pub phase: Phase,
     pub since: Time,
+    /// When its current attempt began, or was queued again after a loss.
+    pub attempted_at: Time,
     pub deadline: Option<Time>,
     pub params: Rendered,
     pub computed_timeouts: Option<Box<Timeouts>>,
@@ -290,6 +292,7 @@ impl Frame {
             // A new frame is then moved to `Init`, which counts it among its parent's live children.
             phase: Phase::Ended,
             since: Time::default(),
+            attempted_at: Time::default(),
             deadline: None,
             params: Rendered { values: json::empty(), secrets: Vec::new() },
             computed_timeouts: None,

@@ -78,6 +78,14 @@ impl Run {
                 let detail = EntryDetail { by, data, version, ..detail() };
                 (EntryKind::RetryRequested, RUN, Extra::Retry(Box::new((from.clone(), detail))))
             }
+            Fact::Held { by, reason } | Fact::HoldReleased { by, reason } => {
+                let kind = if matches!(fact, Fact::Held { .. }) {
+                    EntryKind::RunHeld
+                } else {
+                    EntryKind::RunReleased
+                };
+                (kind, RUN, EntryDetail { by: Some(by.clone()), reason: reason.clone(), ..detail() }.into())
+            }
             Fact::Ended(RUN, ending) => {
                 let by = ending.by.clone().or_else(|| self.forced_by.clone());
                 (

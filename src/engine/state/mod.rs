@@ -32,7 +32,7 @@ use super::fact::{Fact, FrameId, Log, LogError, Origin};
 use crate::{
     definition::Program,
     expr::{Rendered, sensitive::Sensitive},
-    model::{Actor, Data, Map, Name, RunId, TaskLog, Time, Value},
+    model::{Actor, Data, HoldHistory, Map, Name, RunId, TaskLog, Time, Value},
 };
 
 #[derive(Debug)]
@@ -78,6 +78,7 @@ pub struct Run {
     pub(super) requests: HashMap<String, String>,
     pub(super) listener_cursors: Vec<ListenerCursor>,
     pub(super) lock: LockState,
+    pub(super) holds: Option<Box<HoldHistory>>,
     pub(super) stalled: bool,
     pub(super) forced_by: Option<Name>,
     /// The undo or `finally` task that is being tried again, which an earlier forced cancel does not touch.
@@ -186,6 +187,7 @@ impl Run {
             requests: HashMap::new(),
             listener_cursors: Vec::new(),
             lock: LockState::default(),
+            holds: None,
             stalled: false,
             forced_by: None,
             retried_cleanup: None,

@@ -5,8 +5,11 @@ use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 use super::{Delivery, Frame, HistoryEntry, LockState, Phase, Run};
 use crate::{
     definition::Program,
-    engine::fact::{FrameId, Origin},
-    model::{AttemptId, Name, RunId, RunStatus, TaskStatus, Time},
+    engine::{
+        Lane,
+        fact::{FrameId, Origin},
+    },
+    model::{AttemptId, Hold, Name, RunId, RunStatus, TaskStatus, Time},
 };
 
 /// The fields of a run that a list must never show stale.
@@ -32,6 +35,20 @@ impl Run {
 
     pub fn lock(&self) -> LockState {
         self.lock
+    }
+
+    /// Its own hold. A pipeline in it may be on hold too.
+    pub fn hold(&self) -> Option<&Hold> {
+        self.holds.as_ref()?.current.as_ref()
+    }
+
+    pub fn lane(&self) -> Lane {
+        Lane {
+            workspace: self.origin.workspace,
+            priority: self.origin.priority.unwrap_or(self.plan().priority),
+            pipeline: self.origin.pins.pipeline.clone(),
+            tenant: self.origin.tenant().map_or(0, |name| xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as i64),
+        }
     }
 
     pub fn header(&self) -> RunHeader {
@@ -139,9 +156,9 @@ impl Run {
         self.origin.lock.is_none() || matches!(self.lock, LockState::Held { .. })
     }
 
-    /// Whether a call must wait for the lock or for a `sync` listener, whoever serves it.
+    /// Whether a call must wait for a release, the lock or a `sync` listener, whoever serves it.
     pub(in crate::engine) fn holds_back(&self, call: FrameId) -> bool {
-        !self[call].is_listener() && (!self.has_lock() || self.awaits_listener())
+        self.hold().is_some() || (!self[call].is_listener() && (!self.has_lock() || self.awaits_listener()))
     }
 }
 

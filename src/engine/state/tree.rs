@@ -6,9 +6,9 @@ use indexmap::IndexSet;
 
 use super::{Frame, Inner, Link, Pipeline, Run};
 use crate::{
-    definition::{Body, Machine, Plan, Role, Slot, StateKind, Transition},
+    definition::{Body, Machine, Nested, Plan, Role, Slot, StateKind, Transition},
     engine::fact::FrameId,
-    model::TaskStatus,
+    model::{Name, TaskStatus},
 };
 
 impl Run {
@@ -38,6 +38,18 @@ impl Run {
     /// A frame and all above it, innermost first.
     pub(in crate::engine) fn lineage(&self, id: FrameId) -> impl Iterator<Item = FrameId> {
         std::iter::successors(Some(id), |&id| self[id].parent)
+    }
+
+    /// The name of the published pipeline that a frame is a nested run of.
+    pub(in crate::engine) fn published_name(&self, id: FrameId) -> Option<&Name> {
+        let nesting = self[id].parent.filter(|_| self[id].is_pipeline())?;
+        if let Nested::Published(name) = self[nesting].step.body.nested()? { Some(name) } else { None }
+    }
+
+    /// The published pipelines that a frame is nested in, innermost first.
+    pub(in crate::engine) fn nested_pipelines(&self, id: FrameId) -> impl Iterator<Item = &Name> {
+        let outer = |&scope: &FrameId| Some(self[self[scope].parent?].scope);
+        std::iter::successors(Some(self[id].scope), outer).filter_map(|scope| self.published_name(scope))
     }
 
     pub(in crate::engine) fn is_within(&self, id: FrameId, ancestor: FrameId) -> bool {

@@ -84,6 +84,8 @@ impl Run {
             | Fact::Requested(_)
             | Fact::CancelRequested { .. }
             | Fact::RetryRequested { .. }
+            | Fact::Held { .. }
+            | Fact::HoldReleased { .. }
             | Fact::Received { .. }
             | Fact::Taken(_)
             | Fact::Dropped(_)

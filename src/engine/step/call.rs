@@ -36,6 +36,7 @@ impl Stepper<'_> {
         for (id, offer) in unannounced.drain(..) {
             match self.run[id].delivery().filter(|_| self.run[id].offers == offer) {
                 Some(Delivery::Scheduled) => self.route_call(id),
+                Some(Delivery::Waiting) if self.is_held(id) => self.withdraw(id),
                 Some(Delivery::Waiting) => self.announce(id, self.service(id)),
                 _ => {}
             }
@@ -62,7 +63,9 @@ impl Stepper<'_> {
     fn announce(&mut self, id: FrameId, service: Service) {
         let (frame, callee) = (&self.run[id], self.callee(id));
         self.out.effects.push(Effect::Call(Call {
-            workspace: self.run.origin.workspace,
+            lane: self.run.lane(),
+            since: frame.attempted_at,
+            within: self.run.nested_pipelines(id).cloned().collect(),
             attempt: self.run.attempt_id(id),
             limit: frame.step.limit.clone(),
             is_waiting: frame.delivery() == Some(Delivery::Waiting),
@@ -101,7 +104,9 @@ impl Stepper<'_> {
 
     fn can_leave(&self, id: FrameId) -> bool {
         let mut secrets = self.run[id].params.secrets.iter();
-        !self.run.holds_back(id) && secrets.all(|hole| self.cx.components.can_fill(&hole.name))
+        !self.run.holds_back(id)
+            && !self.is_held(id)
+            && secrets.all(|hole| self.cx.components.can_fill(&hole.name))
     }
 
     /// The frame of a call that is not stale, and is in this state.
@@ -111,8 +116,10 @@ impl Stepper<'_> {
     }
 
     pub(super) fn defer_call(&mut self, attempt: AttemptId, offer: u32) {
-        if let Some(id) = self.current(attempt, offer, Delivery::Scheduled) {
-            self.record(Fact::Waiting(id));
+        match self.current(attempt, offer, Delivery::Scheduled) {
+            Some(id) if self.is_held(id) => self.withdraw(id),
+            Some(id) => self.record(Fact::Waiting(id)),
+            None => {}
         }
     }
 

@@ -41,8 +41,9 @@ impl Stepper<'_> {
         self.run[id].deadline.is_some_and(|deadline| deadline <= self.now)
     }
 
-    /// Moves a deadline that is due, if a call at or below its frame is still given grace.
+    /// Moves a deadline that is due, for time on hold or if a call at or below its frame is still given grace.
     pub(super) fn grant_grace(&mut self, id: FrameId) {
+        self.credit_holds(id);
         if self.is_overdue(id)
             && let Some(until) = self.latest_grace(id).filter(|&until| until > self.now)
         {

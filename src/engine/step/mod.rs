@@ -14,6 +14,7 @@ mod failure_handling;
 mod flow;
 mod gates;
 mod graph;
+mod holds;
 mod hooks;
 mod limits;
 mod listeners;

@@ -15,7 +15,9 @@ use crate::{
     model::{Code, Failure, Result, Value, json},
 };
 
-/// Checks what a run is to start from, and adds what is evaluated once: its lock key and first state.
+const LONGEST_TENANT: usize = 1024;
+
+/// Checks what a run is to start from, and adds what is evaluated once: its lock key, tenant and first state.
 pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Result<Origin> {
     let plan = blank.plan();
     origin.pins = blank.program.pins.clone();
@@ -41,7 +43,8 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
         origin.state = Some(machine.states[find_state(machine, state).map_err(refuse)?].name.clone());
     }
     let mapped = machine.filter(|machine| machine.mapper.is_some() && origin.state.is_none());
-    if plan.lock.is_none() && mapped.is_none() {
+    let tenant = plan.tenant.as_ref().filter(|_| origin.tenant().is_none());
+    if plan.lock.is_none() && tenant.is_none() && mapped.is_none() {
         return Ok(origin);
     }
 
@@ -58,6 +61,15 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
         let state = first_state(machine, &names).map_err(|failure| refuse("the first node", failure))?;
         origin.state = Some(machine.states[state].name.clone());
     }
+    if let Some(tenant) = tenant {
+        let rendered = tenant.render(&names).map_err(|failure| refuse("the tenant", failure))?;
+        let value = rendered.values.get("tenant").unwrap_or(&Value::Null);
+        if with_found().masker(Class::Data).value("tenant", value) != *value {
+            return Err(Code::InvalidInput.because(exposed("the tenant")));
+        }
+        origin.tenant =
+            tenant_name(value).map_err(|why| Code::InvalidInput.because(format!("the tenant {why}")))?;
+    }
     if let Some(lock) = &plan.lock {
         let rendered = lock.key.render(&names).map_err(|failure| refuse("the lock's key", failure))?;
         match rendered.values.get("key") {
@@ -69,4 +81,20 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
         }
     }
     Ok(origin)
+}
+
+/// `None` for null and for empty text.
+fn tenant_name(value: &Value) -> Result<Option<String>, String> {
+    match value {
+        Value::Null => Ok(None),
+        Value::Array(_) | Value::Object(_) => {
+            Err("must be text or a number, and not a list or a map".to_owned())
+        }
+        _ => match json::as_text(value) {
+            name if name.len() > LONGEST_TENANT => {
+                Err(format!("takes {} bytes, past the limit of {LONGEST_TENANT}", name.len()))
+            }
+            name => Ok(Some(name.into_owned()).filter(|name| !name.is_empty())),
+        },
+    }
 }

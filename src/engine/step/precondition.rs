@@ -23,7 +23,11 @@ impl Stepper<'_> {
             Action::Resume(resume) => self.touched_by_resume(resume.task.as_deref(), true).ok(),
             Action::ResumeInBulk(resume) => self.touched_by_resume(resume.task.as_deref(), false).ok(),
             Action::Resolve { path, .. } => self.find_task(path)?.map(|task| vec![task]),
-            Action::Event(_) | Action::Cancel(_) | Action::Retry(_) => None,
+            Action::Event(_)
+            | Action::Cancel(_)
+            | Action::Retry(_)
+            | Action::Hold(_)
+            | Action::Release(_) => None,
         };
         let tasks: Option<HashSet<_>> = tasks.map(|tasks| tasks.into_iter().collect());
         // History says nothing of a hook or a listener either.

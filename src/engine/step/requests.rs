@@ -48,6 +48,8 @@ impl Stepper<'_> {
                 self.receive(event, by)?;
             }
             Action::Cancel(cancel) => self.cancel(cancel, by.name)?,
+            Action::Hold(request) => self.hold_run(request, by.name)?,
+            Action::Release(request) => self.release_run(request, by.name)?,
             Action::Retry(retry) => {
                 self.check_request_data(&retry.data)?;
                 if !retry.data.is_empty() {

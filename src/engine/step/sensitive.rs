@@ -43,7 +43,7 @@ impl Stepper<'_> {
             Action::Event(event) => &event.data,
             Action::Retry(retry) => &retry.data,
             Action::Resolve { outcome, .. } => &outcome.output,
-            Action::Cancel(_) => return,
+            Action::Cancel(_) | Action::Hold(_) | Action::Release(_) => return,
         };
         let programs = move_to.into_iter().chain([&*self.run.program]);
         programs.for_each(|program| self.add_sensitive(program.sensitivity.of_requests.find(data)));
@@ -100,7 +100,7 @@ impl Stepper<'_> {
 
 /// Why a run cannot have these sensitive values: what it is found by is stored in the clear.
 pub(super) fn exposure(origin: &Origin, masker: &Masker) -> Option<String> {
-    let tenant = origin.tick.as_ref().and_then(|tick| tick.tenant.as_ref());
+    let tenant = origin.tenant();
     let labels = origin.labels.iter().flat_map(|(name, value)| [name, value]).map(|text| ("a label", text));
     let others =
         [("the key", origin.key.as_ref()), ("the lock's key", origin.lock.as_ref()), ("the tenant", tenant)];

@@ -70,6 +70,7 @@ impl From<(Start, Options)> for StartRunRequest {
             key: start.key,
             labels: start.labels,
             start_at: start.start_at.map(Into::into),
+            priority: start.priority.map(|priority| priority.to_string()),
             state: write_text(start.state),
             event: write_text(start.event),
         }
@@ -88,6 +89,7 @@ impl TryFrom<StartRunRequest> for (Start, Options) {
             key: request.key,
             labels: request.labels,
             start_at: request.start_at.map(Into::into),
+            priority: request.priority.map(|text| parse("priority", &text)).transpose()?,
             state: request.state.map(Name::from),
             event: request.event.map(Name::from),
         };

@@ -90,6 +90,7 @@ impl From<model::Waiting> for Waiting {
             component: write_text(waiting.component),
             until: waiting.until.map(Into::into),
             events: waiting.events,
+            within: write_texts(&waiting.within),
             holders: write_texts(&waiting.holders.unwrap_or_default()),
         }
     }
@@ -108,6 +109,7 @@ impl TryFrom<Waiting> for model::Waiting {
             component: waiting.component.map(Name::from),
             until: waiting.until.map(Into::into),
             events: waiting.events,
+            within: waiting.within.into_iter().map(Name::from).collect(),
             holders: (kind == WaitKind::Lock).then(|| parse_all("holders", &waiting.holders)).transpose()?,
         })
     }

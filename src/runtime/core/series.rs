@@ -71,7 +71,7 @@ impl Series {
         }
         let floor = config.joined_at.max(config.timed_from);
         let owed = self.owed.len();
-        self.owed.retain(|&time| time > floor);
+        self.owed.retain(|&time| time > floor && !config.is_held);
         self.skipped += (owed - self.owed.len()) as u64;
         let (Recurrence::Cron { calendar, catch_up, .. }, false) = (&config.recurrence, config.paused) else {
             return;
@@ -79,6 +79,9 @@ impl Series {
 
         let times = calendar.between(self.seen_until.max(floor), now, BACKLOG);
         self.seen_until = times.last().copied().unwrap_or(self.seen_until);
+        if config.is_held {
+            return self.skipped += times.len() as u64;
+        }
         let (missed, timely) =
             times.split_at(times.partition_point(|&time| time < watched_from || time + LATE < now));
         let caught_up = match catch_up {
@@ -107,7 +110,7 @@ impl Series {
             return None;
         }
         let regular = match &config.recurrence {
-            _ if config.paused => None,
+            _ if config.paused || config.is_held => None,
             Recurrence::Cron { .. } => self.owed.front().copied(),
             Recurrence::Every { pause, after_error } => {
                 let last_end = self.previous.as_ref().and_then(|run| Some((run.finished_at?, run.status)));
@@ -254,6 +257,7 @@ mod tests {
         SeriesConfig {
             recurrence,
             paused: false,
+            is_held: false,
             joined_at: at(0),
             timed_from: at(0),
             triggered_at: None,

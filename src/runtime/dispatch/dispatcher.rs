@@ -41,6 +41,7 @@ pub enum Event {
     Deferred(AttemptId, u32),
     Stored(LinkId, Slot),
     Cancel(AttemptId),
+    Withdraw(AttemptId),
     Recover { call: Recovered, is_http: bool },
 }
 
@@ -107,11 +108,11 @@ impl Dispatcher {
             Callee::Builtin(builtin) => Pool::Http(
                 call.params.as_ref().map(|params| calls::origin(*builtin, params)).unwrap_or_default(),
             ),
-            Callee::External(name) => match self.process.catalogue.of(call.workspace).webhook(name) {
+            Callee::External(name) => match self.process.catalogue.of(call.lane.workspace).webhook(name) {
                 Some(webhook) => {
                     Pool::Http(webhook.endpoint.as_ref().map(|it| it.origin().clone()).unwrap_or_default())
                 }
-                None => Pool::Workers(call.workspace.qualify(name.clone())),
+                None => Pool::Workers(call.lane.workspace.qualify(name.clone())),
             },
         };
         Event::Submit(call, pool)
@@ -251,7 +252,7 @@ impl Dispatcher {
         Assignment { call, link, slot, registration, .. }: Assignment,
         guard: &mut RunGuard,
     ) -> Event {
-        let (workspace, attempt, is_exclusive) = (call.workspace, call.attempt, call.exclusive);
+        let (workspace, attempt, is_exclusive) = (call.lane.workspace, call.attempt, call.exclusive);
         let message = match (registration, call.callee.clone()) {
             (Some(registration), _) => {
                 self.task(call, &registration, guard).map(|task| ToLender::Task(slot, task))
@@ -328,6 +329,7 @@ impl Event {
             Self::Deferred(attempt, offer) => scheduler.deferred(attempt, offer, out),
             Self::Stored(link, slot) => scheduler.stored(link, slot, out),
             Self::Cancel(attempt) => scheduler.cancel(attempt, out),
+            Self::Withdraw(attempt) => scheduler.withdraw(attempt, out),
             Self::Recover { call, is_http } => scheduler.recover(&call, is_http, out.now),
         }
     }

@@ -12,7 +12,7 @@ use super::PANICKED;
 use crate::{
     catalogue::Workspace,
     engine::{Budget, Callee, Components, Context, OpenCall, Service, StepError},
-    model::{Code, Name, Registration, Result, Time, WorkspaceId},
+    model::{Code, HoldHistory, Name, Registration, Result, Time, WorkspaceId},
     platform::catch_panic,
     runtime::{core::dispatch::Availability, lease::Lease, process::Process},
 };
@@ -152,6 +152,14 @@ impl Components for Surroundings<'_> {
             Some(webhook) => Some(webhook.registration.clone()),
             None => self.availability(component, |it| it.registration.clone())?,
         }
+    }
+
+    fn is_held(&self, pipeline: &str) -> bool {
+        self.workspace.is_held(pipeline)
+    }
+
+    fn holds(&self, pipeline: &str) -> Option<Arc<HoldHistory>> {
+        self.workspace.holds(pipeline)
     }
 
     fn can_fill(&self, secret: &str) -> bool {

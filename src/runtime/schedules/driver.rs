@@ -115,8 +115,8 @@ impl Driver {
     /// Does what is due, and says how long nothing more is.
     async fn advance(&mut self) -> Result<Duration> {
         let scheduled = self.workspace().schedule(&self.schedule.name);
-        let Some((scheduled, config)) =
-            scheduled.and_then(|it| it.config(&self.member).map(|config| (it, config)))
+        let Some((scheduled, config)) = scheduled
+            .and_then(|it| self.workspace().series_config(&it, &self.member).map(|config| (it, config)))
         else {
             return Ok(LONGEST_SLEEP);
         };

@@ -143,7 +143,11 @@ pub async fn describe(process: &Process, scheduled: &Scheduled) -> Result<Schedu
         views.push(SeriesView {
             tenant: member.tenant().map(str::to_owned),
             tick: series.tick,
-            next_at: scheduled.config(member).and_then(|config| series.next_at(&config, now)),
+            next_at: process
+                .catalogue
+                .of(scheduled.id.workspace)
+                .series_config(scheduled, member)
+                .and_then(|config| series.next_at(&config, now)),
             skipped: series.skipped,
             last_run: series.last_run().cloned(),
             error,

@@ -491,6 +491,10 @@ impl Scheduler {
         out.tell_lender(link, ToLender::Stored(slot));
     }
 
+    pub fn withdraw(&mut self, attempt: AttemptId, out: &mut Outbox) {
+        self.dequeue(attempt, None, out);
+    }
+
     /// Stops an attempt, wherever in the cluster it is.
     pub fn cancel(&mut self, attempt: AttemptId, out: &mut Outbox) {
         self.custody.end(attempt);

@@ -9,7 +9,7 @@ use super::{
     *,
 };
 use crate::{
-    engine::{Callee, Loss},
+    engine::{Callee, Lane, Loss},
     model::{AttemptId, Hello, Map, Outcome, Registration, RunId, Time, WorkspaceId},
 };
 
@@ -32,7 +32,9 @@ fn pass(dispatch: &mut Dispatch, time: Duration, is_leased: bool) {
 
 fn assign_webhook(dispatch: &mut Dispatch) -> Assignment {
     let call = Call {
-        workspace: WorkspaceId::DEFAULT,
+        lane: Lane::default(),
+        since: Time::default(),
+        within: Vec::new(),
         attempt: ATTEMPT,
         callee: Callee::External("Charge".into()),
         limit: None,

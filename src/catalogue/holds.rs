@@ -1,0 +1,76 @@
+//! Holds on pipelines. A hold is one entry, whatever the number of runs, and each call asks before it leaves.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{
+    Audit, Kind, Workspace,
+    schedule::{Member, Scheduled, SeriesConfig},
+};
+use crate::model::{AuditAction, Hold, HoldHistory, Name, Result, RunSummary, WaitKind};
+
+impl Workspace<'_> {
+    /// `None` for a pipeline that has never been held.
+    pub fn holds(self, pipeline: &str) -> Option<Arc<HoldHistory>> {
+        self.read(|contents| contents.holds.get(pipeline).cloned())
+    }
+
+    pub fn is_held(self, pipeline: &str) -> bool {
+        self.read(|contents| contents.holds.get(pipeline).is_some_and(|it| it.current.is_some()))
+    }
+
+    pub fn held_pipelines(self) -> Vec<Name> {
+        self.read(|contents| {
+            contents
+                .holds
+                .iter()
+                .filter(|(_, it)| it.current.is_some())
+                .map(|(name, _)| name.clone())
+                .collect()
+        })
+    }
+
+    /// Shows which of a run's waits are for a held pipeline, since a hold writes to none of its runs.
+    pub fn show_holds(self, run: &mut RunSummary) {
+        for wait in
+            run.waiting.iter_mut().filter(|wait| matches!(wait.kind, WaitKind::Worker | WaitKind::Limit))
+        {
+            if let Some(held) = wait.within.iter().chain([&run.pipeline]).find(|name| self.is_held(name)) {
+                wait.reason = Some(format!("the pipeline {held} is on hold"));
+                (wait.kind, wait.until) = (WaitKind::Hold, None);
+            }
+        }
+    }
+
+    /// What a schedule says to one of its series, whose pipeline may be on hold.
+    pub fn series_config(self, scheduled: &Scheduled, member: &Member) -> Option<SeriesConfig> {
+        let mut config = scheduled.config(member)?;
+        if let Some(holds) = self.holds(scheduled.entry.pipeline(member)) {
+            config.is_held = holds.current.is_some();
+            config.timed_from = config.timed_from.max(holds.released_at().unwrap_or_default());
+        }
+        Some(config)
+    }
+
+    /// A pipeline that is on hold already keeps that hold.
+    pub async fn hold(self, pipeline: &str, reason: Option<String>, by: &Name) -> Result<()> {
+        let audit = Audit::new(by, AuditAction::HoldPipeline, pipeline).detail(json!({"reason": reason}));
+        let decide = || {
+            let mut holds = Arc::unwrap_or_clone(self.holds(pipeline).unwrap_or_default());
+            let hold = Hold { since: self.catalogue.clock.now(), by: by.clone(), reason: reason.clone() };
+            holds.current.replace(hold).is_none().then_some(holds)
+        };
+        self.put(Kind::Hold, pipeline, audit, decide).await.map(drop)
+    }
+
+    pub async fn release(self, pipeline: &str, reason: Option<String>, by: &Name) -> Result<()> {
+        let audit = Audit::new(by, AuditAction::ReleasePipeline, pipeline).detail(json!({"reason": reason}));
+        let decide = || {
+            let mut holds = Arc::unwrap_or_clone(self.holds(pipeline).filter(|it| it.current.is_some())?);
+            holds.release(self.catalogue.clock.now());
+            Some(holds)
+        };
+        self.put(Kind::Hold, pipeline, audit, decide).await.map(drop)
+    }
+}
