@@ -53,6 +53,7 @@ def generate(tools: Path, language: str, *options: str) -> Path:
         f"--output={language}",
     ]
     arguments += ["--global-property=apiTests=false,modelTests=false,apiDocs=false,modelDocs=false"]
+    arguments += ["--additional-properties=enumUnknownDefaultCase=true"]
     run(tools, "java", "-jar", "openapi-generator-cli.jar", *arguments, *options)
     return tools / language
 

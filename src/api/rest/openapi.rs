@@ -79,6 +79,7 @@ pub fn complete(mut document: openapi::OpenApi) -> serde_json::Result<Value> {
     document.components.get_or_insert_default().add_security_scheme("token", token);
     let mut document = serde_json::to_value(document)?;
     name_page_items(&mut document["components"]["schemas"]);
+    open_maps_of_enums(&mut document["components"]["schemas"]);
     loosen(&mut document);
     for conditional in [Resume::name(), Event::name(), Cancel::name(), Retry::name(), Outcome::name()] {
         document["components"]["schemas"][&*conditional]["properties"]["if_seq"] = serde_json::json!({
@@ -98,6 +99,19 @@ fn name_page_items(schemas: &mut Value) {
         let reference = json!(Ref::from_schema_name(&item));
         let schema = mem::replace(&mut schemas[&page]["properties"]["items"]["items"], reference);
         schemas.entry(item).or_insert(schema);
+    }
+}
+
+/// The generator for Python makes code that fails when a map of an enum's values is absent. So they become text.
+fn open_maps_of_enums(schemas: &mut Value) {
+    let named = schemas.clone();
+    for schema in schemas.as_object_mut().into_iter().flat_map(|schemas| schemas.values_mut()) {
+        let of_values =
+            schema["additionalProperties"]["$ref"].as_str().and_then(|name| name.rsplit('/').next());
+        if let Some(words) = of_values.and_then(|name| named[name].get("enum")) {
+            schema["additionalProperties"] =
+                json!({"type": "string", "description": format!("One of {words}")});
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 import sys
 
-import openapi_client as api
+import openapi_client as api  # type: ignore[import-not-found]  # The test generates it.
 
 server = api.ApiClient(api.Configuration(host=sys.argv[1]))
 runs = api.RunsApi(server)
