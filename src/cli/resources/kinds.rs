@@ -174,13 +174,21 @@ fn shortest<T: Spec>(spec: &T) -> Value {
     let mut body = json!(spec);
     let fields: Vec<_> = body.as_object().into_iter().flat_map(Map::keys).cloned().collect();
     for field in fields {
-        let mut shorter = body.clone();
-        shorter.as_object_mut().map(|fields| fields.shift_remove(&field));
-        if T::deserialize(&shorter).is_ok_and(|same| same == *spec) {
-            body = shorter;
-        }
+        let (mut without, mut tidied) = (body.clone(), body.clone());
+        without.as_object_mut().map(|fields| fields.shift_remove(&field));
+        drop_nulls(&mut tidied[&field]);
+        let means_the_same = |shorter: &Value| T::deserialize(shorter).is_ok_and(|it| it == *spec);
+        body = [without, tidied].into_iter().find(means_the_same).unwrap_or(body);
     }
     body
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => fields.retain(|_, value| !value.is_null()),
+        _ => {}
+    }
 }
 
 fn schema<T: Spec>() -> (Value, Map) {

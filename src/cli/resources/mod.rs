@@ -132,11 +132,24 @@ fn resource(kind: &'static Kind, fields: &[&str], field: Field) -> Option<Resour
         return None;
     }
     let about = |why: &dyn std::fmt::Display| format!("in the {} {}: {why}", kind.collection.noun, field.key);
-    let reading = (kind.read)(field.key, &object.values()?.into()).map_err(|misfit| {
-        let why = misfit.to_string().replace("unknown variant", "unknown value");
-        misfit.path().iter().fold(field, step_into).fault(about(&why));
-    });
-    let reading = reading.ok()?;
+    let mut body = object.values()?.into();
+    let reading = loop {
+        let misfit = match (kind.read)(field.key, &body) {
+            Ok(reading) => break reading,
+            Err(misfit) => misfit,
+        };
+        let (why, culprit) = (misfit.to_string(), misfit.path().iter().fold(field, step_into));
+        match misfit.path().iter().try_fold(&mut body, step_into_data) {
+            // As in a definition, `X-Version: 2.0` is text where text is wanted.
+            Some(value @ (Value::Number(_) | Value::Bool(_))) if why.ends_with("expected a string") => {
+                *value = culprit.text()?.into();
+            }
+            _ => {
+                culprit.fault(about(&why.replace("unknown variant", "unknown value")));
+                return None;
+            }
+        }
+    };
     let refer = |name: Name| {
         let Position { line, column } = place_of(field, &name).unwrap_or(field.key_at);
         Reference { name, line, column }
@@ -168,6 +181,14 @@ fn step_into<'a>(field: Field<'a>, segment: &Segment) -> Field<'a> {
         _ => None,
     };
     child.unwrap_or(field)
+}
+
+fn step_into_data<'a>(value: &'a mut Value, segment: &Segment) -> Option<&'a mut Value> {
+    match segment {
+        Segment::Map { key } => value.get_mut(key),
+        Segment::Seq { index } => value.get_mut(index),
+        _ => None,
+    }
 }
 
 /// The first value under `field` that is this name, or has it as `secrets.NAME`.

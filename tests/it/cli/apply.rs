@@ -2,8 +2,12 @@
 
 use std::fs;
 
-use axum::Json;
+use axum::{
+    Json, Router,
+    http::{Method, StatusCode, Uri},
+};
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
 
 use super::{KEY, Shell};
 use crate::support::{
@@ -52,7 +56,7 @@ async fn a_folder_is_applied_in_order_and_only_once(database: &Database) {
     let (job, part) = (nesting("job", "part"), leaf("part"));
     let resources = format!(
         "{YEARLY}\nlimits: {{bank: {{rate: 120/min}}}}\n\
-         components: {{a/Work: {{url: 'http://127.0.0.1/?shop=1', headers: {{X-Shop: north}}, timeout: 90s}}}}"
+         components: {{a/Work: {{url: 'http://127.0.0.1/?shop=1', headers: {{X-Version: 2.10}}, timeout: 90s}}}}"
     );
     shell.fill("d", &[("job.yaml", &job), ("part.yaml", &part), ("a.resources.yaml", &resources)]);
     let created = ["limit bank", "component a/Work", "pipeline part", "pipeline job", "schedule yearly"];
@@ -60,6 +64,8 @@ async fn a_folder_is_applied_in_order_and_only_once(database: &Database) {
     assert_eq!(shell.apply("d --diff").await, created);
     assert!(server.list("/audit").await.is_empty());
     assert_eq!(shell.apply("d").await, created);
+
+    assert_eq!(server.get("/components/a%2FWork").await.ok()["headers"], json!({"X-Version": "2.10"}));
 
     shell.ok("weir schedule pause yearly").await;
     let audit = server.list("/audit").await;
@@ -119,6 +125,28 @@ async fn a_fault_is_shown_at_its_line_and_nothing_is_changed() {
     shell.fill("d", &[]);
     shell.run("weir apply d").await.exits(1).complains("holds no definition");
     shell.run("weir apply absent --prune --owner a").await.exits(1).complains("cannot read the folder");
+}
+
+#[tokio::test]
+async fn a_version_that_is_published_meanwhile_is_not_overwritten() {
+    let database = Database::sqlite();
+    let (shell, server) = Shell::before_empty(&database).await;
+    // Passes requests on, and lets a rival publish between the check and the change.
+    let upstream = server.with_token(None);
+    let relay = Router::new().fallback(async move |method: Method, uri: Uri, body: String| {
+        if uri.query().is_some_and(|query| query.contains("expect_version")) {
+            upstream.publish(&(leaf("job") + "description: the rival's")).await;
+        }
+        let reply = upstream.request(method.as_str(), &uri.to_string()).body(body).send().await;
+        (StatusCode::from_u16(reply.status).unwrap(), Json(reply.body))
+    });
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let apply = format!("weir apply d --url http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, relay).into_future());
+
+    shell.fill("d", &[("job.yaml", &leaf("job"))]);
+    shell.run(&apply).await.exits(1).complains("stopped after 0 of 1").complains("(version_conflict)");
+    assert_eq!(server.get("/pipelines/job").await.ok()["description"], "the rival's");
 }
 
 #[tokio::test]
