@@ -8,6 +8,7 @@ mod distant;
 mod generator;
 mod paths;
 mod rig;
+mod search;
 mod sizes;
 mod steady;
 mod stored;
@@ -22,7 +23,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Benchmark = (&'static str, &'static str, fn() -> LocalBoxFuture<'static, ()>);
 
-const BENCHMARKS: [Benchmark; 9] = [
+const BENCHMARKS: [Benchmark; 10] = [
     ("paths", "each way to start and serve a run, beside the plain one", || paths::run().boxed_local()),
     ("sizes", "wide forks, long loops and large definitions", || sizes::run().boxed_local()),
     ("nodes", "two nodes beside one", || cluster::nodes().boxed_local()),
@@ -30,6 +31,7 @@ const BENCHMARKS: [Benchmark; 9] = [
     ("idle", "the statements of a node with nothing to do", || cluster::idle().boxed_local()),
     ("parked", "a million blocked and sleeping runs", || stored::parked().boxed_local()),
     ("lists", "lists, summaries and console pages over five million runs", || stored::lists().boxed_local()),
+    ("search", "pages and counts over ten million runs", || search::run().boxed_local()),
     ("steady", "ten minutes with retention on and vacuum held back", || steady::run().boxed_local()),
     ("distant", "a database that is 2 ms away", || distant::run().boxed_local()),
 ];

@@ -164,7 +164,8 @@ BEGIN
                 RETURN;
             END IF;
             WITH revived AS (DELETE FROM weir_settled WHERE id = _run RETURNING *)
-            INSERT INTO weir_runs SELECT id, pipeline, key, _lease, NULL, status, summary, NULL, workspace FROM revived;
+            INSERT INTO weir_runs SELECT id, pipeline, key, _lease, NULL, status, summary, NULL, workspace,
+                class, terms, created_at, ended_at FROM revived;
         ELSE
             UPDATE weir_runs SET owner = _lease, wake_at = NULL WHERE id = _run AND owner IS NULL;
             IF FOUND THEN
@@ -283,7 +284,9 @@ CREATE FUNCTION weir_commit(
     _ticket_runs uuid[], _changes text[], _locks uuid[], _turns bigint[], _capacities bigint[],
     _cas_runs uuid[], _namespaces uuid[], _names bytea[], _versions bigint[], _bodies bytea[],
     _claimed uuid[], _erased uuid[], _released uuid[], _wake_at bigint[],
-    _workspaces bigint[], _cas_workspaces bigint[]
+    _workspaces bigint[], _cas_workspaces bigint[],
+    _classes bigint[], _terms text[], _created_at bigint[], _ended_at bigint[],
+    _class_workspaces bigint[], _class_ids bigint[], _class_bodies bytea[]
 ) RETURNS weir_committed LANGUAGE plpgsql AS $$
 DECLARE
     _revision bigint;
@@ -370,20 +373,27 @@ BEGIN
             RAISE unique_violation USING MESSAGE = 'a run in this batch is not owned by its lease';
         END IF;
     END IF;
+    IF _class_ids IS NOT NULL THEN
+        INSERT INTO weir_classes SELECT unnest(_class_workspaces), unnest(_class_ids), unnest(_class_bodies)
+        ON CONFLICT DO NOTHING;
+    END IF;
     IF false = ANY (_settled) THEN
         INSERT INTO weir_runs
-        SELECT run, pipeline, key, owner, due, status, summary, CASE WHEN owner IS NOT NULL THEN _number END, workspace
+        SELECT run, pipeline, key, owner, due, status, summary, CASE WHEN owner IS NOT NULL THEN _number END, workspace,
+               class, terms::bigint[], created_at, ended_at
         FROM (SELECT unnest(_row_runs), unnest(_pipelines), unnest(_keys), unnest(_owners), unnest(_due),
-                     unnest(_statuses), unnest(_summaries), unnest(_settled), unnest(_workspaces))
-            w (run, pipeline, key, owner, due, status, summary, settled, workspace)
+                     unnest(_statuses), unnest(_summaries), unnest(_settled), unnest(_workspaces),
+                     unnest(_classes), unnest(_terms), unnest(_created_at), unnest(_ended_at))
+            w (run, pipeline, key, owner, due, status, summary, settled, workspace, class, terms, created_at, ended_at)
         WHERE NOT settled AND run <> ALL (_refused);
     END IF;
     IF true = ANY (_settled) THEN
         INSERT INTO weir_settled
-        SELECT run, pipeline, key, due, status, summary, workspace
+        SELECT run, pipeline, key, due, status, summary, workspace, class, terms::bigint[], created_at, ended_at
         FROM (SELECT unnest(_row_runs), unnest(_pipelines), unnest(_keys), unnest(_due),
-                     unnest(_statuses), unnest(_summaries), unnest(_settled), unnest(_workspaces))
-            w (run, pipeline, key, due, status, summary, settled, workspace)
+                     unnest(_statuses), unnest(_summaries), unnest(_settled), unnest(_workspaces),
+                     unnest(_classes), unnest(_terms), unnest(_created_at), unnest(_ended_at))
+            w (run, pipeline, key, due, status, summary, settled, workspace, class, terms, created_at, ended_at)
         WHERE settled AND run <> ALL (_refused);
     END IF;
 

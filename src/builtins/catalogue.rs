@@ -208,6 +208,13 @@ pub const ALL: &[Builtin] = &[
         ..BARE
     },
     Builtin {
+        name: "weir/Label",
+        description: "Sets its parameters as labels of the run.",
+        kind: Kind::Label,
+        open: true,
+        ..BARE
+    },
+    Builtin {
         name: "@any",
         description: "Passes once enough of its edges are met, and gives the outputs of their sources.",
         kind: Kind::Any,

@@ -40,6 +40,7 @@ pub struct Output {
 pub enum Kind {
     Pure,
     Remote(Remote),
+    Label,
     Wait,
     Pause,
     Any,

@@ -6,7 +6,7 @@ use tonic::{Response, service::interceptor::InterceptedService, transport::Chann
 use super::Credentials;
 use crate::model::{
     Bulk, BulkReply, Cancel, Code, Entry, Error, Event, GroupBy, Options, Outcome, Page, Paging, Pipeline,
-    Published, ReplyKind, Result, Resume, Retry, RunFilter, RunRef, RunReply, RunSummary, Start, Summary,
+    Published, ReplyKind, Result, Resume, Retry, RunFilter, RunList, RunRef, RunReply, Start, Summary,
     TaskDetail, TaskView,
     proto::{self, orchestrator_client::OrchestratorClient},
 };
@@ -134,7 +134,7 @@ impl Client {
         Ok(())
     }
 
-    pub async fn runs(&self, filter: RunFilter, paging: Paging) -> Result<Page<RunSummary>> {
+    pub async fn runs(&self, filter: RunFilter, paging: Paging) -> Result<RunList> {
         read(self.stub().list_runs(proto::ListRunsRequest::from((filter, paging))).await?)
     }
 

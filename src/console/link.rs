@@ -13,7 +13,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 #[derive(Clone, Debug)]
 pub struct Link {
     path: String,
-    query: Vec<(&'static str, String)>,
+    query: Vec<(String, String)>,
 }
 
 impl Link {
@@ -43,9 +43,9 @@ impl Link {
     }
 
     /// Adds a parameter.
-    pub fn with(&self, name: &'static str, value: impl Display) -> Self {
+    pub fn with(&self, name: &str, value: impl Display) -> Self {
         let mut link = self.clone();
-        link.query.push((name, value.to_string()));
+        link.query.push((name.to_owned(), value.to_string()));
         link
     }
 

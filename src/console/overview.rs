@@ -15,45 +15,35 @@ use super::{
 };
 use crate::{
     model::{RunStatus, Time, WaitKind, duration::Span},
-    service::overview::{Activity, FailureGroup, Partial, Tally, WaitGroup},
+    service::overview::{Activity, FailureGroup, MOST_ROWS, Tally, WaitGroup},
 };
 
 const PERIODS: [(&str, u64); 4] = [("15m", 900), ("1h", 3600), ("24h", 86_400), ("7d", 604_800)];
 const USUAL_PERIOD: Duration = Duration::from_secs(3600);
-const MOST_ROWS: usize = 10;
 
 pub async fn show(visit: Visit) -> Reply {
     let period = visit.query.parsed("period")?.map_or(USUAL_PERIOD, |Span(period)| period);
     let overview = visit.service.overview(&visit.caller, period).await?;
-    let (activity, since) = (&overview.activity, overview.since);
+    let activity = &overview.activity;
     let periods =
         PERIODS.map(|(name, seconds)| (name, Link::home().with("period", name), seconds == period.as_secs()));
     let content = html! {
         header.heading { h1 { "Overview" } (parts::tabs("segments", periods)) }
+        @if overview.is_partial { p.hint { "Partial: runs from before the upgrade are still being indexed." } }
         div.tiles {
             (activity_tiles(activity))
             @for (status, count) in &overview.unfinished {
-                (tile(&format!("{status} now"), Link::to("runs").with("status", status), at_least(count), parts::mark(*status)))
+                (tile(&format!("{status} now"), Link::to("runs").with("status", status), words::number(*count), parts::mark(*status)))
             }
         }
         section.card {
             header { h2 { "Runs started" } (legend()) }
-            @if activity.is_partial {
-                p.hint.padded {
-                    "Partial: the figures cover only the newest " (words::count(activity.total.all(), "run")) ", from the last "
-                    (words::duration(activity.until.since(activity.from))) "."
-                }
-            }
             (chart(activity))
         }
         (waits(&overview.waits))
-        div.columns { (failures(&overview.failures, since)) (busiest(activity)) }
+        div.columns { (failures(&overview.failures, activity.from)) (busiest(activity)) }
     };
     Page::new(Section::Overview, "Overview").live(5).show(&visit, content)
-}
-
-fn at_least(count: &Partial<usize>) -> String {
-    format!("{}{}", words::number(count.value), if count.is_partial { "+" } else { "" })
 }
 
 fn tile(name: &str, link: Link, value: String, aside: impl Render) -> Markup {
@@ -68,13 +58,15 @@ fn activity_tiles(activity: &Activity) -> Markup {
         _ if per_second * 60.0 >= 0.1 => format!("{:.1}/min", per_second * 60.0),
         _ => format!("{:.1}/h", per_second * 3600.0),
     };
-    let started = at_least(&Partial { value: total.all(), is_partial: activity.is_partial });
-    let median = activity.median.map_or("–".to_owned(), words::duration);
     html! {
-        (tile("started", runs.clone(), started, rate))
+        (tile("started", runs.clone(), words::number(total.all()), rate))
         (tile("failure rate", runs.with("status", RunStatus::Failure), failure_rate(total), words::count(total.failure, "run")))
-        (tile("median success", runs.with("status", RunStatus::Success), median, ""))
+        (tile("mean success", runs.with("status", RunStatus::Success), mean_success(total), ""))
     }
+}
+
+fn mean_success(tally: &Tally) -> String {
+    tally.mean_success().map_or("–".to_owned(), words::duration)
 }
 
 fn failure_rate(tally: &Tally) -> String {
@@ -86,7 +78,7 @@ fn failure_rate(tally: &Tally) -> String {
 
 /// Each count under the status whose colour it has.
 fn colours(tally: &Tally) -> [(&'static str, usize); 4] {
-    let Tally { success, failure, cancelled, unfinished } = *tally;
+    let Tally { success, failure, cancelled, unfinished, .. } = *tally;
     [("success", success), ("failure", failure), ("cancelled", cancelled), ("unfinished", unfinished)]
 }
 
@@ -96,7 +88,7 @@ fn legend() -> Markup {
 
 fn chart(activity: &Activity) -> Markup {
     let (span, slices) = (activity.until.since(activity.from), activity.slices.len() as f64);
-    let time_at = |slice: f64| activity.from + span.mul_f64(slice / slices);
+    let time_at = |slice: f64| activity.from + activity.slice_length.mul_f64(slice);
     let format = if span.as_secs() > 86_400 {
         "%b %d %R"
     } else if span.as_secs() < 600 {
@@ -140,14 +132,13 @@ fn chart(activity: &Activity) -> Markup {
 }
 
 /// A card for the first of some groups, which says what it leaves out.
-fn card(title: &str, groups: usize, is_partial: bool, content: Markup) -> Markup {
+fn card(title: &str, groups: usize, content: Markup) -> Markup {
     html! {
         section.card {
             header {
                 h2 { (title) }
                 span.hint {
                     @if groups > MOST_ROWS { "The first " (MOST_ROWS) " of " (words::number(groups)) ". " }
-                    @if is_partial { "Partial: only the newest runs are counted." }
                 }
             }
             (content)
@@ -155,7 +146,7 @@ fn card(title: &str, groups: usize, is_partial: bool, content: Markup) -> Markup
     }
 }
 
-fn waits(groups: &Partial<Vec<WaitGroup>>) -> Markup {
+fn waits(groups: &[WaitGroup]) -> Markup {
     let row = |WaitGroup { pipeline, oldest: wait, runs }: &WaitGroup| {
         let link = Link::to("runs")
             .with("pipeline", pipeline)
@@ -176,7 +167,7 @@ fn waits(groups: &Partial<Vec<WaitGroup>>) -> Markup {
             }
         }
     };
-    let content = match groups.value.as_slice() {
+    let content = match groups {
         [] => parts::empty(
             "Nothing is waiting",
             "Runs that wait for a worker, a resume, an event or a lock show here.",
@@ -186,10 +177,10 @@ fn waits(groups: &Partial<Vec<WaitGroup>>) -> Markup {
             html! { @for group in groups.iter().take(MOST_ROWS) { (row(group)) } },
         ),
     };
-    card("Waiting now", groups.value.len(), groups.is_partial, content)
+    card("Waiting now", groups.len(), content)
 }
 
-fn failures(groups: &Partial<Vec<FailureGroup>>, since: Time) -> Markup {
+fn failures(groups: &[FailureGroup], since: Time) -> Markup {
     let row = |FailureGroup { pipeline, newest: error, runs }: &FailureGroup| {
         let failed = Link::to("runs").with("status", RunStatus::Failure).with("since", since);
         html! {
@@ -200,14 +191,14 @@ fn failures(groups: &Partial<Vec<FailureGroup>>, since: Time) -> Markup {
             }
         }
     };
-    let content = match groups.value.as_slice() {
+    let content = match groups {
         [] => parts::empty("No failures", "No run that started in this period has failed."),
         groups => parts::table(
             &["Runs", "Pipeline", "Error"],
             html! { @for group in groups.iter().take(MOST_ROWS) { (row(group)) } },
         ),
     };
-    card("Failures", groups.value.len(), groups.is_partial, content)
+    card("Failures", groups.len(), content)
 }
 
 fn busiest(activity: &Activity) -> Markup {
@@ -218,6 +209,7 @@ fn busiest(activity: &Activity) -> Markup {
                 td.fill { (parts::meter(&colours(tally), tally.all())) }
                 td.right { a href=(Link::to("runs").with("pipeline", pipeline)) { (words::number(tally.all())) } }
                 td.right { (failure_rate(tally)) }
+                td.right { (mean_success(tally)) }
             }
         }
     };
@@ -226,7 +218,7 @@ fn busiest(activity: &Activity) -> Markup {
             "No runs in this period",
             html! { "Start one from a " a href=(Link::to("pipelines")) { "pipeline" } "." },
         ),
-        _ => parts::table(&["Pipeline", "Statuses", ">Runs", ">Failed"], rows),
+        _ => parts::table(&["Pipeline", "Statuses", ">Runs", ">Failed", ">Mean"], rows),
     };
-    card("Busiest pipelines", activity.pipelines.len(), activity.is_partial, content)
+    card("Busiest pipelines", activity.pipelines.len(), content)
 }

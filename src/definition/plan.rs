@@ -43,6 +43,8 @@ pub struct Plan {
     pub priority: Priority,
     /// Renders to one parameter, `tenant`.
     pub tenant: Option<Params>,
+    /// Each is one parameter, so that a label which the caller gives is not computed.
+    pub labels: Vec<Params>,
     pub finally: Vec<Slot>,
     pub listeners: Vec<Listener>,
     pub interceptors: Vec<Interceptor>,
@@ -197,6 +199,7 @@ pub enum Body {
     Pure(Pure),
     /// A flow node with no processor.
     Nothing,
+    Label,
     Wait,
     Pause {
         schema: Option<Schema>,

@@ -138,6 +138,8 @@ pub enum Fact {
 
     // The run as a whole.
     Stalled,
+    /// These join its labels, in place of any with the same names.
+    Labelled(Labels),
     Resumed {
         by: Option<Name>,
     },

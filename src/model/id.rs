@@ -1,6 +1,6 @@
 //! Identifiers.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::Range, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -21,6 +21,18 @@ impl RunId {
     pub fn floor(time: Time) -> Self {
         let millis = u128::try_from(time.as_micros() / 1000).unwrap_or(0);
         Self(Uuid::from_u128(millis << 80))
+    }
+
+    /// The ids that runs created in a period may have. An id is made just before its run's first fact.
+    pub fn created_in(period: Range<Time>) -> Range<Self> {
+        const SLACK_MICROS: i64 = 1_000_000;
+        let moved = |time: Time, micros| Self::floor(Time::from_micros(time.as_micros() + micros));
+        moved(period.start, -SLACK_MICROS)..moved(period.end, SLACK_MICROS)
+    }
+
+    /// Its last 8 hex digits, which lists show.
+    pub fn short(self) -> [u8; 4] {
+        (self.0.as_u128() as u32).to_be_bytes()
     }
 
     /// An id above this and all others of its millisecond, which tells nothing more of it.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Data, Labels, Name, RunId, RunStatus, RunView, Time, Value, WaitKind, outcome::null_as_default};
+use super::{
+    Data, GroupBy, Labels, Name, RunFilter, RunId, RunSummary, RunView, Time, Value, outcome::null_as_default,
+};
 
 /// Names a run by its id, or as the newest of a pipeline with a business key.
 #[derive(Clone, Debug, PartialEq)]
@@ -179,41 +181,6 @@ pub struct Refused {
     pub detail: String,
 }
 
-/// Which runs. A run must match every field that is given.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "server", derive(utoipa::ToSchema, utoipa::IntoParams), into_params(parameter_in = Query))]
-#[serde(default, deny_unknown_fields)]
-pub struct RunFilter {
-    pub pipeline: Option<String>,
-    pub status: Option<RunStatus>,
-    pub key: Option<String>,
-    /// `name:value`, or a list of them.
-    #[serde(deserialize_with = "one_or_many")]
-    pub label: Vec<String>,
-    pub version: Option<u32>,
-    pub schedule: Option<String>,
-    pub tenant: Option<String>,
-    /// Created at or after.
-    pub since: Option<Time>,
-    /// Created before.
-    pub until: Option<Time>,
-    /// An error code.
-    pub error: Option<String>,
-    pub waiting: Option<WaitKind>,
-    /// The path of a task that the run waits at.
-    pub task: Option<String>,
-    /// A component that the run waits for.
-    pub component: Option<String>,
-}
-
-fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    match Value::deserialize(deserializer)? {
-        Value::Null => Ok(Vec::new()),
-        Value::String(one) => Ok(vec![one]),
-        many => Vec::deserialize(many).map_err(serde::de::Error::custom),
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 #[serde(default, deny_unknown_fields)]
@@ -232,29 +199,26 @@ pub struct Page<T> {
     pub next: Option<String>,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
-)]
+/// A page of runs, newest first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum GroupBy {
-    Pipeline,
-    #[default]
-    Status,
-    Error,
-    Waiting,
-    Task,
-    Component,
+pub struct RunList {
+    pub items: Vec<RunSummary>,
+    /// The cursor of the next page.
+    pub next: Option<String>,
+    /// Whether runs that 0.1.0 stored are still being indexed. Only then may a page be short and have a `next`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
 }
 
-/// Counts of runs, the largest first.
+/// Counts of runs: the largest first, or periods in order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 pub struct Summary {
+    #[cfg_attr(feature = "server", schema(value_type = String))]
     pub by: GroupBy,
     pub items: Vec<Count>,
-    /// Whether it stopped before the oldest run that could match.
+    /// Whether runs that 0.1.0 stored are still being indexed, and so may be missing.
     pub partial: bool,
 }
 

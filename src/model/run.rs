@@ -1,14 +1,10 @@
 //! Runs and tasks, as callers see them.
 
-use std::collections::BTreeMap;
-
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Data, Failure, LogLine, Name, RunId, Time};
-
-pub type Labels = BTreeMap<String, String>;
+use super::{Data, Failure, Labels, LogLine, Name, RunId, Time};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
@@ -115,7 +111,7 @@ pub struct RunView {
     pub data: Data,
     #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
     pub result: Option<Data>,
-    #[cfg_attr(feature = "server", schema(value_type = BTreeMap<String, TaskState>))]
+    #[cfg_attr(feature = "server", schema(value_type = std::collections::BTreeMap<String, TaskState>))]
     pub tasks: IndexMap<Name, TaskState>,
 }
 

@@ -1,6 +1,11 @@
 //! Instants, as weir stores and shows them.
 
-use std::{fmt, ops::Add, str::FromStr, time::Duration};
+use std::{
+    fmt,
+    ops::{Add, Range},
+    str::FromStr,
+    time::Duration,
+};
 
 use jiff::{
     Timestamp,
@@ -14,6 +19,14 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub struct Time(i64);
 
 impl Time {
+    /// From 1970 to the end of the year 9998.
+    pub const ALL: Range<Self> = Self(0)..Self(253_370_764_800_000_000);
+
+    /// The start of its period of this many seconds, when those are laid end to end from 1970.
+    pub fn floor(self, seconds: u32) -> Self {
+        Self(self.0 - self.0 % (i64::from(seconds) * 1_000_000))
+    }
+
     pub fn now() -> Self {
         Timestamp::now().into()
     }

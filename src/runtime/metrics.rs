@@ -1,6 +1,9 @@
 //! What Prometheus is told. Runs and tasks are counted once their endings are stored.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use dashmap::DashMap;
 use metrics::{Counter, Histogram, counter, gauge, histogram, with_local_recorder};
@@ -9,7 +12,7 @@ use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusRecorder
 use super::Listing;
 use crate::{
     engine::{Milestone, Subject},
-    model::{Count, Name, TaskStatus, WorkspaceId},
+    model::{Name, RunStatus, TaskStatus, WaitKind, WorkspaceId},
 };
 
 const SECONDS: [f64; 14] =
@@ -122,8 +125,22 @@ pub struct NodeGauges {
 pub struct WorkspaceGauges<'a> {
     pub workers: Vec<Listing>,
     pub queued: BTreeMap<Name, usize>,
-    /// The runs that wait for a worker, by component. Only those that the reader sees are counted.
-    pub waiting: &'a [Count],
+    pub stored: &'a StoredGauges,
+}
+
+/// What the database has of the runs and schedules that the reader sees. It is the same on every node.
+#[derive(Default)]
+pub struct StoredGauges {
+    /// By pipeline.
+    pub unfinished: HashMap<(Name, RunStatus), u64>,
+    /// By pipeline.
+    pub waiting: HashMap<(Name, WaitKind), u64>,
+    /// By component.
+    pub waiting_for_worker: HashMap<Name, u64>,
+    /// The age of each pipeline's oldest unfinished run.
+    pub oldest: HashMap<Name, Duration>,
+    /// By schedule.
+    pub failing_series: HashMap<Name, usize>,
 }
 
 pub fn render(
@@ -138,9 +155,7 @@ pub fn render(
     // A fresh recorder, so that a gauge whose subject has gone goes too.
     let recorder = PrometheusBuilder::new().build_recorder();
     let counted = with_local_recorder(&recorder, || {
-        for Count { value, count } in gauges.waiting {
-            gauge!("weir_runs_waiting_for_worker", "component" => value.clone()).set(*count as f64);
-        }
+        gauges.stored.set();
         match audience {
             Audience::Pipelines(sees) => only_pipelines(&endings, sees),
             Audience::Workspace => {
@@ -170,6 +185,28 @@ impl NodeGauges {
         gauge!("weir_memory_used_bytes").set(self.memory_used as f64);
         gauge!("weir_memory_budget_bytes").set(self.memory_budget as f64);
         gauge!("weir_peers_unreachable").set(self.unreachable_peers as f64);
+    }
+}
+
+impl StoredGauges {
+    fn set(&self) {
+        for ((pipeline, status), runs) in &self.unfinished {
+            let labels = [("pipeline", pipeline.to_string()), ("status", status.to_string())];
+            gauge!("weir_runs_unfinished", &labels).set(*runs as f64);
+        }
+        for ((pipeline, wait), runs) in &self.waiting {
+            let labels = [("pipeline", pipeline.to_string()), ("wait", wait.to_string())];
+            gauge!("weir_runs_waiting", &labels).set(*runs as f64);
+        }
+        for (component, runs) in &self.waiting_for_worker {
+            gauge!("weir_runs_waiting_for_worker", "component" => component.to_string()).set(*runs as f64);
+        }
+        for (pipeline, age) in &self.oldest {
+            gauge!("weir_oldest_unfinished_run_age_seconds", "pipeline" => pipeline.to_string()).set(*age);
+        }
+        for (schedule, series) in &self.failing_series {
+            gauge!("weir_series_failing", "schedule" => schedule.to_string()).set(*series as f64);
+        }
     }
 }
 

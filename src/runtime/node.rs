@@ -17,7 +17,7 @@ use super::{
         dispatch::{Dispatch, protocol::Pool},
     },
     dispatch::Dispatcher,
-    launcher,
+    indexing, launcher,
     lease::Lease,
     limits::Limits,
     locks::Locks,
@@ -92,6 +92,7 @@ impl Node {
         lease.drive("timers", fire_timers(runs.clone()));
         lease.drive("recovery", claims.clone().recover());
         lease.drive("locks", locks.clone().run());
+        lease.drive("indexing", indexing::maintain(process.clone()));
         lease.drive("retention", retention::enforce(process.clone()));
         lease.drive("components", self.clone().follow_components());
         lease.drive("schedules", schedules::drive(router.clone()));

@@ -1,6 +1,10 @@
 //! What outlasts a lease.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
@@ -26,6 +30,8 @@ pub struct Process {
     pub term: Arc<LeaseTerm>,
     pub switchboard: Switchboard,
     pub peers: Peers,
+    /// Set once every stored run is known to be indexed.
+    pub is_filled: AtomicBool,
     /// Ends every task of the process.
     pub stopped: CancellationToken,
 }
@@ -44,6 +50,7 @@ impl Process {
             metrics: Metrics::new(),
             switchboard: Switchboard::new(&settings, network.http_slots(), clock.clone(), term.clone()),
             peers: Peers::new(settings.advertised_url(), network.clone()),
+            is_filled: AtomicBool::new(false),
             stopped: CancellationToken::new(),
             settings,
             platform,

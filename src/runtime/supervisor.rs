@@ -17,7 +17,8 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{
-    LenderLink, Listing, Network, Node, PeerRequest, PeerResponse, RunIndex, ToLender, WorkerSession,
+    LenderLink, Listing, Network, Node, PeerRequest, PeerResponse, RunIndex, RunSearch, Sees, StoredGauges,
+    ToLender, WorkerSession,
     dispatch::Dispatcher,
     join::{JoinError, join},
     metrics::{self, Audience, NodeGauges, WorkspaceGauges},
@@ -26,9 +27,7 @@ use super::{
 };
 use crate::{
     catalogue::{Catalogue, schedule::Scheduled},
-    model::{
-        Code, Count, Error, Hello, Name, Order, Result, RunId, Schedule, WorkspaceId, settings::Settings,
-    },
+    model::{Code, Error, Hello, Name, Order, Result, RunId, Schedule, WorkspaceId, settings::Settings},
     platform::{Clock, Platform},
     store::{LeaseId, Revocation, Store},
 };
@@ -80,6 +79,10 @@ impl Runtime {
 
     pub fn index(&self, workspace: WorkspaceId) -> RunIndex {
         RunIndex::new(&self.0.process, workspace)
+    }
+
+    pub fn search<'a>(&self, workspace: WorkspaceId, sees: Option<Sees<'a>>) -> RunSearch<'a> {
+        RunSearch::new(&self.0.process, workspace, sees)
     }
 
     /// Fails unless a run is of the workspace, and gives its pipeline unless its row is damaged.
@@ -150,12 +153,12 @@ impl Runtime {
     }
 
     /// In Prometheus's text format. `waiting` counts the workspace's runs that wait for a worker, by component.
-    pub fn metrics(&self, workspace: WorkspaceId, audience: Audience, waiting: &[Count]) -> String {
+    pub fn metrics(&self, workspace: WorkspaceId, audience: Audience, stored: &StoredGauges) -> String {
         let Supervisor { process, dispatcher, .. } = &*self.0;
         let gauges = WorkspaceGauges {
             workers: dispatcher.workers(workspace),
             queued: dispatcher.update(|dispatch| dispatch.scheduler.queue_lengths(workspace)),
-            waiting,
+            stored,
         };
         metrics::render(&process.metrics, workspace, audience, &self.node_gauges(), &gauges)
     }

@@ -1,50 +1,44 @@
-//! The state of all runs at a glance, from a few scans that each examine a bounded number of them.
+//! The state of all runs at a glance, from their counts.
 
-use std::{cmp::Reverse, ops::ControlFlow, time::Duration};
+use std::{cmp::Reverse, num::NonZeroU32, time::Duration};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{Caller, Scope, Service};
-use crate::model::{Failure, Name, Result, Role, RunFilter, RunStatus, RunSummary, Time, Waiting};
+use crate::{
+    model::{Failure, Name, Result, Role, RunFilter, RunStatus, RunSummary, Time, Waiting},
+    runtime::ClassCount,
+};
 
-const EXAMINED_FOR_ACTIVITY: usize = 3_000;
-const EXAMINED_FOR_A_STATUS: usize = 1_000;
-const SLICES: usize = 60;
+const SLICES: u64 = 60;
+/// How many groups of failures get the message of their newest run.
+pub const MOST_ROWS: usize = 10;
 
 #[derive(Debug)]
 pub struct Overview {
-    /// The start of the period.
-    pub since: Time,
     pub activity: Activity,
     /// Of the runs that started in the period. The largest group comes first.
-    pub failures: Partial<Vec<FailureGroup>>,
+    pub failures: Vec<FailureGroup>,
     /// Whenever they started.
-    pub unfinished: [(RunStatus, Partial<usize>); 3],
+    pub unfinished: [(RunStatus, usize); 3],
     /// What is least likely to end by itself comes first.
-    pub waits: Partial<Vec<WaitGroup>>,
-}
-
-#[derive(Debug)]
-pub struct Partial<T> {
-    pub value: T,
-    /// Whether older runs that might count were left unexamined.
+    pub waits: Vec<WaitGroup>,
+    /// Whether runs that 0.1.0 stored are still being indexed.
     pub is_partial: bool,
 }
 
 /// The runs that started between two times.
 #[derive(Debug)]
 pub struct Activity {
-    /// Later than the start of the period, when it is partial.
+    /// The start of the slice in which the period starts.
     pub from: Time,
     pub until: Time,
-    pub is_partial: bool,
     pub total: Tally,
-    /// Of equal length, oldest first.
+    pub slice_length: Duration,
+    /// Oldest first.
     pub slices: Vec<Tally>,
     /// The busiest first.
     pub pipelines: Vec<(Name, Tally)>,
-    /// The duration of those that succeeded.
-    pub median: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,6 +47,8 @@ pub struct Tally {
     pub failure: usize,
     pub cancelled: usize,
     pub unfinished: usize,
+    /// How long the successes took in all.
+    pub success_seconds: f64,
 }
 
 /// The runs of one pipeline that failed with one code.
@@ -63,90 +59,103 @@ pub struct FailureGroup {
     pub runs: usize,
 }
 
-/// The runs of one pipeline that wait for one kind of thing at one task.
+/// The runs of one pipeline that wait for one kind of thing at one task, or else in loops and states.
 #[derive(Debug)]
 pub struct WaitGroup {
     pub pipeline: Name,
+    /// That of the oldest of them.
     pub oldest: Waiting,
     pub runs: usize,
+}
+
+/// Every run that has not ended.
+pub(super) struct Unfinished {
+    pub counts: Vec<ClassCount>,
+    /// One of each class.
+    pub oldest: Vec<RunSummary>,
 }
 
 impl Service {
     pub async fn overview(&self, caller: &Caller, period: Duration) -> Result<Overview> {
         let scope = self.scope(caller, Role::Viewer).await?;
-        let now = self.now();
-        let since =
-            Time::from_micros(now.as_micros() - period.min(now.since(Time::default())).as_micros() as i64);
-        let with = |status, since| scope.newest(Some(status), since, EXAMINED_FOR_A_STATUS);
-        let (recent, failed, running, blocked, queued) = tokio::try_join!(
-            scope.newest(None, Some(since), EXAMINED_FOR_ACTIVITY),
-            with(RunStatus::Failure, Some(since)),
-            with(RunStatus::Running, None),
-            with(RunStatus::Blocked, None),
-            with(RunStatus::Queued, None),
-        )?;
-        let unfinished =
-            [(RunStatus::Running, running), (RunStatus::Blocked, blocked), (RunStatus::Queued, queued)];
+        let (search, now) = (scope.search(), self.now());
+        let period = period.min(now.since(Time::default()));
+        let step = slice_seconds(period);
+        let from = Time::from_micros(now.as_micros() - period.as_micros() as i64).floor(step.get());
+        let is_partial = search.is_filling().await?;
+        let (recent, unfinished) =
+            tokio::try_join!(search.started(from..Time::ALL.end, Some(step)), scope.unfinished())?;
+        let with = |status| {
+            let counts = unfinished.counts.iter().filter(|count| count.class.status == status);
+            (status, counts.map(|count| count.runs as usize).sum())
+        };
         Ok(Overview {
-            since,
-            activity: Activity::of(&recent, since, now),
-            failures: failed.map(|runs| group_failures(runs)),
-            waits: Partial {
-                value: group_waits(unfinished.iter().flat_map(|(_, runs)| &runs.value)),
-                is_partial: unfinished.iter().any(|(_, runs)| runs.is_partial),
-            },
-            unfinished: unfinished.map(|(status, runs)| (status, runs.map(Vec::len))),
+            activity: Activity::of(&recent, from, now, Duration::from_secs(step.get().into())),
+            failures: scope.failures(&recent, from).await?,
+            unfinished: [RunStatus::Running, RunStatus::Blocked, RunStatus::Queued].map(with),
+            waits: group_waits(&unfinished),
+            is_partial,
         })
     }
 }
 
-impl Scope<'_> {
-    async fn newest(
-        self,
-        status: Option<RunStatus>,
-        since: Option<Time>,
-        most: usize,
-    ) -> Result<Partial<Vec<RunSummary>>> {
-        let mut value = Vec::new();
-        let keep = |run| {
-            value.push(run);
-            ControlFlow::Continue(())
-        };
-        let rest = self
-            .examine(&RunFilter { status, since, ..RunFilter::default() }, None, most, most, keep)
-            .await?;
-        Ok(Partial { value, is_partial: rest.is_some() })
-    }
+/// Rounded up to whole minutes, hours or days, which are the quickest to count.
+fn slice_seconds(period: Duration) -> NonZeroU32 {
+    let seconds = period.as_secs().div_ceil(SLICES);
+    let unit = [86_400, 3600, 60].into_iter().find(|&unit| unit <= seconds).unwrap_or(1);
+    u32::try_from(seconds.next_multiple_of(unit)).ok().and_then(NonZeroU32::new).unwrap_or(NonZeroU32::MIN)
 }
 
-impl<T> Partial<T> {
-    fn map<U>(&self, change: impl FnOnce(&T) -> U) -> Partial<U> {
-        Partial { value: change(&self.value), is_partial: self.is_partial }
+impl Scope<'_> {
+    pub(super) async fn unfinished(self) -> Result<Unfinished> {
+        let search = self.search();
+        let mut counts = search.started(Time::ALL, None).await?;
+        counts.retain(|count| !count.class.has_ended());
+        let classes: Vec<_> = counts.iter().map(|count| count.id).collect();
+        Ok(Unfinished { oldest: search.oldest(&classes).await?, counts })
+    }
+
+    async fn failures(self, counts: &[ClassCount], since: Time) -> Result<Vec<FailureGroup>> {
+        let mut groups = IndexMap::new();
+        for ClassCount { class, runs, .. } in counts {
+            if let (RunStatus::Failure, Some(error)) = (class.status, &class.error) {
+                let first =
+                    || FailureGroup { pipeline: class.pipeline.clone(), newest: error.clone(), runs: 0 };
+                groups.entry((&class.pipeline, &error.code)).or_insert_with(first).runs += *runs as usize;
+            }
+        }
+        groups.sort_by_cached_key(|&key, group| (Reverse(group.runs), key));
+        let mut groups: Vec<_> = groups.into_values().collect();
+        for group in groups.iter_mut().take(MOST_ROWS) {
+            let filter = RunFilter {
+                pipeline: Some(group.pipeline.to_string()),
+                status: vec![RunStatus::Failure],
+                error: Some(group.newest.code.clone()),
+                since: Some(since),
+                ..RunFilter::default()
+            };
+            if let Some(error) = self.find_runs(&filter, None, 1).await?.items.pop().and_then(|run| run.error)
+            {
+                group.newest = error;
+            }
+        }
+        Ok(groups)
     }
 }
 
 impl Activity {
-    fn of(Partial { value: runs, is_partial }: &Partial<Vec<RunSummary>>, since: Time, until: Time) -> Self {
-        let from = runs.last().filter(|_| *is_partial).map_or(since, |oldest| oldest.created_at);
-        let (mut total, mut slices) = (Tally::default(), vec![Tally::default(); SLICES]);
-        let (mut pipelines, mut durations) = (IndexMap::<Name, Tally>::new(), Vec::new());
-        for run in runs {
-            let slice = run.created_at.since(from).as_micros() * SLICES as u128
-                / until.since(from).as_micros().max(1);
-            let tallies = [
-                &mut total,
-                &mut slices[(slice as usize).min(SLICES - 1)],
-                pipelines.entry(run.pipeline.clone()).or_default(),
-            ];
-            tallies.into_iter().for_each(|tally| tally.add(run.status));
-            let succeeded_at = run.finished_at.filter(|_| run.status == RunStatus::Success);
-            durations.extend(succeeded_at.map(|end| end.since(run.created_at)));
+    fn of(counts: &[ClassCount], from: Time, until: Time, slice_length: Duration) -> Self {
+        let slice_at = |time: Time| (time.min(until).since(from).as_secs() / slice_length.as_secs()) as usize;
+        let (mut total, mut slices) = (Tally::default(), vec![Tally::default(); slice_at(until) + 1]);
+        let mut pipelines = IndexMap::<Name, Tally>::new();
+        for count in counts {
+            let of_pipeline = pipelines.entry(count.class.pipeline.clone()).or_default();
+            for tally in [&mut total, &mut slices[slice_at(count.period)], of_pipeline] {
+                tally.add(count);
+            }
         }
-        durations.sort_unstable();
         pipelines.sort_by_cached_key(|name, tally| (Reverse(tally.all()), name.clone()));
-        let (pipelines, median) =
-            (pipelines.into_iter().collect(), durations.get(durations.len() / 2).copied());
-        Self { from, until, is_partial: *is_partial, total, slices, pipelines, median }
+        Self { from, until, total, slice_length, slices, pipelines: pipelines.into_iter().collect() }
     }
 }
 
@@ -155,44 +164,41 @@ impl Tally {
         self.success + self.failure + self.cancelled + self.unfinished
     }
 
-    fn add(&mut self, status: RunStatus) {
-        match status {
-            RunStatus::Success => self.success += 1,
-            RunStatus::Failure => self.failure += 1,
-            RunStatus::Cancelled => self.cancelled += 1,
+    pub fn mean_success(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.success_seconds / self.success as f64).ok()
+    }
+
+    fn add(&mut self, count: &ClassCount) {
+        let runs = count.runs as usize;
+        match count.class.status {
+            RunStatus::Success => {
+                self.success += runs;
+                self.success_seconds += count.seconds;
+            }
+            RunStatus::Failure => self.failure += runs,
+            RunStatus::Cancelled => self.cancelled += runs,
             RunStatus::Queued | RunStatus::Running | RunStatus::Blocked | RunStatus::Unknown => {
-                self.unfinished += 1
+                self.unfinished += runs
             }
         }
     }
 }
 
-fn group_failures(runs: &[RunSummary]) -> Vec<FailureGroup> {
-    let mut groups = IndexMap::new();
-    for (pipeline, error) in runs.iter().filter_map(|run| Some((&run.pipeline, run.error.as_ref()?))) {
-        let first = || FailureGroup { pipeline: pipeline.clone(), newest: error.clone(), runs: 0 };
-        groups.entry((pipeline, &error.code)).or_insert_with(first).runs += 1;
-    }
-    groups.sort_by_cached_key(|_, group| Reverse(group.runs));
-    groups.into_values().collect()
-}
-
-fn group_waits<'a>(runs: impl Iterator<Item = &'a RunSummary>) -> Vec<WaitGroup> {
-    let mut groups = IndexMap::new();
-    for (pipeline, wait) in runs.flat_map(|run| run.waiting.iter().map(|wait| (&run.pipeline, wait))) {
-        let (oldest, runs) = groups.entry((pipeline, &wait.task, wait.kind)).or_insert((wait, 0));
-        *runs += 1;
-        if wait.since < oldest.since {
-            *oldest = wait;
+fn group_waits(Unfinished { counts, oldest }: &Unfinished) -> Vec<WaitGroup> {
+    let mut totals = IndexMap::<_, usize>::new();
+    for ClassCount { class, runs, .. } in counts {
+        for (kind, task) in IndexSet::<_>::from_iter(class.waiting.iter().map(|wait| (wait.kind, &wait.task)))
+        {
+            *totals.entry((&class.pipeline, kind, task)).or_default() += *runs as usize;
         }
     }
-    groups.sort_by_cached_key(|_, &(oldest, runs)| (oldest.kind.patience(), Reverse(runs), oldest.since));
-    let groups = groups.into_iter();
+    let group = |((pipeline, kind, task), runs): ((&Name, _, &Option<String>), _)| {
+        let waits = oldest.iter().filter(|run| run.pipeline == *pipeline).flat_map(|run| &run.waiting);
+        let waits = waits.filter(|wait| wait.kind == kind && wait.class().task == *task);
+        let oldest = Waiting { task: task.clone(), ..waits.min_by_key(|wait| wait.since)?.clone() };
+        Some(WaitGroup { pipeline: pipeline.clone(), oldest, runs })
+    };
+    let mut groups: Vec<_> = totals.into_iter().filter_map(group).collect();
+    groups.sort_by_key(|group| (group.oldest.kind.patience(), Reverse(group.runs), group.oldest.since));
     groups
-        .map(|((pipeline, ..), (oldest, runs))| WaitGroup {
-            pipeline: pipeline.clone(),
-            oldest: oldest.clone(),
-            runs,
-        })
-        .collect()
 }

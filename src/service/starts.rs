@@ -14,7 +14,6 @@ use crate::{
     runtime::{Launch, Node, Started},
 };
 
-const MOST_LABELS: usize = 64;
 /// A start is made again when its pipeline, or one that it nests, changes under it, this often at most.
 const TRIES: usize = 50;
 
@@ -91,13 +90,7 @@ impl Service {
         self.check_depth("input", &start.input)?;
         start.key.iter().try_for_each(|key| check_key("key", key))?;
         start.event.iter().try_for_each(|event| check_key("event", event))?;
-        if start.labels.len() > MOST_LABELS {
-            return Err(Code::LimitExceeded.because(format!(
-                "there are {} labels, past the limit of {MOST_LABELS}",
-                start.labels.len()
-            )));
-        }
-        start.labels.iter().try_for_each(|(name, value)| check_key("label", &format!("{name}:{value}")))
+        crate::model::check_labels(&start.labels)
     }
 }
 

@@ -1,9 +1,11 @@
 //! How the server is doing.
 
-use super::{Caller, Service};
+use std::collections::HashSet;
+
+use super::{Caller, Scope, Service, overview::Unfinished};
 use crate::{
-    model::{GroupBy, Result, Role, RunFilter, WaitKind},
-    runtime::Audience,
+    model::{Result, Role, WaitKind},
+    runtime::{Audience, ClassCount, StoredGauges},
 };
 
 impl Service {
@@ -19,14 +21,9 @@ impl Service {
 
     /// In Prometheus's text format. What needs the database is left out while that is away.
     pub async fn metrics(&self, caller: &Caller) -> Result<String> {
-        let workspace = self.scope(caller, Role::Viewer).await?.workspace.id;
-        let mut waiting = Vec::new();
-        if self.is_ready() {
-            let filter = RunFilter { waiting: Some(WaitKind::Worker), ..RunFilter::default() };
-            waiting.extend(
-                self.summary(caller, filter, GroupBy::Component).await.into_iter().flat_map(|it| it.items),
-            );
-        }
+        let scope = self.scope(caller, Role::Viewer).await?;
+        let workspace = scope.workspace.id;
+        let stored = if self.is_ready() { scope.gauges().await.ok() } else { None };
         let sees = |pipeline: &str| caller.sees(pipeline);
         let audience = if !caller.sees_all() {
             Audience::Pipelines(&sees)
@@ -35,6 +32,37 @@ impl Service {
         } else {
             Audience::Workspace
         };
-        Ok(self.runtime.metrics(workspace, audience, &waiting))
+        Ok(self.runtime.metrics(workspace, audience, &stored.unwrap_or_default()))
+    }
+}
+
+impl Scope<'_> {
+    async fn gauges(self) -> Result<StoredGauges> {
+        let (Unfinished { counts, oldest }, now) = (self.unfinished().await?, self.service.now());
+        let mut gauges = StoredGauges::default();
+        for ClassCount { class, runs, .. } in counts {
+            *gauges.unfinished.entry((class.pipeline.clone(), class.status)).or_default() += runs;
+            for kind in HashSet::<WaitKind>::from_iter(class.waiting.iter().map(|wait| wait.kind)) {
+                *gauges.waiting.entry((class.pipeline.clone(), kind)).or_default() += runs;
+            }
+            let unserved = class.waiting.iter().filter(|wait| wait.kind == WaitKind::Worker);
+            for component in HashSet::<_>::from_iter(unserved.flat_map(|wait| wait.component.clone())) {
+                *gauges.waiting_for_worker.entry(component).or_default() += runs;
+            }
+        }
+        for run in oldest {
+            let age = gauges.oldest.entry(run.pipeline).or_default();
+            *age = now.since(run.created_at).max(*age);
+        }
+        for scheduled in self.workspace.schedules() {
+            let schedule = self.service.runtime.describe_schedule(&scheduled).await?;
+            if self.caller.sees(&schedule.spec.pipeline) {
+                let failing = schedule.series.iter().flatten().filter(|series| series.error.is_some());
+                gauges
+                    .failing_series
+                    .insert(schedule.name, failing.count() + schedule.tenants_error.iter().len());
+            }
+        }
+        Ok(gauges)
     }
 }

@@ -1,6 +1,9 @@
 //! Compares what callers and components saw with what is stored.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{
     cluster::Cluster,
@@ -10,7 +13,11 @@ use super::{
     world::World,
 };
 use crate::{
-    model::{EntryKind, RunId, RunStatus, RunView, TaskState, TaskStatus, codes},
+    model::{
+        EntryKind, GroupBy, Paging, RunFilter, RunId, RunStatus, RunSummary, RunView, TaskState, TaskStatus,
+        codes,
+    },
+    service::Caller,
     store::{Location, Log},
 };
 
@@ -103,6 +110,37 @@ pub async fn audit(cluster: &Cluster, orders: &[Order]) {
     check_lock(world, &cases);
     check_limit(world, &cases);
     check_series(world, &cases);
+    check_counts(cluster, &summaries).await;
+}
+
+/// Counts and filtered lists agree with the list of all runs. Schedules go on, so their runs are left out.
+async fn check_counts(cluster: &Cluster, runs: &[RunSummary]) {
+    let (world, caller) = (&cluster.world, &Caller::local());
+    let Some(middle) = runs.get(runs.len() / 2).map(|run| run.created_at) else { return };
+    let mut pipelines = BTreeSet::from_iter(runs.iter().map(|run| &run.pipeline));
+    pipelines.retain(|&name| runs.iter().all(|run| run.pipeline != *name || run.schedule.is_none()));
+    for (pipeline, ended_since) in pipelines.into_iter().zip([None, Some(middle)].into_iter().cycle()) {
+        let filter = RunFilter { pipeline: Some(pipeline.to_string()), ended_since, ..RunFilter::default() };
+        let matching: Vec<_> = runs.iter().filter(|run| filter.matches(run)).collect();
+        let paging = || Paging { limit: Some(1000), cursor: None };
+        let listed = cluster.insist(async |it| it.runs(caller, filter.clone(), paging()).await).await;
+        let is_listed =
+            listed.is_ok_and(|it| it.items.iter().map(|run| run.id).eq(matching.iter().map(|run| run.id)));
+        world.require(is_listed, || format!("the list of {filter:?} is wrong"));
+        for by in [GroupBy::Status, GroupBy::Error, GroupBy::Minute] {
+            let mut expected = BTreeMap::new();
+            for value in matching.iter().flat_map(|run| by.values(&filter, run)) {
+                *expected.entry(value).or_default() += 1;
+            }
+            let summary =
+                cluster.insist(async |it| it.summary(caller, filter.clone(), by.clone()).await).await;
+            let counted =
+                summary.map(|it| BTreeMap::from_iter(it.items.into_iter().map(|it| (it.value, it.count))));
+            world.require(counted.is_ok_and(|counted| counted == expected), || {
+                format!("the count of {filter:?} by {by} is not {expected:?}")
+            });
+        }
+    }
 }
 
 fn check_starts(world: &World, cases: &[Case], orders: &[Order]) {

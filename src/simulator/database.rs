@@ -220,6 +220,32 @@ impl Search for Database {
         let scan = scan.clone();
         self.call(|store| async move { store.scan(&scan).await }).await
     }
+
+    async fn classes(&self, workspace: WorkspaceId) -> Result<Vec<(ClassId, Vec<u8>)>> {
+        self.call(|store| async move { store.classes(workspace).await }).await
+    }
+
+    async fn oldest(&self, classes: &[ClassId]) -> Result<Vec<(RunId, Vec<u8>)>> {
+        let classes = classes.to_vec();
+        self.call(|store| async move { store.oldest(&classes).await }).await
+    }
+
+    async fn count(&self, counting: &Counting) -> Result<Vec<Counted>> {
+        let counting = counting.clone();
+        self.call(|store| async move { store.count(&counting).await }).await
+    }
+
+    async fn fold_counts(&self) -> Result<()> {
+        self.world.store.fold_counts().await
+    }
+
+    async fn unfilled(&self, limit: usize) -> Result<Option<Unfilled>> {
+        self.world.store.unfilled(limit).await
+    }
+
+    async fn fill(&self, fill: &Fill) -> Result<()> {
+        self.world.store.fill(fill).await
+    }
 }
 
 #[async_trait]

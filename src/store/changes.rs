@@ -1,10 +1,13 @@
 //! A batch, taken apart into the rows that each table gains and loses.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use uuid::Uuid;
 
-use super::{Batch, KeyUse, LeaseId, Placement, Record, Revision, Row, TicketChange, Write, columns::digest};
+use super::{
+    Batch, ClassId, Fill, Index, KeyUse, LeaseId, Placement, Record, Revision, Row, TicketChange, Write,
+    columns::digest, columns::short_digest,
+};
 use crate::model::{Time, WorkspaceId};
 
 #[derive(Default)]
@@ -33,10 +36,20 @@ pub struct RunRow<'a> {
     pub key: Option<Uuid>,
     pub status: &'static str,
     pub summary: &'a [u8],
+    pub index: IndexRow<'a>,
     pub settled: bool,
     pub owner: Option<Uuid>,
     /// When a parked run wakes, or a settled one expires.
     pub due: Option<i64>,
+}
+
+pub struct IndexRow<'a> {
+    pub workspace: WorkspaceId,
+    pub class: ClassId,
+    pub class_body: &'a [u8],
+    terms: BTreeSet<i64>,
+    pub created_at: i64,
+    pub ended_at: Option<i64>,
 }
 
 pub struct CasRow<'a> {
@@ -131,10 +144,40 @@ impl<'a> RunRow<'a> {
             key: row.key.as_ref().map(|key| digest(row.workspace.key(key))),
             status: row.status.into(),
             summary: &row.summary,
+            index: IndexRow::new(row.workspace, &row.index),
             settled,
             owner,
             due: due.map(Time::as_micros),
         }
+    }
+}
+
+impl<'a> IndexRow<'a> {
+    pub fn new(workspace: WorkspaceId, index: &'a Index) -> Self {
+        Self {
+            workspace,
+            class: short_digest(workspace, &index.class),
+            class_body: &index.class,
+            terms: index.terms.iter().map(|term| short_digest(workspace, term.as_bytes())).collect(),
+            created_at: index.created_at.as_micros(),
+            ended_at: index.ended_at.map(Time::as_micros),
+        }
+    }
+
+    pub fn of_fill(fill: &'a Fill) -> Vec<(Uuid, Self)> {
+        fill.rows.iter().map(|(run, workspace, index)| (run.0, Self::new(*workspace, index))).collect()
+    }
+
+    /// One row of each class, sorted, so that nodes wait for each other's new classes in one order.
+    pub fn distinct_classes(rows: impl Iterator<Item = &'a Self>) -> Vec<&'a Self> {
+        let mut distinct = BTreeMap::new();
+        distinct.extend(rows.map(|row| (row.class, row)));
+        distinct.into_values().collect()
+    }
+
+    /// With commas between them, unless there are none.
+    pub fn listed_terms(&self) -> Option<String> {
+        (!self.terms.is_empty()).then(|| self.terms.iter().map(i64::to_string).collect::<Vec<_>>().join(","))
     }
 }
 

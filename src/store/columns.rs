@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::{
     CatalogueChanges, CatalogueEntry, Claim, Committed, Grant, LeaseId, Location, LockName, Record, Result,
-    Revision, Source, StoredRun, UniqueKey,
+    Revision, Source, StoredRun, Unfilled, UniqueKey,
 };
 use crate::model::{QualifiedName, RunId, Time, WorkspaceId};
 
@@ -13,6 +13,30 @@ use crate::model::{QualifiedName, RunId, Time, WorkspaceId};
 pub fn digest(bytes: impl AsRef<[u8]>) -> Uuid {
     let hash = Sha256::digest(bytes);
     Uuid::from_bytes(std::array::from_fn(|index| hash[index]))
+}
+
+/// Stands for a class or a term, of which there are many in an index. It is never negative.
+pub fn short_digest(workspace: WorkspaceId, bytes: &[u8]) -> i64 {
+    let hash = Sha256::new().chain_update(workspace.0.to_be_bytes()).chain_update(bytes).finalize();
+    i64::from_be_bytes(std::array::from_fn(|index| hash[index])) & i64::MAX
+}
+
+pub fn summaries(rows: Vec<(Uuid, Vec<u8>)>) -> Vec<(RunId, Vec<u8>)> {
+    rows.into_iter().map(|(run, summary)| (RunId(run), summary)).collect()
+}
+
+/// How far the fill has come, and perhaps a run with its workspace and summary.
+pub type UnfilledRow = (Uuid, Option<Uuid>, Option<i64>, Option<Vec<u8>>);
+
+/// Merges the rows of both tables.
+pub fn unfilled(rows: Vec<UnfilledRow>, limit: usize) -> Option<Unfilled> {
+    let before = RunId(rows.first()?.0);
+    let run =
+        |(_, run, workspace, summary): UnfilledRow| Some((RunId(run?), WorkspaceId(workspace?), summary?));
+    let mut rows: Vec<_> = rows.into_iter().filter_map(run).collect();
+    rows.sort_unstable_by_key(|&(run, ..)| std::cmp::Reverse(run));
+    rows.truncate(limit);
+    Some(Unfilled { before, rows })
 }
 
 /// The idempotency and business columns, of which the key fills one.

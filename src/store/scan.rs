@@ -1,94 +1,88 @@
-//! Lists runs from the settled and the unsettled table, examining a bounded number of rows.
-//!
-//! Each table is walked newest first along one index, for at most `window` rows. A walk yields up to
-//! `limit` rows: those that match, and the last of the window whether it matches or not. Below that
-//! row nothing is known of its table, so the merged page ends there.
+//! Lists runs from the settled and the unsettled table. Each is walked newest first along one index.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, ops::Range};
 
 use uuid::Uuid;
 
 use super::{
     Scan, Scanned,
-    columns::{digest, row_limit},
+    columns::{digest, row_limit, short_digest},
 };
-use crate::model::{RunId, RunStatus, WorkspaceId};
+use crate::model::{RunId, WorkspaceId};
 
-const EXAMINED_PER_ROW: usize = 10;
-/// Lets a request for a few rows still get far with a rare filter.
-const MIN_WINDOW: usize = 2000;
-
-/// The column whose index a walk follows. Each index leads to the runs of one workspace only.
+/// The index that a walk follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Path {
-    Workspace,
+    ShortId,
     Key,
-    Status,
-    Pipeline,
+    Term,
+    /// One walk for each class, merged.
+    Class,
+    /// The only one that is not in the order of ids, so all its matches are sorted.
+    End,
+    Workspace,
 }
 
-/// A run, its summary if it matches, and whether it is the last of its window.
-pub type WalkedRow = (Uuid, Option<Vec<u8>>, bool);
-
-pub struct Walk {
+pub struct Walk<'a> {
+    pub path: Path,
     pub workspace: WorkspaceId,
-    pub settled: Option<Path>,
-    pub unsettled: Path,
     pub pipeline: Option<Uuid>,
     pub key: Option<Uuid>,
     pub status: Option<&'static str>,
+    pub short_id: Option<[u8; 4]>,
+    pub term: Option<i64>,
+    pub classes: Option<&'a [i64]>,
+    pub ended: Option<Range<i64>>,
     pub from: Uuid,
     pub before: Uuid,
-    pub window: i64,
     /// One more than a page, to learn whether there is another.
     pub limit: i64,
     page_size: usize,
+    /// Where the scan goes on, once this walk has reached `from`.
+    rest: Option<RunId>,
 }
 
-impl Walk {
-    pub fn of(scan: &Scan) -> Self {
-        let settled = match scan {
-            Scan { key: Some(_), .. } => Path::Key,
-            // Most runs succeed, and an index of them would cost every one.
-            Scan { status: Some(status), .. } if *status != RunStatus::Success => Path::Status,
-            Scan { pipeline: Some(_), .. } => Path::Pipeline,
-            _ => Path::Workspace,
+impl<'a> Walk<'a> {
+    pub fn of(scan: &'a Scan) -> Self {
+        let from = scan.from.unwrap_or(RunId(Uuid::nil()));
+        let before = scan.before.unwrap_or(RunId(Uuid::max()));
+        // Most runs that started in a period ended in it. Of those that started before it, few did.
+        let period_start = scan.ended.as_ref().map(|ended| RunId::floor(ended.start)).filter(|&id| id > from);
+        let (path, rest) = match scan {
+            Scan { short_id: Some(_), .. } => (Path::ShortId, None),
+            Scan { key: Some(_), .. } => (Path::Key, None),
+            Scan { term: Some(_), .. } => (Path::Term, None),
+            Scan { classes: None, .. } => (Path::Workspace, None),
+            _ if period_start.is_some_and(|start| before <= start) => (Path::End, None),
+            _ => (Path::Class, period_start),
         };
         let page_size = scan.limit.max(1);
         let in_workspace = |text: &String| digest(scan.workspace.key(text));
         Self {
+            path,
             workspace: scan.workspace,
-            settled: (!scan.unsettled_only).then_some(settled),
-            unsettled: if scan.key.is_some() { Path::Key } else { Path::Workspace },
             pipeline: scan.pipeline.as_ref().map(in_workspace),
             key: scan.key.as_ref().map(in_workspace),
             status: scan.status.map(Into::into),
-            from: scan.from.map_or(Uuid::nil(), |run| run.0),
-            before: scan.before.map_or(Uuid::max(), |run| run.0),
-            window: row_limit(page_size.saturating_mul(EXAMINED_PER_ROW).max(MIN_WINDOW)),
+            short_id: scan.short_id,
+            term: scan.term.as_ref().map(|term| short_digest(scan.workspace, term.as_bytes())),
+            classes: scan.classes.as_deref(),
+            ended: scan.ended.as_ref().map(|ended| ended.start.as_micros()..ended.end.as_micros()),
+            from: rest.unwrap_or(from).0,
+            before: before.0,
             limit: row_limit(page_size.saturating_add(1)),
             page_size,
+            rest,
         }
     }
 
     /// Merges what the walks of both tables yielded.
-    pub fn page(&self, mut walked: Vec<WalkedRow>) -> Scanned {
-        walked.sort_unstable_by_key(|&(run, ..)| Reverse(run));
-        let mut page = Scanned::default();
-        for (run, summary, is_last) in walked {
-            if let Some(summary) = summary {
-                if page.rows.len() == self.page_size {
-                    page.next = page.rows.last().map(|&(run, _)| run);
-                    break;
-                }
-                page.rows.push((RunId(run), summary));
-            }
-            if is_last {
-                page.next = Some(RunId(run));
-                break;
-            }
-        }
-        page
+    pub fn page(&self, walked: Vec<(Uuid, Vec<u8>)>) -> Scanned {
+        let mut rows: Vec<_> = walked.into_iter().map(|(run, summary)| (RunId(run), summary)).collect();
+        rows.sort_unstable_by_key(|&(run, _)| Reverse(run));
+        let next = if rows.len() > self.page_size { Some(rows[self.page_size - 1].0) } else { self.rest };
+        rows.truncate(self.page_size);
+        Scanned { rows, next }
     }
 }

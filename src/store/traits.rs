@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Access, Result, types::*};
+use super::{Access, Result, search::*, types::*};
 use crate::model::{QualifiedName, RunId, Time, WorkspaceId};
 
 pub trait Store: Log + Coordination + Search + Catalogue + AuditLog + Access + Send + Sync + 'static {}
@@ -88,7 +88,7 @@ pub trait Coordination {
     async fn records(&self, namespace: &QualifiedName, name: Option<&str>) -> Result<Vec<Record>>;
 }
 
-/// Finds runs without their ids.
+/// Finds and counts runs. All that it reads is written with a run's row, so it is never behind.
 #[async_trait]
 pub trait Search {
     /// The run that holds a unique key.
@@ -97,8 +97,26 @@ pub trait Search {
     /// The workspace and the `summary` of a run's row.
     async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>>;
 
-    /// Up to `scan.limit` rows, newest first. It examines no more than a bounded multiple of that.
+    /// Up to `scan.limit` rows, newest first. A page may be short at the start of `scan.ended`.
     async fn scan(&self, scan: &Scan) -> Result<Scanned>;
+
+    /// Every class that a run of the workspace has had, in the order of their ids.
+    async fn classes(&self, workspace: WorkspaceId) -> Result<Vec<(ClassId, Vec<u8>)>>;
+
+    /// The `summary` of the oldest unsettled run of each class that has one.
+    async fn oldest(&self, classes: &[ClassId]) -> Result<Vec<(RunId, Vec<u8>)>>;
+
+    /// Counts from one snapshot, in no order.
+    async fn count(&self, counting: &Counting) -> Result<Vec<Counted>>;
+
+    /// Keeps counts quick, and changes none. Safe to repeat, from any node.
+    async fn fold_counts(&self) -> Result<()>;
+
+    /// Up to `limit` rows, or `None` once the fill has ended.
+    async fn unfilled(&self, limit: usize) -> Result<Option<Unfilled>>;
+
+    /// Does nothing if the fill has moved on from `fill.before`, and leaves alone a row that has been replaced.
+    async fn fill(&self, fill: &Fill) -> Result<()>;
 }
 
 /// What is published and registered.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+use super::Index;
 use crate::model::{Name, QualifiedName, RunId, RunStatus, Time, WorkspaceId};
 
 /// A node's identity from one join to its revocation.
@@ -155,6 +156,7 @@ pub struct Row {
     pub key: Option<String>,
     pub status: RunStatus,
     pub summary: Vec<u8>,
+    pub index: Index,
     pub placement: Placement,
 }
 
@@ -204,36 +206,6 @@ pub enum Claim {
     OwnedBy(LeaseId, Option<String>),
     Settled,
     Missing,
-}
-
-#[derive(Clone, Debug)]
-pub struct Scan {
-    pub workspace: WorkspaceId,
-    pub pipeline: Option<String>,
-    pub key: Option<String>,
-    pub status: Option<RunStatus>,
-    pub unsettled_only: bool,
-    /// Ids below this.
-    pub before: Option<RunId>,
-    /// Ids from this up.
-    pub from: Option<RunId>,
-    pub limit: usize,
-}
-
-impl Scan {
-    /// Of all the runs of a workspace.
-    pub fn of(workspace: WorkspaceId, limit: usize) -> Self {
-        let (pipeline, key, status, before, from) = Default::default();
-        Self { workspace, pipeline, key, status, unsettled_only: false, before, from, limit }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Scanned {
-    /// Each run's `summary`.
-    pub rows: Vec<(RunId, Vec<u8>)>,
-    /// The `before` that continues the scan, unless it reached the end.
-    pub next: Option<RunId>,
 }
 
 #[derive(Clone, Copy, Debug)]

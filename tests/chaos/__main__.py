@@ -14,6 +14,7 @@ from random import Random
 
 from chaos.audit import audit, repeats
 from chaos.cluster import Cluster, running_cluster
+from chaos.counts import miscounts
 from chaos.evidence import Conditions, Evidence, gather_evidence
 from chaos.faults import KINDS, plan_rounds
 from chaos.incidents import Incident, Timing
@@ -95,9 +96,11 @@ async def _run(options: argparse.Namespace, folder: Path) -> dict[str, list[str]
             await start_schedules(cluster)
             conditions = Conditions(timing, concurrency, await _inflict_under_load(cluster, callers, options))
             evidence = await gather_evidence(cluster, callers, folder, conditions)
+            wrong_counts = await miscounts(cluster)
     _describe(evidence)
     refusals = [f"{whose}: {error}" for whose, error in callers.refusals.items()]
     return audit(evidence) | {
+        "each count equals its list": wrong_counts,
         "every request is answered in the end": refusals,
         "no process dies or panics by itself": cluster.mishaps(),
     }

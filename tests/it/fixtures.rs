@@ -49,6 +49,14 @@ async fn open_and_finish(database: &Database, shown: PathBuf) {
     let kinds: BTreeSet<_> =
         runs.iter().map(|it| format!("{}{}", it["run"]["pipeline"], it["run"]["status"])).collect();
     assert_eq!((kinds.len(), reader.list("/runs").await.len()), (5 * 6, runs.len()));
+    let summary = async |query: &str| reader.get(&format!("/runs/summary?{query}")).await.ok();
+    crate::support::until("the fill to end", async || summary("").await["partial"] == false).await;
+    let failures: Vec<_> = runs.iter().filter(|it| it["run"]["status"] == "failure").collect();
+    assert_eq!(reader.list("/runs?status=failure").await.len(), failures.len());
+    assert_eq!(summary("status=failure").await["items"][0]["count"], failures.len());
+    let counts = summary("by=day").await;
+    let counted = counts["items"].as_array().unwrap().iter().map(|it| it["count"].as_u64().unwrap());
+    assert_eq!(counted.sum::<u64>(), runs.len() as u64);
     for stored in runs {
         let (mut then, id) = (stored["run"].clone(), stored["run"]["id"].as_str().unwrap());
         if then["status"] == "running" {

@@ -5,6 +5,7 @@ mod crashes;
 mod grpc;
 mod history;
 mod keys;
+mod labels;
 mod lifecycle;
 mod lists;
 mod locks;

@@ -4,6 +4,7 @@ mod access;
 mod batches;
 mod catalogue;
 mod cluster;
+mod counts;
 mod journal;
 mod keys;
 mod leases;
@@ -240,6 +241,7 @@ fn row(placement: Placement) -> Row {
         key: None,
         status,
         summary: b"summary".to_vec(),
+        index: Index::default(),
         placement,
     }
 }

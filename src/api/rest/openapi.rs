@@ -16,10 +16,10 @@ use super::{
     RUN_BY_ID, RUN_BY_KEY,
     reply::{PROBLEM_JSON, Problem},
 };
-use crate::model::{Cancel, Event, GroupBy, Outcome, Resume, Retry, RunId, RunView};
+use crate::model::{Cancel, Event, Outcome, Resume, Retry, RunId, RunView};
 
 #[derive(OpenApi)]
-#[openapi(info(title = "weir"), security(("token" = []), ()), components(schemas(Problem, GroupBy, RunView)))]
+#[openapi(info(title = "weir"), security(("token" = []), ()), components(schemas(Problem, RunView)))]
 struct Base;
 
 /// The header that makes a repeat harmless.

@@ -57,10 +57,12 @@ fn parse<T: DeserializeOwned>(query: &str) -> Result<T> {
 fn parse_filtered<T: DeserializeOwned + IntoParams>(query: &str) -> Result<Filtered<T>> {
     let (filter_names, other_names) = (names::<RunFilter>(), names::<T>());
     let encoder = || form_urlencoded::Serializer::new(String::new());
-    let (mut labels, mut filter, mut others) = (Vec::new(), encoder(), encoder());
+    let (mut labels, mut statuses, mut filter, mut others) = (Vec::new(), Vec::new(), encoder(), encoder());
     for (name, value) in form_urlencoded::parse(query.as_bytes()).into_owned() {
         if name == "label" {
             labels.push(value);
+        } else if name == "status" {
+            statuses.push(value);
         } else if filter_names.contains(&name) {
             filter.append_pair(&name, &value);
         } else if other_names.contains(&name) {
@@ -70,6 +72,9 @@ fn parse_filtered<T: DeserializeOwned + IntoParams>(query: &str) -> Result<Filte
             let detail = format!("unknown query parameter `{}`; {}", excerpt(&name), hint(&name, &known));
             return Err(Code::InvalidRequest.because(detail));
         }
+    }
+    if !statuses.is_empty() {
+        filter.append_pair("status", &statuses.join(","));
     }
     Ok(Filtered(RunFilter { label: labels, ..parse(&filter.finish())? }, parse(&others.finish())?))
 }
@@ -87,12 +92,11 @@ mod tests {
 
     #[test]
     fn a_filter_and_paging_share_a_query() {
-        let query =
-            "label=a:1&limit=3&status=blocked&label=b%3A%26+2&key=%E8%AE%A2&since=2027-01-31T15:04:05Z";
+        let query = "label=a:1&limit=3&status=blocked,failure&label=b%3A%26+2&key=%E8%AE%A2&since=2027-01-31T15:04:05Z";
         let Filtered(filter, paging) = parse_filtered::<Paging>(query).unwrap();
         let expected = RunFilter {
             label: vec!["a:1".into(), "b:& 2".into()],
-            status: Some(RunStatus::Blocked),
+            status: vec![RunStatus::Blocked, RunStatus::Failure],
             key: Some("订".into()),
             since: "2027-01-31T15:04:05Z".parse().ok(),
             ..RunFilter::default()

@@ -13,9 +13,7 @@ use super::{
     reply::{self, Reply},
 };
 use crate::{
-    model::{
-        Bulk, BulkReply, GroupBy, Options, Page, Paging, RunFilter, RunSummary, RunView, Start, Summary,
-    },
+    model::{Bulk, BulkReply, GroupBy, Options, Paging, RunFilter, RunList, RunView, Start, Summary},
     service::{Caller, Service},
 };
 
@@ -29,8 +27,10 @@ pub fn routes() -> OpenApiRouter<Service> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Grouping {
-    /// Default: `status`.
+    /// `status` (the default), `pipeline`, `error`, `waiting`, `task`, `component`, `tenant`, `label:NAME`, `minute`,
+    /// `hour` or `day`.
     #[serde(default)]
+    #[param(value_type = Option<String>)]
     by: GroupBy,
 }
 
@@ -51,7 +51,7 @@ async fn start_run(
 /// List runs
 #[utoipa::path(
     get, path = "/runs", tag = "Runs", params(RunFilter, Paging),
-    responses((status = 200, description = "Runs without their data, newest first", body = Page<RunSummary>)),
+    responses((status = 200, description = "Runs without their data, newest first", body = RunList)),
 )]
 async fn list_runs(
     State(service): State<Service>,

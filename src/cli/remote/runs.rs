@@ -4,7 +4,6 @@ use std::{num::NonZeroUsize, process::ExitCode};
 
 use anyhow::Result;
 use reqwest::RequestBuilder;
-use serde_json::json;
 
 use super::{connection::Connection, selection::Filter, verbatim::Verbatim};
 use crate::{
@@ -14,7 +13,7 @@ use crate::{
         terminal::{self, plain},
         values,
     },
-    model::{GroupBy, Page, RunFilter, RunSummary, Summary, Value, json},
+    model::{GroupBy, Page, RunFilter, RunSummary, Summary, json},
 };
 
 #[derive(clap::Args)]
@@ -22,7 +21,7 @@ pub struct Args {
     /// The most runs to list, newest first
     #[arg(long, value_name = "N", default_value = "50")]
     limit: NonZeroUsize,
-    /// Count the runs by their pipeline, status, error, waiting, task or component
+    /// Count the runs by their pipeline, status, error, waiting, task, component, tenant, label:NAME, minute, hour or day
     #[arg(long, value_name = "FIELD", value_parser = values::word::<GroupBy>, conflicts_with = "limit")]
     by: Option<GroupBy>,
     #[command(flatten)]
@@ -48,16 +47,7 @@ pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
 }
 
 fn filtered(request: RequestBuilder, filter: &RunFilter) -> RequestBuilder {
-    let filter = json!(filter);
-    let pairs = filter.as_object().into_iter().flatten().flat_map(|(name, value)| {
-        let values = match value {
-            Value::Null => &[],
-            Value::Array(values) => values.as_slice(),
-            value => std::slice::from_ref(value),
-        };
-        values.iter().map(move |value| (name, json::as_text(value)))
-    });
-    request.query(&pairs.collect::<Vec<_>>())
+    request.query(&filter.pairs())
 }
 
 fn row(run: &RunSummary) -> [String; 6] {
@@ -79,11 +69,11 @@ fn row(run: &RunSummary) -> [String; 6] {
 }
 
 async fn count(server: &Connection, request: RequestBuilder, by: GroupBy) -> Result<ExitCode> {
-    let counts: Summary = server.ask(request.query(&[("by", by)])).await?;
+    let counts: Summary = server.ask(request.query(&[("by", &by)])).await?;
     let rows = counts.items.iter().map(|count| [plain(&count.value), count.count.to_string()]);
     server.print(&counts, Table::new([&by.to_string().to_uppercase(), "RUNS"], rows))?;
     if counts.partial && !server.wants_json {
-        terminal::note("Only the newest runs were counted; add a filter to reach older ones.");
+        terminal::note("Runs from before the upgrade are still being indexed, so some may be missing.");
     }
     Ok(ExitCode::SUCCESS)
 }

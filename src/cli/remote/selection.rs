@@ -48,9 +48,12 @@ pub struct Filter {
     /// Runs of this version
     #[arg(long, value_name = "N")]
     version: Option<u32>,
-    /// queued, running, blocked, success, failure or cancelled
-    #[arg(long, value_parser = values::word::<RunStatus>)]
-    status: Option<RunStatus>,
+    /// queued, running, blocked, success, failure or cancelled; or several, with commas
+    #[arg(long, value_delimiter = ',', value_parser = values::word::<RunStatus>)]
+    status: Vec<RunStatus>,
+    /// The run with this id, or with these as its last 8 hex digits
+    #[arg(long)]
+    id: Option<String>,
     /// Runs with this business key
     #[arg(long)]
     key: Option<String>,
@@ -69,6 +72,12 @@ pub struct Filter {
     /// Created before this time, which may be a duration ago
     #[arg(long, value_name = "TIME", value_parser = values::past_time)]
     until: Option<Time>,
+    /// Ended at or after this time, which may be a duration ago
+    #[arg(long, value_name = "TIME", value_parser = values::past_time)]
+    ended_since: Option<Time>,
+    /// Ended before this time, which may be a duration ago
+    #[arg(long, value_name = "TIME", value_parser = values::past_time)]
+    ended_until: Option<Time>,
     /// Runs with this error code
     #[arg(long, value_name = "CODE")]
     error: Option<String>,
@@ -99,6 +108,9 @@ impl From<Filter> for RunFilter {
             waiting: filter.waiting,
             task: filter.at_task,
             component: filter.component,
+            ended_since: filter.ended_since,
+            ended_until: filter.ended_until,
+            id: filter.id,
         }
     }
 }

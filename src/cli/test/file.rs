@@ -31,7 +31,7 @@ const CASE_KEYS: &[&str] = &[
 ];
 const STEP_KEYS: &[&str] = &["resume", "send", "cancel", "retry", "resolve", "advance", "expect"];
 const EXPECT_KEYS: &[&str] =
-    &["status", "state", "result", "error", "data", "waiting", "tasks", "calls", "elapsed"];
+    &["status", "state", "result", "error", "data", "labels", "waiting", "tasks", "calls", "elapsed"];
 const ERROR_KEYS: &[&str] = &["code", "message", "task", "details"];
 const TASK_KEYS: &[&str] = &["status", "attempts", "params", "output", "error", "reason"];
 const CALL_KEYS: &[&str] = &["task", "component", "params", "attempt"];

@@ -29,7 +29,7 @@ pub fn controls(filter: &RunFilter) -> Markup {
         (BulkAction::Retry, "Retry all", icon::REPEAT, form::retry_fields()),
         (BulkAction::Cancel, "Cancel all", icon::BARRED, form::cancel_fields()),
     ];
-    let pairs = filter::pairs(filter);
+    let pairs = filter.pairs();
     html! {
         div.actions {
             @if pairs.is_empty() { span.hint { "Set a filter to act on many runs" } }

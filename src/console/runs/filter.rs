@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use crate::{
     console::{
-        fields::Fields,
+        fields::{Fields, misfit},
         link::Link,
         view::{parts, words},
     },
@@ -23,9 +23,12 @@ const WAITS: [WaitKind; 8] = {
 };
 
 pub fn read(query: &Fields) -> Result<RunFilter> {
+    let statuses = query.all("status").flat_map(|text| text.split(','));
     Ok(RunFilter {
         pipeline: query.text("pipeline"),
-        status: query.parsed("status")?,
+        status: statuses
+            .map(|word| word.trim().parse().map_err(|why| misfit("status", why)))
+            .collect::<Result<_>>()?,
         key: query.text("key"),
         label: query.all("label").map(String::from).collect(),
         version: query.parsed("version")?,
@@ -37,62 +40,27 @@ pub fn read(query: &Fields) -> Result<RunFilter> {
         waiting: query.parsed("waiting")?,
         task: query.text("task"),
         component: query.text("component"),
+        ended_since: query.time("ended_since")?,
+        ended_until: query.time("ended_until")?,
+        id: query.parsed("id")?,
     })
 }
 
-/// The fields that are given, by the names that [`read`] knows.
-pub fn pairs(filter: &RunFilter) -> Vec<(&'static str, String)> {
-    fn text(value: &Option<impl Display>) -> Option<String> {
-        value.as_ref().map(ToString::to_string)
-    }
-    let RunFilter {
-        pipeline,
-        status,
-        key,
-        label,
-        version,
-        schedule,
-        tenant,
-        since,
-        until,
-        error,
-        waiting,
-        task,
-        component,
-    } = filter;
-    let fields = [
-        ("pipeline", text(pipeline)),
-        ("status", text(status)),
-        ("key", text(key)),
-        ("version", text(version)),
-        ("schedule", text(schedule)),
-        ("tenant", text(tenant)),
-        ("since", text(since)),
-        ("until", text(until)),
-        ("error", text(error)),
-        ("waiting", text(waiting)),
-        ("task", text(task)),
-        ("component", text(component)),
-    ];
-    let given = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
-    given.chain(label.iter().map(|label| ("label", label.clone()))).collect()
-}
-
 pub fn apply(filter: &RunFilter, link: &Link) -> Link {
-    pairs(filter).into_iter().fold(link.clone(), |link, (name, value)| link.with(name, value))
+    filter.pairs().into_iter().fold(link.clone(), |link, (name, value)| link.with(&name, value))
 }
 
 pub fn form(filter: &RunFilter) -> Markup {
     let status_tab = |status: Option<RunStatus>| {
-        let link = apply(&RunFilter { status, ..filter.clone() }, &Link::to("runs"));
-        (status.map_or("all", Into::into), link, status == filter.status)
+        let link = apply(&RunFilter { status: Vec::from_iter(status), ..filter.clone() }, &Link::to("runs"));
+        (status.map_or("all", Into::into), link, status.as_slice() == filter.status)
     };
-    let is_usual = |name| matches!(name, "status" | "pipeline" | "key" | "label" | "waiting");
-    let given = pairs(filter);
+    let is_usual = |name: &str| matches!(name, "status" | "pipeline" | "key" | "label" | "waiting");
+    let given = filter.pairs();
     html! {
         (parts::tabs("tabs", std::iter::once(None).chain(STATUSES.map(Some)).map(status_tab)))
         form.filters action=(Link::to("runs")) role="search" data-keep {
-            @if let Some(status) = filter.status { input type="hidden" name="status" value=(status); }
+            @if let Some(status) = RunStatus::join(&filter.status) { input type="hidden" name="status" value=(status); }
             div.fields {
                 (field("Pipeline", "pipeline", filter.pipeline.as_ref()))
                 (field("Key", "key", filter.key.as_ref()))
@@ -113,9 +81,10 @@ pub fn form(filter: &RunFilter) -> Markup {
                     @if !given.is_empty() { a.button href=(Link::to("runs")) { "Clear" } }
                 }
             }
-            details open[given.iter().any(|(name, _)| !is_usual(*name))] {
+            details open[given.iter().any(|(name, _)| !is_usual(name))] {
                 summary { "More filters" }
                 div.fields {
+                    (field("Run id", "id", filter.id.as_ref()))
                     (field("Error code", "error", filter.error.as_ref()))
                     (field("Waiting at task", "task", filter.task.as_ref()))
                     (field("Waiting for component", "component", filter.component.as_ref()))
@@ -124,6 +93,8 @@ pub fn form(filter: &RunFilter) -> Markup {
                     (field("Tenant", "tenant", filter.tenant.as_ref()))
                     (time_field("Since (UTC)", "since", filter.since))
                     (time_field("Until (UTC)", "until", filter.until))
+                    (time_field("Ended from (UTC)", "ended_since", filter.ended_since))
+                    (time_field("Ended before (UTC)", "ended_until", filter.ended_until))
                 }
             }
         }

@@ -44,7 +44,7 @@ async fn list(visit: Visit) -> Reply {
             @if !runs.items.is_empty() {
                 (table(&runs.items))
             } @else if runs.next.is_some() {
-                (parts::empty("No match so far", "One page looks through a bounded number of runs. The next goes on with older ones."))
+                (parts::empty("No match so far", "Runs from before the upgrade are still being indexed. The next page goes on with older ones."))
             } @else if is_filtered {
                 (parts::empty("No run matches", html! { a href=(Link::to("runs")) { "Clear the filters" } }))
             } @else {

@@ -25,6 +25,7 @@ impl<'a> Builder<'a> {
         let body = match builtin.kind {
             Kind::Pure => None,
             Kind::Remote(remote) => Some(Body::Remote(remote)),
+            Kind::Label => Some(Body::Label),
             Kind::Wait => Some(Body::Wait),
             Kind::Any => Some(Body::Any),
             Kind::Not => Some(Body::Not),

@@ -32,7 +32,7 @@ pub const KEYS: &[&str] = &[
 ];
 
 /// Beside a component at a rule's root these are parameters, so there they go under `weir`.
-pub const RESERVED_KEYS: &[&str] = &[marks::KEY, "priority", "tenant"];
+pub const RESERVED_KEYS: &[&str] = &[marks::KEY, "labels", "priority", "tenant"];
 
 pub const LOCK_KEYS: &[&str] = &["key", "limit", "hold"];
 pub const FINALLY_KEYS: &[&str] = &["task", "when"];
@@ -52,13 +52,14 @@ impl<'a> Builder<'a> {
         if is_nested {
             top.forbid(&["lock"], "is not allowed in a nested definition, which is part of its parent's run");
         }
-        for field in ["priority", "tenant"].into_iter().filter_map(reserved).filter(|_| is_nested) {
+        for field in ["labels", "priority", "tenant"].into_iter().filter_map(reserved).filter(|_| is_nested) {
             field.key_fault(format!(
                 "`{}` is not allowed in a nested definition, which is part of its parent's run",
                 field.key
             ));
         }
         let tenant = reserved("tenant").and_then(|field| self.of_input("tenant", field));
+        let labels = reserved("labels").and_then(|field| self.labels(field)).unwrap_or_default();
         let lock = top.get("lock").filter(|_| !is_nested).and_then(|field| self.lock(field));
         let finally = top.list("finally").into_iter().filter_map(|item| self.finally(item)).collect();
         let numbered = |key| top.list(key).into_iter().enumerate();
@@ -92,11 +93,13 @@ impl<'a> Builder<'a> {
             lock,
             priority: reserved("priority").and_then(|field| field.choice("`priority`")).unwrap_or_default(),
             tenant,
+            labels,
             finally,
             listeners,
             interceptors,
             retention: top.get("retention").and_then(retention).unwrap_or_default(),
         };
+        marks::check_labels(&plan, reserved("labels"));
         marks::check_uses(&plan, top, reserved("tenant"));
         plan
     }
@@ -138,6 +141,18 @@ impl<'a> Builder<'a> {
         field.word()?;
         let param = self.param(Written::short(field), Access { sight: Sight::NoTask, secrets: false })?;
         Some(Params::new(vec![(name.to_owned(), param)]))
+    }
+
+    fn labels(&mut self, field: Field) -> Option<Vec<Params>> {
+        let label = |member: Field| match member.is_map() || member.is_list() {
+            true => member.expected("text"),
+            false => {
+                let param =
+                    self.param(Written::short(member), Access { sight: Sight::NoTask, secrets: false })?;
+                Some(Params::new(vec![(member.key.to_owned(), param)]))
+            }
+        };
+        Some(field.members()?.into_iter().filter(|member| !member.is_null()).filter_map(label).collect())
     }
 
     fn finally(&mut self, item: Field<'a>) -> Option<Slot> {

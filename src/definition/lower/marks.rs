@@ -79,6 +79,14 @@ pub fn check_uses(plan: &Plan, top: &Object, tenant: Option<Field>) {
     }
 }
 
+pub fn check_labels(plan: &Plan, field: Option<Field>) {
+    let of_input: Vec<_> = plan.sensitive.paths().map(|path| (None, path)).collect();
+    let read = plan.labels.iter().find_map(|label| first_read(label, &of_input, Overlap::Within));
+    if let (Some(field), Some(path)) = (field, read) {
+        field.fault(format!("{} is sensitive, and a label is stored in the clear", quoted(path)));
+    }
+}
+
 /// How a path that is read may lie to one that is marked.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Overlap {

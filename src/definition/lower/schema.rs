@@ -256,6 +256,7 @@ fn top_keys() -> Vec<Key> {
         ),
         ("priority", "Which waiting attempts go first. normal by default.", json!({})),
         ("tenant", "Whom a run is for, such as ${ customer }. Tenants take turns.", json!({})),
+        ("labels", "Texts to find a run by, computed at its start.", json!({})),
         ("finally", "Tasks that run in order however the run ends.", list(finally)),
         ("listeners", "Calls for entries of the run's history.", list(listener)),
         (
@@ -366,7 +367,7 @@ fn rule_keys(prefix: &str) -> Vec<Key> {
         ("every", "In place of event: the time between turns, for as long as the state lasts.", json!({})),
         (
             "weir",
-            "Keys that are not the component's parameters: sensitive, every, priority and tenant.",
+            "Keys that are not the component's parameters: sensitive, every, labels, priority and tenant.",
             json!({}),
         ),
     ]

@@ -38,6 +38,7 @@ fn supplies(step: &Step) -> Option<Vec<&str>> {
     match (&step.body, builtin) {
         _ if step.role == Role::Listener => Some(Vec::new()),
         (Body::External | Body::Pause { .. } | Body::Machine(_), _) => None,
+        (Body::Label, _) => Some(Vec::new()),
         (_, Some(builtin)) if builtin.open => Some(step.params.names().collect()),
         (_, Some(builtin)) if matches!(builtin.name, "Template" | "JsonPath" | "ReShareDataNode") => None,
         (_, Some(builtin)) => Some(builtin.outputs.iter().map(|output| output.name).collect()),

@@ -146,6 +146,9 @@ fn misplaced(kind: &Kind, role: Role) -> Option<&'static str> {
     match (kind, role) {
         (Kind::Pure | Kind::Remote(_), _) | (_, Role::Task) => None,
         (Kind::Any | Kind::Not, _) => Some("looks at dependencies, so it can only be a task of a `pipeline`"),
+        (Kind::Label, Role::Listener | Role::Hook) => {
+            Some("changes the run, so it cannot be a listener or an interceptor")
+        }
         (_, Role::Listener | Role::Hook) => {
             Some("waits or nests, so it cannot be a listener or an interceptor")
         }

@@ -80,6 +80,7 @@ impl Run {
             Fact::Later(_)
             | Fact::Sensitive(_)
             | Fact::Stalled
+            | Fact::Labelled(_)
             | Fact::Resumed { .. }
             | Fact::Requested(_)
             | Fact::CancelRequested { .. }

@@ -73,6 +73,7 @@ impl Stepper<'_> {
                     self.block(id, Block { reason: pause.reason.map(String::from), ..Block::default() })
                 })
             }
+            Body::Label => self.set_labels(id, &params),
             Body::Loop { .. } => self.begin_loop(id),
             Body::Pure(_) | Body::External | Body::Remote(_) => Ok(()),
             Body::Sub(_) | Body::Graph(_) | Body::Machine(_) => Ok(()),

@@ -16,6 +16,7 @@ mod gates;
 mod graph;
 mod holds;
 mod hooks;
+mod labels;
 mod limits;
 mod listeners;
 mod lock;

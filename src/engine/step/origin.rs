@@ -12,12 +12,12 @@ use crate::{
         state::Run,
     },
     expr::sensitive::{Class, Sensitive},
-    model::{Code, Failure, Result, Value, json},
+    model::{Code, Failure, Labels, Result, Value, check_labels, computed_labels, json},
 };
 
 const LONGEST_TENANT: usize = 1024;
 
-/// Checks what a run is to start from, and adds what is evaluated once: its lock key, tenant and first state.
+/// Checks what a run is to start from, and adds what is evaluated once: its lock key, tenant, labels and first state.
 pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Result<Origin> {
     let plan = blank.plan();
     origin.pins = blank.program.pins.clone();
@@ -44,7 +44,7 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
     }
     let mapped = machine.filter(|machine| machine.mapper.is_some() && origin.state.is_none());
     let tenant = plan.tenant.as_ref().filter(|_| origin.tenant().is_none());
-    if plan.lock.is_none() && tenant.is_none() && mapped.is_none() {
+    if plan.lock.is_none() && tenant.is_none() && mapped.is_none() && plan.labels.is_empty() {
         return Ok(origin);
     }
 
@@ -70,6 +70,18 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
         origin.tenant =
             tenant_name(value).map_err(|why| Code::InvalidInput.because(format!("the tenant {why}")))?;
     }
+    let mut labels = Labels::new();
+    for label in
+        plan.labels.iter().filter(|label| label.names().all(|name| !origin.labels.contains_key(name)))
+    {
+        let rendered = label.render(&names).map_err(|failure| refuse("a label", failure))?;
+        if with_found().masker(Class::Data).map("", &rendered.values) != *rendered.values {
+            return Err(Code::InvalidInput.because(exposed("a label")));
+        }
+        labels.extend(computed_labels(&rendered.values).map_err(|why| Code::InvalidInput.because(why))?);
+    }
+    origin.labels.extend(labels);
+    check_labels(&origin.labels)?;
     if let Some(lock) = &plan.lock {
         let rendered = lock.key.render(&names).map_err(|failure| refuse("the lock's key", failure))?;
         match rendered.values.get("key") {

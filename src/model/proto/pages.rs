@@ -22,6 +22,19 @@ macro_rules! page {
 }
 
 page!(ListPipelinesResponse, model::Pipeline);
-page!(ListRunsResponse, model::RunSummary);
 page!(ListTasksResponse, model::TaskView);
 page!(GetHistoryResponse, model::Entry);
+
+impl From<model::RunList> for ListRunsResponse {
+    fn from(model::RunList { items, next, partial }: model::RunList) -> Self {
+        Self { items: convert_all(items), next, partial }
+    }
+}
+
+impl TryFrom<ListRunsResponse> for model::RunList {
+    type Error = Error;
+
+    fn try_from(ListRunsResponse { items, next, partial }: ListRunsResponse) -> Result<Self> {
+        Ok(Self { items: try_convert_all(items)?, next, partial })
+    }
+}

@@ -240,7 +240,7 @@ impl From<model::RunFilter> for RunFilter {
     fn from(filter: model::RunFilter) -> Self {
         Self {
             pipeline: filter.pipeline,
-            status: write_text(filter.status),
+            status: model::RunStatus::join(&filter.status),
             key: filter.key,
             label: filter.label,
             version: filter.version,
@@ -252,6 +252,9 @@ impl From<model::RunFilter> for RunFilter {
             waiting: write_text(filter.waiting),
             task: filter.task,
             component: filter.component,
+            ended_since: filter.ended_since.map(Into::into),
+            ended_until: filter.ended_until.map(Into::into),
+            id: filter.id,
         }
     }
 }
@@ -260,9 +263,10 @@ impl TryFrom<RunFilter> for model::RunFilter {
     type Error = Error;
 
     fn try_from(filter: RunFilter) -> Result<Self> {
+        let statuses = filter.status.iter().flat_map(|text| text.split(','));
         Ok(Self {
             pipeline: filter.pipeline,
-            status: parse_optional("filter.status", filter.status)?,
+            status: statuses.map(|word| parse("filter.status", word.trim())).collect::<Result<_>>()?,
             key: filter.key,
             label: filter.label,
             version: filter.version,
@@ -274,6 +278,9 @@ impl TryFrom<RunFilter> for model::RunFilter {
             waiting: parse_optional("filter.waiting", filter.waiting)?,
             task: filter.task,
             component: filter.component,
+            ended_since: filter.ended_since.map(Into::into),
+            ended_until: filter.ended_until.map(Into::into),
+            id: filter.id,
         })
     }
 }

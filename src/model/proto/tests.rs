@@ -98,7 +98,9 @@ fn replies_come_back_whole() {
         json!({"name": "p", "version": 1, "warnings": [{"message": "m", "line": 1, "column": 2}]});
 
     round_trip::<proto::Run, _>(RunReply { run: read(run.clone()), kind: ReplyKind::Pending });
-    round_trip::<proto::ListRunsResponse, Page<RunSummary>>(read(json!({"items": [run], "next": "c"})));
+    round_trip::<proto::ListRunsResponse, RunList>(read(
+        json!({"items": [run], "next": "c", "partial": true}),
+    ));
     round_trip::<proto::TaskDetail, TaskDetail>(read(task.clone()));
     round_trip::<proto::ListTasksResponse, Page<TaskView>>(read(json!({"items": [task]})));
     round_trip::<proto::GetHistoryResponse, Page<Entry>>(read(json!({"items": entries})));

@@ -9,7 +9,7 @@ use std::{mem, time::Duration};
 use crate::{
     engine::{Effect, LockState, Milestone, Output, Pace, Packer, Run, RunHeader},
     model::{AttemptId, Name, RunStatus, Time, settings::RetentionSettings},
-    runtime::{keys, listing},
+    runtime::{indexing, keys, listing},
     store::{CasWrite, KeyUse, Keys, LockName, Placement, Revision, Row, TicketChange, Write},
 };
 
@@ -273,12 +273,14 @@ impl Resident {
         let (origin, status) = (self.run.origin(), header.status);
         let is_first = self.stored.header.replace(header).is_none();
         self.stored.row_due = is_first.then(|| now + idle_timeout(&self.run));
+        let summary = self.run.summary();
         Row {
             workspace: origin.workspace,
             pipeline: origin.pins.pipeline.clone(),
             key: origin.key.as_deref().map(keys::listed).or_else(|| Some(origin.tick.as_ref()?.key.clone())),
             status,
-            summary: listing::encode(self.run.summary()),
+            index: indexing::index(&summary),
+            summary: listing::encode(summary),
             placement,
         }
     }

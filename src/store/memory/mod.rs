@@ -11,6 +11,7 @@ mod keys;
 mod leases;
 mod locks;
 mod runs;
+mod search;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,7 +23,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{columns::digest, scan::Walk, *};
+use super::{columns::digest, *};
 use crate::model::{QualifiedName, RunId, WorkspaceId};
 
 /// A clone is another handle on the same data.
@@ -241,21 +242,6 @@ impl Coordination for MemoryStore {
                 (None, _) => Vec::new(),
             }
         }))
-    }
-}
-
-#[async_trait]
-impl Search for MemoryStore {
-    async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>> {
-        Ok(self.with(|tables| tables.keys.holder(key)))
-    }
-
-    async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>> {
-        Ok(self.with(|tables| tables.runs.row(run)))
-    }
-
-    async fn scan(&self, scan: &Scan) -> Result<Scanned> {
-        Ok(self.with(|tables| tables.runs.scan(&Walk::of(scan))))
     }
 }
 

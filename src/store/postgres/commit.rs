@@ -7,10 +7,10 @@ use sqlx::{
 };
 use uuid::Uuid;
 
-use super::{Query, journal::Routes};
+use super::{Query, journal::Routes, search};
 use crate::store::{
     Batch, KeyUse, Revision, TicketChange,
-    changes::{Changes, queued},
+    changes::{Changes, IndexRow, queued},
 };
 
 /// Whether to look for writes that do not follow on from what is stored, before one fails the batch.
@@ -27,11 +27,12 @@ pub fn statement<'q>(
     trust: Writes,
 ) -> Query<'q, (Vec<Uuid>, Revision)> {
     let Changes { refused, revisions, replaced, rows, needs, keys, tickets, records } = changes;
+    let classes = IndexRow::distinct_classes(rows.iter().map(|row| &row.index));
     query_as(
         "SELECT * FROM weir_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
                                    $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29,
                                    $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41, $42,
-                                   $43, $44)",
+                                   $43, $44, $45, $46, $47, $48, $49, $50, $51)",
     )
     .bind(batch.lease.0)
     .bind(batch.number)
@@ -77,10 +78,17 @@ pub fn statement<'q>(
     .bind(column(batch.released, |(_, wake_at)| wake_at.as_micros()))
     .bind(column(rows, |row| row.workspace.0))
     .bind(column(records, |row| row.workspace.0))
+    .bind(column(rows, |row| row.index.class))
+    .bind(column(rows, |row| search::terms(&row.index)))
+    .bind(column(rows, |row| row.index.created_at))
+    .bind(column(rows, |row| row.index.ended_at))
+    .bind(classes.iter().map(|row| row.workspace.0).collect::<Vec<_>>())
+    .bind((!classes.is_empty()).then(|| classes.iter().map(|row| row.class).collect::<Vec<_>>()))
+    .bind(classes.iter().map(|row| row.class_body).collect::<Vec<_>>())
 }
 
 /// An array of one field of each row, or null when there are no rows.
-fn column<'q, Row, Field: Encode<'q, Postgres> + Type<Postgres> + PgHasArrayType + 'q>(
+pub fn column<'q, Row, Field: Encode<'q, Postgres> + Type<Postgres> + PgHasArrayType + 'q>(
     rows: &'q [Row],
     field: impl Fn(&'q Row) -> Field + Send + 'q,
 ) -> Option<impl Encode<'q, Postgres> + Type<Postgres> + 'q>

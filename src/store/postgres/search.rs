@@ -1,13 +1,19 @@
-//! Finds runs by their keys, and lists them.
+//! Finds runs by their keys, lists them and counts them.
 
 use async_trait::async_trait;
 use sqlx::query_as;
 use uuid::Uuid;
 
-use super::{Call, PostgresStore};
+use super::{Call, PostgresStore, commit::column};
 use crate::{
     model::{RunId, WorkspaceId},
-    store::{Result, Scan, Scanned, Search, UniqueKey, columns, scan::Walk},
+    store::{
+        Basis, ClassId, Counted, Counting, Fill, Result, Scan, Scanned, Search, Unfilled, UniqueKey,
+        changes::IndexRow,
+        columns::{self, row_limit},
+        counting::{self, GRAINS, Periods},
+        scan::Walk,
+    },
 };
 
 #[async_trait]
@@ -28,18 +34,84 @@ impl Search for PostgresStore {
     async fn scan(&self, scan: &Scan) -> Result<Scanned> {
         let walk = Walk::of(scan);
         let query = || {
-            query_as("SELECT * FROM weir_scan($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
-                .bind(walk.settled.map(<&str>::from))
-                .bind(<&str>::from(walk.unsettled))
+            query_as("SELECT * FROM weir_scan($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)")
+                .bind(walk.workspace.0)
                 .bind(walk.pipeline)
                 .bind(walk.key)
                 .bind(walk.status)
+                .bind(walk.short_id)
+                .bind(walk.term)
+                .bind(walk.classes)
+                .bind(walk.ended.as_ref().map(|ended| ended.start))
+                .bind(walk.ended.as_ref().map(|ended| ended.end))
                 .bind(walk.from)
                 .bind(walk.before)
-                .bind(walk.window)
                 .bind(walk.limit)
-                .bind(walk.workspace.0)
+                .bind(<&str>::from(walk.path))
         };
-        Ok(walk.page(self.all(Call::REPEATABLE, query).await?))
+        Ok(walk.page(self.all(Call::REPEATABLE.slow(), query).await?))
     }
+
+    async fn classes(&self, workspace: WorkspaceId) -> Result<Vec<(ClassId, Vec<u8>)>> {
+        self.all(Call::REPEATABLE, || query_as("SELECT * FROM weir_classes_of($1)").bind(workspace.0)).await
+    }
+
+    async fn oldest(&self, classes: &[ClassId]) -> Result<Vec<(RunId, Vec<u8>)>> {
+        let query = || query_as("SELECT * FROM weir_oldest($1)").bind(classes);
+        Ok(columns::summaries(self.all(Call::REPEATABLE, query).await?))
+    }
+
+    async fn count(&self, counting: &Counting) -> Result<Vec<Counted>> {
+        let Periods { step, classes, seconds, spans, edges } = &Periods::of(counting);
+        let query = || {
+            query_as("SELECT * FROM weir_count($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)")
+                .bind(counting.workspace.0)
+                .bind(counting.basis == Basis::End)
+                .bind(*step)
+                .bind(*classes)
+                .bind(seconds.start)
+                .bind(seconds.end)
+                .bind(column(spans, |(grain, _)| *grain))
+                .bind(column(spans, |(_, span)| span.start))
+                .bind(column(spans, |(_, span)| span.end))
+                .bind(column(edges, |edge| edge.start))
+                .bind(column(edges, |edge| edge.end))
+                .bind(column(edges, |edge| counting::ids(edge).start.0))
+                .bind(column(edges, |edge| counting::ids(edge).end.0))
+        };
+        Ok(counting::counted(self.all(Call::REPEATABLE.slow(), query).await?))
+    }
+
+    async fn fold_counts(&self) -> Result<()> {
+        self.one(Call::REPEATABLE.slow(), || query_as("SELECT weir_fold($1)").bind(GRAINS)).await
+    }
+
+    async fn unfilled(&self, limit: usize) -> Result<Option<Unfilled>> {
+        let query = || query_as("SELECT * FROM weir_unfilled($1)").bind(row_limit(limit));
+        Ok(columns::unfilled(self.all(Call::REPEATABLE.slow(), query).await?, limit))
+    }
+
+    async fn fill(&self, fill: &Fill) -> Result<()> {
+        let rows = IndexRow::of_fill(fill);
+        let classes = IndexRow::distinct_classes(rows.iter().map(|(_, row)| row));
+        let query = || {
+            query_as("SELECT weir_fill_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
+                .bind(fill.before.0)
+                .bind(fill.next.map(|run| run.0))
+                .bind(column(&rows, |(run, _)| *run))
+                .bind(column(&rows, |(_, row)| row.class))
+                .bind(column(&rows, |(_, row)| terms(row)))
+                .bind(column(&rows, |(_, row)| row.created_at))
+                .bind(column(&rows, |(_, row)| row.ended_at))
+                .bind(column(&classes, |row| row.workspace.0))
+                .bind(column(&classes, |row| row.class))
+                .bind(column(&classes, |row| row.class_body))
+        };
+        self.one(Call::REPEATABLE.slow(), query).await
+    }
+}
+
+/// As the text of an array, since Postgres has no arrays of arrays.
+pub fn terms(row: &IndexRow<'_>) -> Option<String> {
+    row.listed_terms().map(|terms| format!("{{{terms}}}"))
 }

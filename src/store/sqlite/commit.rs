@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use sqlx::{SqliteConnection, query, query_as, query_scalar};
 use uuid::Uuid;
 
-use super::{bulk::Bulk, runs};
+use super::{bulk::Bulk, runs, search};
 use crate::store::{
     Batch, Committed, KeyUse, Result, Revision, StoreError, TicketChange,
     changes::{CasRow, Changes, KeyRow, queued},
@@ -161,18 +161,23 @@ fn appends(batch: &Batch<'_>, refused: &HashSet<Uuid>) -> Bulk {
     })
 }
 
-fn row_changes(changes: &Changes<'_>) -> [Bulk; 4] {
+fn row_changes(changes: &Changes<'_>) -> [Bulk; 5] {
     let rows = |settled| changes.rows.iter().filter(move |row| row.settled == settled);
     [
         Bulk::of_ids("DELETE FROM weir_runs WHERE id IN ({rows})", changes.replaced.iter().copied()),
         Bulk::new("INSERT INTO weir_runs {rows}", rows(false), |values, row| {
             values.push_bind(row.run).push_bind(row.pipeline).push_bind(row.key).push_bind(row.owner);
             values.push_bind(row.due).push_bind(row.status).push_bind(row.summary).push_bind(row.workspace.0);
+            values.push_bind(row.index.class).push_bind(search::terms(&row.index));
+            values.push_bind(row.index.created_at).push_bind(row.index.ended_at);
         }),
         Bulk::new("INSERT INTO weir_settled {rows}", rows(true), |values, row| {
             values.push_bind(row.run).push_bind(row.pipeline).push_bind(row.key);
             values.push_bind(row.due).push_bind(row.status).push_bind(row.summary).push_bind(row.workspace.0);
+            values.push_bind(row.index.class).push_bind(search::terms(&row.index));
+            values.push_bind(row.index.created_at).push_bind(row.index.ended_at);
         }),
+        search::add_classes(changes.rows.iter().map(|row| &row.index)),
         Bulk::of_pairs("INSERT INTO weir_needs {rows}", changes.needs.iter().copied()),
     ]
 }

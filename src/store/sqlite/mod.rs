@@ -12,6 +12,7 @@ mod leases;
 mod locks;
 mod open;
 mod runs;
+mod search;
 
 use std::{fs::File, time::Duration};
 
@@ -23,10 +24,9 @@ use uuid::Uuid;
 use super::{
     columns::{self, row_limit},
     pool::{Lane, Pool, by},
-    scan::Walk,
     *,
 };
-use crate::model::{QualifiedName, RunId, WorkspaceId};
+use crate::model::{QualifiedName, RunId};
 
 /// The deadline of every call. A local file is never away, but its disk may be slow.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -147,31 +147,6 @@ impl Coordination for SqliteStore {
         let (first, last) = columns::name_range(name);
         let query = query_as(columns::RECORDS).bind(columns::digest(namespace.key())).bind(first).bind(last);
         self.read(async |db| columns::records(query.fetch_all(db).await?)).await
-    }
-}
-
-#[async_trait]
-impl Search for SqliteStore {
-    async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>> {
-        let (idempotency, business) = columns::key_columns(key);
-        let sql = "SELECT run FROM weir_keys WHERE idempotency = $1
-                   UNION ALL SELECT run FROM weir_keys WHERE business = $2";
-        self.read(async |db| {
-            Ok(query_scalar(sql).bind(idempotency).bind(business).fetch_optional(db).await?.map(RunId))
-        })
-        .await
-    }
-
-    async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>> {
-        let sql = "SELECT workspace, summary FROM weir_runs WHERE id = $1
-                   UNION ALL SELECT workspace, summary FROM weir_settled WHERE id = $1";
-        let row = self.read(async |db| Ok(query_as(sql).bind(run.0).fetch_optional(db).await?)).await?;
-        Ok(row.map(|(workspace, summary)| (WorkspaceId(workspace), summary)))
-    }
-
-    async fn scan(&self, scan: &Scan) -> Result<Scanned> {
-        let walk = Walk::of(scan);
-        self.read(async |db| runs::scan(db, &walk).await).await
     }
 }
 

@@ -1,15 +1,14 @@
 //! Finds, claims, releases and erases runs.
 
-use sqlx::{AssertSqlSafe, SqliteConnection, query, query_as, query_scalar};
+use sqlx::{SqliteConnection, query, query_as, query_scalar};
 use uuid::Uuid;
 
 use super::{audit, bulk::Bulk, leases};
 use crate::{
     model::{QualifiedName, RunId, Time},
     store::{
-        Batch, Claim, ClaimScope, Claimant, Erase, LeaseId, Result, Scanned,
+        Batch, Claim, ClaimScope, Claimant, Erase, LeaseId, Result,
         columns::{self, digest, row_limit},
-        scan::{Path, Walk, WalkedRow},
     },
 };
 
@@ -50,7 +49,8 @@ pub async fn claim(
 /// Makes a settled run a parked one, unless its workspace is deleted.
 async fn revive(db: &mut SqliteConnection, run: RunId) -> Result<bool> {
     let revive = query(
-        "INSERT INTO weir_runs SELECT id, pipeline, key, NULL, NULL, status, summary, workspace FROM weir_settled
+        "INSERT INTO weir_runs SELECT id, pipeline, key, NULL, NULL, status, summary, workspace,
+             class, terms, created_at, ended_at FROM weir_settled
          WHERE id = $1 AND workspace NOT IN (SELECT id FROM weir_deleted_workspaces);
          DELETE FROM weir_settled WHERE id = (SELECT id FROM weir_runs WHERE id = $1)",
     );
@@ -82,44 +82,6 @@ pub async fn claim_due(
         own(db, lease, &runs).await?;
     }
     Ok(runs.into_iter().map(RunId).collect())
-}
-
-/// One statement, so that both tables are read from one snapshot.
-pub async fn scan(db: &mut SqliteConnection, walk: &Walk) -> Result<Scanned> {
-    let settled = walk.settled.map(|path| walk_table("weir_settled", path));
-    let walks: Vec<String> = settled.into_iter().chain([walk_table("weir_runs", walk.unsettled)]).collect();
-    let rows: Vec<WalkedRow> = query_as(AssertSqlSafe(walks.join(" UNION ALL ")))
-        .bind(walk.pipeline)
-        .bind(walk.key)
-        .bind(walk.status)
-        .bind(walk.from)
-        .bind(walk.before)
-        .bind(walk.window)
-        .bind(walk.limit)
-        .bind(walk.workspace.0)
-        .fetch_all(db)
-        .await?;
-    Ok(walk.page(rows))
-}
-
-fn walk_table(table: &str, path: Path) -> String {
-    let along = match path {
-        Path::Workspace => "workspace = $8",
-        Path::Pipeline => "pipeline = $1",
-        Path::Key => "key = $2",
-        Path::Status => "workspace = $8 AND status = $3 AND status <> 'success'",
-    };
-    let index: &str = path.into();
-    format!(
-        "SELECT * FROM (
-             SELECT id, CASE WHEN matches THEN summary END, examined = $6
-             FROM (SELECT id, summary, row_number() OVER (ROWS UNBOUNDED PRECEDING) AS examined,
-                          ($1 IS NULL OR pipeline = $1) AND ($2 IS NULL OR key = $2)
-                              AND ($3 IS NULL OR status = $3) AS matches
-                   FROM (SELECT * FROM {table} INDEXED BY {table}_by_{index}
-                         WHERE {along} AND id >= $4 AND id < $5 ORDER BY id DESC LIMIT $6))
-             WHERE matches OR examined = $6 LIMIT $7)"
-    )
 }
 
 pub async fn erase(db: &mut SqliteConnection, which: Erase<'_>) -> Result<usize> {

@@ -21,7 +21,7 @@ class WithJava {
         System.out.println(ended.getStatus() + " " + ended.getInput().get("sku") + " " + by);
         System.out.println(runs.getHistory(run.getId()).execute().getItems().get(0).getType());
 
-        var page = runs.listRuns().status(RunStatus.SUCCESS).label(List.of("shop:north")).execute();
+        var page = runs.listRuns().status(List.of(RunStatus.SUCCESS, RunStatus.FAILURE)).label(List.of("shop:north")).execute();
         var listed = page.getItems().get(0);
         System.out.println(listed.getKey() + " " + listed.getLabels().get("shop"));
 

@@ -18,7 +18,7 @@ async function main() {
   const history = (await weir.GET("/runs/{id}/history", { params: { path } })).data!;
   console.log(typeof history === "string" ? history : history.items[0].type);
 
-  const filter = { status: "success" as const, label: ["shop:north"] };
+  const filter = { status: ["success" as const, "failure" as const], label: ["shop:north"] };
   const [listed] = (await weir.GET("/runs", { params: { query: filter } })).data!.items;
   console.log(listed.key, listed.labels.shop);
 

@@ -14,7 +14,7 @@ ended = runs.resume_run(run.id, api.Resume(data={"by": "kim"}), wait="60s")
 print(ended.status.value, ended.input["sku"], (ended.tasks["ask"].output or {})["by"])
 print(runs.get_history(run.id).items[0].type.value)
 
-[listed] = runs.list_runs(status=api.RunStatus.SUCCESS, label=["shop:north"]).items
+[listed] = runs.list_runs(status=[api.RunStatus.SUCCESS], label=["shop:north"]).items
 print(listed.key, listed.labels["shop"])
 
 spec = api.ScheduleSpec(pipeline="order", cron="0 0 1 1 *", tenants=["a", "b"])

@@ -14,7 +14,7 @@ async function main() {
   console.log(ended.status, ended.input.sku, ended.tasks.ask.output?.by);
   console.log((await runs.getHistory({ id }))?.items[0].type);
 
-  const [listed] = (await runs.listRuns({ status: "success", label: ["shop:north"] })).items;
+  const [listed] = (await runs.listRuns({ status: ["success"], label: ["shop:north"] })).items;
   console.log(listed.key, listed.labels.shop);
 
   const scheduleSpec = { pipeline: "order", cron: "0 0 1 1 *", tenants: ["a", "b"] };

@@ -32,12 +32,31 @@ async fn filters_and_counts_find_runs(database: &Database) {
     server.publish(&JOB.replace("name: job", "name: job, description: newer")).await;
     start(json!({"pipeline": "job", "key": "unserved"})).await;
 
-    let at = held["created_at"].as_str().unwrap();
+    let (id, at) = (held["id"].as_str().unwrap(), held["created_at"].as_str().unwrap());
+    for query in ["id=1234567", "id=%2B1234567", "status=failure,", "label=shop"] {
+        server.get(&format!("/runs?{query}")).await.refused(422, "invalid_request");
+        server.get(&format!("/runs/summary?{query}")).await.refused(422, "invalid_request");
+    }
+    let metrics = server.get("/metrics").await.ok();
+    for sample in [
+        r#"weir_runs_unfinished{pipeline="gate",status="blocked"} 1"#,
+        r#"weir_runs_waiting{pipeline="job",wait="worker"} 1"#,
+        r#"weir_oldest_unfinished_run_age_seconds{pipeline="gate"}"#,
+    ] {
+        assert!(metrics.as_str().unwrap().contains(sample), "{sample} in {metrics}");
+    }
     for (query, keys) in [
         ("limit=1", json!(["unserved", "held", "bad", "good"])),
         ("pipeline=check&limit=1", json!(["bad", "good"])),
         ("status=success", json!(["good"])),
         ("status=blocked", json!(["held"])),
+        ("status=failure,blocked", json!(["held", "bad"])),
+        (&format!("id={id}"), json!(["held"])),
+        (&format!("id={}", id[28..].to_uppercase()), json!(["held"])),
+        (&format!("id={id}&pipeline=job"), json!([])),
+        (&format!("ended_until={at}"), json!(["bad", "good"])),
+        (&format!("ended_since={at}"), json!([])),
+        ("pipeline=gate&label=shop:north", json!(["held"])),
         ("key=bad", json!(["bad"])),
         ("version=2", json!(["unserved"])),
         ("label=shop:north", json!(["held", "good"])),
@@ -55,6 +74,11 @@ async fn filters_and_counts_find_runs(database: &Database) {
     for (query, counts) in [
         ("by=pipeline", json!({"check": 2, "gate": 1, "job": 1})),
         ("by=status&pipeline=check", json!({"success": 1, "failure": 1})),
+        ("by=label:shop", json!({"north": 2})),
+        (&format!("by=pipeline&since={at}"), json!({"gate": 1, "job": 1})),
+        (&format!("by=status&ended_until={at}"), json!({"success": 1, "failure": 1})),
+        ("by=minute&key=held", json!({format!("{}:00.000000Z", &at[..16]): 1})),
+        ("by=hour&pipeline=gate", json!({format!("{}:00:00.000000Z", &at[..13]): 1})),
         ("by=error", json!({"not_true": 1})),
         ("by=waiting", json!({"resume": 1, "worker": 1})),
         ("by=task&label=shop:north", json!({"wait": 1})),

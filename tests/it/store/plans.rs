@@ -57,9 +57,16 @@ async fn call_everything(node: &Node) {
     assert!(store.row(run).await.unwrap().is_some());
     let newest = Scan::of(DEFAULT, 1);
     for scan in [
-        Scan { pipeline: Some("order".into()), ..newest.clone() },
+        Scan { classes: Some(vec![1, 2]), ..newest.clone() },
+        Scan {
+            classes: Some(vec![1, 2]),
+            ended: Some(at(1 << 51)..at(1 << 52)),
+            before: Some(run),
+            ..newest.clone()
+        },
+        Scan { term: Some("red".into()), ..newest.clone() },
+        Scan { short_id: Some(run.short()), ..newest.clone() },
         Scan { key: Some("A-17".into()), ..newest.clone() },
-        Scan { status: Some(RunStatus::Failure), from: Some(run), ..newest.clone() },
         newest,
     ] {
         store.scan(&scan).await.unwrap();
@@ -126,6 +133,7 @@ async fn every_function_that_the_store_calls_has_its_planner_settings() {
     let database = Database::postgres().await;
     store::open(database.url()).await.unwrap();
     let without = "SELECT count(*) FROM pg_proc WHERE proname LIKE 'weir\\_%' AND proconfig IS NULL
+                   AND prorettype <> 'trigger'::regtype
                    AND proname NOT IN ('weir_hold', 'weir_check_epoch', 'weir_micros', 'weir_synchronous', 'weir_workspace_mutex')";
     assert_eq!(Session::open(&database).await.number(without).await, 0);
 }

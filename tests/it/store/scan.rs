@@ -4,7 +4,6 @@ use super::*;
 
 on_stores!([postgres, sqlite, memory]:
     pages_add_up_to_exactly_the_matching_runs,
-    a_rare_match_gives_short_pages_unless_an_index_finds_it,
     a_run_that_moves_between_tables_is_always_listed_once,
 );
 
@@ -26,11 +25,15 @@ async fn pages(node: &Node, mut scan: Scan) -> Vec<Vec<RunId>> {
     }
 }
 
-fn matches(scan: &Scan, run: RunId, row: &Row) -> bool {
+fn matches(scan: &Scan, classes: &[(ClassId, Vec<u8>)], run: RunId, row: &Row) -> bool {
+    let class = classes.iter().find(|(_, body)| *body == row.index.class).unwrap().0;
     scan.pipeline.as_ref().is_none_or(|pipeline| row.pipeline == pipeline.as_str())
         && (scan.key.is_none() || row.key == scan.key)
         && scan.status.is_none_or(|status| row.status == status)
-        && !(scan.unsettled_only && row.placement == SETTLED)
+        && scan.short_id.is_none_or(|short_id| run.short() == short_id)
+        && scan.term.as_ref().is_none_or(|term| row.index.terms.contains(term))
+        && scan.classes.as_ref().is_none_or(|classes| classes.contains(&class))
+        && scan.ended.as_ref().is_none_or(|ended| row.index.ended_at.is_some_and(|end| ended.contains(&end)))
         && scan.before.is_none_or(|before| run < before)
         && scan.from.is_none_or(|from| run >= from)
 }
@@ -40,63 +43,55 @@ async fn pages_add_up_to_exactly_the_matching_runs(database: &impl Backend) {
     let node = Node::open(database).await;
     let mut random = fastrand::Rng::with_seed(1);
     let keys = [None, Some("A-17".to_owned()), Some("A\0B".to_owned())];
-    let runs: [RunId; 200] = ids();
-    let rows = runs.map(|_| {
+    let second = |second: i64| Time::from_micros(second * 1_000_000);
+    let runs: Vec<_> = (1..=200).map(|start| counts::id_at(second(start), &mut random)).collect();
+    let any_row = |start: i64| {
         let status = random.choice([Running, Blocked, Success, Failure]).unwrap();
         let placement = if status.has_ended() && random.u8(..4) > 0 { SETTLED } else { Placement::Owned };
         let pipeline = random.choice(["order", "refund"]).unwrap().into();
-        Row { pipeline, key: random.choice(&keys).unwrap().clone(), status, ..row(placement) }
-    });
+        let index = Index {
+            class: vec![random.u8(..9)],
+            terms: ["red", "b\0ig"].into_iter().filter(|_| random.bool()).map(String::from).collect(),
+            created_at: second(start),
+            ended_at: status.has_ended().then(|| second(start + random.i64(0..60))),
+        };
+        Row { pipeline, key: random.choice(&keys).unwrap().clone(), status, index, ..row(placement) }
+    };
+    let rows: Vec<_> = (1..=200).map(any_row).collect();
     node.commit(&runs.iter().zip(&rows).map(|(&run, row)| listed(run, row.clone())).collect::<Vec<_>>())
         .await;
+    let classes = node.store.classes(DEFAULT).await.unwrap();
+    assert_eq!(classes.len(), 9);
 
-    for _ in 0..200 {
-        let scan = Scan {
-            workspace: DEFAULT,
-            pipeline: random.choice([None, None, Some("order"), Some("no\0ne")]).unwrap().map(Into::into),
-            key: random.choice(&keys).unwrap().clone().filter(|_| random.bool()),
-            status: random.choice([None, None, Some(Blocked), Some(Success), Some(Failure)]).unwrap(),
-            unsettled_only: random.u8(..4) == 0,
+    for _ in 0..300 {
+        let chosen = classes.iter().map(|(id, _)| *id).filter(|_| random.u8(..3) > 0).collect();
+        let start = random.i64(0..200);
+        let mut scan = Scan {
+            pipeline: random
+                .choice([None, None, None, Some("order"), Some("no\0ne")])
+                .unwrap()
+                .map(Into::into),
+            status: random.choice([None, None, None, Some(Success)]).unwrap(),
+            classes: Some(chosen).filter(|_| random.u8(..4) > 0),
+            ended: Some(second(start)..second(start + random.i64(0..99))).filter(|_| random.bool()),
             before: random.choice(&runs[100..]).copied().filter(|_| random.bool()),
             from: random.choice(&runs[..110]).copied().filter(|_| random.bool()),
-            limit: random.choice([3, 20, usize::MAX]).unwrap(),
+            ..Scan::of(DEFAULT, random.choice([3, 20, usize::MAX]).unwrap())
         };
-        let matching = runs.iter().zip(&rows).rev().filter(|&(&run, row)| matches(&scan, run, row));
+        match random.u8(..6) {
+            0 => scan.key = random.choice(&keys).unwrap().clone(),
+            1 => scan.term = random.choice(["red", "b\0ig", "absent"]).map(String::from),
+            2 => scan.short_id = random.choice(&runs).map(|run| run.short()),
+            _ => {}
+        }
+        let matching = runs.iter().zip(&rows).rev().filter(|&(&run, row)| matches(&scan, &classes, run, row));
         let expected: Vec<RunId> = matching.map(|(&run, _)| run).collect();
         let pages = pages(&node, scan.clone()).await;
         assert_eq!(pages.concat(), expected, "{scan:?}");
-        assert_eq!(pages.len(), expected.len().div_ceil(scan.limit).max(1), "{scan:?}");
+        if scan.ended.is_none() {
+            assert_eq!(pages.len(), expected.len().div_ceil(scan.limit).max(1), "{scan:?}");
+        }
     }
-}
-
-async fn a_rare_match_gives_short_pages_unless_an_index_finds_it(database: &impl Backend) {
-    let node = Node::open(database).await;
-    let [failed, blocked] = ids();
-    let crowd = |placement: Placement| -> Vec<Write> {
-        many_ids(5000).into_iter().map(|run| listed(run, row(placement.clone()))).collect()
-    };
-    let rare = |status, placement| Row {
-        pipeline: "rare".into(),
-        key: Some("A-17".into()),
-        status,
-        ..row(placement)
-    };
-    node.commit(&[
-        listed(failed, rare(RunStatus::Failure, SETTLED)),
-        listed(blocked, rare(RunStatus::Blocked, Placement::Owned)),
-    ])
-    .await;
-    node.commit(&crowd(SETTLED)).await;
-
-    let scan = Scan::of(DEFAULT, 2);
-    let by_pipeline = Scan { pipeline: Some("rare".into()), ..scan.clone() };
-    let by_key = Scan { key: Some("A-17".into()), ..scan.clone() };
-    assert_eq!(pages(&node, by_pipeline.clone()).await, [[blocked, failed]]);
-    assert_eq!(pages(&node, Scan { status: Some(RunStatus::Failure), ..scan }).await, [[failed]]);
-
-    node.commit(&crowd(Placement::Owned)).await;
-    assert_eq!(pages(&node, by_key).await, [[blocked, failed]]);
-    assert_eq!(pages(&node, by_pipeline).await, [vec![], vec![], vec![blocked, failed]]);
 }
 
 async fn a_run_that_moves_between_tables_is_always_listed_once(database: &impl Backend) {

@@ -62,7 +62,9 @@ class RunFilter(TypedDict, total=False):
     """Which runs. A run must match every field that is given."""
 
     pipeline: str
-    status: RunStatus
+    status: RunStatus | Sequence[RunStatus]
+    id: str
+    """A run's id, or its last 8 hex digits."""
     key: str
     labels: Mapping[str, str]
     version: int
@@ -70,6 +72,8 @@ class RunFilter(TypedDict, total=False):
     tenant: str
     since: datetime
     until: datetime
+    ended_since: datetime
+    ended_until: datetime
     error: str
     waiting: str
     task: str
@@ -85,7 +89,9 @@ def _naming(run: RunRef) -> dict[str, Any]:
 def _filter(where: RunFilter) -> pb.RunFilter:
     fields: dict[str, Any] = {**where}
     fields["label"] = [f"{name}:{value}" for name, value in fields.pop("labels", {}).items()]
-    fields.update(since=write_time(where.get("since")), until=write_time(where.get("until")))
+    if not isinstance(fields.get("status"), str | None):
+        fields["status"] = ",".join(fields["status"])
+    fields.update({name: write_time(value) for name, value in fields.items() if isinstance(value, datetime)})
     return pb.RunFilter(**fields)
 
 
@@ -286,11 +292,10 @@ def runs(*, page_size: int | None = None, **where: Unpack[RunFilter]) -> Call[Ru
     return Call(pb.ListRunsRequest(filter=_filter(where), limit=page_size), Run.from_message)
 
 
-def summary(
-    by: Literal["status", "pipeline", "error", "waiting", "task", "component"] = "status",
-    **where: Unpack[RunFilter],
-) -> Call[models.Summary]:
-    """Counts runs by one of their properties."""
+def summary(by: str = "status", **where: Unpack[RunFilter]) -> Call[models.Summary]:
+    """Counts runs by `status`, `pipeline`, `error`, `waiting`, `task`, `component`, `tenant`,
+    `label:NAME`, `minute`, `hour` or `day`.
+    """
     return Call(pb.SummarizeRunsRequest(filter=_filter(where), by=by), models.Summary.from_message)
 
 

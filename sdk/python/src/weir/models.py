@@ -199,7 +199,7 @@ class Count(Model):
 
 
 class Summary(Model):
-    """Counts of runs, the largest first. `partial` says that the oldest runs were not counted."""
+    """Counts of runs, the largest first or in order of time. `partial` while 0.1.0's runs are indexed."""
 
     by: str
     items: list[Count] = []

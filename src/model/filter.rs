@@ -1,0 +1,369 @@
+//! Which runs a list, a count or a bulk action is about, and how a count groups them.
+//!
+//! A filter is a field of [`RunFilter`]. If few runs share each of its values, it is also a line of [`TERMS`],
+//! which matches and indexes it. Otherwise it belongs in a run's class.
+
+use std::{fmt, ops::Range, str::FromStr};
+
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{self, IntoDeserializer},
+};
+
+use super::{Code, Failure, Result, RunId, RunStatus, RunSummary, Time, Value, WaitKind, Waiting, json};
+
+/// Which runs. A run must match every field that is given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema, utoipa::IntoParams), into_params(parameter_in = Query))]
+#[serde(default, deny_unknown_fields)]
+pub struct RunFilter {
+    pub pipeline: Option<String>,
+    /// A status, or several with commas between them.
+    #[serde(serialize_with = "write_statuses", deserialize_with = "read_statuses")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>), param(style = Form, explode = false))]
+    pub status: Vec<RunStatus>,
+    pub key: Option<String>,
+    /// `name:value`, or a list of them.
+    #[serde(deserialize_with = "one_or_many")]
+    pub label: Vec<String>,
+    pub version: Option<u32>,
+    pub schedule: Option<String>,
+    pub tenant: Option<String>,
+    /// Created at or after.
+    pub since: Option<Time>,
+    /// Created before.
+    pub until: Option<Time>,
+    /// An error code.
+    pub error: Option<String>,
+    pub waiting: Option<WaitKind>,
+    /// The path of a task that the run waits at.
+    pub task: Option<String>,
+    /// A component that the run waits for.
+    pub component: Option<String>,
+    /// Ended at or after.
+    pub ended_since: Option<Time>,
+    /// Ended before.
+    pub ended_until: Option<Time>,
+    /// A run's id, or its last 8 hex digits.
+    pub id: Option<String>,
+}
+
+/// A name, the values that a filter asks for, and those that a run has.
+type Term = (&'static str, fn(&RunFilter) -> Vec<String>, fn(&RunSummary) -> Vec<String>);
+
+/// A search follows the first that it is given, so the most selective come first. The names are stored.
+const TERMS: &[Term] = &[
+    (
+        "label",
+        |it| it.label.clone(),
+        |run| texts(run.labels.iter().map(|(name, value)| format!("{name}:{value}"))),
+    ),
+    ("tenant", |it| texts(&it.tenant), |run| texts(&run.tenant)),
+    (
+        "task",
+        |it| texts(it.task.iter().filter(|path| is_numbered(path))),
+        |run| texts(run.waiting.iter().flat_map(|wait| &wait.task).filter(|path| is_numbered(path))),
+    ),
+];
+
+fn texts(values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+    values.into_iter().map(|value| value.to_string()).collect()
+}
+
+/// Whether a path names one pass of a loop or one visit to a state. There is no end to those.
+fn is_numbered(path: &str) -> bool {
+    path.contains(['[', '#'])
+}
+
+impl Waiting {
+    /// What a run's class keeps of it.
+    pub fn class(&self) -> Self {
+        Self {
+            task: self.task.clone().filter(|path| !is_numbered(path)),
+            component: self.component.clone(),
+            within: self.within.clone(),
+            ..Self::new(self.kind, Time::default())
+        }
+    }
+}
+
+impl RunSummary {
+    /// What the run has in common with many others, as a run that has nothing else.
+    pub fn class(&self) -> Self {
+        let mut waiting: Vec<_> = self.waiting.iter().map(Waiting::class).collect();
+        waiting.sort_by_key(|wait| (<&str>::from(wait.kind), wait.task.clone(), wait.component.clone()));
+        waiting.dedup();
+        Self {
+            id: RunId(uuid::Uuid::nil()),
+            pipeline: self.pipeline.clone(),
+            version: self.version,
+            status: self.status,
+            state: None,
+            key: None,
+            labels: Default::default(),
+            schedule: self.schedule.clone(),
+            tenant: None,
+            error: self.error.as_ref().map(|error| Failure::new(error.code.as_str(), "")),
+            waiting,
+            created_at: Time::default(),
+            finished_at: self.finished_at.map(|_| Time::default()),
+        }
+    }
+
+    /// Each is there twice, so that a filter finds it as quickly with a pipeline as without.
+    pub fn terms(&self) -> Vec<String> {
+        let values =
+            TERMS.iter().flat_map(|(name, _, of)| of(self).into_iter().map(move |value| (name, value)));
+        values
+            .flat_map(|(name, value)| ["", &self.pipeline].map(|within| term(within, name, &value)))
+            .collect()
+    }
+}
+
+fn term(pipeline: &str, name: &str, value: &str) -> String {
+    format!("{pipeline}\0{name}\0{value}")
+}
+
+impl RunFilter {
+    pub fn check(&self) -> Result<()> {
+        let refuse = |why: String| Err(Code::InvalidRequest.because(why));
+        if let Some(label) = self.label.iter().find(|label| !label.contains(':')) {
+            return refuse(format!("the label filter {label:?} must be name:value"));
+        }
+        match &self.id {
+            Some(id) if self.short_id().is_none() => refuse(format!(
+                "the id filter {:?} must be a run's id, or its last 8 hex digits",
+                json::excerpt(id)
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn matches(&self, run: &RunSummary) -> bool {
+        let has_terms = |(_, wanted, of): &Term| wanted(self).iter().all(|value| of(run).contains(value));
+        let is_id = |id: &String| {
+            id.parse().map_or(self.short_id() == Some(run.id.short()), |id: RunId| id == run.id)
+        };
+        self.matches_class(run)
+            && (self.task.is_none() || run.waiting.iter().any(|wait| self.wants(wait)))
+            && is(&self.key, run.key.as_deref())
+            && self.id.as_ref().is_none_or(is_id)
+            && self.started().is_none_or(|period| period.contains(&run.created_at))
+            && self.ended().is_none_or(|period| run.finished_at.is_some_and(|end| period.contains(&end)))
+            && TERMS.iter().all(has_terms)
+    }
+
+    /// Whether a run of this class may match.
+    pub fn matches_class(&self, class: &RunSummary) -> bool {
+        let asks_for_a_wait = self.waiting.is_some() || self.task.is_some() || self.component.is_some();
+        let task = self.task.clone().filter(|path| !is_numbered(path));
+        is(&self.pipeline, Some(&class.pipeline))
+            && is(&self.schedule, class.schedule.as_deref())
+            && is(&self.error, class.error.as_ref().map(|error| error.code.as_str()))
+            && (self.status.is_empty() || self.status.contains(&class.status))
+            && self.version.is_none_or(|version| version == class.version)
+            && (self.ended().is_none() || class.finished_at.is_some())
+            && (!asks_for_a_wait || class.waiting.iter().any(|wait| self.wants_at(&task, wait)))
+    }
+
+    /// Whether this is a wait that the filter asks for.
+    pub fn wants(&self, wait: &Waiting) -> bool {
+        self.wants_at(&self.task, wait)
+    }
+
+    fn wants_at(&self, task: &Option<String>, wait: &Waiting) -> bool {
+        self.waiting.is_none_or(|kind| kind == wait.kind)
+            && is(task, wait.task.as_deref())
+            && is(&self.component, wait.component.as_deref())
+    }
+
+    /// Whether a run's class and one of its times say if it matches.
+    pub fn is_by_class(&self) -> bool {
+        (self.started().is_none() || self.ended().is_none())
+            && self.key.is_none()
+            && self.id.is_none()
+            && self.term().is_none()
+    }
+
+    /// One of the [`RunSummary::terms`] of every run that matches.
+    pub fn term(&self) -> Option<String> {
+        let pipeline = self.pipeline.as_deref().unwrap_or_default();
+        TERMS.iter().find_map(|(name, wanted, _)| Some(term(pipeline, name, wanted(self).first()?)))
+    }
+
+    pub fn short_id(&self) -> Option<[u8; 4]> {
+        let id = self.id.as_deref()?;
+        match id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            true => u32::from_str_radix(id, 16).ok().map(u32::to_be_bytes),
+            false => id.parse().ok().map(RunId::short),
+        }
+    }
+
+    pub fn started(&self) -> Option<Range<Time>> {
+        period(self.since, self.until)
+    }
+
+    pub fn ended(&self) -> Option<Range<Time>> {
+        period(self.ended_since, self.ended_until)
+    }
+
+    /// The fields that are given, as the parameters of a query.
+    pub fn pairs(&self) -> Vec<(String, String)> {
+        let Value::Object(fields) = serde_json::json!(self) else { return Vec::new() };
+        let pairs = fields.into_iter().flat_map(|(name, value)| {
+            let values = match value {
+                Value::Null => Vec::new(),
+                Value::Array(values) => values,
+                value => vec![value],
+            };
+            values.into_iter().map(move |value| (name.clone(), json::as_text(&value).into_owned()))
+        });
+        pairs.collect()
+    }
+}
+
+fn period(since: Option<Time>, until: Option<Time>) -> Option<Range<Time>> {
+    since.or(until).map(|_| since.unwrap_or(Time::ALL.start)..until.unwrap_or(Time::ALL.end))
+}
+
+fn is(wanted: &Option<String>, actual: Option<&str>) -> bool {
+    wanted.as_deref().is_none_or(|wanted| actual == Some(wanted))
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Null => Ok(Vec::new()),
+        Value::String(one) => Ok(vec![one]),
+        many => Vec::deserialize(many).map_err(de::Error::custom),
+    }
+}
+
+fn read_statuses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<RunStatus>, D::Error> {
+    let texts = one_or_many(deserializer)?;
+    let words = texts.iter().flat_map(|text| text.split(','));
+    words.map(|word| RunStatus::deserialize(word.trim().into_deserializer())).collect()
+}
+
+fn write_statuses<S: Serializer>(statuses: &[RunStatus], serializer: S) -> Result<S::Ok, S::Error> {
+    RunStatus::join(statuses).serialize(serializer)
+}
+
+impl RunStatus {
+    /// With commas between them, unless there are none.
+    pub fn join(statuses: &[Self]) -> Option<String> {
+        (!statuses.is_empty()).then(|| texts(statuses).join(","))
+    }
+}
+
+/// What a count goes by. The three periods are those of a run's start, or of its end under a filter on that.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum GroupBy {
+    Pipeline,
+    #[default]
+    Status,
+    Error,
+    Waiting,
+    Task,
+    Component,
+    Tenant,
+    Minute,
+    Hour,
+    Day,
+    /// The values of the label with this name.
+    Label(String),
+}
+
+impl GroupBy {
+    const WORDS: [&str; 11] = [
+        "pipeline",
+        "status",
+        "error",
+        "waiting",
+        "task",
+        "component",
+        "tenant",
+        "minute",
+        "hour",
+        "day",
+        "label:NAME",
+    ];
+    /// In the order of their words.
+    const PLAIN: [Self; 10] = {
+        use GroupBy::*;
+        [Pipeline, Status, Error, Waiting, Task, Component, Tenant, Minute, Hour, Day]
+    };
+
+    /// The length of its periods in seconds, if it goes by time.
+    pub fn seconds(&self) -> Option<u32> {
+        match self {
+            Self::Minute => Some(60),
+            Self::Hour => Some(3600),
+            Self::Day => Some(86_400),
+            _ => None,
+        }
+    }
+
+    /// Whether a run's class and one of its times say which groups it is in.
+    pub fn is_by_class(&self) -> bool {
+        !matches!(self, Self::Task | Self::Tenant | Self::Label(_))
+    }
+
+    /// The groups that a run which matches the filter is in, each once.
+    pub fn values(&self, filter: &RunFilter, run: &RunSummary) -> Vec<String> {
+        let waits = run.waiting.iter().filter(|wait| filter.wants(wait));
+        let mut values = match self {
+            Self::Pipeline => texts([&run.pipeline]),
+            Self::Status => texts([run.status]),
+            Self::Error => texts(run.error.iter().map(|error| &error.code)),
+            Self::Waiting => texts(waits.map(|wait| wait.kind)),
+            Self::Task => texts(waits.flat_map(|wait| &wait.task)),
+            Self::Component => texts(waits.flat_map(|wait| &wait.component)),
+            Self::Tenant => texts(&run.tenant),
+            Self::Label(name) => texts(run.labels.get(name)),
+            Self::Minute | Self::Hour | Self::Day => {
+                let time = filter.ended().and(run.finished_at).unwrap_or(run.created_at);
+                texts(self.seconds().map(|seconds| time.floor(seconds)))
+            }
+        };
+        values.sort_unstable();
+        values.dedup();
+        values
+    }
+
+    fn read<E: de::Error>(text: &str) -> Result<Self, E> {
+        let label = text.strip_prefix("label:").filter(|name| !name.is_empty());
+        let plain =
+            || Self::WORDS.into_iter().zip(Self::PLAIN).find(|(word, _)| *word == text).map(|it| it.1);
+        let by = label.map(|name| Self::Label(name.to_owned())).or_else(plain);
+        by.ok_or_else(|| E::unknown_variant(text, &Self::WORDS))
+    }
+}
+
+impl fmt::Display for GroupBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Self::Label(name) = self {
+            return write!(f, "label:{name}");
+        }
+        f.write_str(Self::WORDS[Self::PLAIN.iter().position(|plain| plain == self).ok_or(fmt::Error)?])
+    }
+}
+
+impl FromStr for GroupBy {
+    type Err = de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::read(text)
+    }
+}
+
+impl Serialize for GroupBy {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for GroupBy {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::read(&String::deserialize(deserializer)?)
+    }
+}

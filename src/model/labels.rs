@@ -1,0 +1,34 @@
+//! The texts that a run is found by.
+
+use std::collections::BTreeMap;
+
+use super::{Code, Map, Result, Value, json};
+
+pub type Labels = BTreeMap<String, String>;
+
+const MOST_LABELS: usize = 64;
+/// Of `name:value`.
+const LONGEST_LABEL: usize = 1024;
+
+pub fn check_labels(labels: &Labels) -> Result<()> {
+    let longest = labels.iter().map(|(name, value)| name.len() + 1 + value.len()).max().unwrap_or(0);
+    let why = match labels.len() {
+        count if count > MOST_LABELS => format!("there are {count} labels, past the limit of {MOST_LABELS}"),
+        _ if longest > LONGEST_LABEL => {
+            format!("the label takes {longest} bytes, past the limit of {LONGEST_LABEL}")
+        }
+        _ => return Ok(()),
+    };
+    Err(Code::LimitExceeded.because(why))
+}
+
+/// Numbers and booleans become text, and nulls are left out.
+pub fn computed_labels(values: &Map) -> Result<Labels, String> {
+    let label = |(name, value): (&String, &Value)| match value {
+        Value::Array(_) | Value::Object(_) => {
+            Err(format!("the label {name:?} must be text, and not a list or a map"))
+        }
+        _ => Ok((name.clone(), json::as_text(value).into_owned())),
+    };
+    values.iter().filter(|(_, value)| !value.is_null()).map(label).collect()
+}

@@ -1,0 +1,250 @@
+//! Lists and counts the runs of one workspace that a reader sees, from their rows.
+//!
+//! A filter is first put to the workspace's classes, which are few. The store then walks the indexes of those that
+//! pass, or adds up their counts.
+
+use std::{collections::BTreeMap, num::NonZeroU32, ops::Range, sync::Arc};
+
+use super::{indexing, keys, listing, process::Process};
+use crate::{
+    model::{GroupBy, Result, RunFilter, RunId, RunSummary, Time, WorkspaceId},
+    store::{self, Basis, ClassId, Counting, Grouping, Scan},
+};
+
+const ROWS_AT_ONCE: usize = 2_000;
+/// Bounds a list while the fill is under way, and no index serves it.
+const EXAMINED_AT_MOST: usize = 10_000;
+
+/// Whether the reader sees a pipeline's runs.
+pub type Sees<'a> = Box<dyn Fn(&str) -> bool + Send + Sync + 'a>;
+
+pub struct RunSearch<'a> {
+    process: Arc<Process>,
+    workspace: WorkspaceId,
+    /// `None` for a reader who sees all.
+    sees: Option<Sees<'a>>,
+}
+
+/// The runs of one class in one period.
+pub struct ClassCount {
+    pub id: ClassId,
+    /// See [`RunSummary::class`].
+    pub class: Arc<RunSummary>,
+    pub period: Time,
+    pub runs: u64,
+    /// How long they took in all, if they have ended.
+    pub seconds: f64,
+}
+
+impl<'a> RunSearch<'a> {
+    pub(super) fn new(process: &Arc<Process>, workspace: WorkspaceId, sees: Option<Sees<'a>>) -> Self {
+        Self { process: process.clone(), workspace, sees }
+    }
+
+    /// Whether runs that 0.1.0 stored may be missing from counts, and from short pages.
+    pub async fn is_filling(&self) -> Result<bool> {
+        indexing::is_filling(&self.process).await
+    }
+
+    /// Up to `limit` matches below `before`, newest first, and the `before` of the next page.
+    pub async fn page(
+        &self,
+        filter: &RunFilter,
+        before: Option<RunId>,
+        limit: usize,
+    ) -> Result<(Vec<RunSummary>, Option<RunId>)> {
+        self.page_of(filter, None, before, limit).await
+    }
+
+    /// `only` may rule out more classes than the filter does.
+    async fn page_of(
+        &self,
+        filter: &RunFilter,
+        only: Option<fn(&RunSummary) -> bool>,
+        before: Option<RunId>,
+        limit: usize,
+    ) -> Result<(Vec<RunSummary>, Option<RunId>)> {
+        let is_filling = self.is_filling().await?;
+        let mut scan = self.scan(filter, before, limit + 1);
+        if is_filling {
+            (scan.term, scan.ended) = (None, None);
+        }
+        let is_by_start =
+            RunFilter { since: filter.since, until: filter.until, ..RunFilter::default() } == *filter;
+        let rules_out_classes = !is_by_start || only.is_some() || self.sees.is_some();
+        let uses_classes = rules_out_classes && !is_filling && scan.short_id.is_none() && scan.key.is_none();
+        let (mut runs, mut examined) = (Vec::new(), 0);
+        loop {
+            let store = &self.process.store;
+            let scanned = if uses_classes {
+                let is_chosen =
+                    |class: &RunSummary| filter.matches_class(class) && only.is_none_or(|only| only(class));
+                let read = |classes| {
+                    let scan = Scan { classes: Some(classes), ..scan.clone() };
+                    async move { store.scan(&scan).await }
+                };
+                self.over_classes(is_chosen, read).await?
+            } else {
+                store.scan(&scan).await?
+            };
+            examined += scanned.rows.len();
+            for run in self.read_rows(scanned.rows).await?.into_iter().filter(|run| filter.matches(run)) {
+                if runs.len() == limit {
+                    let next = runs.last().map(|last: &RunSummary| last.id);
+                    return Ok((runs, next));
+                }
+                runs.push(run);
+            }
+            let Some(next) = scanned.next else { return Ok((runs, None)) };
+            if is_filling && examined >= EXAMINED_AT_MOST {
+                // The last run that was examined may be one whose id the reader must not learn.
+                let next = if self.sees.is_some() { next.ceiling() } else { next };
+                let next = runs.last().map(|last| last.id).into_iter().chain(before).fold(next, RunId::min);
+                return Ok((runs, Some(next)));
+            }
+            (scan.before, scan.limit) = (Some(next), scan.limit.max(ROWS_AT_ONCE.min(examined * 2)));
+        }
+    }
+
+    fn scan(&self, filter: &RunFilter, before: Option<RunId>, limit: usize) -> Scan {
+        let ended = filter.ended();
+        let started = filter.started().unwrap_or(Time::ALL);
+        // No run ends before it starts.
+        let ids =
+            RunId::created_in(started.start..started.end.min(filter.ended_until.unwrap_or(started.end)));
+        let short_id = filter.short_id();
+        let key = filter.key.as_deref().filter(|_| short_id.is_none()).map(keys::listed);
+        Scan {
+            term: filter.term().filter(|_| short_id.is_none() && key.is_none()),
+            pipeline: filter.pipeline.clone().filter(|_| key.is_some()),
+            short_id,
+            key,
+            ended,
+            from: Some(ids.start),
+            before: Some(before.map_or(ids.end, |before| before.min(ids.end))),
+            ..Scan::of(self.workspace, limit)
+        }
+    }
+
+    /// How many matches each group has.
+    pub async fn count(&self, filter: &RunFilter, by: &GroupBy) -> Result<BTreeMap<String, u64>> {
+        if !filter.is_by_class() || !by.is_by_class() {
+            return self.count_each(filter, by).await;
+        }
+        let (basis, period) = match filter.ended() {
+            Some(ended) => (Basis::End, ended),
+            None => (Basis::Start, filter.started().unwrap_or(Time::ALL)),
+        };
+        if let Some(step) = by.seconds().and_then(NonZeroU32::new) {
+            let read = |classes| {
+                let counting = self.counting(basis, period.clone(), Some(step), Grouping::Together(classes));
+                async move { self.process.store.count(&counting).await }
+            };
+            let counts = self.over_classes(|class| filter.matches_class(class), read).await?;
+            return Ok(counts.into_iter().map(|count| (count.period.to_string(), count.runs)).collect());
+        }
+        let mut counts = BTreeMap::new();
+        for ClassCount { class, runs, .. } in self.count_classes(basis, period, None).await? {
+            for value in by.values(filter, &class).into_iter().filter(|_| filter.matches_class(&class)) {
+                *counts.entry(value).or_default() += runs;
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Reads every match.
+    async fn count_each(&self, filter: &RunFilter, by: &GroupBy) -> Result<BTreeMap<String, u64>> {
+        let waits: fn(&RunSummary) -> bool = |class| !class.waiting.is_empty();
+        let only = (*by == GroupBy::Task).then_some(waits);
+        let (mut counts, mut before) = (BTreeMap::new(), None);
+        loop {
+            let (runs, next) = self.page_of(filter, only, before, ROWS_AT_ONCE).await?;
+            for value in runs.iter().flat_map(|run| by.values(filter, run)) {
+                *counts.entry(value).or_default() += 1;
+            }
+            if next.is_none() || next == before {
+                return Ok(counts);
+            }
+            before = next;
+        }
+    }
+
+    /// The runs that started in a period, by class and in steps of so many seconds.
+    pub async fn started(&self, period: Range<Time>, step: Option<NonZeroU32>) -> Result<Vec<ClassCount>> {
+        self.count_classes(Basis::Start, period, step).await
+    }
+
+    /// The oldest run of each of these classes, unless all of its runs are settled.
+    pub async fn oldest(&self, classes: &[ClassId]) -> Result<Vec<RunSummary>> {
+        self.read_rows(self.process.store.oldest(classes).await?).await
+    }
+
+    async fn count_classes(
+        &self,
+        basis: Basis,
+        period: Range<Time>,
+        step: Option<NonZeroU32>,
+    ) -> Result<Vec<ClassCount>> {
+        let counts =
+            self.process.store.count(&self.counting(basis, period, step, Grouping::EachClass)).await?;
+        // Second, so that it has every class that was counted.
+        let classes = self.classes().await?;
+        let named = |store::Counted { class, period, runs, seconds }| {
+            Some(ClassCount { id: class?, class: classes.get(&class?)?.clone(), period, runs, seconds })
+        };
+        Ok(counts.into_iter().filter_map(named).collect())
+    }
+
+    fn counting(
+        &self,
+        basis: Basis,
+        period: Range<Time>,
+        step: Option<NonZeroU32>,
+        grouping: Grouping,
+    ) -> Counting {
+        Counting { workspace: self.workspace, basis, period, step, grouping }
+    }
+
+    /// Reads the classes that are chosen, and again if a run may meanwhile have moved to a new one.
+    async fn over_classes<T, Read: Future<Output = store::Result<T>>>(
+        &self,
+        is_chosen: impl Fn(&RunSummary) -> bool,
+        read: impl Fn(Vec<ClassId>) -> Read,
+    ) -> Result<T> {
+        let chosen = |classes: BTreeMap<ClassId, Arc<RunSummary>>| -> Vec<ClassId> {
+            classes.into_iter().filter(|(_, class)| is_chosen(class)).map(|(id, _)| id).collect()
+        };
+        let mut classes = chosen(self.classes().await?);
+        loop {
+            let found = read(classes.clone()).await?;
+            let now = chosen(self.classes().await?);
+            if now == classes {
+                return Ok(found);
+            }
+            classes = now;
+        }
+    }
+
+    async fn classes(&self) -> Result<BTreeMap<ClassId, Arc<RunSummary>>> {
+        let mut classes = BTreeMap::new();
+        for (id, body) in self.process.store.classes(self.workspace).await? {
+            let class = listing::decode(RunId(uuid::Uuid::nil()), &body)?;
+            classes.extend(self.shown(class).map(|class| (id, Arc::new(class))));
+        }
+        Ok(classes)
+    }
+
+    async fn read_rows(&self, rows: Vec<(RunId, Vec<u8>)>) -> Result<Vec<RunSummary>> {
+        let mut runs = Vec::with_capacity(rows.len());
+        for (id, row) in rows {
+            runs.extend(indexing::read_row(&self.process, id, &row).await?.and_then(|run| self.shown(run)));
+        }
+        Ok(runs)
+    }
+
+    /// A run or a class as the reader sees it, if they do.
+    fn shown(&self, mut run: RunSummary) -> Option<RunSummary> {
+        self.process.catalogue.of(self.workspace).show_holds(&mut run);
+        self.sees.as_ref().is_none_or(|sees| sees(&run.pipeline)).then_some(run)
+    }
+}

@@ -1,0 +1,68 @@
+//! Labels that a definition computes, and that a task sets.
+
+use serde_json::json;
+
+use crate::support::{
+    database::{Database, on_both_stores},
+    rest::column,
+    server::Server,
+    until,
+};
+
+on_both_stores!(labels_are_computed_set_and_found, what_cannot_be_a_label_is_refused);
+
+const ORDER: &str = "
+name: order
+labels: {customer: '${ customer }', channel: web}
+pipeline:
+  - {task: gate, name: Pause}
+  - {task: tag, name: weir/Label, depends: gate, params: {carrier: '${ carrier }', channel: post}}";
+
+async fn labels_are_computed_set_and_found(database: &Database) {
+    let mut server = Server::start(database).await;
+    server.publish(ORDER).await;
+    let start = async |start| server.post("/runs?wait=60s", start).await.ok();
+    let run = start(json!({"pipeline": "order", "key": "a", "input": {"customer": 17}})).await;
+    assert_eq!(run["labels"], json!({"customer": "17", "channel": "web"}));
+    let given = start(json!({"pipeline": "order", "key": "b", "labels": {"customer": "ann"}})).await;
+    assert_eq!(given["labels"], json!({"customer": "ann", "channel": "web"}));
+    let without = start(json!({"pipeline": "order", "key": "c", "input": {"customer": null}})).await;
+    assert_eq!(without["labels"], json!({"channel": "web"}));
+
+    let id = run["id"].as_str().unwrap();
+    server.post(&format!("/runs/{id}/resume?wait=60s"), json!({"data": {"carrier": "owl"}})).await.ok();
+    until("the label", async || server.list("/runs?label=carrier:owl").await.len() == 1).await;
+    assert_eq!(column(&server.list("/runs?label=channel:web").await, "key"), json!(["c", "b"]));
+    server.restart().await;
+    assert_eq!(
+        server.run(id).await["labels"],
+        json!({"customer": "17", "channel": "post", "carrier": "owl"})
+    );
+
+    let rule = "{name: rule, component: Set, labels: a parameter, weir: {labels: {kind: rule}}}";
+    server.publish(rule).await;
+    let run = server.post("/runs?wait=60s", json!({"pipeline": "rule"})).await.ok();
+    assert_eq!((&run["labels"], &run["data"]["labels"]), (&json!({"kind": "rule"}), &json!("a parameter")));
+}
+
+async fn what_cannot_be_a_label_is_refused(database: &Database) {
+    let server = Server::start_with(database, &[("WEIR_SECRET_KEY", &"ab".repeat(32))]).await;
+    server.publish(&format!("{ORDER}\nsensitive: [card]")).await;
+    let start =
+        async |input| server.post("/runs?wait=60s", json!({"pipeline": "order", "input": input})).await;
+    for input in
+        [json!({}), json!({"customer": [1]}), json!({"customer": "of 4242-4242", "card": "4242-4242"})]
+    {
+        start(input).await.refused(422, "invalid_input");
+    }
+    for (carrier, code) in [
+        (json!({}), "invalid_params"),
+        (json!("4242-4242"), "invalid_params"),
+        (json!("x".repeat(1024)), "limit_exceeded"),
+    ] {
+        let run = start(json!({"customer": "ann", "card": "4242-4242", "carrier": carrier})).await.ok();
+        let path = format!("/runs/{}/resume?wait=60s", run["id"].as_str().unwrap());
+        let ended = server.post(&path, json!({})).await.ok();
+        assert_eq!((&ended["error"]["code"], &ended["labels"]), (&json!(code), &run["labels"]));
+    }
+}
