@@ -2,12 +2,13 @@
 
 use futures_util::{StreamExt, stream::BoxStream};
 use tonic::{Response, service::interceptor::InterceptedService, transport::Channel};
+use uuid::Uuid;
 
 use super::Credentials;
 use crate::model::{
-    Bulk, BulkReply, Cancel, Code, Entry, Error, Event, GroupBy, Options, Outcome, Page, Paging, Pipeline,
-    Published, ReplyKind, Result, Resume, Retry, RunFilter, RunList, RunRef, RunReply, Start, Summary,
-    TaskDetail, TaskView,
+    Bulk, BulkReply, Cancel, Code, Entry, Error, Event, GroupBy, Job, JobPreview, JobRefusal, Options,
+    Outcome, Page, Paging, Pipeline, Published, ReplyKind, Result, Resume, Retry, RunFilter, RunList, RunRef,
+    RunReply, Start, Summary, TaskDetail, TaskView,
     proto::{self, orchestrator_client::OrchestratorClient},
 };
 
@@ -144,6 +145,34 @@ impl Client {
 
     pub async fn bulk(&self, bulk: Bulk) -> Result<BulkReply> {
         read(self.stub().bulk_runs(proto::BulkRunsRequest::from(bulk)).await?)
+    }
+
+    /// Stores a job that acts once on each run that matches now. `idempotency_key` makes a repeat harmless.
+    pub async fn start_job(&self, bulk: Bulk, idempotency_key: Option<String>) -> Result<Job> {
+        let bulk = Some(proto::BulkRunsRequest { idempotency_key, ..bulk.into() });
+        read(self.stub().start_bulk_job(proto::StartBulkJobRequest { bulk }).await?)
+    }
+
+    pub async fn preview_job(&self, bulk: Bulk) -> Result<JobPreview> {
+        let request = proto::PreviewBulkJobRequest { bulk: Some(bulk.into()) };
+        Ok(self.stub().preview_bulk_job(request).await?.into_inner().into())
+    }
+
+    pub async fn job(&self, id: Uuid) -> Result<Job> {
+        read(self.stub().get_bulk_job(proto::GetBulkJobRequest { id: id.to_string() }).await?)
+    }
+
+    pub async fn jobs(&self, paging: Paging) -> Result<Page<Job>> {
+        read(self.stub().list_bulk_jobs(proto::ListBulkJobsRequest::from(paging)).await?)
+    }
+
+    pub async fn job_refusals(&self, id: Uuid, paging: Paging) -> Result<Page<JobRefusal>> {
+        let request = proto::ListBulkJobRefusalsRequest::from((id.to_string(), paging));
+        read(self.stub().list_bulk_job_refusals(request).await?)
+    }
+
+    pub async fn cancel_job(&self, id: Uuid) -> Result<Job> {
+        read(self.stub().cancel_bulk_job(proto::CancelBulkJobRequest { id: id.to_string() }).await?)
     }
 
     pub async fn tasks(&self, run: impl Into<RunRef>, paging: Paging) -> Result<Page<TaskView>> {

@@ -218,6 +218,9 @@ pub struct Origin {
     pub priority: Option<Priority>,
     #[serde(skip_serializing_if = "Trace::is_empty")]
     pub trace: Trace,
+    /// Whether it has spans of its own.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_traced: bool,
     pub by: Name,
     #[serde(skip_serializing_if = "ActorKind::is_token")]
     pub by_kind: ActorKind,

@@ -18,6 +18,7 @@ mod masking;
 mod packing;
 mod progress;
 pub mod sandbox;
+mod spans;
 mod state;
 mod step;
 #[cfg(test)]
@@ -32,8 +33,9 @@ pub use fact::{FORMAT, Log, LogError, Origin, RequestKey, Tick, decode, pins, wo
 pub use masking::Visibility;
 pub use packing::{Packer, Unseal};
 pub use progress::Progress;
+pub use spans::{AttemptSpan, Span, SpanReader, trace_id};
 pub use state::{LockState, Milestone, Run, RunHeader, Subject};
-pub use step::{admit, dispatch, start, step};
+pub use step::{Matched, admit, dispatch, start, step};
 
 use crate::{
     definition::Program,
@@ -86,6 +88,8 @@ pub struct Request {
     pub if_seq: Option<u64>,
     /// The version that a resume or a retry names.
     pub move_to: Option<Arc<Program>>,
+    /// Why a bulk job chose the run.
+    pub matched: Option<Box<Matched>>,
 }
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]

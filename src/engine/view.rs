@@ -177,7 +177,7 @@ impl Run {
         self.waiting.iter().filter(holds_the_run).filter_map(|&id| self.wait_of(id)).collect()
     }
 
-    fn wait_of(&self, id: FrameId) -> Option<Waiting> {
+    pub(super) fn wait_of(&self, id: FrameId) -> Option<Waiting> {
         let frame = &self[id];
         let events = if frame.is_pausing() {
             PauseParams::read(&frame.params.values).ok()?.event.map(String::from).into_iter().collect()

@@ -55,12 +55,14 @@ pub enum TokenAction {
     Hold,
 }
 
-impl From<BulkAction> for TokenAction {
-    fn from(action: BulkAction) -> Self {
-        match action {
-            BulkAction::Resume => Self::Resume,
-            BulkAction::Cancel => Self::Cancel,
-            BulkAction::Retry => Self::Retry,
+impl BulkAction {
+    /// `None` when it is for admins alone.
+    pub fn permission(self) -> Option<TokenAction> {
+        match self {
+            Self::Resume => Some(TokenAction::Resume),
+            Self::Cancel => Some(TokenAction::Cancel),
+            Self::Retry => Some(TokenAction::Retry),
+            Self::Delete => None,
         }
     }
 }

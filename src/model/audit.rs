@@ -71,6 +71,8 @@ pub enum AuditAction {
     DeleteWebhook,
     #[strum(serialize = "run.bulk")]
     Bulk,
+    #[strum(serialize = "bulk.cancel")]
+    CancelJob,
     #[strum(serialize = "run.delete")]
     DeleteRun,
     #[strum(serialize = "run.reveal")]

@@ -49,6 +49,8 @@ pub enum Code {
     KeyInUse,
     VersionConflict,
     WorkspaceInUse,
+    NoLongerMatches,
+    TooMany,
     LimitExceeded,
     InvalidDefinition,
     InvalidInput,
@@ -84,6 +86,8 @@ impl Code {
             | Self::IdempotencyConflict
             | Self::KeyInUse
             | Self::VersionConflict
+            | Self::NoLongerMatches
+            | Self::TooMany
             | Self::WorkspaceInUse => 409,
             Self::LimitExceeded => 413,
             Self::InvalidDefinition | Self::InvalidInput | Self::InvalidRequest => 422,

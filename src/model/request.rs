@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Data, GroupBy, Labels, Name, RunFilter, RunId, RunSummary, RunView, Time, Value, outcome::null_as_default,
+    Data, GroupBy, Labels, Name, Rate, RunFilter, RunId, RunSummary, RunView, Time, Value,
+    outcome::null_as_default,
 };
 
 /// Names a run by its id, or as the newest of a pipeline with a business key.
@@ -144,6 +145,16 @@ pub struct Bulk {
     #[serde(default)]
     pub dry_run: bool,
     pub cursor: Option<String>,
+    /// Make a job of all the runs that match, and not of one page.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub all: bool,
+    /// Refuse the job if more runs match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_most: Option<u64>,
+    /// The job's pace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>, example = "10/s"))]
+    pub rate: Option<Rate>,
     #[cfg_attr(feature = "server", schema(value_type = Option<Object>))]
     pub data: Option<Data>,
     pub task: Option<String>,
@@ -161,6 +172,8 @@ pub enum BulkAction {
     Resume,
     Cancel,
     Retry,
+    /// Only as a job.
+    Delete,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

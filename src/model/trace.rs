@@ -19,6 +19,14 @@ pub struct Trace {
     pub request_id: Option<Name>,
 }
 
+/// The span that a `traceparent` names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TraceParent {
+    pub trace: u128,
+    pub span: u64,
+    pub is_sampled: bool,
+}
+
 impl Trace {
     pub const TRACEPARENT: &str = "traceparent";
     pub const TRACESTATE: &str = "tracestate";
@@ -45,6 +53,12 @@ impl Trace {
         ]
         .into_iter()
         .filter_map(|(name, value)| Some((name, value.as_deref()?)))
+    }
+
+    pub fn parent(&self) -> Option<TraceParent> {
+        let mut fields = self.traceparent.as_ref()?.split('-').skip(1);
+        let mut next = || u128::from_str_radix(fields.next()?, 16).ok();
+        Some(TraceParent { trace: next()?, span: next()?.try_into().ok()?, is_sampled: next()? & 1 == 1 })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -17,17 +17,31 @@ use super::{
 };
 use crate::{
     definition::Program,
-    engine::{self, Action, Input, Output, Request, RequestKey, Run, StepError},
-    model::{Actor, AttemptId, Error, QualifiedName, Result, RunId, RunView},
+    engine::{self, Action, Input, Matched, Output, Request, RequestKey, Run, StepError},
+    model::{Actor, AttemptId, Error, QualifiedName, Result, RunId, RunSummary, RunView},
     store::{CasWrite, Location},
 };
 
 /// Input for a run, in a form that can travel to its owner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
-    Request { action: Action, by: Actor, key: Option<RequestKey>, if_seq: Option<u64> },
+    Request {
+        action: Action,
+        by: Actor,
+        key: Option<RequestKey>,
+        if_seq: Option<u64>,
+    },
+    /// The request of a bulk job.
+    RequestIf {
+        action: Action,
+        by: Actor,
+        key: Option<RequestKey>,
+        matched: Box<Matched>,
+    },
     Outcome(AttemptId, Arc<Report>),
-    LockGranted { turn: u32 },
+    LockGranted {
+        turn: u32,
+    },
 }
 
 /// What the answer to a command has.
@@ -40,7 +54,11 @@ pub enum Respond {
 
 impl Command {
     fn action(&self) -> Option<&Action> {
-        if let Self::Request { action, .. } = self { Some(action) } else { None }
+        if let Self::Request { action, .. } | Self::RequestIf { action, .. } = self {
+            Some(action)
+        } else {
+            None
+        }
     }
 
     fn is_retry(&self) -> bool {
@@ -50,7 +68,10 @@ impl Command {
     fn input(&self, move_to: Option<Arc<Program>>) -> Input {
         match self.clone() {
             Self::Request { action, by, key, if_seq } => {
-                Input::Request(Request { action, by, key, if_seq, move_to })
+                Input::Request(Request { action, by, key, if_seq, move_to, matched: None })
+            }
+            Self::RequestIf { action, by, key, matched } => {
+                Input::Request(Request { action, by, key, if_seq: None, move_to, matched: Some(matched) })
             }
             Self::Outcome(attempt, report) => Input::Outcome(attempt, report.outcome()),
             Self::LockGranted { turn } => Input::LockGranted { turn },
@@ -146,9 +167,14 @@ impl Commands {
         }
     }
 
-    /// Says whether a command would be accepted, and changes nothing.
-    pub async fn rehearse(&self, id: RunId, command: &Command) -> Result<()> {
-        self.try_on_stored(id, command).await.map(drop)
+    /// Gives the run as a command would leave it, or the refusal, and changes nothing.
+    pub async fn rehearse(&self, id: RunId, command: &Command) -> Result<RunSummary> {
+        let (_, run, out) = self.try_on_stored(id, command).await?;
+        if command.is_retry() && !out.facts.is_empty() {
+            schedules::rejoin_series(&self.router, id).await?;
+            self.explain_refusal(id, command).await?;
+        }
+        Ok(run.summary())
     }
 
     /// Steps a copy of the run.

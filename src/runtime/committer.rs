@@ -194,6 +194,7 @@ impl Committer {
             PostCommit::Confirm(sender, _) => _ = sender.send(CommitResult::Stored),
             PostCommit::Show(sender, view) => _ = sender.send(view),
             PostCommit::Log(line) => line.log(),
+            PostCommit::Export(spans) => self.runs.process.tracer.as_ref()?.export(*spans),
             PostCommit::SweepLocks => self.locks.sweep_soon(),
             PostCommit::Leave => self.runs.evict(handle?),
             PostCommit::Fail => self.claims.reload_and_fail(handle?.id),

@@ -34,7 +34,7 @@ pub enum Started {
     Refused,
 }
 
-pub async fn start(router: &Router, launch: Box<Launch>, wait: Option<Duration>) -> Result<Started> {
+pub async fn start(router: &Router, mut launch: Box<Launch>, wait: Option<Duration>) -> Result<Started> {
     let (runs, id) = (&router.runs, launch.id);
     if !runs.has_room() || !runs.queue.with_entries(|queue| queue.has_room()) {
         runs.process.metrics.overloads.increment(1);
@@ -44,6 +44,8 @@ pub async fn start(router: &Router, launch: Box<Launch>, wait: Option<Duration>)
         )));
     }
     runs.process.catalogue.require_data_key(&launch.program)?;
+    launch.origin.is_traced =
+        runs.process.tracer.as_ref().is_some_and(|it| it.samples(id, &launch.origin.trace));
     // In a block, so that the future which every waiting caller holds has no room for a run.
     let view = {
         let (launch, (run, out)) = runs.executor.run(launch.origin.workspace, launch, begin).await?;

@@ -14,6 +14,7 @@ mod core;
 mod dispatch;
 mod index;
 mod indexing;
+pub mod jobs;
 mod join;
 mod keys;
 mod launcher;
@@ -36,6 +37,7 @@ mod runs;
 mod schedules;
 mod search;
 mod supervisor;
+mod traces;
 
 pub use core::dispatch::protocol::{Listing, ToLender, ToOwner};
 

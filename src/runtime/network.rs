@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{PeerRequest, PeerResponse, ToLender, ToOwner};
+use super::{PeerRequest, PeerResponse, ToLender, ToOwner, traces::Tracer};
 use crate::{
     builtins::Remote,
     calls::{self, Endpoint, Outbound},
@@ -27,6 +27,11 @@ pub trait Network: Send + Sync + 'static {
 
     /// The most HTTP calls that may be in flight.
     fn http_slots(&self) -> usize;
+
+    /// Where spans go, if anywhere.
+    fn tracer(&self) -> Option<Arc<Tracer>> {
+        None
+    }
 }
 
 pub enum HttpTarget<'a> {
@@ -48,6 +53,7 @@ pub struct Internet {
     outbound: Outbound,
     peer_credentials: Credentials,
     descriptors: usize,
+    tracer: Option<Arc<Tracer>>,
 }
 
 impl Internet {
@@ -63,11 +69,16 @@ impl Internet {
             outbound: Outbound::new(settings).map_err(invalid)?,
             peer_credentials,
             descriptors,
+            tracer: Tracer::from_environment()?.map(Arc::new),
         }))
     }
 }
 
 impl Network for Internet {
+    fn tracer(&self) -> Option<Arc<Tracer>> {
+        self.tracer.clone()
+    }
+
     fn dial(&self, url: &str, lease: LeaseId) -> Result<Box<dyn PeerTransport>> {
         Ok(Box::new(PeerClient::new(url, lease.0, &self.peer_credentials)?))
     }

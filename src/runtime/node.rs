@@ -17,7 +17,7 @@ use super::{
         dispatch::{Dispatch, protocol::Pool},
     },
     dispatch::Dispatcher,
-    indexing, launcher,
+    indexing, jobs, launcher,
     lease::Lease,
     limits::Limits,
     locks::Locks,
@@ -95,6 +95,7 @@ impl Node {
         lease.drive("indexing", indexing::maintain(process.clone()));
         lease.drive("retention", retention::enforce(process.clone()));
         lease.drive("components", self.clone().follow_components());
+        lease.drive("bulk jobs", jobs::drive(self.clone()));
         lease.drive("schedules", schedules::drive(router.clone()));
     }
 

@@ -7,9 +7,12 @@ use std::{
 };
 
 use futures_util::FutureExt;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{Network, dispatch::Switchboard, lease::LeaseTerm, metrics::Metrics, peers::Peers};
+use super::{
+    Network, dispatch::Switchboard, lease::LeaseTerm, metrics::Metrics, peers::Peers, traces::Tracer,
+};
 use crate::{
     catalogue::Catalogue,
     model::{Result, settings::Settings},
@@ -32,6 +35,8 @@ pub struct Process {
     pub peers: Peers,
     /// Set once every stored run is known to be indexed.
     pub is_filled: AtomicBool,
+    pub tracer: Option<Arc<Tracer>>,
+    pub job_started: Notify,
     /// Ends every task of the process.
     pub stopped: CancellationToken,
 }
@@ -51,6 +56,8 @@ impl Process {
             switchboard: Switchboard::new(&settings, network.http_slots(), clock.clone(), term.clone()),
             peers: Peers::new(settings.advertised_url(), network.clone()),
             is_filled: AtomicBool::new(false),
+            tracer: network.tracer(),
+            job_started: Notify::new(),
             stopped: CancellationToken::new(),
             settings,
             platform,

@@ -20,6 +20,7 @@ use super::{
     LenderLink, Listing, Network, Node, PeerRequest, PeerResponse, RunIndex, RunSearch, Sees, StoredGauges,
     ToLender, WorkerSession,
     dispatch::Dispatcher,
+    jobs::Jobs,
     join::{JoinError, join},
     metrics::{self, Audience, NodeGauges, WorkspaceGauges},
     process::Process,
@@ -83,6 +84,10 @@ impl Runtime {
 
     pub fn search<'a>(&self, workspace: WorkspaceId, sees: Option<Sees<'a>>) -> RunSearch<'a> {
         RunSearch::new(&self.0.process, workspace, sees)
+    }
+
+    pub fn jobs(&self) -> Jobs {
+        Jobs::new(&self.0.process)
     }
 
     /// Fails unless a run is of the workspace, and gives its pipeline unless its row is damaged.
@@ -180,6 +185,9 @@ impl Runtime {
     pub async fn shut_down(&self) {
         self.0.stopping.cancel();
         self.0.process.stopped.cancelled().await;
+        if let Some(tracer) = self.0.process.tracer.clone() {
+            self.0.process.platform.off_reactor(move || tracer.flush()).await.ok();
+        }
     }
 }
 

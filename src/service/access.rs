@@ -131,6 +131,10 @@ impl Caller {
         Actor { name: self.name.clone(), kind }
     }
 
+    pub(super) fn token_id(&self) -> Option<&Name> {
+        self.token().map(|token| &token.id)
+    }
+
     /// When its token expires.
     pub(super) fn expires_at(&self) -> Option<Time> {
         self.token()?.expires_at

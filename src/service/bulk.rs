@@ -1,21 +1,24 @@
-//! One action on many runs.
+//! One action on many runs: on a page of them while the caller waits, or on all of them as a job.
 //!
-//! The runs are chosen, and the request is recorded in the audit log with them, before any is touched. A repeat
+//! A page's runs are chosen, and the request is recorded in the audit log with them, before any is touched. A repeat
 //! with the same idempotency key acts on those runs, and each of them knows whether it has had the request.
 
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Caller, Scope, Service, lists::AT_ONCE, paging, runs::request_key};
+use super::{Caller, Scope, Service, jobs::Submission, lists::AT_ONCE, paging, runs::request_key};
 use crate::{
     catalogue::Audit,
     engine::{Action, RequestKey},
     model::{
-        AuditAction, Bulk, BulkAction, BulkReply, Cancel, Code, Name, Page, Refused, Result, Resume, Retry,
-        RunFilter, RunId, TokenAction,
+        AuditAction, Bulk, BulkAction, BulkReply, Cancel, Code, Job, JobPreview, Name, Page, Refused, Result,
+        Resume, Retry, RunFilter, RunId,
     },
-    runtime::Command,
+    runtime::{
+        Command,
+        jobs::{Item, Work},
+    },
 };
 
 #[derive(Serialize, Deserialize)]
@@ -32,14 +35,14 @@ impl Service {
         bulk: Bulk,
         idempotency_key: Option<String>,
     ) -> Result<BulkReply> {
-        let scope = self.scope(caller, TokenAction::from(bulk.action)).await?;
-        if bulk.filter == RunFilter::default() {
-            return Err(
-                Code::InvalidRequest.because("a bulk action needs a `filter` with at least one field")
-            );
-        }
-        bulk.data.iter().try_for_each(|data| self.check_depth("data", data))?;
-        let (node, action) = (self.runtime.node()?, action(&bulk)?);
+        let scope = self.bulk_scope(caller, &bulk).await?;
+        let is_for_a_job = bulk.all || bulk.at_most.is_some() || bulk.rate.is_some();
+        let (Some(action), false) = (action(&bulk)?, is_for_a_job) else {
+            return Err(Code::InvalidRequest.because(
+                "`delete`, `at_most` and `rate` are for a job: `all: true`, or StartBulkJob in gRPC",
+            ));
+        };
+        let node = self.runtime.node()?;
         // A dry run changes nothing, and so leaves the key for the real one.
         let request = request_key(idempotency_key, &bulk)?.filter(|_| !bulk.dry_run);
         let Selection { mut runs, next } = select(scope, &bulk, request.as_ref()).await?;
@@ -50,7 +53,7 @@ impl Service {
         let (node, command) = (&node, &Command::Request { action, by: caller.actor(), key, if_seq: None });
         let act = |(id, _)| async move {
             let result = match bulk.dry_run {
-                true => node.commands.rehearse(id, command).await,
+                true => node.commands.rehearse(id, command).await.map(drop),
                 false => node.commands.tell(id, command.clone()).await,
             };
             (id, result)
@@ -68,6 +71,75 @@ impl Service {
         }
         Ok(reply)
     }
+
+    /// Stores a job for every run that matches now.
+    pub async fn start_job(
+        &self,
+        caller: &Caller,
+        bulk: Bulk,
+        idempotency_key: Option<String>,
+    ) -> Result<Job> {
+        let scope = self.bulk_scope(caller, &bulk).await?;
+        if bulk.dry_run {
+            return Err(Code::InvalidRequest.because("a `dry_run` starts no job: ask for a preview"));
+        }
+        if bulk.action == BulkAction::Delete && bulk.at_most.is_none() {
+            return Err(Code::InvalidRequest.because(
+                "a delete needs `at_most`, the most runs that it may erase; a dry run counts them",
+            ));
+        }
+        let submission = Submission {
+            action: bulk.action.to_string().into(),
+            permission: bulk.action.permission(),
+            filter: bulk.filter.clone(),
+            work: work(caller, &bulk)?,
+            rate: bulk.rate,
+            at_most: bulk.at_most,
+            audit: audit(scope, &bulk),
+            request: request_key(idempotency_key, &Bulk { all: true, ..bulk.clone() })?,
+        };
+        scope.submit(submission, matching(scope, &bulk.filter)).await
+    }
+
+    /// What [`Self::start_job`] would come to.
+    pub async fn preview_job(&self, caller: &Caller, bulk: Bulk) -> Result<JobPreview> {
+        let scope = self.bulk_scope(caller, &bulk).await?;
+        scope.preview(&work(caller, &bulk)?, bulk.at_most, matching(scope, &bulk.filter)).await
+    }
+
+    async fn bulk_scope<'a>(&'a self, caller: &'a Caller, bulk: &Bulk) -> Result<Scope<'a>> {
+        let scope = self.scope(caller, bulk.action.permission()).await?;
+        if bulk.filter == RunFilter::default() {
+            return Err(
+                Code::InvalidRequest.because("a bulk action needs a `filter` with at least one field")
+            );
+        }
+        bulk.data.iter().try_for_each(|data| self.check_depth("data", data))?;
+        Ok(scope)
+    }
+}
+
+/// Every run that matches, a page at a time, newest first.
+fn matching<'a>(scope: Scope<'a>, filter: &'a RunFilter) -> impl Stream<Item = Result<Vec<Item>>> + 'a {
+    stream::try_unfold(Some(String::new()), move |cursor| async move {
+        let Some(cursor) = cursor else { return Ok(None) };
+        let Page { items, next } = scope.find_runs(filter, Some(&cursor), paging::MAX_LIMIT).await?;
+        let now = scope.service.now();
+        Ok(Some((items.iter().map(|run| Item::run(run, now)).collect(), next)))
+    })
+}
+
+fn work(caller: &Caller, bulk: &Bulk) -> Result<Work> {
+    if bulk.cursor.is_some() {
+        return Err(
+            Code::InvalidRequest.because("a job is of all the runs that match, and takes no `cursor`")
+        );
+    }
+    let filter = bulk.filter.clone();
+    Ok(match action(bulk)? {
+        Some(action) => Work::Request { action, by: caller.actor(), filter },
+        None => Work::Delete { filter, force: bulk.force.unwrap_or(false) },
+    })
 }
 
 async fn select(scope: Scope<'_>, bulk: &Bulk, request: Option<&RequestKey>) -> Result<Selection> {
@@ -78,17 +150,15 @@ async fn select(scope: Scope<'_>, bulk: &Bulk, request: Option<&RequestKey>) -> 
         scope.find_runs(&bulk.filter, bulk.cursor.as_deref(), paging::MAX_LIMIT).await?;
     let selection = Selection { runs: items.into_iter().map(|run| (run.id, run.pipeline)).collect(), next };
     if !bulk.dry_run {
-        scope
-            .workspace
-            .record(audit(scope, bulk, &selection).for_request(request.cloned(), &selection))
-            .await?;
+        let audit = audit(scope, bulk).detail(json!({"matched": selection.runs.len()}));
+        scope.workspace.record(audit.for_request(request.cloned(), &selection)).await?;
     }
     // A repeat that raced this may have been recorded first.
     Ok(scope.workspace.repeated(request).await?.unwrap_or(selection))
 }
 
 /// Without the request's `data`, which may be sensitive.
-fn audit(scope: Scope, bulk: &Bulk, selection: &Selection) -> Audit {
+fn audit(scope: Scope, bulk: &Bulk) -> Audit {
     let Bulk { action, filter, task, version, from, reason, force, .. } = bulk;
     let mut filter_fields = json!(filter);
     if let Some(fields) = filter_fields.as_object_mut() {
@@ -96,13 +166,14 @@ fn audit(scope: Scope, bulk: &Bulk, selection: &Selection) -> Audit {
     }
     Audit::new(scope.caller.name(), AuditAction::Bulk, filter.pipeline.as_deref().unwrap_or("*")).detail(
         json!({
-            "action": action, "filter": filter_fields, "matched": selection.runs.len(),
+            "action": action, "filter": filter_fields,
             "task": task, "version": version, "from": from, "reason": reason, "force": force,
         }),
     )
 }
 
-fn action(bulk: &Bulk) -> Result<Action> {
+/// `None` for a delete, which is no request to a run.
+fn action(bulk: &Bulk) -> Result<Option<Action>> {
     let Bulk { data, task, version, from, reason, force, .. } = bulk.clone();
     let given = [
         ("data", data.is_some()),
@@ -115,12 +186,15 @@ fn action(bulk: &Bulk) -> Result<Action> {
     let data = data.unwrap_or_default();
     let (action, fields): (_, &[&str]) = match bulk.action {
         BulkAction::Resume => {
-            (Action::ResumeInBulk(Resume { data, task, version }), &["data", "task", "version"])
+            (Some(Action::ResumeInBulk(Resume { data, task, version })), &["data", "task", "version"])
         }
-        BulkAction::Retry => (Action::Retry(Retry { data, from, version }), &["data", "from", "version"]),
+        BulkAction::Retry => {
+            (Some(Action::Retry(Retry { data, from, version })), &["data", "from", "version"])
+        }
         BulkAction::Cancel => {
-            (Action::Cancel(Cancel { reason, force: force.unwrap_or(false) }), &["reason", "force"])
+            (Some(Action::Cancel(Cancel { reason, force: force.unwrap_or(false) })), &["reason", "force"])
         }
+        BulkAction::Delete => (None, &["force"]),
     };
     match given.iter().find(|(field, is_given)| *is_given && !fields.contains(field)) {
         Some((field, _)) => Err(Code::InvalidRequest.because(format!(

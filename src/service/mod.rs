@@ -7,6 +7,7 @@ mod bulk;
 mod components;
 mod deletions;
 mod holds;
+mod jobs;
 mod limits;
 mod lists;
 pub mod overview;

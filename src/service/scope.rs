@@ -29,6 +29,13 @@ impl Permission for TokenAction {
     }
 }
 
+/// `None` is what only an admin may do.
+impl Permission for Option<TokenAction> {
+    fn require_of(self, caller: &Caller) -> Result<()> {
+        self.map_or_else(|| caller.require(Role::Admin), |action| caller.require_action(action))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub service: &'a Service,

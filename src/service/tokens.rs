@@ -30,6 +30,8 @@ impl Service {
         let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
         if workspace.revoke_token(id, caller.name()).await? {
             self.token_uses.forget(&[id.into()]).await;
+            // Should this fail, each job finds out by itself before its next batch.
+            self.runtime.jobs().cancel_those_of(id).await.ok();
             return Ok(());
         }
         Err(Code::NotFound.because(format!("there is no token with the id {:?}", json::excerpt(id))))

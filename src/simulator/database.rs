@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use tokio::time::{sleep, timeout};
+use uuid::Uuid;
 
 use super::world::{Host, State, World, latency, millis, one_in};
 use crate::{
@@ -285,5 +286,33 @@ impl AuditLog for Database {
     async fn recorded_request(&self, workspace: WorkspaceId, key: &str) -> Result<Option<Vec<u8>>> {
         let key = key.to_owned();
         self.call(|store| async move { store.recorded_request(workspace, &key).await }).await
+    }
+}
+
+#[async_trait]
+impl Jobs for Database {
+    async fn put_job(&self, job: &JobRow, page: Option<&JobPage>) -> Result<bool> {
+        let (job, page) = (job.clone(), page.cloned());
+        self.call(|store| async move { store.put_job(&job, page.as_ref()).await }).await
+    }
+
+    async fn job(&self, id: Uuid) -> Result<Option<JobRow>> {
+        self.call(|store| async move { store.job(id).await }).await
+    }
+
+    async fn jobs(&self, workspace: WorkspaceId, before: Uuid, limit: usize) -> Result<Vec<JobRow>> {
+        self.call(|store| async move { store.jobs(workspace, before, limit).await }).await
+    }
+
+    async fn running_jobs(&self) -> Result<Vec<JobRow>> {
+        self.call(|store| async move { store.running_jobs().await }).await
+    }
+
+    async fn job_pages(&self, job: Uuid, kind: PageKind, after: i64, limit: usize) -> Result<Vec<JobPage>> {
+        self.call(|store| async move { store.job_pages(job, kind, after, limit).await }).await
+    }
+
+    async fn erase_jobs(&self, now: Time, limit: usize) -> Result<usize> {
+        self.call(|store| async move { store.erase_jobs(now, limit).await }).await
     }
 }

@@ -13,6 +13,7 @@ mod cluster;
 mod components;
 mod database;
 mod faults;
+mod jobs;
 mod machine;
 mod network;
 mod workload;
@@ -51,8 +52,9 @@ fn simulate(mut rng: Rng) -> (Vec<String>, Vec<String>) {
         let cluster = Cluster::start(&world, scenario).await;
         let play = async {
             workload::prepare(&cluster).await;
-            let (orders, ()) =
-                tokio::join!(biased; workload::place_orders(&cluster), faults::inflict(&cluster));
+            let batch = jobs::prepare(&cluster).await;
+            let (orders, job, ()) = tokio::join!(biased; workload::place_orders(&cluster), jobs::submit(&cluster), faults::inflict(&cluster));
+            jobs::audit_and_erase(&cluster, &batch, job).await;
             workload::finish(&cluster, &orders).await;
             audit::audit(&cluster, &orders).await;
         };

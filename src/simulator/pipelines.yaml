@@ -75,3 +75,8 @@ name: tick
 description: Some of its calls outlast the lease and the grace period together.
 pipeline:
   - {task: sync, name: Work, params: {millis: "${ input.tick % 3 == 2 && input.?tenant.orValue('') == 'a' ? 12000 : null }"}}
+---
+name: batch
+description: It fails again at once after each retry, so it always matches a job, which must not retry it twice.
+pipeline:
+  - {task: refuse, name: Fail, params: {Code: refused}}

@@ -40,7 +40,7 @@ pub struct Order {
     pub is_cancelled: bool,
 }
 
-fn parse<T: DeserializeOwned>(value: Value) -> T {
+pub fn parse<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
 }
 

@@ -6,6 +6,7 @@ mod changes;
 mod columns;
 mod counting;
 mod error;
+mod jobs;
 mod memory;
 mod pool;
 mod postgres;
@@ -20,6 +21,7 @@ use std::{path::PathBuf, sync::Arc};
 
 pub use access::{Access, Session, SessionId};
 pub use error::StoreError;
+pub use jobs::{JobPage, JobRow, JobStage, Jobs, PageKind};
 pub use memory::{MemoryStore, Snapshot};
 pub use search::*;
 pub use traits::{AuditLog, Catalogue, Coordination, Log, Search, Store};

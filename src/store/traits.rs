@@ -7,12 +7,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Access, Result, search::*, types::*};
+use super::{Access, Jobs, Result, search::*, types::*};
 use crate::model::{QualifiedName, RunId, Time, WorkspaceId};
 
-pub trait Store: Log + Coordination + Search + Catalogue + AuditLog + Access + Send + Sync + 'static {}
+pub trait Store:
+    Log + Coordination + Search + Catalogue + AuditLog + Access + Jobs + Send + Sync + 'static
+{
+}
 
-impl<T: Log + Coordination + Search + Catalogue + AuditLog + Access + Send + Sync + 'static> Store for T {}
+impl<T: Log + Coordination + Search + Catalogue + AuditLog + Access + Jobs + Send + Sync + 'static> Store
+    for T
+{
+}
 
 /// The facts and the row of each run.
 #[async_trait]

@@ -5,6 +5,7 @@ mod batches;
 mod catalogue;
 mod cluster;
 mod counts;
+mod jobs;
 mod journal;
 mod keys;
 mod leases;

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 import weir
-from harness import PATIENCE, Server, free_port, one_task, serving, tls_proxy
+from harness import PATIENCE, Server, eventually, free_port, one_task, serving, tls_proxy
 
 
 def refusal(operation, *args, **kwargs):
@@ -77,6 +77,19 @@ def test_runs_are_listed_counted_and_handled_in_bulk(client, name):
     assert (sorted(reply.done), reply.refused) == (sorted(ids[1::2]), [])
     counts = client.summary("status", pipeline=name).items
     assert [(item.value, item.count) for item in counts] == [("blocked", 3), ("cancelled", 2)]
+
+
+def test_a_job_is_previewed_followed_and_cancelled(client, name):
+    client.publish(one_task(name, "Pause"))
+    ids = [client.start(name, wait=PATIENCE).id for _ in range(2)]
+    preview = client.preview_job("retry", {"pipeline": name})
+    assert (preview.total, preview.refused) == (2, 2)
+    job = client.start_job("retry", {"pipeline": name}, rate="1/h", at_most=2)
+    eventually(lambda: client.job(job.id).refused == 1)
+    assert [(run.id, run.code) for run in client.job_refusals(job.id)] == [(ids[1], "not_retryable")]
+    cancelled = client.cancel_job(job.id)
+    assert (cancelled.status, cancelled.total, cancelled.rate) == ("cancelled", 2, "1/h")
+    assert cancelled in list(client.jobs())
 
 
 def test_watch_follows_a_run_to_its_end(client, name):

@@ -145,6 +145,44 @@ impl orchestrator_server::Orchestrator for Orchestrator {
         reply(self.0.bulk(&caller, bulk, key).await?)
     }
 
+    async fn start_bulk_job(&self, request: Request<StartBulkJobRequest>) -> Reply<BulkJob> {
+        let key = request.get_ref().bulk.as_ref().and_then(|bulk| bulk.idempotency_key.clone());
+        let (caller, bulk) = self.arguments(request)?;
+        reply(self.0.start_job(&caller, bulk, key).await?)
+    }
+
+    async fn preview_bulk_job(
+        &self,
+        request: Request<PreviewBulkJobRequest>,
+    ) -> Reply<PreviewBulkJobResponse> {
+        let (caller, bulk) = self.arguments(request)?;
+        reply(self.0.preview_job(&caller, bulk).await?)
+    }
+
+    async fn get_bulk_job(&self, request: Request<GetBulkJobRequest>) -> Reply<BulkJob> {
+        let (caller, request) = self.admit(request)?;
+        reply(self.0.job(&caller, &request.id).await?)
+    }
+
+    async fn list_bulk_jobs(&self, request: Request<ListBulkJobsRequest>) -> Reply<ListBulkJobsResponse> {
+        let (caller, request) = self.admit(request)?;
+        reply(self.0.jobs(&caller, request.into()).await?)
+    }
+
+    async fn list_bulk_job_refusals(
+        &self,
+        request: Request<ListBulkJobRefusalsRequest>,
+    ) -> Reply<ListBulkJobRefusalsResponse> {
+        let (caller, request) = self.admit(request)?;
+        let (id, paging): (String, _) = request.into();
+        reply(self.0.job_refusals(&caller, &id, paging).await?)
+    }
+
+    async fn cancel_bulk_job(&self, request: Request<CancelBulkJobRequest>) -> Reply<BulkJob> {
+        let (caller, request) = self.admit(request)?;
+        reply(self.0.cancel_job(&caller, &request.id).await?)
+    }
+
     async fn list_tasks(&self, request: Request<ListTasksRequest>) -> Reply<ListTasksResponse> {
         let (caller, (run, paging)) = self.arguments(request)?;
         reply(self.0.tasks(&caller, run, paging).await?)

@@ -5,6 +5,7 @@ mod audit;
 mod body;
 mod components;
 mod extract;
+mod jobs;
 mod limits;
 mod openapi;
 mod pipelines;
@@ -56,6 +57,7 @@ fn routes() -> OpenApiRouter<Service> {
     OpenApiRouter::with_openapi(openapi::base())
         .merge(pipelines::routes())
         .merge(runs::routes())
+        .merge(jobs::routes())
         .nest(RUN_BY_ID, run::routes())
         .nest(RUN_BY_KEY, run::routes())
         .merge(components::routes())

@@ -1,8 +1,8 @@
 //! `/runs`: starting one, and working on many.
 
 use axum::extract::State;
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
@@ -13,7 +13,10 @@ use super::{
     reply::{self, Reply},
 };
 use crate::{
-    model::{Bulk, BulkReply, GroupBy, Options, Paging, RunFilter, RunList, RunView, Start, Summary},
+    model::{
+        Bulk, BulkReply, GroupBy, Job, JobPreview, Options, Paging, ReplyKind, RunFilter, RunList, RunView,
+        Start, Summary,
+    },
     service::{Caller, Service},
 };
 
@@ -76,10 +79,20 @@ async fn summarize_runs(
     reply::ok(service.summary(&caller, filter, grouping.by).await?)
 }
 
-/// Resume, cancel or retry up to 1,000 runs
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum BulkAnswer {
+    Page(BulkReply),
+    Preview(JobPreview),
+}
+
+/// Act on up to 1,000 runs, or with `all` on any number
 #[utoipa::path(
     post, path = "/runs/bulk", tag = "Runs", params(IdempotencyKey), request_body = Bulk,
-    responses((status = 200, description = "What became of each", body = BulkReply)),
+    responses(
+        (status = 200, description = "What became of each, or what a job would come to", body = BulkAnswer),
+        (status = 202, description = "The job is stored", body = Job),
+    ),
 )]
 async fn bulk_runs(
     State(service): State<Service>,
@@ -88,5 +101,9 @@ async fn bulk_runs(
     _: NoQuery,
     Json(bulk): Json<Bulk>,
 ) -> Reply {
-    reply::ok(service.bulk(&caller, bulk, key).await?)
+    match (bulk.all, bulk.dry_run) {
+        (false, _) => reply::ok(BulkAnswer::Page(service.bulk(&caller, bulk, key).await?)),
+        (true, true) => reply::ok(BulkAnswer::Preview(service.preview_job(&caller, bulk).await?)),
+        (true, false) => reply::of_kind(ReplyKind::Pending, service.start_job(&caller, bulk, key).await?),
+    }
 }

@@ -55,7 +55,7 @@ impl Change {
 }
 
 fn not_with_all(arg: clap::Arg) -> clap::Arg {
-    if matches!(arg.get_id().as_str(), "idempotency_key" | "if_seq") {
+    if matches!(arg.get_id().as_str(), "idempotency_key" | "if_seq" | "wait") {
         arg.conflicts_with("all")
     } else {
         arg

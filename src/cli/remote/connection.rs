@@ -20,9 +20,10 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Above the longest `wait` that is asked for, and above the gaps in a stream's keep-alive.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
+const LONG_READ_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 const LARGEST_PAGE: usize = 1000;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Server and output")]
 pub struct Options {
     /// The server. If it needs a token, put that in WEIR_TOKEN
@@ -50,11 +51,22 @@ pub struct Connection {
     /// Takes the requests in place of the network.
     routes: Option<Router>,
     url: Url,
+    /// What it was made from, unless it is within the process.
+    options: Option<Options>,
     pub wants_json: bool,
 }
 
 impl Connection {
     pub fn new(options: Options) -> Result<Self> {
+        Self::open(options, READ_TIMEOUT)
+    }
+
+    /// Another, for a request that takes as long as going through any number of runs does.
+    pub fn patient(&self) -> Result<Self> {
+        Self::open(self.options.clone().context("this needs a server")?, LONG_READ_TIMEOUT)
+    }
+
+    fn open(options: Options, read_timeout: Duration) -> Result<Self> {
         let url = Url::parse(options.url.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
         let url =
             url.with_context(|| format!("{:?} is not a URL such as http://127.0.0.1:8470", options.url))?;
@@ -66,7 +78,7 @@ impl Connection {
             // A redirect would turn a POST into a GET, and so report success for nothing done.
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT);
+            .read_timeout(read_timeout);
         if let Some(path) = &options.ca_certificate {
             let certificates = Certificate::from_pem_bundle(files::read(path, LARGEST_FILE)?.as_bytes());
             let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
@@ -85,6 +97,7 @@ impl Connection {
             routes: None,
             url,
             wants_json: options.json,
+            options: Some(options),
         })
     }
 
@@ -100,7 +113,13 @@ impl Connection {
         }
         crate::calls::install_cryptography();
         let http = Client::builder().tls_certs_only([]).build()?;
-        Ok(Self { http, routes: Some(routes), url: "http://localhost".parse()?, wants_json: false })
+        Ok(Self {
+            http,
+            routes: Some(routes),
+            url: "http://localhost".parse()?,
+            options: None,
+            wants_json: false,
+        })
     }
 
     pub fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {

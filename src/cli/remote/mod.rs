@@ -5,8 +5,10 @@ pub mod apply;
 mod audit;
 mod bulk;
 mod connection;
+mod delete;
 mod export;
 mod inventory;
+mod job;
 mod limit;
 mod pipelines;
 mod runs;
@@ -55,6 +57,10 @@ pub enum Command {
     Retry(Remote<actions::RetryArgs>),
     /// Settle an unfinished task or undo by hand
     Resolve(Remote<actions::ResolveArgs>),
+    /// Erase runs that have ended
+    Delete(Remote<delete::Args>),
+    /// Follow or stop the bulk jobs that --all makes
+    Job(Remote<job::Args>),
     /// Manage schedules
     Schedule(Remote<schedule::Args>),
     /// Manage shared limits on rate and concurrency
@@ -89,6 +95,8 @@ impl Command {
             Self::Cancel(remote) => remote.execute(actions::cancel).await,
             Self::Retry(remote) => remote.execute(actions::retry).await,
             Self::Resolve(remote) => remote.execute(actions::resolve).await,
+            Self::Delete(remote) => remote.execute(delete::execute).await,
+            Self::Job(remote) => remote.execute(job::execute).await,
             Self::Schedule(remote) => remote.execute(schedule::execute).await,
             Self::Limit(remote) => remote.execute(limit::execute).await,
             Self::Secret(remote) => remote.execute(secret::execute).await,

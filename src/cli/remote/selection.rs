@@ -1,10 +1,10 @@
 //! How a command names one run, or many.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use crate::{
     cli::values,
-    model::{RunFilter, RunId, RunStatus, Time, WaitKind},
+    model::{Rate, RunFilter, RunId, RunStatus, Time, WaitKind},
 };
 
 pub const RUN_HELP: &str = "A run's id, or PIPELINE/KEY for the newest run with that key";
@@ -16,6 +16,14 @@ pub struct RunPath(Vec<String>);
 impl RunPath {
     pub fn join<'a>(&'a self, rest: &[&'a str]) -> Vec<&'a str> {
         self.0.iter().map(String::as_str).chain(rest.iter().copied()).collect()
+    }
+}
+
+impl fmt::Display for RunPath {
+    /// As it is written on the command line.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.0.iter().skip(1).step_by(2).map(String::as_str).collect();
+        f.write_str(&names.join("/"))
     }
 }
 
@@ -119,14 +127,23 @@ impl From<Filter> for RunFilter {
 #[derive(clap::Args)]
 #[command(mut_group("filter", |filter| filter.requires("all")))]
 pub struct Selection {
-    #[arg(help = RUN_HELP, required_unless_present_any = ["all", "filter"], conflicts_with_all = ["all", "filter", "dry_run"])]
+    #[arg(help = RUN_HELP, required_unless_present_any = ["all", "filter"], conflicts_with_all = ["all", "filter", "dry_run", "at_most", "rate", "detach"])]
     pub run: Option<RunPath>,
     /// Act on every run that matches the filters. At least one filter is needed
-    #[arg(long, requires = "filter", conflicts_with = "wait")]
+    #[arg(long, requires = "filter")]
     all: bool,
     /// With --all: only say what would happen
     #[arg(long, requires = "all")]
     pub dry_run: bool,
+    /// With --all: do nothing if more runs match
+    #[arg(long, value_name = "N", requires = "all")]
+    pub at_most: Option<u64>,
+    /// With --all: go no faster than this, such as 10/s
+    #[arg(long, requires = "all")]
+    pub rate: Option<Rate>,
+    /// With --all: print the job's id, and do not wait for it
+    #[arg(long, requires = "all", conflicts_with = "dry_run")]
+    pub detach: bool,
     #[command(flatten)]
     pub filter: Filter,
 }

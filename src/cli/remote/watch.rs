@@ -50,6 +50,15 @@ pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
     Ok(summary::exit_code(&run.summary))
 }
 
+/// Whether asking again may help.
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    let may_pass = |refusal: &model::Error| {
+        matches!(refusal.code, Code::Overloaded | Code::Unavailable | Code::Internal)
+    };
+    let is_ours = error.is::<io::Error>() || error.is::<serde_json::Error>();
+    !is_ours && error.downcast_ref().is_none_or(may_pass)
+}
+
 struct Watch<'a> {
     server: &'a Connection,
     run: RunPath,
@@ -75,12 +84,8 @@ impl Watch<'_> {
 
     /// Gives the error back unless connecting again may help.
     fn bear(&mut self, error: anyhow::Error) -> Result<()> {
-        let may_pass = |refusal: &model::Error| {
-            matches!(refusal.code, Code::Overloaded | Code::Unavailable | Code::Internal)
-        };
         let is_late = self.away_since.is_some_and(|since| since.elapsed() > PATIENCE);
-        let is_ours = error.is::<io::Error>() || error.is::<serde_json::Error>();
-        if is_late || is_ours || !error.downcast_ref().is_none_or(may_pass) {
+        if is_late || !is_passing(&error) {
             return Err(error);
         }
         if self.away_since.is_none() {

@@ -59,6 +59,9 @@ pub async fn act(visit: Visit, Path(action): Path<BulkAction>, form: Fields) -> 
         filter,
         dry_run: confirmed.is_none(),
         cursor: confirmed.and(form.text("cursor")),
+        all: false,
+        at_most: None,
+        rate: None,
         data: form.data("data")?,
         task: form.text("task"),
         version: form.parsed("version")?,
@@ -76,6 +79,7 @@ fn report(action: BulkAction, reply: &BulkReply, confirmed: Option<Time>, now: T
         BulkAction::Resume => ("Resume", "resumed"),
         BulkAction::Retry => ("Retry", "retried"),
         BulkAction::Cancel => ("Cancel", "cancelled"),
+        BulkAction::Delete => ("Delete", "deleted"),
     };
     let runs = words::count(done.len(), "run");
     html! {

@@ -95,7 +95,14 @@ impl Sandbox {
     }
 
     pub fn ask_as(&mut self, by: Actor, action: Action) -> Result<()> {
-        self.feed(Input::Request(Request { action, by, key: None, if_seq: None, move_to: None }))
+        self.feed(Input::Request(Request {
+            action,
+            by,
+            key: None,
+            if_seq: None,
+            move_to: None,
+            matched: None,
+        }))
     }
 
     #[cfg(test)]

@@ -175,7 +175,7 @@ impl Stepper<'_> {
             params,
             vars,
             env: self.run.pipeline_of(id).env.clone(),
-            trace: self.run.origin.trace.clone(),
+            trace: self.run.trace_for(id),
         })
     }
 

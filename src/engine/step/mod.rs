@@ -21,6 +21,7 @@ mod limits;
 mod listeners;
 mod lock;
 mod machine;
+mod matched;
 mod nesting;
 mod origin;
 mod precondition;
@@ -40,6 +41,8 @@ mod yielding;
 use std::sync::Arc;
 
 use yielding::Allowance;
+
+pub use matched::Matched;
 
 use super::{
     Call, Context, Effect, Input, Output, StepError,

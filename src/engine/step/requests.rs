@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::Stepper;
+use super::{Matched, Stepper};
 use crate::{
     builtins::PauseParams,
     definition::{Program, Role},
@@ -17,7 +17,7 @@ use crate::{
 impl Stepper<'_> {
     pub(super) fn request(
         &mut self,
-        Request { action, by, key, if_seq, move_to }: Request,
+        Request { action, by, key, if_seq, move_to, matched }: Request,
     ) -> Result<(), StepError> {
         if let Some((key, digest)) =
             key.as_ref().and_then(|key| Some((key, self.run.requests.get(&key.key)?)))
@@ -32,6 +32,9 @@ impl Stepper<'_> {
         if let Some(seq) = if_seq {
             self.require_unchanged(&action, seq)?;
         }
+        if let Some(matched) = &matched {
+            self.require_match(&action, matched)?;
+        }
         self.mark_request(&action, move_to.as_deref());
         if let Some(program) = &move_to {
             self.check_steering(&by)?;
@@ -41,8 +44,8 @@ impl Stepper<'_> {
             })?;
         }
         match action {
-            Action::Resume(resume) => self.resume(&resume, true, move_to, by)?,
-            Action::ResumeInBulk(resume) => self.resume(&resume, false, move_to, by)?,
+            Action::Resume(resume) => self.resume(&resume, true, None, move_to, by)?,
+            Action::ResumeInBulk(resume) => self.resume(&resume, false, matched.as_deref(), move_to, by)?,
             Action::Event(event) => {
                 self.check_request_data(&event.data)?;
                 self.receive(event, by)?;
@@ -105,12 +108,16 @@ impl Stepper<'_> {
         &mut self,
         resume: &Resume,
         releases_pauses: bool,
+        matched: Option<&Matched>,
         move_to: Option<Arc<Program>>,
         by: Actor,
     ) -> Result<(), StepError> {
         self.require_unfinished()?;
         self.check_request_data(&resume.data)?;
-        let touched = self.touched_by_resume(resume.task.as_deref(), releases_pauses)?;
+        let mut touched = self.touched_by_resume(resume.task.as_deref(), releases_pauses)?;
+        if let Some(matched) = matched {
+            touched = self.matched_waits(touched, matched)?;
+        }
         let (pauses, others): (Vec<_>, Vec<_>) = touched.iter().partition(|&&id| self.run[id].is_pausing());
         if pauses.len() > 1 {
             let paths: Vec<_> = pauses.iter().take(10).map(|&id| self.run.path(id)).collect();

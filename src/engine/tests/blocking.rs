@@ -134,7 +134,14 @@ fn a_repeat_with_the_same_key_is_harmless() {
     let mut trial = case("pipeline: [{task: a, name: Pause}, {task: b, name: Pause, depends: a}]").start();
     let mut resume = |digest: &str| {
         let key = Some(RequestKey { key: "k".to_owned(), digest: digest.to_owned() });
-        let request = Request { action: action("resume"), by: "op".into(), key, if_seq: None, move_to: None };
+        let request = Request {
+            action: action("resume"),
+            by: "op".into(),
+            key,
+            if_seq: None,
+            move_to: None,
+            matched: None,
+        };
         trial.sandbox.feed(Input::Request(request)).err().map(|refusal| refusal.code)
     };
     assert_eq!(["same", "same", "other"].map(&mut resume), [None, None, Some(Code::IdempotencyConflict)]);

@@ -48,7 +48,14 @@ fn costly(source: &str) -> Case {
 }
 
 fn request(text: &str) -> Input {
-    Input::Request(Request { action: action(text), by: "op".into(), key: None, if_seq: None, move_to: None })
+    Input::Request(Request {
+        action: action(text),
+        by: "op".into(),
+        key: None,
+        if_seq: None,
+        move_to: None,
+        matched: None,
+    })
 }
 
 /// Answers every call with a success, and lets time pass, until the run is settled or wants a heavy step.

@@ -202,6 +202,7 @@ impl Trial {
             key: None,
             if_seq: None,
             move_to,
+            matched: None,
         }))
     }
 

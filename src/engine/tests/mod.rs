@@ -15,6 +15,7 @@ mod limits;
 mod listeners;
 mod locks;
 mod machines;
+mod matched;
 mod models;
 mod mutation;
 mod nesting;

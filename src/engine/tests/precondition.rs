@@ -12,8 +12,14 @@ impl Trial {
     }
 
     fn ask_if(&mut self, seq: u64, request: &str) -> Option<Code> {
-        let request =
-            Request { action: action(request), by: "op".into(), key: None, if_seq: Some(seq), move_to: None };
+        let request = Request {
+            action: action(request),
+            by: "op".into(),
+            key: None,
+            if_seq: Some(seq),
+            move_to: None,
+            matched: None,
+        };
         self.sandbox.feed(Input::Request(request)).err().map(|refusal| refusal.code)
     }
 }

@@ -67,7 +67,7 @@ fn a_takeover_that_lost_the_dispatch_asks_what_the_component_declares() {
             .rig();
     rig.crash();
     let action = action("cancel");
-    let request = Request { action, by: "op".into(), key: None, if_seq: None, move_to: None };
+    let request = Request { action, by: "op".into(), key: None, if_seq: None, move_to: None, matched: None };
     rig.step(Input::Request(request)).unwrap();
     assert_eq!(json!(rig.run().task("a:undo").unwrap().params), json!({"got": null}));
 }

@@ -4,6 +4,7 @@
 //! service's operation of the same name, as a tuple.
 
 mod fields;
+mod jobs;
 mod pages;
 #[cfg(feature = "server")]
 pub mod peers;

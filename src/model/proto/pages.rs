@@ -24,6 +24,8 @@ macro_rules! page {
 page!(ListPipelinesResponse, model::Pipeline);
 page!(ListTasksResponse, model::TaskView);
 page!(GetHistoryResponse, model::Entry);
+page!(ListBulkJobsResponse, model::Job);
+page!(ListBulkJobRefusalsResponse, model::JobRefusal);
 
 impl From<model::RunList> for ListRunsResponse {
     fn from(model::RunList { items, next, partial }: model::RunList) -> Self {

@@ -33,11 +33,11 @@ fn write_options(options: Options) -> (Option<prost_types::Duration>, Option<Str
     (options.wait.map(write_duration), options.idempotency_key, options.if_seq)
 }
 
-fn write_paging(paging: Paging) -> (Option<u32>, Option<String>) {
+pub fn write_paging(paging: Paging) -> (Option<u32>, Option<String>) {
     (paging.limit.map(|limit| limit.try_into().unwrap_or(u32::MAX)), paging.cursor)
 }
 
-fn read_paging(limit: Option<u32>, cursor: Option<String>) -> Paging {
+pub fn read_paging(limit: Option<u32>, cursor: Option<String>) -> Paging {
     Paging { limit: limit.map(|limit| limit as usize), cursor }
 }
 
@@ -321,6 +321,9 @@ impl From<Bulk> for BulkRunsRequest {
             filter: Some(bulk.filter.into()),
             dry_run: bulk.dry_run,
             cursor: bulk.cursor,
+            all: bulk.all,
+            at_most: bulk.at_most,
+            rate: write_text(bulk.rate),
             data_json: write_optional_data(bulk.data),
             task: bulk.task,
             version: bulk.version,
@@ -341,6 +344,9 @@ impl TryFrom<BulkRunsRequest> for Bulk {
             filter: read_filter(request.filter)?,
             dry_run: request.dry_run,
             cursor: request.cursor,
+            all: request.all,
+            at_most: request.at_most,
+            rate: parse_optional("rate", request.rate)?,
             data: read_json("data_json", &request.data_json)?,
             task: request.task,
             version: request.version,

@@ -89,6 +89,8 @@ fn grpc_code(code: Code) -> tonic::Code {
         | Code::EventNotAllowed
         | Code::NotRetryable
         | Code::WorkspaceInUse
+        | Code::NoLongerMatches
+        | Code::TooMany
         | Code::NotResolvable => tonic::Code::FailedPrecondition,
         Code::IdempotencyConflict | Code::KeyInUse => tonic::Code::AlreadyExists,
         Code::VersionConflict => tonic::Code::Aborted,

@@ -139,6 +139,11 @@ impl Resident {
         self.stays_until = now + LIST_LAG;
     }
 
+    /// How many history entries it had at the last checkpoint.
+    pub fn entries_seen(&self) -> usize {
+        self.stored.entries
+    }
+
     /// Has the next checkpoint write the facts so far. Without this they wait for a later write.
     pub fn flush(&mut self) {
         self.urgency = self.urgency.max(Urgency::Facts);

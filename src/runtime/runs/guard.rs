@@ -12,7 +12,7 @@ use super::{
     waiters::Waiters,
 };
 use crate::{
-    engine::{self, Context, Effect, Input, Milestone, Output, Packer, Run, StepError, Subject},
+    engine::{self, Context, Effect, Input, Milestone, Output, Packer, Run, SpanReader, StepError, Subject},
     model::{Code, Result, Time},
     runtime::{
         core::{
@@ -20,6 +20,7 @@ use crate::{
             residency::{Checkpoint, Consequence, Next, Resident},
         },
         run_end_log::RunEndLog,
+        traces::Spans,
     },
 };
 
@@ -30,11 +31,12 @@ pub struct LiveRun {
     waiters: Waiters,
     /// What it counts for in the node's memory.
     footprint: usize,
+    spans: Option<Box<SpanReader>>,
 }
 
 impl LiveRun {
     pub fn new(resident: Resident) -> Box<Self> {
-        Box::new(Self { resident, waiters: Waiters::default(), footprint: 0 })
+        Box::new(Self { resident, waiters: Waiters::default(), footprint: 0, spans: None })
     }
 }
 
@@ -165,8 +167,11 @@ impl<'a> RunGuard<'a> {
         if self.is_poisoned {
             return self.fail();
         }
+        if self.runs.process.tracer.is_some() && self.run().origin().is_traced {
+            self.export_spans();
+        }
         let (runs, now, mut then) = (self.runs, self.now, mem::take(&mut self.then));
-        let LiveRun { resident, waiters, footprint } = self.live();
+        let LiveRun { resident, waiters, footprint, .. } = self.live();
         let waiting = then.len();
         then.extend(waiters.take_met(&resident.run));
         if then.len() > waiting {
@@ -202,6 +207,16 @@ impl<'a> RunGuard<'a> {
         }
         if write.is_some() || !then.is_empty() {
             runs.queue.push(write.map(Change::Write), Pending::for_run(self.handle, then));
+        }
+    }
+
+    fn export_spans(&mut self) {
+        let LiveRun { resident, spans, .. } = self.live();
+        let reader =
+            spans.get_or_insert_with(|| Box::new(SpanReader::after(&resident.run, resident.entries_seen())));
+        let ended = reader.read(&resident.run);
+        if !ended.is_empty() {
+            self.then(PostCommit::Export(Spans::of(self.run(), ended, &self.runs.process.catalogue)));
         }
     }
 

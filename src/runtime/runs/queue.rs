@@ -22,6 +22,7 @@ use crate::{
         },
         lease::outcome_unknown,
         run_end_log::RunEndLog,
+        traces::Spans,
     },
 };
 
@@ -35,6 +36,7 @@ pub enum PostCommit {
     /// Send a call that was recorded as waiting, and has now been recorded again.
     Assign(Box<Assignment>),
     Log(Box<RunEndLog>),
+    Export(Box<Spans>),
     /// A ticket has gone, and it is not known for which lock.
     SweepLocks,
     /// Take the run out of memory.

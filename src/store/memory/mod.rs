@@ -7,6 +7,7 @@ mod access;
 mod audit;
 mod catalogue;
 mod commit;
+mod jobs;
 mod keys;
 mod leases;
 mod locks;
@@ -57,6 +58,7 @@ struct Tables {
     records: BTreeMap<(WorkspaceId, Uuid), BTreeMap<String, Record>>,
     catalogue: catalogue::Entries,
     audit: audit::Records,
+    jobs: jobs::Rows,
     deleted_workspaces: BTreeSet<WorkspaceId>,
 }
 

@@ -8,6 +8,7 @@ mod audit;
 mod bulk;
 mod catalogue;
 mod commit;
+mod jobs;
 mod leases;
 mod locks;
 mod open;

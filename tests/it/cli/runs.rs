@@ -104,6 +104,11 @@ async fn filters_list_count_and_act_on_many_runs() {
     let resume = r#"weir resume --all --at-task manager --task manager --data '{"approved": true}'"#;
     shell.ok(resume).await.prints("resumed 3 runs");
     shell.ok("weir runs --by status").await.prints("success 3");
+    shell.ok("weir job list").await.prints("resume done 3 done and 0 refused of 3");
+    shell.ok("weir delete approval/a").await.prints("deleted approval/a");
+    shell.run("weir delete --all --pipeline approval").await.complains("--at-most");
+    shell.run("weir delete --all --pipeline approval --at-most 1").await.complains("at least 2 match");
+    shell.ok("weir delete --all --pipeline approval --at-most 2").await.prints("deleted 2 runs");
 }
 
 #[tokio::test]

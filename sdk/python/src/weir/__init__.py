@@ -3,7 +3,7 @@
 from weir._operations import Key, RunFilter, RunRef
 from weir.client import AsyncClient, Client
 from weir.errors import WeirError
-from weir.models import Entry, Failure, Outcome, Pipeline, Run, Task, TaskDetail, TaskState
+from weir.models import Entry, Failure, Job, Outcome, Pipeline, Run, Task, TaskDetail, TaskState
 from weir.outcomes import Block, Fail
 from weir.worker import Worker
 from weir.worker.component import Component, component
@@ -18,6 +18,7 @@ __all__ = [
     "Entry",
     "Fail",
     "Failure",
+    "Job",
     "Key",
     "Outcome",
     "Pipeline",

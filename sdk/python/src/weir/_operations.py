@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 _SERVICE = pb.DESCRIPTOR.services_by_name["Orchestrator"]
 _METHODS = {method.input_type.name: method for method in _SERVICE.methods}
+_LISTING_SECONDS = 6 * 3600.0
+"""For a request that goes through any number of runs."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Call(Generic[T]):
     @property
     def wait(self) -> float:
         """The seconds for which the server may hold its reply."""
+        if isinstance(self.request, pb.StartBulkJobRequest | pb.PreviewBulkJobRequest):
+            return _LISTING_SECONDS
         return self.request.wait.ToNanoseconds() / 1e9 if hasattr(self.request, "wait") else 0.0
 
     def turn_page(self, page: Any) -> bool:
@@ -326,6 +330,69 @@ def bulk(
         force=force,
     )
     return Call(request, models.BulkReply.from_message)
+
+
+JobAction: TypeAlias = Literal["resume", "cancel", "retry", "hold", "release", "delete"]
+
+
+class JobOptions(TypedDict, total=False):
+    """A job's ceiling and pace, and the arguments that its action has on one run."""
+
+    at_most: int
+    rate: str
+    data: object
+    task: str
+    version: int
+    from_task: str
+    reason: str
+    force: bool
+
+
+def _job(action: JobAction, where: RunFilter, options: JobOptions, key: str | None) -> pb.BulkRunsRequest:
+    fields: dict[str, Any] = {name: value for name, value in options.items() if name != "data"}
+    return pb.BulkRunsRequest(
+        action=action,
+        filter=_filter(where),
+        data_json=_data(options.get("data")),
+        idempotency_key=key,
+        **fields,
+    )
+
+
+def start_job(
+    action: JobAction, where: RunFilter, *, idempotency_key: str | None = None, **options: Unpack[JobOptions]
+) -> Call[models.Job]:
+    """Stores a job that acts once on each run that matches now. `delete` needs `at_most`."""
+    request = pb.StartBulkJobRequest(bulk=_job(action, where, options, idempotency_key))
+    return Call(request, models.Job.from_message)
+
+
+def preview_job(
+    action: JobAction, where: RunFilter, **options: Unpack[JobOptions]
+) -> Call[models.JobPreview]:
+    """What `start_job` would come to. It changes nothing."""
+    request = pb.PreviewBulkJobRequest(bulk=_job(action, where, options, None))
+    return Call(request, models.JobPreview.from_message)
+
+
+def job(job_id: str) -> Call[models.Job]:
+    """How far a job has come."""
+    return Call(pb.GetBulkJobRequest(id=job_id), models.Job.from_message)
+
+
+def jobs(*, page_size: int | None = None) -> Call[models.Job]:
+    """Bulk jobs, newest first."""
+    return Call(pb.ListBulkJobsRequest(limit=page_size), models.Job.from_message)
+
+
+def job_refusals(job_id: str, *, page_size: int | None = None) -> Call[models.Refused]:
+    """The runs that a job has left alone, and why."""
+    return Call(pb.ListBulkJobRefusalsRequest(id=job_id, limit=page_size), models.Refused.from_message)
+
+
+def cancel_job(job_id: str) -> Call[models.Job]:
+    """Stops a job. What it has done stays done."""
+    return Call(pb.CancelBulkJobRequest(id=job_id), models.Job.from_message)
 
 
 def tasks(run: RunRef, *, page_size: int | None = None) -> Call[TaskState]:

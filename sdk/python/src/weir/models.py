@@ -222,6 +222,28 @@ class BulkReply(Model):
     next: str | None = None
 
 
+class Job(Model):
+    """One action on any number of runs. Once it is done, `done` and `refused` add up to `total`."""
+
+    id: str
+    action: str
+    status: Literal["running", "done", "cancelled"] | str
+    total: int = 0
+    done: int = 0
+    refused: int = 0
+    rate: str | None = None
+    by: str = ""
+    created_at: datetime
+    finished_at: datetime | None = None
+
+
+class JobPreview(Model):
+    """How many runs a job would have, and how many of them it would leave alone."""
+
+    total: int = 0
+    refused: int = 0
+
+
 class Task(Model):
     """One delivery of one attempt, as a component gets it."""
 

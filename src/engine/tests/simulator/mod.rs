@@ -336,6 +336,7 @@ impl Simulation {
             key: key.clone(),
             if_seq: None,
             move_to,
+            matched: None,
         };
         if self.send(request(move_to), false) && may_repeat {
             assert!(self.send(request(None), true), "a repeated request was refused");

@@ -1,0 +1,55 @@
+//! A bulk job's request applies only to a run that is still as the job found it.
+
+use serde::{Deserialize, Serialize};
+
+use super::Stepper;
+use crate::{
+    engine::{Action, Run, fact::FrameId},
+    model::{Code, Error, Result, RunFilter, Time},
+};
+
+/// Why a job chose a run, and when.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Matched {
+    pub filter: RunFilter,
+    pub at: Time,
+}
+
+impl Matched {
+    pub fn require_of(&self, run: &Run) -> Result<()> {
+        let summary = run.summary();
+        if self.filter.matches(&summary) {
+            return Ok(());
+        }
+        Err(changed(&format!("it is {}, and does not match the filter", summary.status)))
+    }
+}
+
+impl Stepper<'_> {
+    pub(super) fn require_match(&self, action: &Action, matched: &Matched) -> Result<()> {
+        matched.require_of(self.run)?;
+        match action {
+            // On one run a second cancel is accepted, but a job must not count it as done.
+            Action::Cancel(_) => self.require_unfinished(),
+            Action::Retry(_) if self.run.finished_at().is_some_and(|end| end > matched.at) => {
+                Err(changed("it has ended since"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Leaves out the waits that have begun since, and those that the filter is not about.
+    pub(super) fn matched_waits(&self, mut waits: Vec<FrameId>, matched: &Matched) -> Result<Vec<FrameId>> {
+        waits.retain(|&id| {
+            self.run.wait_of(id).is_some_and(|wait| wait.since <= matched.at && matched.filter.wants(&wait))
+        });
+        if waits.is_empty() {
+            return Err(changed("the wait that matched is not one that this would release"));
+        }
+        Ok(waits)
+    }
+}
+
+fn changed(how: &str) -> Error {
+    Code::NoLongerMatches.because(format!("the run is not as the job found it: {how}"))
+}

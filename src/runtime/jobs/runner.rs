@@ -1,0 +1,181 @@
+//! Carries out one job, a batch at a time, no faster than its rate and the node's memory allow.
+
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep},
+};
+use uuid::Uuid;
+
+use super::{
+    Item, JobRecord, Jobs, Work, encode,
+    record::Refusal,
+    work::{Delivery, Turn},
+};
+use crate::{
+    model::{Code, Error, Result},
+    runtime::Node,
+    store::{JobPage, PageKind},
+};
+
+const LARGEST_BATCH: usize = 128;
+/// A paced job takes the items of this much time together.
+const BATCH_TIME: Duration = Duration::from_millis(100);
+/// The least time between two items while memory is short. A job never stops for that, since it may be the cure.
+const TRICKLE: Duration = Duration::from_millis(200);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// How long a job that is paced slowly, or cannot be read, goes without a look at its record.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// How long an item is tried for, while its run cannot be reached.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub struct Runner {
+    node: Arc<Node>,
+    jobs: Jobs,
+    slots: Arc<Semaphore>,
+    id: Uuid,
+    /// Of the next batch.
+    delivery: Delivery,
+    work: Option<Arc<Work>>,
+    /// A position, and the items from there to the end of their page.
+    page: (u64, Vec<Item>),
+}
+
+impl Runner {
+    pub fn new(node: Arc<Node>, slots: Arc<Semaphore>, id: Uuid, delivery: Delivery) -> Self {
+        let jobs = Jobs::new(&node.runs.process);
+        Self { node, jobs, slots, id, delivery, work: None, page: (0, Vec::new()) }
+    }
+
+    pub async fn run(mut self) {
+        while !self.node.lease.is_draining() {
+            match self.step().await {
+                Ok(ControlFlow::Continue(())) => {}
+                Ok(ControlFlow::Break(())) => return,
+                Err(error) if error.code == Code::NotFound => return,
+                Err(error) if is_passing(&error) => sleep(RETRY_DELAY).await,
+                Err(error) => {
+                    tracing::error!(job = %self.id, %error, "a bulk job cannot go on");
+                    sleep(LONGEST_SLEEP).await;
+                }
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<ControlFlow<()>> {
+        let record = self.jobs.get(self.id).await?;
+        if !self.owns(&record) {
+            return Ok(ControlFlow::Break(()));
+        }
+        let wait = record.due.since(self.jobs.process.clock.now());
+        if self.has_lost_its_authority(&record).await? {
+            self.jobs.cancel(self.id).await?;
+        } else if wait.is_zero() {
+            self.take_batch(&record).await?;
+        } else {
+            sleep(wait.min(LONGEST_SLEEP)).await;
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn owns(&self, record: &JobRecord) -> bool {
+        record.is_running() && record.owner == Some(self.node.lease.id.0)
+    }
+
+    async fn has_lost_its_authority(&self, record: &JobRecord) -> Result<bool> {
+        let catalogue = &self.jobs.process.catalogue;
+        let has_authority = || {
+            let (workspace, token) = (catalogue.of(record.workspace), record.submitter.token.as_ref());
+            workspace.exists()
+                && token.is_none_or(|id| workspace.tokens().iter().any(|token| token.id == *id))
+        };
+        if !has_authority() {
+            // Another node may have made the token a moment ago.
+            catalogue.refresh().await?;
+        }
+        Ok(!has_authority())
+    }
+
+    async fn take_batch(&mut self, record: &JobRecord) -> Result<()> {
+        let (from, interval) = (record.position(), self.interval(record));
+        let size = BATCH_TIME.as_nanos() / interval.as_nanos().max(1);
+        let (work, items) =
+            (self.work().await?, self.items(from, (size as usize).clamp(1, LARGEST_BATCH)).await?);
+        let (clock, delivery) =
+            (&self.jobs.process.clock, std::mem::replace(&mut self.delivery, Delivery::Repeated));
+        let due = clock.now() + interval.saturating_mul(items.len() as u32);
+        let results = self.perform_all(&work, Turn { job: self.id, delivery }, &items).await?;
+
+        let refusal = |((position, item), result): ((u64, &Item), Result<()>)| {
+            Some(Refusal { position, id: item.id(), error: result.err()? })
+        };
+        let refusals: Vec<_> = (from..).zip(&items).zip(results).filter_map(refusal).collect();
+        let (count, refused) = (items.len() as u64, refusals.len() as u64);
+        let page =
+            JobPage { kind: PageKind::Refusals, until: (from + count) as i64, body: encode(&refusals) };
+        let advance = |stored: &mut JobRecord| {
+            stored.due = due;
+            stored.owner == record.owner && stored.advance(from, (count - refused, refused), clock.now())
+        };
+        self.jobs.update(self.id, (refused > 0).then_some(page), advance).await?;
+        self.delivery = Delivery::First;
+        Ok(())
+    }
+
+    /// The least time from one item to the next.
+    fn interval(&self, record: &JobRecord) -> Duration {
+        let asked = record.job.rate.map_or(Duration::ZERO, |rate| rate.interval());
+        // The other half is for the runs that callers start.
+        let is_memory_short = self.node.runs.memory() > self.jobs.process.settings.limits.memory_bytes / 2;
+        if is_memory_short { asked.max(TRICKLE) } else { asked }
+    }
+
+    async fn work(&mut self) -> Result<Arc<Work>> {
+        match &self.work {
+            Some(work) => Ok(work.clone()),
+            None => Ok(self.work.insert(Arc::new(self.jobs.work(self.id).await?)).clone()),
+        }
+    }
+
+    /// At least one item, and at most `most`.
+    async fn items(&mut self, from: u64, most: usize) -> Result<Vec<Item>> {
+        if !(self.page.0..self.page.0 + self.page.1.len() as u64).contains(&from) {
+            self.page = (from, self.jobs.items(self.id, from).await?);
+        }
+        Ok(self.page.1.iter().skip((from - self.page.0) as usize).take(most).cloned().collect())
+    }
+
+    /// Tries again those that fail for a passing cause, until the job is cancelled or patience runs out.
+    async fn perform_all(&self, work: &Work, turn: Turn, items: &[Item]) -> Result<Vec<Result<()>>> {
+        let began = Instant::now();
+        let mut results = join_all(items.iter().map(|item| self.perform(work, turn, item))).await;
+        while results.iter().any(|result| result.as_ref().is_err_and(is_passing)) {
+            sleep(RETRY_DELAY).await;
+            let record = self.jobs.get(self.id).await?;
+            if !self.owns(&record) || began.elapsed() > PATIENCE {
+                break;
+            }
+            let turn = Turn { delivery: Delivery::Repeated, ..turn };
+            results = join_all(
+                items.iter().zip(results).map(|(item, result)| self.repeat(work, turn, item, result)),
+            )
+            .await;
+        }
+        Ok(results)
+    }
+
+    async fn repeat(&self, work: &Work, turn: Turn, item: &Item, last: Result<()>) -> Result<()> {
+        if last.as_ref().is_err_and(is_passing) { self.perform(work, turn, item).await } else { last }
+    }
+
+    async fn perform(&self, work: &Work, turn: Turn, item: &Item) -> Result<()> {
+        let _slot = self.slots.acquire().await;
+        Box::pin(work.perform(&self.node, turn, item)).await
+    }
+}
+
+fn is_passing(error: &Error) -> bool {
+    matches!(error.code, Code::Unavailable | Code::Overloaded)
+}

@@ -1,0 +1,147 @@
+//! What jobs go through, and what they do to each item. Both are stored: add variants, and change none.
+
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::{
+    engine::{Action, Matched, RequestKey, Run},
+    model::{Actor, Code, Result, RunFilter, RunId, RunSummary, Time},
+    runtime::{Command, Node},
+    store::Erase,
+};
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Item {
+    /// A run, and when it was seen to match.
+    Run(RunId, Time),
+}
+
+impl Item {
+    /// For a run that a list showed at `now`.
+    pub fn run(run: &RunSummary, now: Time) -> Self {
+        // The clock of the run's owner may be ahead of this node's.
+        let changes = run.waiting.iter().map(|wait| wait.since).chain(run.finished_at);
+        Self::Run(run.id, changes.fold(now, Time::max))
+    }
+
+    /// What a refusal calls it.
+    pub fn id(&self) -> String {
+        match self {
+            Self::Run(id, _) => id.to_string(),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// Asks something of each run that still matches.
+    Request { action: Action, by: Actor, filter: RunFilter },
+    /// Erases each run that still matches and has settled or, with `force`, is in any state.
+    Delete { filter: RunFilter, force: bool },
+}
+
+/// The circumstances in which an item is taken.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub job: Uuid,
+    pub delivery: Delivery,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    First,
+    /// The work may have been done already, by a try whose result was lost.
+    Repeated,
+}
+
+/// What the items before would have changed, as far as that bears on later ones.
+#[derive(Default)]
+pub struct Forecast {
+    /// Digests of the business keys that retried runs would hold.
+    keys: Mutex<HashSet<u128>>,
+}
+
+impl Work {
+    /// A repeat changes nothing, and succeeds if the first try did.
+    pub(super) async fn perform(&self, node: &Node, turn: Turn, item: &Item) -> Result<()> {
+        match (self, item) {
+            (Self::Request { action, by, filter }, &Item::Run(id, at)) => {
+                // The run's log keeps the key, and so knows a repeat.
+                let key = RequestKey { key: format!("job\0{}", turn.job), digest: String::new() };
+                node.commands.tell(id, request(action, by, Some(key), filter, at)).await
+            }
+            (Self::Delete { filter, force }, &Item::Run(id, at)) => {
+                match delete(node, id, Matched { filter: filter.clone(), at }, *force).await {
+                    Err(error) if error.code == Code::NotFound && turn.delivery == Delivery::Repeated => {
+                        Ok(())
+                    }
+                    deleted => deleted,
+                }
+            }
+        }
+    }
+
+    /// Says whether it would be refused, and changes nothing.
+    pub async fn foresee(&self, node: &Node, item: &Item, forecast: &Forecast) -> Result<()> {
+        match (self, item) {
+            (Self::Request { action, by, filter }, &Item::Run(id, at)) => {
+                let after = node.commands.rehearse(id, &request(action, by, None, filter, at)).await?;
+                if matches!(action, Action::Retry(_)) { forecast.take_key(&after) } else { Ok(()) }
+            }
+            (Self::Delete { filter, force }, &Item::Run(id, at)) => {
+                require_deletable(node, id, Matched { filter: filter.clone(), at }, *force).await
+            }
+        }
+    }
+}
+
+impl Forecast {
+    fn take_key(&self, retried: &RunSummary) -> Result<()> {
+        let Some(key) = &retried.key else { return Ok(()) };
+        let (digest, mut keys) =
+            (xxh3_128(format!("{}\0{key}", retried.pipeline).as_bytes()), self.keys.lock());
+        if keys.contains(&digest) {
+            return Err(Code::KeyInUse.because("the job retries another run with this key"));
+        }
+        keys.extend((!retried.status.has_ended()).then_some(digest));
+        Ok(())
+    }
+}
+
+fn request(action: &Action, by: &Actor, key: Option<RequestKey>, filter: &RunFilter, at: Time) -> Command {
+    let matched = Box::new(Matched { filter: filter.clone(), at });
+    Command::RequestIf { action: action.clone(), by: by.clone(), key, matched }
+}
+
+async fn delete(node: &Node, id: RunId, matched: Matched, force: bool) -> Result<()> {
+    require_deletable(node, id, matched, force).await?;
+    if force {
+        return node.commands.erase(id).await;
+    }
+    if node.runs.process.store.erase(Erase::Runs(&[id])).await? == 1 {
+        return Ok(());
+    }
+    node.router.read(id, Run::status).await?;
+    Err(Code::RunNotEnded.because("the run has been retried, or its listeners have not caught up"))
+}
+
+async fn require_deletable(node: &Node, id: RunId, matched: Matched, force: bool) -> Result<()> {
+    let check = |run: &Run| match matched.require_of(run).map(|()| run.status())? {
+        _ if force || run.is_settled() => Ok(()),
+        status if status.has_ended() => {
+            Err(Code::RunNotEnded.because("the run has ended, but its listeners have not caught up"))
+        }
+        status => Err(Code::RunNotEnded.because(format!("the run is {status}; cancel it first"))),
+    };
+    match node.router.read(id, check).await {
+        // A run whose log is damaged cannot have changed.
+        Err(error) if force && error.code == Code::Internal => Ok(()),
+        checked => checked?,
+    }
+}
