@@ -8,7 +8,7 @@ use super::{
     Audit, Kind, Workspace,
     schedule::{Member, Scheduled, SeriesConfig},
 };
-use crate::model::{AuditAction, Hold, HoldHistory, Name, Result, RunSummary, WaitKind};
+use crate::model::{AuditAction, Hold, HoldHistory, Name, Result, RunSummary};
 
 impl Workspace<'_> {
     /// `None` for a pipeline that has never been held.
@@ -31,16 +31,9 @@ impl Workspace<'_> {
         })
     }
 
-    /// Shows which of a run's waits are for a held pipeline, since a hold writes to none of its runs.
+    /// See [`RunSummary::show_holds`].
     pub fn show_holds(self, run: &mut RunSummary) {
-        for wait in
-            run.waiting.iter_mut().filter(|wait| matches!(wait.kind, WaitKind::Worker | WaitKind::Limit))
-        {
-            if let Some(held) = wait.within.iter().chain([&run.pipeline]).find(|name| self.is_held(name)) {
-                wait.reason = Some(format!("the pipeline {held} is on hold"));
-                (wait.kind, wait.until) = (WaitKind::Hold, None);
-            }
-        }
+        run.show_holds(|pipeline| self.is_held(pipeline));
     }
 
     /// What a schedule says to one of its series, whose pipeline may be on hold.

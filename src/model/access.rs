@@ -62,6 +62,7 @@ impl BulkAction {
             Self::Resume => Some(TokenAction::Resume),
             Self::Cancel => Some(TokenAction::Cancel),
             Self::Retry => Some(TokenAction::Retry),
+            Self::Hold | Self::Release => Some(TokenAction::Hold),
             Self::Delete => None,
         }
     }

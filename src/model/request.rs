@@ -172,6 +172,8 @@ pub enum BulkAction {
     Resume,
     Cancel,
     Retry,
+    Hold,
+    Release,
     /// Only as a job.
     Delete,
 }

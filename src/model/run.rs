@@ -92,6 +92,18 @@ pub struct RunSummary {
 }
 
 impl RunSummary {
+    /// Shows which of its waits are for a held pipeline, since a hold writes to none of its runs.
+    pub fn show_holds(&mut self, is_held: impl Fn(&Name) -> bool) {
+        for wait in
+            self.waiting.iter_mut().filter(|wait| matches!(wait.kind, WaitKind::Worker | WaitKind::Limit))
+        {
+            if let Some(held) = wait.within.iter().chain([&self.pipeline]).find(|name| is_held(name)) {
+                wait.reason = Some(format!("the pipeline {held} is on hold"));
+                (wait.kind, wait.until) = (WaitKind::Hold, None);
+            }
+        }
+    }
+
     /// Unlike [`RunStatus::has_ended`], it also knows for an unknown status.
     pub fn has_ended(&self) -> bool {
         self.status.has_ended() || (self.status == RunStatus::Unknown && self.finished_at.is_some())

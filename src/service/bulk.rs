@@ -12,8 +12,8 @@ use crate::{
     catalogue::Audit,
     engine::{Action, RequestKey},
     model::{
-        AuditAction, Bulk, BulkAction, BulkReply, Cancel, Code, Job, JobPreview, Name, Page, Refused, Result,
-        Resume, Retry, RunFilter, RunId,
+        AuditAction, Bulk, BulkAction, BulkReply, Cancel, Code, HoldRequest, Job, JobPreview, Name, Page,
+        Refused, Result, Resume, Retry, RunFilter, RunId,
     },
     runtime::{
         Command,
@@ -194,6 +194,8 @@ fn action(bulk: &Bulk) -> Result<Option<Action>> {
         BulkAction::Cancel => {
             (Some(Action::Cancel(Cancel { reason, force: force.unwrap_or(false) })), &["reason", "force"])
         }
+        BulkAction::Hold => (Some(Action::Hold(HoldRequest { reason })), &["reason"]),
+        BulkAction::Release => (Some(Action::Release(HoldRequest { reason })), &["reason"]),
         BulkAction::Delete => (None, &["force"]),
     };
     match given.iter().find(|(field, is_given)| *is_given && !fields.contains(field)) {

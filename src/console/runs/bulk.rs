@@ -79,6 +79,8 @@ fn report(action: BulkAction, reply: &BulkReply, confirmed: Option<Time>, now: T
         BulkAction::Resume => ("Resume", "resumed"),
         BulkAction::Retry => ("Retry", "retried"),
         BulkAction::Cancel => ("Cancel", "cancelled"),
+        BulkAction::Hold => ("Hold", "held"),
+        BulkAction::Release => ("Release", "released"),
         BulkAction::Delete => ("Delete", "deleted"),
     };
     let runs = words::count(done.len(), "run");

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Stepper;
 use crate::{
     engine::{Action, Run, fact::FrameId},
-    model::{Code, Error, Result, RunFilter, Time},
+    model::{Code, Error, Name, Result, RunFilter, Time},
 };
 
 /// Why a job chose a run, and when.
@@ -16,8 +16,9 @@ pub struct Matched {
 }
 
 impl Matched {
-    pub fn require_of(&self, run: &Run) -> Result<()> {
-        let summary = run.summary();
+    pub fn require_of(&self, run: &Run, is_held: impl Fn(&Name) -> bool) -> Result<()> {
+        let mut summary = run.summary();
+        summary.show_holds(is_held);
         if self.filter.matches(&summary) {
             return Ok(());
         }
@@ -27,7 +28,7 @@ impl Matched {
 
 impl Stepper<'_> {
     pub(super) fn require_match(&self, action: &Action, matched: &Matched) -> Result<()> {
-        matched.require_of(self.run)?;
+        matched.require_of(self.run, |pipeline| self.cx.components.is_held(pipeline))?;
         match action {
             // On one run a second cancel is accepted, but a job must not count it as done.
             Action::Cancel(_) => self.require_unfinished(),

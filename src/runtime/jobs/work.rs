@@ -132,7 +132,9 @@ async fn delete(node: &Node, id: RunId, matched: Matched, force: bool) -> Result
 }
 
 async fn require_deletable(node: &Node, id: RunId, matched: Matched, force: bool) -> Result<()> {
-    let check = |run: &Run| match matched.require_of(run).map(|()| run.status())? {
+    let is_held =
+        |run: &Run, name: &str| node.runs.process.catalogue.of(run.origin().workspace).is_held(name);
+    let check = |run: &Run| match matched.require_of(run, |name| is_held(run, name)).map(|()| run.status())? {
         _ if force || run.is_settled() => Ok(()),
         status if status.has_ended() => {
             Err(Code::RunNotEnded.because("the run has ended, but its listeners have not caught up"))
