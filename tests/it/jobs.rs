@@ -50,7 +50,7 @@ async fn ended(server: &Rest, job: &str) -> Value {
 
 async fn a_job_goes_through_many_pages_and_lists_its_refusals(database: &Database) {
     let (server, _) = with_gates(database, 0, &[]).await;
-    server.publish("{name: quick, pipeline: [{task: fail, name: Fail}]}").await;
+    server.publish("{name: quick, pipeline: [{task: fail, name: Fail, params: {Code: refused}}]}").await;
     for _ in 0..21 {
         futures_util::future::join_all((0..50).map(|_| server.begin("quick", json!({})))).await;
     }

@@ -33,7 +33,7 @@ pipeline:
   - {task: charge, name: Charge, params: {card: '${ card }'}, retry: {attempts: 2, delay: 1ms}}
   - {task: approve, name: Pause, depends: charge}
 ";
-const QUICK: &str = "{name: quick, pipeline: [{task: fail, name: Fail}]}";
+const QUICK: &str = "{name: quick, pipeline: [{task: fail, name: Fail, params: {Code: refused}}]}";
 
 #[derive(Clone, Default)]
 struct Spans(Arc<Mutex<Vec<Span>>>);
