@@ -1,8 +1,12 @@
 //! A server with a worker, on a database of its own, and what can be read off them.
 
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use sqlx::{Connection as _, PgConnection};
+use tokio::time::sleep;
 use weir::client::{Credentials, worker::Worker};
 
 use crate::{
@@ -17,6 +21,7 @@ use crate::{
 
 pub const CLIENTS: usize = 256;
 pub const ROUND: Amount = Amount::For(Duration::from_secs(4));
+const LONGEST_WAIT: Duration = Duration::from_secs(900);
 
 pub struct Rig {
     #[expect(dead_code, reason = "it works until it is dropped")]
@@ -44,9 +49,58 @@ impl Rig {
 
     /// The server's resident memory.
     pub fn mebibytes(&self) -> u64 {
+        self.memory("VmRSS:")
+    }
+
+    pub fn peak_mebibytes(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.server.process.id())).unwrap();
-        let kibibytes = status.split_once("VmRSS:").and_then(|(_, rest)| rest.split_whitespace().next());
+        let kibibytes = status.split_once(field).and_then(|(_, rest)| rest.split_whitespace().next());
         kibibytes.unwrap().parse::<u64>().unwrap() >> 10
+    }
+
+    pub async fn gauge(&self, name: &str) -> f64 {
+        let metrics = self.server.get("/metrics").await.ok();
+        let value = metrics.as_str().unwrap().lines().find_map(|line| line.strip_prefix(name));
+        value.unwrap().trim().parse().unwrap()
+    }
+
+    /// Starts runs, and waits for none. Each start must be accepted.
+    pub async fn start_many(&self, count: u64, body: impl Fn(u64) -> String) {
+        drive(&[self.server.url()], CLIENTS, Amount::Count(count), async |http, number| {
+            http.post("/runs", None, body(number), "id").await;
+        })
+        .await;
+    }
+
+    pub async fn unsettled(&self) -> i64 {
+        sqlx::query_scalar("SELECT count(*) FROM weir_runs").fetch_one(&mut self.sql().await).await.unwrap()
+    }
+
+    pub async fn until_settled(&self) {
+        let (mut sql, newest) = (self.sql().await, "SELECT id FROM weir_runs ORDER BY id DESC LIMIT 1");
+        let is_empty = async || sqlx::query(newest).fetch_optional(&mut sql).await.unwrap().is_none();
+        self.until("all runs to end", is_empty).await;
+    }
+
+    pub async fn until_parked(&self) {
+        self.until("all runs to be parked", async || self.gauge("weir_runs_in_memory").await == 0.0).await;
+    }
+
+    /// Has more patience than a test.
+    pub async fn until(&self, what: &str, mut holds: impl AsyncFnMut() -> bool) {
+        let began = Instant::now();
+        while !holds().await {
+            assert!(
+                began.elapsed() < LONGEST_WAIT,
+                "gave up waiting for {what}: {}",
+                self.server.process.log()
+            );
+            sleep(Duration::from_millis(100)).await;
+        }
     }
 }
 

@@ -8,15 +8,28 @@ use tokio::sync::watch;
 
 use super::{Audit, Catalogue, Contents, Kind};
 use crate::{
-    model::{self, AuditAction, Code, Error, Members, Name, Result, Time, WorkspaceId, json::excerpt},
+    model::{
+        self, AuditAction, Code, Error, Members, Name, Result, Time, WorkspaceId, WorkspaceSpec,
+        json::excerpt,
+    },
     store::Deletion,
 };
+
+const DEFAULT_MAX_UNFINISHED: u64 = 10_000_000;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct WorkspaceEntry {
     pub(super) id: WorkspaceId,
     pub(super) members: Arc<Members>,
+    #[serde(default)]
+    max_unfinished: Option<u64>,
     created_at: Option<Time>,
+}
+
+impl WorkspaceEntry {
+    fn max_unfinished(&self) -> u64 {
+        self.max_unfinished.unwrap_or(DEFAULT_MAX_UNFINISHED)
+    }
 }
 
 /// The catalogue as one workspace sees it. One that has been deleted holds nothing, and takes no changes.
@@ -42,6 +55,12 @@ impl Workspace<'_> {
     /// Closed when the workspace is deleted.
     pub fn watch_members(self) -> watch::Receiver<Arc<Members>> {
         self.read(|contents| contents.members.subscribe())
+    }
+
+    pub fn max_unfinished(self) -> u64 {
+        let name = self.name();
+        let entries = self.catalogue.entries.read();
+        entries.workspaces.get(&name).map_or(DEFAULT_MAX_UNFINISHED, WorkspaceEntry::max_unfinished)
     }
 
     pub(super) fn read<T>(self, look: impl FnOnce(&Contents) -> T) -> T {
@@ -80,29 +99,34 @@ impl Catalogue {
     }
 
     pub fn describe_workspace(&self, name: &str) -> Result<model::Workspace> {
-        let WorkspaceEntry { members, created_at, .. } =
-            self.entry(name).ok_or_else(|| no_such_workspace(name))?;
-        Ok(model::Workspace { name: name.into(), members: (*members).clone(), created_at })
+        let entry = self.entry(name).ok_or_else(|| no_such_workspace(name))?;
+        Ok(model::Workspace {
+            name: name.into(),
+            members: (*entry.members).clone(),
+            max_unfinished: entry.max_unfinished(),
+            created_at: entry.created_at,
+        })
     }
 
     fn entry(&self, name: &str) -> Option<WorkspaceEntry> {
         self.entries.read().workspaces.get(name).cloned()
     }
 
-    /// Makes a workspace or sets its members, and says whether there was one.
-    pub async fn put_workspace(&self, name: &str, members: Option<Members>, by: &Name) -> Result<bool> {
-        let members = members.map(Arc::new);
+    /// Makes a workspace or changes what `spec` names, and says whether there was one.
+    pub async fn put_workspace(&self, name: &str, spec: WorkspaceSpec, by: &Name) -> Result<bool> {
         loop {
             let change = self.of(WorkspaceId::DEFAULT).begin().await?;
             let former = self.entry(name);
             let existed = former.is_some();
             let mut entry = former.unwrap_or_else(|| self.new_entry());
-            if existed && members.as_ref().is_none_or(|members| *members == entry.members) {
+            let before = (entry.members.clone(), entry.max_unfinished());
+            entry.members = spec.members.clone().map_or(entry.members, Arc::new);
+            entry.max_unfinished = spec.max_unfinished.or(entry.max_unfinished);
+            if existed && before == (entry.members.clone(), entry.max_unfinished()) {
                 return Ok(true);
             }
-            entry.members = members.clone().unwrap_or_default();
-            let audit =
-                Audit::new(by, AuditAction::PutWorkspace, name).detail(json!({"members": entry.members}));
+            let detail = WorkspaceSpec { members: Some((*entry.members).clone()), ..spec.clone() };
+            let audit = Audit::new(by, AuditAction::PutWorkspace, name).detail(json!(detail));
             if change.commit(Kind::Workspace, name, Some(&entry), None, Some(audit)).await? {
                 return Ok(existed);
             }
@@ -112,7 +136,7 @@ impl Catalogue {
     fn new_entry(&self) -> WorkspaceEntry {
         // The variant bits of a UUID lead this half, so it is never 0.
         let id = WorkspaceId(self.platform.random_uuid().as_u64_pair().1 as i64);
-        WorkspaceEntry { id, members: Arc::default(), created_at: Some(self.clock.now()) }
+        WorkspaceEntry { id, created_at: Some(self.clock.now()), ..WorkspaceEntry::default() }
     }
 
     /// Erases all that a workspace holds but its settled runs, which expire.

@@ -5,7 +5,7 @@
 //! reads an older run. What every task records goes by one letter. Released logs must stay readable: add
 //! variants and defaulted fields, and change none.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -386,7 +386,7 @@ pub enum LogError {
     Mismatch(&'static str),
 }
 
-/// A decoded log.
+/// A decoded log, or a part of one.
 #[derive(Debug, Default)]
 pub struct Log {
     pub(super) facts: Vec<Fact>,
@@ -417,29 +417,57 @@ impl Log {
     }
 }
 
-/// Reads a log from its appends, each with its format version.
+/// Decodes a log a part at a time, so that a replay need not hold all of its facts.
+pub struct LogReader {
+    /// Each with its format version.
+    appends: Arc<Vec<(i16, Vec<u8>)>>,
+    /// The append that comes next, and how much of it has been read.
+    place: (usize, usize),
+    packer: Packer,
+}
+
+impl LogReader {
+    pub fn new(appends: Arc<Vec<(i16, Vec<u8>)>>) -> Self {
+        Self { appends, place: (0, 0), packer: Packer::default() }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.place.0 == self.appends.len()
+    }
+
+    /// The facts that come next: at least `bytes` of them, or all that are left.
+    pub fn read(&mut self, bytes: usize, unseal: Unseal) -> Result<Log, LogError> {
+        let mut log = Log::default();
+        while let Some((format, append)) = self.appends.get(self.place.0).filter(|_| log.bytes < bytes) {
+            if *format > FORMAT {
+                return Err(LogError::Format(*format));
+            }
+            let mut rest = &append[self.place.1..];
+            match Packer::take_sealed(&mut rest) {
+                None if rest.is_empty() => {}
+                None => log.read_append(&mut rest, &mut self.packer)?,
+                Some(sealed) => {
+                    let mut opened = &*unseal(sealed).map_err(LogError::Sealed)?;
+                    while !opened.is_empty() {
+                        log.read_append(&mut opened, &mut self.packer)?;
+                    }
+                }
+            }
+            let index = self.place.0;
+            self.place = if rest.is_empty() { (index + 1, 0) } else { (index, append.len() - rest.len()) };
+        }
+        Ok(log)
+    }
+}
+
+/// Reads a whole log from its appends, each with its format version.
+#[cfg(test)]
 pub fn decode<'a>(
     appends: impl IntoIterator<Item = (i16, &'a [u8])>,
     unseal: Unseal,
 ) -> Result<Log, LogError> {
-    let (mut log, mut packer) = (Log::default(), Packer::default());
-    for (format, mut bytes) in appends {
-        if format > FORMAT {
-            return Err(LogError::Format(format));
-        }
-        while !bytes.is_empty() {
-            match Packer::take_sealed(&mut bytes) {
-                None => log.read_append(&mut bytes, &mut packer)?,
-                Some(sealed) => {
-                    let mut opened = &*unseal(sealed).map_err(LogError::Sealed)?;
-                    while !opened.is_empty() {
-                        log.read_append(&mut opened, &mut packer)?;
-                    }
-                }
-            }
-        }
-    }
-    Ok(log)
+    let appends = appends.into_iter().map(|(format, facts)| (format, facts.to_vec())).collect();
+    LogReader::new(Arc::new(appends)).read(usize::MAX, unseal)
 }
 
 /// The workspace of the run whose log this is.

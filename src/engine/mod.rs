@@ -29,7 +29,9 @@ use std::sync::{Arc, atomic::AtomicBool};
 
 pub use budget::{Budget, Pace};
 pub use call::{Call, Callee, Components, Lane, Loss, OpenCall, Recovered, Service};
-pub use fact::{FORMAT, Log, LogError, Origin, RequestKey, Tick, decode, pins, workspace};
+#[cfg(test)]
+pub use fact::decode;
+pub use fact::{FORMAT, Log, LogError, LogReader, Origin, RequestKey, Tick, pins, workspace};
 pub use masking::Visibility;
 pub use packing::{Packer, Unseal};
 pub use progress::Progress;

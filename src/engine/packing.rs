@@ -27,6 +27,10 @@ pub struct Packer {
 }
 
 impl Packer {
+    pub fn footprint(&self) -> usize {
+        self.previous.capacity()
+    }
+
     /// Facts as they are to be stored.
     pub fn pack(&mut self, facts: Vec<u8>) -> Vec<u8> {
         if facts.len() < PACKED_FROM_BYTES {

@@ -51,6 +51,10 @@ pub struct WorkspaceSpec {
     /// Who may sign in by single sign-on. Default: as they are, and nobody in a new workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub members: Option<Members>,
+    /// With this many runs unfinished, a start gets 429. Default: as it is, and 10 million in a new workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "server", schema(minimum = 1))]
+    pub max_unfinished: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +62,7 @@ pub struct WorkspaceSpec {
 pub struct Workspace {
     pub name: Name,
     pub members: Members,
+    pub max_unfinished: u64,
     /// Null for `default`, which has always been there.
     pub created_at: Option<Time>,
 }

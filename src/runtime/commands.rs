@@ -180,7 +180,7 @@ impl Commands {
     /// Steps a copy of the run.
     async fn try_on_stored(&self, id: RunId, command: &Command) -> Result<(Location, Box<Run>, Output)> {
         let runs = &self.router.runs;
-        let Loaded { location, run, .. } = loader::load(&runs.process, id).await?;
+        let Loaded { location, run, permit: _permit, .. } = loader::load(&runs.process, id).await?;
         let move_to = self.version_named(command, &pipeline_of(&run)).await?;
         let workspace = run.origin().workspace;
         let state = (Box::new(run), Output::default(), command.clone(), move_to);
@@ -273,6 +273,7 @@ impl Commands {
                 }
             };
             if is_erased {
+                runs.announce_erasure(id);
                 return Ok(());
             }
         }

@@ -23,7 +23,7 @@ use super::{
     runs::{CommitResult, Patience, Pending, PostCommit, RunHandle, Runs},
 };
 use crate::{
-    engine::{Effect, FORMAT},
+    engine::{Effect, FORMAT, Subject},
     model::{Code, Result, RunId},
     store::{Batch, StoreError},
 };
@@ -185,6 +185,9 @@ impl Committer {
             PostCommit::Assign(assignment) => return Some(Event::Assign(assignment)),
             PostCommit::Consequence(Consequence::Effect(effect)) => return self.carry_out(effect, handle?),
             PostCommit::Consequence(Consequence::Reached(milestone)) => {
+                if handle?.is_scheduled && matches!(milestone.subject, Subject::Run { .. }) {
+                    self.runs.announce_end(handle?.id, milestone.took);
+                }
                 self.runs.process.metrics.reached(handle?.workspace, milestone)
             }
             PostCommit::Consequence(Consequence::Grant(lock)) => self.locks.grant_soon(lock),

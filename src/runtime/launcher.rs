@@ -48,6 +48,8 @@ pub async fn start(router: &Router, mut launch: Box<Launch>, wait: Option<Durati
         runs.process.tracer.as_ref().is_some_and(|it| it.samples(id, &launch.origin.trace));
     // In a block, so that the future which every waiting caller holds has no room for a run.
     let view = {
+        let admission = router.unfinished.admit(launch.origin.workspace).await;
+        let _admission = admission.inspect_err(|_| runs.process.metrics.overloads.increment(1))?;
         let (launch, (run, out)) = runs.executor.run(launch.origin.workspace, launch, begin).await?;
         let Launch { basis, cas, origin, .. } = *launch;
         let idempotency_key = origin.request.map(|request| keys::idempotency(origin.workspace, &request.key));

@@ -1,34 +1,52 @@
 //! Locks. Batches only add and remove tickets; granting is a separate step that anyone may repeat.
 
-use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
 
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
-    time::{MissedTickBehavior, interval},
+    time::{Instant, MissedTickBehavior, interval},
 };
 
-use super::{Command, commands::Commands, keys};
+use super::{
+    Command,
+    claims::{Found, Purpose},
+    commands::Commands,
+    keys,
+};
 use crate::{
     model::{Result, RunSummary, WaitKind},
-    store::LockName,
+    store::{Grant, LockName},
 };
 
 /// How often to look for locks whose grant was lost with a node.
 const SWEEP: Duration = Duration::from_secs(3);
 const LOCKS_AT_ONCE: usize = 256;
+/// A lock that goes to one parked run after another this quickly has its next waiters loaded ahead of their turn.
+const HOT: Duration = Duration::from_millis(50);
+const LOADED_AHEAD: usize = 64;
+const LOADS_AT_ONCE: usize = 2;
 
 pub struct Locks {
     commands: Arc<Commands>,
     /// The locks whose tickets have changed.
     changed: Mutex<BTreeSet<LockName>>,
+    /// When each lock last went to a parked run, if that was lately.
+    woke_at: Mutex<BTreeMap<LockName, Instant>>,
     grant_now: Notify,
     sweep_now: Notify,
 }
 
 impl Locks {
     pub fn new(commands: Arc<Commands>) -> Self {
-        Self { commands, changed: Mutex::default(), grant_now: Notify::new(), sweep_now: Notify::new() }
+        let (changed, woke_at, grant_now, sweep_now) = Default::default();
+        Self { commands, changed, woke_at, grant_now, sweep_now }
     }
 
     pub(super) fn grant_soon(&self, lock: LockName) {
@@ -46,7 +64,10 @@ impl Locks {
         loop {
             let locks = tokio::select! {
                 biased;
-                _ = sweeps.tick() => store.stalled_locks(LOCKS_AT_ONCE).await,
+                _ = sweeps.tick() => {
+                    self.woke_at.lock().retain(|_, at| at.elapsed() < HOT);
+                    store.stalled_locks(LOCKS_AT_ONCE).await
+                }
                 () = self.sweep_now.notified() => store.stalled_locks(LOCKS_AT_ONCE).await,
                 () = self.grant_now.notified() => Ok(mem::take(&mut *self.changed.lock()).into_iter().collect()),
             };
@@ -56,15 +77,48 @@ impl Locks {
         }
     }
 
-    async fn grant(&self, locks: &[LockName]) -> Result<()> {
+    async fn grant(self: &Arc<Self>, locks: &[LockName]) -> Result<()> {
         let runs = &self.commands.router.runs;
         for some in locks.chunks(LOCKS_AT_ONCE) {
             for grant in runs.process.store.grant(some).await? {
-                let (commands, granted) = (self.commands.clone(), Command::LockGranted { turn: grant.turn });
+                let locks = self.clone();
                 // If it does not arrive, a sweep finds the grant again.
-                runs.lease.spawn(async move { _ = commands.tell(grant.run, granted).await });
+                runs.lease.spawn(async move { _ = locks.deliver(grant).await });
             }
         }
+        Ok(())
+    }
+
+    async fn deliver(&self, Grant { run, turn }: Grant) -> Result<()> {
+        let router = &self.commands.router;
+        let mut hot = None;
+        if router.runs.get(run).is_none()
+            && let Found::Here(_) = router.claims.find(run, Purpose::Serve).await?
+        {
+            hot =
+                router.read(run, |run| keys::lock(run.origin())).await?.filter(|&lock| self.note_wake(lock));
+        }
+        self.commands.tell(run, Command::LockGranted { turn }).await?;
+        match hot {
+            Some(lock) => self.load_ahead(&lock).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Takes in that a lock has gone to a parked run, and says whether it is hot.
+    fn note_wake(&self, lock: LockName) -> bool {
+        self.woke_at.lock().insert(lock, Instant::now()).is_some_and(|before| before.elapsed() < HOT)
+    }
+
+    async fn load_ahead(&self, lock: &LockName) -> Result<()> {
+        let router = &self.commands.router;
+        let waiters = router.runs.process.store.lock_waiters(lock, LOADED_AHEAD).await?;
+        let load = |run| async move {
+            if router.runs.has_room() {
+                router.claims.find(run, Purpose::Serve).await.ok();
+            }
+        };
+        stream::iter(waiters).for_each_concurrent(LOADS_AT_ONCE, load).await;
         Ok(())
     }
 

@@ -9,7 +9,6 @@ use tokio::{
 
 use super::{
     Launch, PeerRequest, PeerResponse, Started,
-    claims::Claims,
     commands::Commands,
     committer::Committer,
     core::{
@@ -56,8 +55,7 @@ impl Node {
         let lease =
             Arc::new(Lease::new(id, process.platform.clone(), process.term.clone(), &process.stopped));
         let runs = Arc::new(Runs::new(process.clone(), lease.clone()));
-        let claims = Arc::new(Claims::new(runs.clone()));
-        let router = Arc::new(Router { runs: runs.clone(), claims });
+        let router = Arc::new(Router::new(runs.clone()));
         let commands = Arc::new(Commands { router: router.clone() });
         let locks = Arc::new(Locks::new(commands.clone()));
         let limits = Arc::new(Limits::new(router.clone(), dispatcher.clone()));
@@ -91,6 +89,7 @@ impl Node {
         lease.drive("commits", committer.run());
         lease.drive("timers", fire_timers(runs.clone()));
         lease.drive("recovery", claims.clone().recover());
+        lease.drive("the read cache", router.read_cache.clone().keep_trimmed());
         lease.drive("locks", locks.clone().run());
         lease.drive("indexing", indexing::maintain(process.clone()));
         lease.drive("retention", retention::enforce(process.clone()));
@@ -126,8 +125,12 @@ impl Node {
 
     pub(super) async fn answer_peer(&self, request: PeerRequest) -> Result<PeerResponse> {
         let (id, request) = match request {
-            PeerRequest::Run(id, _) if self.runs.get(id).is_none() => return Ok(PeerResponse::NotOwner),
+            PeerRequest::Run(id, _) if !self.router.claims.has(id) => return Ok(PeerResponse::NotOwner),
             PeerRequest::Run(id, request) => (id, request),
+            PeerRequest::Ended(id) => {
+                self.runs.endings.signal(id);
+                return Ok(PeerResponse::Done(None));
+            }
             PeerRequest::YourTurn(limit) => {
                 self.limits.wake(&limit);
                 return Ok(PeerResponse::Done(None));

@@ -27,6 +27,8 @@ const OWN_LEASES_REMEMBERED: usize = 16;
 pub enum PeerRequest {
     /// For the owner of this run.
     Run(RunId, RunRequest),
+    /// This run has ended or is erased, should one of your series wait for that.
+    Ended(RunId),
     /// It is your turn under this shared limit.
     YourTurn(QualifiedName),
 }
@@ -131,6 +133,10 @@ impl Peers {
 
     pub fn all(&self) -> Vec<Arc<Peer>> {
         self.state.lock().known.values().filter(|peer| peer.url != self.own_url).cloned().collect()
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.state.lock().known.is_empty()
     }
 
     pub fn live(&self) -> Vec<LeaseId> {

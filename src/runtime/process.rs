@@ -11,7 +11,8 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Network, dispatch::Switchboard, lease::LeaseTerm, metrics::Metrics, peers::Peers, traces::Tracer,
+    Network, dispatch::Switchboard, lease::LeaseTerm, loader::LoadPermits, metrics::Metrics, peers::Peers,
+    traces::Tracer,
 };
 use crate::{
     catalogue::Catalogue,
@@ -37,6 +38,7 @@ pub struct Process {
     pub is_filled: AtomicBool,
     pub tracer: Option<Arc<Tracer>>,
     pub job_started: Notify,
+    pub load_permits: LoadPermits,
     /// Ends every task of the process.
     pub stopped: CancellationToken,
 }
@@ -58,6 +60,7 @@ impl Process {
             is_filled: AtomicBool::new(false),
             tracer: network.tracer(),
             job_started: Notify::new(),
+            load_permits: LoadPermits::default(),
             stopped: CancellationToken::new(),
             settings,
             platform,

@@ -7,9 +7,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     claims::{Claims, Found, Purpose},
-    loader,
     peers::{Peer, PeerRequest, PeerResponse, RunRequest},
+    read_cache::ReadCache,
     runs::{CommitFuture, CommitResult, Goal, RunGuard, RunHandle, Runs, WaitFuture},
+    unfinished::Unfinished,
 };
 use crate::{
     engine::Run,
@@ -27,6 +28,8 @@ const ROUND: Duration = Duration::from_secs(60);
 pub struct Router {
     pub runs: Arc<Runs>,
     pub claims: Arc<Claims>,
+    pub(super) read_cache: Arc<ReadCache>,
+    pub(super) unfinished: Unfinished,
 }
 
 /// How long a request goes on trying while its run's owner cannot be reached.
@@ -48,6 +51,15 @@ pub struct HistoryPage {
 }
 
 impl Router {
+    pub fn new(runs: Arc<Runs>) -> Self {
+        Self {
+            claims: Arc::new(Claims::new(runs.clone())),
+            read_cache: Arc::new(ReadCache::new(runs.clone())),
+            unfinished: Unfinished::new(runs.clone()),
+            runs,
+        }
+    }
+
     /// Long enough for a dead owner to be replaced.
     pub fn retry_deadline(&self) -> RetryDeadline {
         RetryDeadline::after(self.runs.process.settings.cluster.lease.0 + TAKEOVER)
@@ -60,7 +72,7 @@ impl Router {
         {
             return Ok(seen);
         }
-        Ok(look(&loader::load(&self.runs.process, id).await?.run))
+        self.read_cache.read(id, look).await
     }
 
     /// `None` once the run has left memory.
@@ -131,17 +143,7 @@ impl Router {
         }
     }
 
-    pub async fn ended(&self, id: RunId) -> Result<RunView> {
-        loop {
-            let view = self.view_at(id, Goal::End, Instant::now() + ROUND).await?;
-            if view.summary.status.has_ended() {
-                return Ok(view);
-            }
-            self.require_serving()?;
-        }
-    }
-
-    fn require_serving(&self) -> Result<()> {
+    pub(super) fn require_serving(&self) -> Result<()> {
         if self.runs.lease.stopping.is_cancelled() {
             return Err(Code::Unavailable.because("the server is stopping, or has lost its lease"));
         }

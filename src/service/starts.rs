@@ -64,11 +64,11 @@ impl Service {
                     return reply(scope.workspace, &node, run, &options, ReplyKind::Created).await;
                 }
                 Ok(Started::Refused) => None,
-                Err(error)
-                    if matches!(error.code, Code::Overloaded | Code::Unavailable | Code::Forbidden) =>
-                {
-                    return Err(error);
+                Err(error) if error.code == Code::Overloaded => {
+                    let repeated = Box::pin(repeated_start(scope, &node, request.as_ref(), &options)).await?;
+                    return repeated.ok_or(error);
                 }
+                Err(error) if matches!(error.code, Code::Unavailable | Code::Forbidden) => return Err(error),
                 Err(refusal) => Some(refusal),
             };
             scope = Box::pin(self.current_scope(caller, TokenAction::Start)).await?;

@@ -10,12 +10,15 @@ impl Service {
         &self,
         caller: &Caller,
         name: &str,
-        WorkspaceSpec { members }: WorkspaceSpec,
+        spec: WorkspaceSpec,
     ) -> Result<(Workspace, ReplyKind)> {
         caller.require_server_admin()?;
         check_name(name)?;
-        members.iter().try_for_each(|members| members.check())?;
-        let existed = self.catalogue().put_workspace(name, members, caller.name()).await?;
+        spec.members.iter().try_for_each(|members| members.check())?;
+        if spec.max_unfinished == Some(0) {
+            return Err(Code::InvalidRequest.because("`max_unfinished` must be at least 1"));
+        }
+        let existed = self.catalogue().put_workspace(name, spec, caller.name()).await?;
         Ok((
             self.catalogue().describe_workspace(name)?,
             if existed { ReplyKind::Done } else { ReplyKind::Created },

@@ -101,6 +101,15 @@ impl Log for Database {
         Ok(stored)
     }
 
+    async fn load_short(&self, runs: &[RunId], max_bytes: usize) -> Result<Vec<LogHead>> {
+        let runs = runs.to_vec();
+        let mut heads = self.call(|store| async move { store.load_short(&runs, max_bytes).await }).await?;
+        for head in heads.iter_mut().filter(|head| self.world.state.lock().damaged.contains(&head.run)) {
+            head.log.iter_mut().flatten().for_each(|(_, facts)| facts.reverse());
+        }
+        Ok(heads)
+    }
+
     async fn erase(&self, which: Erase<'_>) -> Result<usize> {
         match which {
             Erase::Runs(runs) => {
@@ -165,6 +174,10 @@ impl Coordination for Database {
         self.call(|store| async move { store.lock_holders(&lock).await }).await
     }
 
+    async fn lock_waiters(&self, &lock: &LockName, limit: usize) -> Result<Vec<RunId>> {
+        self.call(|store| async move { store.lock_waiters(&lock, limit).await }).await
+    }
+
     async fn stalled_locks(&self, limit: usize) -> Result<Vec<LockName>> {
         self.call(|store| async move { store.stalled_locks(limit).await }).await
     }
@@ -211,6 +224,10 @@ impl Search for Database {
     async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>> {
         self.call(|_| async { Ok(()) }).await?;
         self.world.store.key_holder(key).await
+    }
+
+    async fn count_unsettled(&self, workspace: WorkspaceId, limit: u64) -> Result<u64> {
+        self.call(|store| async move { store.count_unsettled(workspace, limit).await }).await
     }
 
     async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>> {

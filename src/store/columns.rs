@@ -4,8 +4,8 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{
-    CatalogueChanges, CatalogueEntry, Claim, Committed, Grant, LeaseId, Location, LockName, Record, Result,
-    Revision, Source, StoredRun, Unfilled, UniqueKey,
+    CatalogueChanges, CatalogueEntry, Claim, Committed, Grant, LeaseId, Location, LockName, LogHead, Record,
+    Result, Revision, Source, StoredRun, Unfilled, UniqueKey,
 };
 use crate::model::{QualifiedName, RunId, Time, WorkspaceId};
 
@@ -47,7 +47,7 @@ pub fn key_columns(key: UniqueKey<'_>) -> (Option<Uuid>, Option<Uuid>) {
     }
 }
 
-pub fn row_limit(limit: usize) -> i64 {
+pub fn row_limit(limit: impl TryInto<i64>) -> i64 {
     limit.try_into().unwrap_or(i64::MAX)
 }
 
@@ -70,15 +70,35 @@ pub fn committed(revision: Revision, refused: impl IntoIterator<Item = Uuid>) ->
 pub type LogRow = (bool, Option<Uuid>, Option<i16>, Option<Vec<u8>>);
 
 pub fn stored_run(rows: Vec<LogRow>) -> Option<StoredRun> {
-    let location = match *rows.first()? {
-        (true, ..) => Location::Settled,
-        (false, Some(owner), ..) => Location::Owned(LeaseId(owner)),
-        (false, None, ..) => Location::Parked,
-    };
+    let &(is_settled, owner, ..) = rows.first()?;
     Some(StoredRun {
-        location,
+        location: location(is_settled, owner),
         log: rows.into_iter().filter_map(|(.., format, facts)| format.zip(facts)).collect(),
     })
+}
+
+fn location(is_settled: bool, owner: Option<Uuid>) -> Location {
+    match owner {
+        _ if is_settled => Location::Settled,
+        Some(owner) => Location::Owned(LeaseId(owner)),
+        None => Location::Parked,
+    }
+}
+
+/// A run, whether it is settled, its owner, a place that its log reaches, and perhaps the position, format and facts
+/// of one append.
+pub type HeadRow = (Uuid, bool, Option<Uuid>, i64, Option<i64>, Option<i16>, Option<Vec<u8>>);
+
+pub fn log_heads(mut rows: Vec<HeadRow>, max_bytes: usize) -> Vec<LogHead> {
+    rows.sort_unstable_by_key(|&(run, _, _, _, position, ..)| (run, position));
+    let head = |rows: &mut [HeadRow]| {
+        let (run, is_settled, owner, reached, position, _, ref facts) = rows[rows.len() - 1];
+        let end = (reached as usize).max(position.unwrap_or(0) as usize + facts.as_ref().map_or(0, Vec::len));
+        let appends = rows.iter_mut().filter_map(|(.., format, facts)| format.zip(facts.take()));
+        let log = (end <= max_bytes).then(|| appends.collect());
+        LogHead { run: RunId(run), location: location(is_settled, owner), end, log }
+    };
+    rows.chunk_by_mut(|one, other| one.0 == other.0).map(head).collect()
 }
 
 /// After a claim: the owner, which only a settled run lacks, and its URL.

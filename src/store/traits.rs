@@ -38,6 +38,10 @@ pub trait Log {
     /// A run's row and its whole log, from one snapshot.
     async fn load(&self, run: RunId) -> Result<Option<StoredRun>>;
 
+    /// Those of these distinct runs that exist, in the order of their ids, with the logs that have at most
+    /// `max_bytes`. Each run is from one snapshot.
+    async fn load_short(&self, runs: &[RunId], max_bytes: usize) -> Result<Vec<LogHead>>;
+
     /// Erases settled runs with their logs and keys, and says how many there were.
     async fn erase(&self, which: Erase<'_>) -> Result<usize>;
 }
@@ -87,6 +91,9 @@ pub trait Coordination {
     /// The runs that hold a lock, oldest first.
     async fn lock_holders(&self, lock: &LockName) -> Result<Vec<RunId>>;
 
+    /// The first `limit` runs that wait for a lock.
+    async fn lock_waiters(&self, lock: &LockName, limit: usize) -> Result<Vec<RunId>>;
+
     /// Up to `limit` locks that have room for a waiting ticket, or a grant not yet taken.
     async fn stalled_locks(&self, limit: usize) -> Result<Vec<LockName>>;
 
@@ -99,6 +106,9 @@ pub trait Coordination {
 pub trait Search {
     /// The run that holds a unique key.
     async fn key_holder(&self, key: UniqueKey<'_>) -> Result<Option<RunId>>;
+
+    /// How many of a workspace's runs are not settled, counting no further than `limit`.
+    async fn count_unsettled(&self, workspace: WorkspaceId, limit: u64) -> Result<u64>;
 
     /// The workspace and the `summary` of a run's row.
     async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>>;

@@ -176,11 +176,22 @@ pub struct Committed {
     pub refused: Vec<RunId>,
 }
 
+/// A log in order, each piece with its format version. A piece may hold the facts of several writes.
+pub type Appends = Vec<(i16, Vec<u8>)>;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredRun {
     pub location: Location,
-    /// In order, each piece with its format version. A piece may hold the facts of several writes.
-    pub log: Vec<(i16, Vec<u8>)>,
+    pub log: Appends,
+}
+
+/// Where a run is and where its log ends, with the log if it is short.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LogHead {
+    pub run: RunId,
+    pub location: Location,
+    pub end: usize,
+    pub log: Option<Appends>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

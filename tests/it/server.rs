@@ -9,6 +9,7 @@ mod labels;
 mod lifecycle;
 mod lists;
 mod locks;
+mod memory;
 mod parking;
 mod preconditions;
 mod refusals;

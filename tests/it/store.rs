@@ -9,6 +9,7 @@ mod jobs;
 mod journal;
 mod keys;
 mod leases;
+mod loads;
 mod locks;
 mod memory;
 mod plans;

@@ -15,7 +15,7 @@ use crate::{
     model::{Map, Role, Workspace, json},
 };
 
-const TITLES: [&str; 3] = ["NAME", "CREATED", "MEMBERS"];
+const TITLES: [&str; 4] = ["NAME", "CREATED", "MAX UNFINISHED", "MEMBERS"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +29,7 @@ enum Command {
     List,
     /// Show a workspace and its members
     Show { name: String },
-    /// Make a workspace, or replace its members
+    /// Make a workspace, or change it
     #[command(alias = "set")]
     Put {
         name: String,
@@ -39,6 +39,9 @@ enum Command {
         /// Remove all its members
         #[arg(long, conflicts_with = "member")]
         no_members: bool,
+        /// Refuse starts while it has this many unfinished runs
+        #[arg(long, value_name = "RUNS")]
+        max_unfinished: Option<u64>,
     },
     /// Erase a workspace and all that it holds, once its runs have ended
     Delete { name: String },
@@ -49,10 +52,13 @@ pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
         Command::List => return server.print_all("workspaces", TITLES, row).await,
         Command::Delete { name } => return server.delete("workspaces", &name).await,
         Command::Show { name } => server.get(&["workspaces", &name]),
-        Command::Put { name, member, no_members } => {
+        Command::Put { name, member, no_members, max_unfinished } => {
             let members: Map = member.into_iter().map(|(who, role)| (who, json!(role))).collect();
-            let body =
+            let mut body =
                 if members.is_empty() && !no_members { json!({}) } else { json!({"members": members}) };
+            if let Some(runs) = max_unfinished {
+                body["max_unfinished"] = runs.into();
+            }
             server.put(&["workspaces", &name], &body)
         }
     };
@@ -66,13 +72,14 @@ fn member(text: &str) -> Result<(String, Role), String> {
     Ok((who.to_owned(), values::word(role)?))
 }
 
-fn row(workspace: &Workspace) -> [String; 3] {
+fn row(workspace: &Workspace) -> [String; 4] {
     let members = json!(workspace.members);
     let members = members.as_object().into_iter().flatten();
     let members: Vec<_> = members.map(|(who, role)| format!("{who}={}", json::as_text(role))).collect();
     [
         plain(&workspace.name),
         terminal::optional(workspace.created_at.map(terminal::time)),
+        workspace.max_unfinished.to_string(),
         plain(&members.join(", ")),
     ]
 }

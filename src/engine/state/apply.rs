@@ -12,6 +12,7 @@ use crate::{
 
 impl Run {
     pub(in crate::engine) fn apply(&mut self, fact: Fact) {
+        self.count_footprint(&fact);
         self.add_history(&fact);
         match fact {
             Fact::Later(micros) => self.now = self.now + Duration::from_micros(micros),
@@ -153,6 +154,7 @@ impl Run {
             Fact::Unlocked => self.lock = LockState::Free { turn: self.lock.turn() },
         }
         self.skip_unwanted_entries();
+        self.measure_if_stale();
     }
 
     fn release_hold(&mut self) {

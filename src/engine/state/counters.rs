@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, mem};
 
-use super::{Delivery, Frame, Graph, Inner, Link, Passes, Phase, Run};
+use super::{Delivery, Frame, Graph, Inner, Link, Passes, Phase, Run, footprint};
 use crate::{
     builtins::LoopParams,
     definition::{Body, Role},
@@ -100,7 +100,7 @@ impl Run {
     }
 
     /// A replay puts every frame that ever had work on the agenda. This keeps those that may still have some.
-    pub(super) fn drop_finished_work(&mut self) {
+    pub fn drop_finished_work(&mut self) {
         self.unannounced.clear();
         for id in self.frame_ids() {
             if let Inner::Pipeline(pipeline) = &mut self[id].inner {
@@ -243,6 +243,7 @@ impl Run {
     }
 
     fn drop_data(&mut self, id: FrameId) {
+        self.footprint.free(footprint::data_of(&self[id]));
         self.forget_output(id);
         let frame = &mut self[id];
         frame.data_dropped = true;

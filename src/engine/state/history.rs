@@ -42,6 +42,16 @@ impl HistoryEntry {
         if let Extra::Change(change) = &self.extra { Some(&change.1) } else { None }
     }
 
+    /// What it points to, given what a detail takes.
+    pub(super) fn extra_bytes(&self, detail_bytes: impl FnOnce(&EntryDetail) -> usize) -> usize {
+        match &self.extra {
+            Extra::None | Extra::By(_) | Extra::Node(_) => 0,
+            Extra::Change(change) => size_of_val(&**change),
+            Extra::Detail(detail) => detail_bytes(detail),
+            Extra::Retry(retry) => detail_bytes(&retry.1),
+        }
+    }
+
     pub fn event(&self) -> Option<&Name> {
         if let Extra::Detail(detail) = &self.extra { detail.event.as_ref() } else { None }
     }

@@ -3,6 +3,7 @@
 mod apply;
 mod compensations;
 mod counters;
+mod footprint;
 mod frame;
 mod history;
 mod link;
@@ -20,6 +21,7 @@ use std::{
     sync::Arc,
 };
 
+use footprint::Footprint;
 pub use frame::*;
 pub use history::HistoryEntry;
 use listeners::ListenerCursor;
@@ -91,6 +93,7 @@ pub struct Run {
     pub(super) steps: usize,
     pub(super) data_bytes: usize,
     pub(super) log_bytes: usize,
+    footprint: Footprint,
 
     /// Frames that go before the agenda: one whose evaluation was abandoned, and those past their deadline.
     pub(super) urgent: VecDeque<FrameId>,
@@ -198,6 +201,7 @@ impl Run {
             steps: 0,
             data_bytes: 0,
             log_bytes: 0,
+            footprint: Footprint::default(),
             urgent: VecDeque::new(),
             agenda: VecDeque::new(),
             reviews: BinaryHeap::new(),
@@ -222,6 +226,12 @@ impl Run {
         run.extend(log)?;
         run.drop_finished_work();
         Ok(run)
+    }
+
+    /// Goes on with the next part of a log. [`Self::drop_finished_work`] must follow the last.
+    pub fn replay_more(&mut self, programs: Vec<Arc<Program>>, part: Log) -> Result<(), LogError> {
+        self.moves.extend(programs);
+        self.extend(part)
     }
 
     /// Applies stored facts.

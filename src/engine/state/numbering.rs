@@ -12,7 +12,7 @@ use crate::{builtins::LoopParams, engine::fact::FrameId, model::Value};
 #[derive(Debug, PartialEq)]
 pub struct Numbering {
     /// Every item that the loop has had, by number.
-    items: Vec<Value>,
+    pub(super) items: Vec<Value>,
     /// The number at each index, once the list has changed.
     numbers: Option<Vec<u32>>,
 }

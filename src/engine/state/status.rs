@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
-use super::{Delivery, Frame, HistoryEntry, LockState, Phase, Run};
+use super::{Delivery, LockState, Phase, Run};
 use crate::{
     definition::Program,
     engine::{
@@ -65,15 +65,6 @@ impl Run {
     /// The length of its log.
     pub fn log_bytes(&self) -> usize {
         self.log_bytes
-    }
-
-    /// About how much memory it takes.
-    pub fn footprint(&self) -> usize {
-        size_of::<Self>()
-            + self.frames.capacity() * size_of::<Frame>()
-            + self.history.capacity() * size_of::<HistoryEntry>()
-            + 4 * self.log_bytes
-            + self.sensitive.as_ref().map_or(0, |sensitive| sensitive.footprint())
     }
 
     pub fn status(&self) -> RunStatus {

@@ -134,6 +134,11 @@ impl Resident {
         }
     }
 
+    /// About how much memory its run and its buffers take.
+    pub fn footprint(&self) -> usize {
+        self.run.footprint() + self.stored.packer.footprint() + self.out.facts.capacity()
+    }
+
     /// Keeps a settled run for the retry that it was claimed for.
     pub fn stay_for_retry(&mut self, now: Time) {
         self.stays_until = now + LIST_LAG;

@@ -197,7 +197,7 @@ impl<'a> RunGuard<'a> {
                 .flatten()
                 .map(PostCommit::Log),
         );
-        let size = resident.run.footprint();
+        let size = size_of::<(LiveRun, RunHandle)>() - size_of::<Run>() + resident.footprint();
         runs.memory.fetch_add(size.wrapping_sub(mem::replace(footprint, size)), Ordering::Relaxed);
 
         match next {

@@ -27,6 +27,7 @@ pub use waiters::{Goal, WaitFuture};
 
 use super::{
     core::residency::Resident,
+    endings::Endings,
     lease::{Lease, outcome_unknown},
     process::Process,
 };
@@ -39,6 +40,7 @@ pub struct RunHandle {
     pub id: RunId,
     pub workspace: WorkspaceId,
     pub pipeline: Name,
+    pub is_scheduled: bool,
     /// Empty once the run is on its way out of memory.
     live: tokio::sync::Mutex<Option<Box<LiveRun>>>,
     /// Its entries of the commit queue that have not been released.
@@ -71,6 +73,7 @@ pub struct Runs {
     pub lease: Arc<Lease>,
     pub queue: Queue,
     pub executor: Executor,
+    pub endings: Endings,
     table: DashMap<RunId, Arc<RunHandle>, FixedState>,
     memory: AtomicUsize,
     timers: Timers,
@@ -83,6 +86,7 @@ impl Runs {
             process,
             lease,
             queue: Queue::default(),
+            endings: Endings::default(),
             table: DashMap::default(),
             memory: AtomicUsize::new(0),
             timers: Timers::default(),
@@ -112,6 +116,12 @@ impl Runs {
         self.memory() < self.process.settings.limits.memory_bytes
     }
 
+    /// Runs that are due are loaded even past the budget, up to this.
+    pub fn memory_ceiling(&self) -> usize {
+        let budget = self.process.settings.limits.memory_bytes;
+        budget.saturating_add(budget / 4)
+    }
+
     /// Takes a run into memory. `first` has it before anybody else can.
     pub fn insert<T>(
         self: &Arc<Self>,
@@ -122,6 +132,7 @@ impl Runs {
             id: resident.run.id(),
             workspace: resident.run.origin().workspace,
             pipeline: resident.run.origin().pins.pipeline.clone(),
+            is_scheduled: resident.run.origin().tick.is_some(),
             live: Some(LiveRun::new(resident)).into(),
             unreleased: AtomicUsize::new(0),
             is_refused: AtomicBool::new(false),

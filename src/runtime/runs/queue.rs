@@ -131,6 +131,14 @@ impl Queue {
         future.result().await
     }
 
+    /// Waits until all that is queued now is stored.
+    pub async fn flushed(&self) -> Result<()> {
+        let (future, confirm) = CommitFuture::new(Patience::Caller);
+        let id = RunId(uuid::Uuid::nil());
+        self.push(None, Pending { id, handle: None, then: vec![confirm], result: CommitResult::Stored });
+        future.result().await.map(drop)
+    }
+
     pub fn with_entries<T>(&self, look: impl FnOnce(&mut CommitQueue<Pending>) -> T) -> T {
         look(&mut self.entries.lock())
     }

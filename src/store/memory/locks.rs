@@ -52,6 +52,11 @@ impl Tickets {
         }
     }
 
+    pub fn waiters(&self, lock: &LockName) -> impl Iterator<Item = RunId> {
+        let queue = self.queues.get(lock).into_iter().flatten();
+        queue.filter(|ticket| ticket.state == State::Waiting).map(|ticket| ticket.run)
+    }
+
     fn remove(&mut self, run: RunId) {
         let Some(lock) = self.lock_of.remove(&run) else { return };
         let queue = self.queues.entry(lock).or_default();

@@ -137,6 +137,11 @@ impl Log for MemoryStore {
         Ok(self.with(|tables| tables.runs.load(run)))
     }
 
+    async fn load_short(&self, runs: &[RunId], max_bytes: usize) -> Result<Vec<LogHead>> {
+        let runs = BTreeSet::from_iter(runs);
+        Ok(self.with(|tables| runs.into_iter().filter_map(|&run| tables.runs.head(run, max_bytes)).collect()))
+    }
+
     async fn erase(&self, which: Erase<'_>) -> Result<usize> {
         let tables = &mut self.state.lock().tables;
         let erased = tables.erase(tables.runs.erasable(which, &tables.deleted_workspaces));
@@ -232,6 +237,10 @@ impl Coordination for MemoryStore {
         Ok(self.with(|tables| tables.tickets.holders(lock)))
     }
 
+    async fn lock_waiters(&self, lock: &LockName, limit: usize) -> Result<Vec<RunId>> {
+        Ok(self.with(|tables| tables.tickets.waiters(lock).take(limit).collect()))
+    }
+
     async fn stalled_locks(&self, limit: usize) -> Result<Vec<LockName>> {
         Ok(self.with(|tables| tables.tickets.stalled().take(limit).collect()))
     }
@@ -259,7 +268,7 @@ impl Catalogue for MemoryStore {
 
     async fn delete_workspace(&self, workspace: WorkspaceId, write: &CatalogueWrite) -> Result<Deletion> {
         let state = &mut *self.state.lock();
-        if state.tables.runs.has_unsettled(workspace) {
+        if state.tables.runs.count_unsettled(workspace) > 0 {
             return Ok(Deletion::InUse);
         }
         if !state.change_catalogue(write)? {

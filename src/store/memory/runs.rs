@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     model::{QualifiedName, RunId, Time, WorkspaceId},
     store::{
-        Batch, ClassId, Erase, LeaseId, Location, Placement, Row, StoredRun, Write, columns::short_digest,
+        Batch, ClassId, Erase, LeaseId, Location, LogHead, Placement, Row, StoredRun, Write,
+        columns::short_digest,
     },
 };
 
@@ -38,8 +39,22 @@ impl Runs {
         self.runs.get(&run).map(|run| (run.row.workspace, run.row.summary.clone()))
     }
 
-    pub fn has_unsettled(&self, workspace: WorkspaceId) -> bool {
-        self.runs.values().any(|run| run.row.workspace == workspace && run.location() != Location::Settled)
+    pub fn head(&self, id: RunId, max_bytes: usize) -> Option<LogHead> {
+        let run = self.runs.get(&id)?;
+        let end = run.log_end() as usize;
+        Some(LogHead {
+            run: id,
+            location: run.location(),
+            end,
+            log: (end <= max_bytes).then(|| run.log.clone()),
+        })
+    }
+
+    pub fn count_unsettled(&self, workspace: WorkspaceId) -> usize {
+        self.runs
+            .values()
+            .filter(|run| run.row.workspace == workspace && run.location() != Location::Settled)
+            .count()
     }
 
     pub fn is_owned_by(&self, lease: LeaseId, run: RunId) -> bool {

@@ -20,6 +20,10 @@ impl Search for MemoryStore {
         Ok(self.with(|tables| tables.keys.holder(key)))
     }
 
+    async fn count_unsettled(&self, workspace: WorkspaceId, limit: u64) -> Result<u64> {
+        Ok(self.with(|tables| limit.min(tables.runs.count_unsettled(workspace) as u64)))
+    }
+
     async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>> {
         Ok(self.with(|tables| tables.runs.row(run)))
     }

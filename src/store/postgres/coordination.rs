@@ -117,6 +117,13 @@ impl Coordination for PostgresStore {
         Ok(columns::run_ids(self.all(Call::REPEATABLE, query).await?))
     }
 
+    async fn lock_waiters(&self, lock: &LockName, limit: usize) -> Result<Vec<RunId>> {
+        let query = || {
+            query_as("SELECT weir_lock_waiters($1, $2)").bind(Uuid::from_bytes(*lock)).bind(row_limit(limit))
+        };
+        Ok(columns::run_ids(self.all(Call::REPEATABLE, query).await?))
+    }
+
     async fn stalled_locks(&self, limit: usize) -> Result<Vec<LockName>> {
         let query = || query_as("SELECT weir_stalled_locks($1)").bind(row_limit(limit));
         Ok(columns::lock_names(self.all(Call::REPEATABLE, query).await?))

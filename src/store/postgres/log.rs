@@ -15,7 +15,7 @@ use super::{
 use crate::{
     model::RunId,
     store::{
-        Batch, Committed, Erase, Log, Result, Revision, StoreError, StoredRun, audit,
+        Batch, Committed, Erase, Log, LogHead, Result, Revision, StoreError, StoredRun, audit,
         changes::Changes,
         columns::{self, row_limit},
         pool::Lane,
@@ -48,6 +48,13 @@ impl Log for PostgresStore {
         Ok(columns::stored_run(
             self.all(Call::REPEATABLE, || query_as("SELECT * FROM weir_load($1)").bind(run.0)).await?,
         ))
+    }
+
+    async fn load_short(&self, runs: &[RunId], max_bytes: usize) -> Result<Vec<LogHead>> {
+        let runs: Vec<Uuid> = runs.iter().map(|run| run.0).collect();
+        let query =
+            || query_as("SELECT * FROM weir_load_short($1, $2)").bind(&runs).bind(row_limit(max_bytes));
+        Ok(columns::log_heads(self.all(Call::REPEATABLE, query).await?, max_bytes))
     }
 
     async fn erase(&self, which: Erase<'_>) -> Result<usize> {

@@ -25,6 +25,13 @@ impl Search for PostgresStore {
         Ok(holder.map(RunId))
     }
 
+    async fn count_unsettled(&self, workspace: WorkspaceId, limit: u64) -> Result<u64> {
+        let limit = columns::row_limit(limit);
+        let query = || query_as("SELECT weir_count_unsettled($1, $2)").bind(workspace.0).bind(limit);
+        let (count,): (i64,) = self.one(Call::REPEATABLE.slow(), query).await?;
+        Ok(count as u64)
+    }
+
     async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>> {
         let row =
             self.all(Call::REPEATABLE, || query_as("SELECT * FROM weir_row($1)").bind(run.0)).await?.pop();

@@ -11,6 +11,9 @@ use crate::store::{Grant, LockName, Result, columns};
 pub const HOLDERS: &str =
     "SELECT run FROM weir_tickets WHERE lock_name = $1 AND state <> 'waiting' ORDER BY place";
 
+pub const WAITERS: &str =
+    "SELECT run FROM weir_tickets WHERE lock_name = $1 AND state = 'waiting' ORDER BY place LIMIT $2";
+
 /// Hops from one queue to the next, so that the length of a queue costs nothing.
 pub const STALLED: &str = "
     WITH RECURSIVE queue (name) AS (

@@ -79,6 +79,10 @@ impl Log for SqliteStore {
         self.read(async |db| Ok(columns::stored_run(query_as(sql).bind(run.0).fetch_all(db).await?))).await
     }
 
+    async fn load_short(&self, runs: &[RunId], max_bytes: usize) -> Result<Vec<LogHead>> {
+        self.read(async |db| runs::load_short(db, runs, max_bytes).await).await
+    }
+
     async fn erase(&self, which: Erase<'_>) -> Result<usize> {
         self.write(async |db| runs::erase(db, which).await).await
     }
@@ -134,6 +138,11 @@ impl Coordination for SqliteStore {
         let lock = Uuid::from_bytes(*lock);
         self.read(async |db| Ok(columns::run_ids(query_as(locks::HOLDERS).bind(lock).fetch_all(db).await?)))
             .await
+    }
+
+    async fn lock_waiters(&self, lock: &LockName, limit: usize) -> Result<Vec<RunId>> {
+        let query = query_as(locks::WAITERS).bind(Uuid::from_bytes(*lock)).bind(row_limit(limit));
+        self.read(async |db| Ok(columns::run_ids(query.fetch_all(db).await?))).await
     }
 
     async fn stalled_locks(&self, limit: usize) -> Result<Vec<LockName>> {

@@ -7,10 +7,25 @@ use super::{audit, bulk::Bulk, leases};
 use crate::{
     model::{QualifiedName, RunId, Time},
     store::{
-        Batch, Claim, ClaimScope, Claimant, Erase, LeaseId, Result,
+        Batch, Claim, ClaimScope, Claimant, Erase, LeaseId, LogHead, Result,
         columns::{self, digest, row_limit},
     },
 };
+
+pub async fn load_short(db: &mut SqliteConnection, runs: &[RunId], max_bytes: usize) -> Result<Vec<LogHead>> {
+    let sql = format!(
+        "WITH wanted (id) AS ({{rows}}),
+         homes AS (SELECT id, false AS settled, owner FROM weir_runs WHERE id IN wanted
+                   UNION ALL SELECT id, true, NULL FROM weir_settled WHERE id IN wanted),
+         heads AS MATERIALIZED (
+             SELECT *, coalesce((SELECT position + length(facts) FROM weir_log WHERE run = homes.id
+                                 ORDER BY position DESC LIMIT 1), 0) AS bytes FROM homes)
+         SELECT id, settled, owner, bytes, position, format, facts
+         FROM heads LEFT JOIN weir_log ON run = CASE WHEN bytes <= {} THEN id END",
+        row_limit(max_bytes)
+    );
+    Ok(columns::log_heads(Bulk::of_ids(&sql, runs.iter().map(|run| run.0)).fetch(db).await?, max_bytes))
+}
 
 /// Gives parked runs to a lease.
 async fn own(db: &mut SqliteConnection, lease: LeaseId, runs: &[Uuid]) -> Result<()> {

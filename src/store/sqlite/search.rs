@@ -51,6 +51,12 @@ impl Search for SqliteStore {
         .await
     }
 
+    async fn count_unsettled(&self, workspace: WorkspaceId, limit: u64) -> Result<u64> {
+        let sql = "SELECT count(*) FROM (SELECT 1 FROM weir_runs WHERE workspace = $1 LIMIT $2)";
+        let query = query_scalar(sql).bind(workspace.0).bind(row_limit(limit));
+        self.read(async |db| Ok(query.fetch_one(db).await?)).await
+    }
+
     async fn row(&self, run: RunId) -> Result<Option<(WorkspaceId, Vec<u8>)>> {
         let sql = "SELECT workspace, summary FROM weir_runs WHERE id = $1
                    UNION ALL SELECT workspace, summary FROM weir_settled WHERE id = $1";

@@ -41,6 +41,9 @@ async fn call_everything(node: &Node) {
     assert_eq!(store.grant(&[lock]).await.unwrap().len(), 1);
     assert_eq!(store.lock_holders(&lock).await.unwrap(), [run]);
     assert_eq!(node.log(run).await, [0]);
+    assert_eq!(store.load_short(&[run], 9).await.unwrap().len(), 1);
+    assert_eq!(store.lock_waiters(&lock, 9).await.unwrap(), []);
+    assert_eq!(store.count_unsettled(DEFAULT, 1).await.unwrap(), 1);
     node.commit(&[ticketed(moved(run, 1, parked(Some(1), &["Echo"])), TicketChange::Taken)]).await;
     assert_eq!(node.claim_due(1, &["Echo"], 9).await, [run]);
     node.commit(&[moved(run, 2, parked(None, &["Echo"]))]).await;

@@ -3,6 +3,8 @@
 //! A claim that fails may have taken effect, or may yet. So after one the node moves on to a new *epoch*, which
 //! voids the claims still on their way, asks the store which runs it owns, and loads those that it lacks.
 
+mod recovery;
+
 use std::{
     sync::{
         Arc,
@@ -11,32 +13,22 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream};
-use tokio::{
-    sync::{Mutex, MutexGuard, Notify},
-    time::timeout,
-};
+use recovery::PendingRuns;
+use tokio::sync::Notify;
 
 use super::{
     core::{commit::Change, residency::Resident},
     loader::{self, Loaded, no_such_run},
+    loading::Loading,
     peers::Peer,
     runs::{PANICKED, PostCommit, RunHandle, Runs},
 };
 use crate::{
-    builtins,
     engine::{self, Input},
-    model::{Code, Error, Failure, QualifiedName, Result, RunId, WorkspaceId, codes},
+    model::{Code, Error, Failure, Result, RunId, codes},
     store::{Claim, ClaimScope, Claimant, Erase, StoreError},
 };
 
-const POLL: Duration = Duration::from_millis(500);
-/// A parked run is loaded this long before it wakes, so that its timer fires on time.
-const LOOKAHEAD: Duration = Duration::from_secs(2);
-const CLAIMS_AT_ONCE: usize = 500;
-const LOADS_AT_ONCE: usize = 8;
-/// Loads of different runs that share one of these wait for each other.
-const LOAD_STRIPES: usize = 256;
 /// How long a run that cannot be loaded is left alone. Another node may be newer, or somebody may mend it.
 const DAMAGED_RUN_DELAY: Duration = Duration::from_secs(60);
 
@@ -63,14 +55,27 @@ pub struct Claims {
     epoch: AtomicI64,
     /// The lease may own runs that are not in memory.
     must_reconcile: AtomicBool,
-    loading: Vec<Mutex<()>>,
+    loading: Loading,
+    pending: PendingRuns,
     poll_now: Notify,
 }
 
 impl Claims {
     pub fn new(runs: Arc<Runs>) -> Self {
-        let loading = (0..LOAD_STRIPES).map(|_| Mutex::new(())).collect();
-        Self { runs, epoch: 0.into(), must_reconcile: false.into(), loading, poll_now: Notify::new() }
+        let (loading, pending) = Default::default();
+        Self {
+            runs,
+            epoch: 0.into(),
+            must_reconcile: false.into(),
+            loading,
+            pending,
+            poll_now: Notify::new(),
+        }
+    }
+
+    /// Whether a run is in this node's memory, or waits for room there.
+    pub fn has(&self, id: RunId) -> bool {
+        self.runs.get(id).is_some() || self.pending.contains(id)
     }
 
     /// Finds a run, and claims it if nobody has it.
@@ -88,7 +93,7 @@ impl Claims {
         self.require_serving()?;
         let claims = self.clone();
         let erase = async move {
-            let (_loading, runs) = (claims.exclude_loads(id).await, &claims.runs);
+            let (_loading, runs) = (claims.loading.lock(id).await, &claims.runs);
             loop {
                 match claims.claim(id, ClaimScope::Unsettled).await? {
                     None => {
@@ -113,11 +118,7 @@ impl Claims {
         self.runs.lease.require_working()
     }
 
-    async fn exclude_loads(&self, id: RunId) -> MutexGuard<'_, ()> {
-        self.loading[id.0.as_u128() as usize % LOAD_STRIPES].lock().await
-    }
-
-    fn claimant(&self) -> Claimant {
+    pub(super) fn claimant(&self) -> Claimant {
         Claimant { lease: self.runs.lease.id, epoch: self.epoch.load(Ordering::SeqCst) }
     }
 
@@ -141,7 +142,7 @@ impl Claims {
         }
     }
 
-    fn failed(&self, error: StoreError) -> Error {
+    pub(super) fn failed(&self, error: StoreError) -> Error {
         match error {
             StoreError::Fenced => self.runs.lease.abandon(&error),
             _ => self.must_reconcile.store(true, Ordering::SeqCst),
@@ -150,13 +151,22 @@ impl Claims {
     }
 
     async fn claim_and_load(&self, id: RunId, purpose: Purpose) -> Result<Found> {
-        let _loading = self.exclude_loads(id).await;
+        let _loading = self.loading.lock(id).await;
         let scope = if purpose == Purpose::Retry { ClaimScope::Any } else { ClaimScope::Unsettled };
         if let Some(found) = self.claim(id, scope).await? {
             return Ok(found);
         }
-        let adopted =
-            loader::load(&self.runs.process, id).await.and_then(|loaded| self.adopt(loaded, purpose));
+        let loaded = loader::load(&self.runs.process, id).await;
+        self.adopt_or_release(id, loaded, purpose).await.map(Found::Here)
+    }
+
+    async fn adopt_or_release(
+        &self,
+        id: RunId,
+        loaded: Result<Loaded>,
+        purpose: Purpose,
+    ) -> Result<Arc<RunHandle>> {
+        let adopted = loaded.and_then(|loaded| self.adopt(loaded, purpose));
         match &adopted {
             Err(error) if error.code == Code::Internal => {
                 tracing::error!(run = %id, %error, "a run cannot be loaded");
@@ -166,7 +176,7 @@ impl Claims {
             Err(_) => self.must_reconcile.store(true, Ordering::SeqCst),
             Ok(_) => {}
         }
-        adopted.map(Found::Here)
+        adopted
     }
 
     fn adopt(&self, Loaded { run, position, .. }: Loaded, purpose: Purpose) -> Result<Arc<RunHandle>> {
@@ -218,49 +228,5 @@ impl Claims {
 
     pub fn poll_now(&self) {
         self.poll_now.notify_one();
-    }
-
-    /// Takes up the parked runs that are due or can be served, for ever.
-    pub async fn recover(self: Arc<Self>) {
-        loop {
-            let runs = self.next_runs().await.map_err(|error| self.failed(error)).unwrap_or_else(|error| {
-                tracing::debug!(%error, "parked runs could not be claimed");
-                Vec::new()
-            });
-            let has_more = runs.len() >= CLAIMS_AT_ONCE;
-            stream::iter(runs)
-                .for_each_concurrent(LOADS_AT_ONCE, |run| self.take_up(run, Purpose::Serve))
-                .await;
-            if !has_more {
-                timeout(POLL, self.poll_now.notified()).await.ok();
-            }
-        }
-    }
-
-    async fn next_runs(&self) -> Result<Vec<RunId>, StoreError> {
-        let process = &self.runs.process;
-        if self.runs.lease.is_draining() || !process.term.holds() {
-            return Ok(Vec::new());
-        }
-        if self.must_reconcile.swap(false, Ordering::SeqCst) {
-            self.epoch.fetch_add(1, Ordering::SeqCst);
-            self.poll_now();
-            return process.store.owned(self.claimant()).await;
-        }
-        if !self.runs.has_room() {
-            return Ok(Vec::new());
-        }
-        let until = process.clock.now() + LOOKAHEAD;
-        process.store.claim_due(self.claimant(), until, &self.served_components(), CLAIMS_AT_ONCE).await
-    }
-
-    fn served_components(&self) -> Vec<QualifiedName> {
-        let process = &self.runs.process;
-        let builtins =
-            builtins::ALL.iter().filter(|builtin| matches!(builtin.kind, builtins::Kind::Remote(_)));
-        let mut served = process.switchboard.components();
-        served.extend(builtins.map(|builtin| WorkspaceId::DEFAULT.qualify(builtin.name)));
-        served.extend(process.catalogue.usable_webhooks());
-        served
     }
 }

@@ -1,0 +1,253 @@
+//! How much memory a run takes.
+//!
+//! Values are shared, copied on write and dropped in many places, so keeping an exact sum would touch them all.
+//! Instead each fact adds the most that it can have added, and the run is measured again once that is a quarter of
+//! what it was. So measuring costs a constant share of the work of making the values.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::{Frame, Gate, HistoryEntry, Inner, Passes, Phase, Pipeline, Position, Run};
+use crate::{
+    engine::fact::{Block, Ending, Fact, FrameId, Place},
+    model::{Data, EntryDetail, Failure, LogLine, Map, TaskLog, Value},
+};
+
+/// An error below this is not worth a measurement, which spares most runs any.
+const TOLERANCE: usize = 8 << 10;
+/// About what an entry of a hash map or a tree takes, beside what it points to.
+const ENTRY: usize = 64;
+
+/// What a run's frames, history and values point to.
+#[derive(Debug, Default)]
+pub struct Footprint {
+    measured: usize,
+    /// At most this much has been added since.
+    added: usize,
+    /// At most this much has been freed since.
+    freed: usize,
+}
+
+impl Footprint {
+    pub(super) fn free(&mut self, bytes: usize) {
+        self.freed += bytes;
+    }
+}
+
+impl Run {
+    /// About how much memory it takes.
+    pub fn footprint(&self) -> usize {
+        size_of::<Self>()
+            + slice::<Frame>(self.frames.capacity())
+            + slice::<HistoryEntry>(self.history.capacity())
+            + slice::<FrameId>(self.begun.capacity() + self.agenda.capacity() + self.reviews.capacity())
+            + ENTRY * (self.timers.len() + self.waiting.len() + self.compensations.len())
+            + self.sensitive.as_ref().map_or(0, |sensitive| sensitive.footprint())
+            + self.footprint.measured
+            + self.footprint.added
+    }
+
+    /// Counts a fact that is about to be applied.
+    pub(super) fn count_footprint(&mut self, fact: &Fact) {
+        self.footprint.added += Scale::default().fact(fact);
+        if let Fact::Wrote(id, writes) = fact {
+            let workbench = &self.pipeline_of(*id).workbench;
+            let copied = if Arc::strong_count(workbench) > 1 { map(workbench) } else { 0 };
+            let replaced =
+                writes.unset.iter().chain(writes.set.keys()).filter_map(|name| workbench.get(name));
+            let freed = sum(replaced, value);
+            self.footprint.free(freed);
+            self.footprint.added += copied;
+        }
+    }
+
+    pub(super) fn measure_if_stale(&mut self) {
+        let Footprint { measured, added, freed } = self.footprint;
+        if added + freed > TOLERANCE.max(measured / 4) {
+            self.footprint = Footprint { measured: Scale::default().run(self), added: 0, freed: 0 };
+        }
+    }
+}
+
+/// Weighs the parts of a run, and what they share only once.
+#[derive(Default)]
+struct Scale {
+    /// The maps that have been weighed, if a whole run is.
+    seen: Option<HashSet<*const Map>>,
+}
+
+impl Scale {
+    fn run(&mut self, run: &Run) -> usize {
+        self.seen = Some(HashSet::default());
+        let outputs = run.declared_outputs.values().chain(run.missing_outputs.values());
+        let labels = run.origin.labels.iter();
+        self.data(&run.origin.input)
+            + sum(&run.frames, |frame| self.frame(frame))
+            + sum(&run.history, |entry| entry.extra_bytes(|detail| self.detail(detail)))
+            + sum(&run.logs, |(_, log)| log_line(&log.line))
+            + sum(run.formula_values.values(), |it| ENTRY + values(it))
+            + sum(run.undo_params.values(), |params| ENTRY + self.data(&params.values))
+            + sum(run.deferred_undo_params.values(), |data| ENTRY + self.data(data))
+            + sum(outputs, |outputs| ENTRY + map(outputs))
+            + sum(run.numberings.values(), |numbering| ENTRY + values(&numbering.items))
+            + sum(&run.inbox, |event| ENTRY + self.data(&event.data))
+            + sum(labels.chain(&run.requests), |(key, text)| ENTRY + block(key.len()) + block(text.len()))
+            + ENTRY * (run.spent_keys.len() + run.answers.len() + run.former_indexes.len())
+    }
+
+    fn fact(&mut self, fact: &Fact) -> usize {
+        match fact {
+            Fact::Begun(origin) => {
+                let labels = sum(&origin.labels, |(name, text)| ENTRY + name.len() + text.len());
+                boxed::<Pipeline>() + 2 * ENTRY + self.data(&origin.input) + labels
+            }
+            Fact::Opened(_, Place::Nested(_, input)) => boxed::<Pipeline>() + 2 * ENTRY + self.data(input),
+            Fact::Opened(..) => size_of::<FrameId>(),
+            Fact::Started(_, params)
+            | Fact::Compensable(_, Some(params))
+            | Fact::UndoParamsRendered(_, Some(params)) => self.data(&params.values),
+            Fact::Retrying(_, error, _) => boxed::<EntryDetail>() + self.failure(error),
+            Fact::Blocked(_, block) => boxed::<EntryDetail>() + self.block(block),
+            Fact::Concluded(_, ending) | Fact::Ended(_, ending) => self.ending(ending),
+            Fact::Logged(_, lines) => sum(lines, log_line),
+            Fact::FormulasComputed(_, computed) => values(computed),
+            Fact::OutputsDeclared(_, outputs) => map(outputs),
+            Fact::Wrote(_, writes) => map(&writes.set),
+            Fact::Received { data, .. } | Fact::RetryRequested { data, .. } => {
+                boxed::<EntryDetail>() + self.data(data)
+            }
+            Fact::Emitted(..) | Fact::Dropped(_) | Fact::CancelRequested { .. } => boxed::<EntryDetail>(),
+            Fact::Requested(request) => ENTRY + request.key.len() + request.digest.len(),
+            Fact::Entered { .. } | Fact::Answered(_) | Fact::KeySpent(_) => ENTRY,
+            _ => 0,
+        }
+    }
+
+    fn frame(&mut self, frame: &Frame) -> usize {
+        let phase = match &frame.phase {
+            Phase::Backoff(error, _) => self.failure(error),
+            Phase::Blocked(block) => self.block(block),
+            _ => 0,
+        };
+        let inner = match &frame.inner {
+            Inner::None => 0,
+            Inner::Pipeline(pipeline) => self.pipeline(pipeline),
+            Inner::Gate(gate) => boxed::<Gate>() + 2 * slice::<FrameId>(gate.judged.capacity()),
+            Inner::Loop(passes) => boxed::<Passes>() + slice::<Option<FrameId>>(passes.by_index.capacity()),
+            Inner::Machine(position) => boxed::<Position>() + sum(&position.previous, |it| self.data(it)),
+            Inner::Snapshot(workbench) => self.data(workbench),
+        };
+        phase
+            + inner
+            + slice::<FrameId>(frame.children.capacity())
+            + self.data(&frame.params.values)
+            + sum(&frame.ending, |ending| self.ending(ending))
+    }
+
+    fn pipeline(&mut self, pipeline: &Pipeline) -> usize {
+        let Pipeline { input, workbench, written, latest, graph, .. } = pipeline;
+        boxed::<Pipeline>()
+            + self.data(input)
+            + self.data(workbench)
+            + sum(written.iter().flatten(), |name| ENTRY + name.len())
+            + slice::<Option<FrameId>>(latest.capacity())
+            + slice::<u32>(graph.passed.capacity())
+            + slice::<(usize, usize)>(graph.ready.capacity())
+    }
+
+    fn ending(&mut self, ending: &Ending) -> usize {
+        boxed::<Ending>()
+            + sum(&ending.output, |output| self.data(output))
+            + sum(&ending.error, |error| self.failure(error))
+            + sum(&ending.reason, |reason| block(reason.len()))
+            + sum(&ending.writes, |writes| map(&writes.set))
+    }
+
+    fn block(&mut self, blocked: &Block) -> usize {
+        boxed::<Block>()
+            + sum(&blocked.output, |output| self.data(output))
+            + sum(&blocked.error, |error| self.failure(error))
+            + sum(&blocked.reason, |reason| block(reason.len()))
+    }
+
+    fn detail(&mut self, detail: &EntryDetail) -> usize {
+        boxed::<EntryDetail>()
+            + sum(&detail.data, |data| self.data(data))
+            + sum(&detail.error, |error| self.failure(error))
+            + sum(&detail.reason, |reason| block(reason.len()))
+    }
+
+    fn failure(&mut self, failure: &Failure) -> usize {
+        let texts = block(failure.code.len()) + block(failure.message.len());
+        boxed::<Failure>() + texts + sum(&failure.details, |details| self.data(details))
+    }
+
+    fn data(&mut self, data: &Data) -> usize {
+        let is_shared = Arc::strong_count(data) > 1;
+        let is_new = |seen: &mut HashSet<_>| seen.insert(Arc::as_ptr(data));
+        if is_shared && (data.is_empty() || !self.seen.as_mut().is_none_or(is_new)) {
+            return 0;
+        }
+        boxed::<(usize, usize, Map)>() + map(data)
+    }
+}
+
+/// What a frame's parameters, output and workbench take.
+pub(super) fn data_of(frame: &Frame) -> usize {
+    let workbench =
+        if let Inner::Pipeline(pipeline) = &frame.inner { Some(&pipeline.workbench) } else { None };
+    sum(frame.output().into_iter().chain(workbench).chain([&frame.params.values]), |data| map(data))
+}
+
+/// What a value points to.
+fn value(value: &Value) -> usize {
+    match value {
+        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
+        Value::String(text) => block(text.capacity()),
+        Value::Array(items) => values(items),
+        Value::Object(members) => map(members),
+    }
+}
+
+fn values(items: &Vec<Value>) -> usize {
+    slice::<Value>(items.capacity()) + sum(items, value)
+}
+
+/// A map keeps its members in order beside a hash table, and has room for as many as that. The table's size is
+/// a power of two, and an eighth of it stays free.
+fn map(members: &Map) -> usize {
+    if members.is_empty() {
+        return 0;
+    }
+    let buckets = (members.len() * 8).div_ceil(7).next_power_of_two().max(4);
+    block(buckets * (size_of::<usize>() + 1) + 16)
+        + slice::<(u64, String, Value)>(buckets * 7 / 8)
+        + sum(members, |(name, member)| block(name.capacity()) + value(member))
+}
+
+fn log_line(line: &LogLine) -> usize {
+    size_of::<(FrameId, TaskLog)>() + block(line.level.len()) + block(line.message.len())
+}
+
+fn sum<T>(items: impl IntoIterator<Item = T>, bytes: impl FnMut(T) -> usize) -> usize {
+    items.into_iter().map(bytes).sum()
+}
+
+fn boxed<T>() -> usize {
+    slice::<T>(1)
+}
+
+fn slice<T>(capacity: usize) -> usize {
+    block(capacity * size_of::<T>())
+}
+
+/// What the allocator sets aside for a request. Its sizes are a word, multiples of 16, and then four to each doubling.
+fn block(bytes: usize) -> usize {
+    match bytes {
+        0..=8 => bytes.next_multiple_of(8),
+        9..=128 => bytes.next_multiple_of(16),
+        129..=0xffff => bytes.next_multiple_of(1 << (bytes.ilog2() - 2)),
+        _ => bytes,
+    }
+}

@@ -1,0 +1,221 @@
+//! Claims the parked runs that are due, and loads claimed runs in batches as far as memory allows.
+//!
+//! A claimed run for which there is no room stays *pending*: it is this node's, and is loaded once there is room or
+//! somebody asks for it.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use foldhash::HashMap;
+use futures_util::{
+    StreamExt,
+    future::{join, join_all},
+    stream,
+};
+use parking_lot::Mutex;
+use tokio::time::timeout;
+
+use super::{Claims, Purpose};
+use crate::{
+    builtins,
+    model::{QualifiedName, RunId, WorkspaceId},
+    runtime::{
+        loader::{self, SHORT_LOG_BYTES},
+        loading::LoadGuard,
+    },
+    store::{Location, LogHead, StoreError},
+};
+
+const POLL: Duration = Duration::from_millis(500);
+/// How often to look for room while there is none.
+const ROOM_POLL: Duration = Duration::from_millis(50);
+/// A parked run is loaded this long before it wakes, so that its timer fires on time.
+const LOOKAHEAD: Duration = Duration::from_secs(2);
+const CLAIMS_AT_ONCE: usize = 1000;
+const LOGS_IN_A_QUERY: usize = 250;
+const LOADS_AT_ONCE: usize = 8;
+
+/// Why a run was claimed, which decides how much memory it may be loaded into.
+#[derive(Clone, Copy)]
+enum Reason {
+    /// Its time has come, or its owner has gone.
+    Due,
+    /// What it waits for has room.
+    Backlog,
+}
+
+/// The pending runs for each [`Reason`], in the order in which they were claimed.
+#[derive(Default)]
+pub struct PendingRuns(Mutex<[VecDeque<RunId>; 2]>);
+
+impl PendingRuns {
+    pub fn contains(&self, run: RunId) -> bool {
+        self.0.lock().iter().any(|runs| runs.contains(&run))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.lock().iter().all(VecDeque::is_empty)
+    }
+
+    fn add(&self, reason: Reason, runs: impl IntoIterator<Item = RunId>) {
+        self.0.lock()[reason as usize].extend(runs);
+    }
+
+    fn take(&self, reason: Reason) -> Vec<RunId> {
+        let runs = &mut self.0.lock()[reason as usize];
+        runs.drain(..runs.len().min(CLAIMS_AT_ONCE)).collect()
+    }
+}
+
+impl Claims {
+    /// Takes up the parked runs that are due or can be served, for ever.
+    pub async fn recover(self: Arc<Self>) {
+        loop {
+            let mut due = self.next_due().await;
+            while due.len() >= CLAIMS_AT_ONCE {
+                (due, ()) = join(self.next_due(), self.take_up_many(due, Reason::Due)).await;
+            }
+            self.take_up_many(due, Reason::Due).await;
+            if self.has_room(Reason::Backlog) {
+                self.take_up_all(self.pending.take(Reason::Backlog)).await;
+            }
+            let is_short = !self.pending.is_empty() || !self.has_room(Reason::Due);
+            timeout(if is_short { ROOM_POLL } else { POLL }, self.poll_now.notified()).await.ok();
+        }
+    }
+
+    async fn next_due(&self) -> Vec<RunId> {
+        self.claim_due().await.map_err(|error| self.failed(error)).unwrap_or_else(|error| {
+            tracing::debug!(%error, "parked runs could not be claimed");
+            Vec::new()
+        })
+    }
+
+    async fn claim_due(&self) -> Result<Vec<RunId>, StoreError> {
+        let process = &self.runs.process;
+        if self.runs.lease.is_draining() || !process.term.holds() {
+            return Ok(Vec::new());
+        }
+        if self.must_reconcile.swap(false, Ordering::SeqCst) {
+            self.epoch.fetch_add(1, Ordering::SeqCst);
+            self.poll_now();
+            return process.store.owned(self.claimant()).await;
+        }
+        if !self.has_room(Reason::Due) {
+            return Ok(Vec::new());
+        }
+        let pending = self.pending.take(Reason::Due);
+        if !pending.is_empty() {
+            self.poll_now();
+            return Ok(pending);
+        }
+        let (lookahead, served) = match self.runs.has_room() {
+            true => (LOOKAHEAD, self.served_components()),
+            false => (Duration::ZERO, Vec::new()),
+        };
+        process
+            .store
+            .claim_due(self.claimant(), process.clock.now() + lookahead, &served, CLAIMS_AT_ONCE)
+            .await
+    }
+
+    fn served_components(&self) -> Vec<QualifiedName> {
+        let process = &self.runs.process;
+        let builtins =
+            builtins::ALL.iter().filter(|builtin| matches!(builtin.kind, builtins::Kind::Remote(_)));
+        let mut served = process.switchboard.components();
+        served.extend(builtins.map(|builtin| WorkspaceId::DEFAULT.qualify(builtin.name)));
+        served.extend(process.catalogue.usable_webhooks());
+        served
+    }
+
+    fn has_room(&self, reason: Reason) -> bool {
+        let has_memory = match reason {
+            Reason::Due => self.runs.memory() < self.runs.memory_ceiling(),
+            Reason::Backlog => self.runs.has_room(),
+        };
+        has_memory && self.runs.queue.with_entries(|queue| queue.has_room())
+    }
+
+    /// Loads runs that the store has given to this node, in this order. Those that the budget has no room for are
+    /// left pending.
+    pub(in crate::runtime) async fn take_up_all(&self, runs: Vec<RunId>) {
+        self.take_up_many(runs, Reason::Backlog).await;
+    }
+
+    async fn take_up_many(&self, runs: Vec<RunId>, reason: Reason) {
+        for batch in runs.chunks(CLAIMS_AT_ONCE) {
+            let rest = self.take_up_short(batch, reason).await;
+            let take_up = |id| async move {
+                if self.runs.get(id).is_some() || self.has_room(reason) {
+                    self.take_up(id, Purpose::Serve).await;
+                } else {
+                    self.pending.add(reason, [id]);
+                }
+            };
+            stream::iter(rest).for_each_concurrent(LOADS_AT_ONCE, take_up).await;
+        }
+    }
+
+    /// Gives back the runs that must be taken up one by one: those that are in memory or being loaded, and those with
+    /// long logs.
+    async fn take_up_short(&self, runs: &[RunId], reason: Reason) -> Vec<RunId> {
+        if !self.has_room(reason) {
+            return runs.to_vec();
+        }
+        let (mut ids, mut guards, mut rest) = (Vec::new(), Vec::new(), Vec::new());
+        for &id in runs {
+            match self.loading.try_lock(id).filter(|_| self.runs.get(id).is_none()) {
+                Some(guard) => {
+                    ids.push(id);
+                    guards.push(guard);
+                }
+                None => rest.push(id),
+            }
+        }
+        let (mut heads, mut short) = (self.owned_heads(&ids).await, Vec::new());
+        for (id, guard) in ids.into_iter().zip(guards) {
+            match heads.remove(&id) {
+                Some(head) if head.log.is_some() => short.push((head, guard)),
+                Some(_) => rest.push(id),
+                None => {}
+            }
+        }
+        let adopt = |(head, guard)| self.adopt_if_room(head, guard, reason);
+        stream::iter(short).for_each_concurrent(LOADS_AT_ONCE, adopt).await;
+        rest
+    }
+
+    /// Leaves out a run that has been loaded on demand since it was claimed, and has been given up again.
+    async fn owned_heads(&self, runs: &[RunId]) -> HashMap<RunId, LogHead> {
+        let (store, mut heads) = (&self.runs.process.store, HashMap::default());
+        let queries = runs.chunks(LOGS_IN_A_QUERY).map(|some| store.load_short(some, SHORT_LOG_BYTES));
+        for answer in join_all(queries).await {
+            match answer.map_err(|error| self.failed(error)) {
+                Ok(some) => heads.extend(some.into_iter().map(|head| (head.run, head))),
+                Err(error) => tracing::debug!(%error, "claimed runs could not be loaded"),
+            }
+        }
+        heads.retain(|_, head| head.location == Location::Owned(self.runs.lease.id));
+        heads
+    }
+
+    async fn adopt_if_room(&self, head: LogHead, _loading: LoadGuard<'_>, reason: Reason) {
+        tokio::task::coop::consume_budget().await;
+        let id = head.run;
+        if self.has_room(reason) {
+            let loaded = loader::load_from(&self.runs.process, head).await;
+            // Other loads may have taken the room meanwhile.
+            if self.has_room(reason) {
+                if let Err(error) = self.adopt_or_release(id, loaded, Purpose::Serve).await {
+                    tracing::debug!(run = %id, %error, "a run was not taken up");
+                }
+                return;
+            }
+        }
+        self.pending.add(reason, [id]);
+    }
+}

@@ -1,0 +1,113 @@
+//! Waits for the end of a schedule's run without keeping the run in memory.
+//!
+//! The node that ends or erases the run says so, to its peers if nobody waits there. That word may be lost with
+//! the node, so the run's row is looked at now and then as well.
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{
+    listing,
+    peers::PeerRequest,
+    router::Router,
+    runs::{Goal, Runs},
+};
+use crate::model::{Result, RunId, RunView};
+
+/// Most runs end sooner than this, and are waited for where they are.
+const WAIT_IN_MEMORY: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_secs(5);
+const PEER_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The runs whose ends somebody on this node waits for.
+#[derive(Default)]
+pub struct Endings(Mutex<HashMap<RunId, Arc<Notify>>>);
+
+struct Watch<'a> {
+    endings: &'a Endings,
+    run: RunId,
+    signal: Arc<Notify>,
+}
+
+impl Endings {
+    fn watch(&self, run: RunId) -> Watch<'_> {
+        Watch { endings: self, run, signal: self.0.lock().entry(run).or_default().clone() }
+    }
+
+    /// Says whether anybody waits.
+    pub fn signal(&self, run: RunId) -> bool {
+        self.0.lock().get(&run).inspect(|signal| signal.notify_one()).is_some()
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        let mut watched = self.endings.0.lock();
+        // One reference is the table's.
+        if Arc::strong_count(&self.signal) == 2 {
+            watched.remove(&self.run);
+        }
+    }
+}
+
+impl Runs {
+    /// A schedule's run has ended, at this age.
+    pub fn announce_end(&self, run: RunId, age: Duration) {
+        if !self.endings.signal(run) && age > WAIT_IN_MEMORY / 2 {
+            self.tell_peers(run);
+        }
+    }
+
+    pub fn announce_erasure(&self, run: RunId) {
+        if !self.endings.signal(run) {
+            self.tell_peers(run);
+        }
+    }
+
+    fn tell_peers(&self, run: RunId) {
+        for peer in self.process.peers.all() {
+            self.lease.spawn(async move {
+                _ = timeout(PEER_TIMEOUT, peer.request(&PeerRequest::Ended(run))).await
+            });
+        }
+    }
+}
+
+impl Router {
+    /// A schedule's run, once it has ended.
+    pub async fn ended(&self, id: RunId) -> Result<RunView> {
+        let watch = self.runs.endings.watch(id);
+        let mut view = self.view_at(id, Goal::End, Instant::now() + WAIT_IN_MEMORY).await?;
+        while !view.summary.status.has_ended() {
+            drop(view);
+            self.until_row_shows_end(&watch).await?;
+            view = self.read(id, |run| run.view()).await?;
+        }
+        Ok(view)
+    }
+
+    /// Or until the row is gone or damaged, which reading the run then explains.
+    async fn until_row_shows_end(&self, watch: &Watch<'_>) -> Result<()> {
+        let process = &self.runs.process;
+        loop {
+            self.require_serving()?;
+            tokio::select! {
+                biased;
+                () = watch.signal.notified() => return Ok(()),
+                () = process.peers.changed.notified() => {}
+                () = sleep(POLL) => {}
+            }
+            let row = process.store.row(watch.run).await?;
+            let summary = row.and_then(|(_, summary)| listing::decode(watch.run, &summary).ok());
+            if summary.is_none_or(|summary| summary.status.has_ended()) {
+                return Ok(());
+            }
+        }
+    }
+}

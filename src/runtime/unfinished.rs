@@ -1,0 +1,195 @@
+//! Holds each workspace to its `max_unfinished`, without a count for each start.
+//!
+//! The estimate is the last count of the workspace's unsettled runs, plus the starts admitted since. On one node it
+//! errs only upwards, so a start is refused only after counting again. Other nodes' starts show in the next count,
+//! which comes the sooner the less room there is.
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::runs::Runs;
+use crate::model::{Code, Result, WorkspaceId};
+
+/// Counting up to more than this takes too long for a start to wait for it, or to do it for each refusal.
+const QUICK_COUNT: u64 = 100_000;
+/// How fast other nodes are taken to start runs.
+const STARTS_PER_SECOND: f64 = 20_000.0;
+/// A node that is alone counts again only for the runs that were retried, and those of nodes that have gone.
+const SHORTEST_AGE_ALONE: Duration = Duration::from_secs(1);
+/// A slow count is not repeated for this many times as long as it took.
+const REST_FACTOR: u32 = 10;
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+pub struct Unfinished {
+    runs: Arc<Runs>,
+    tallies: Mutex<HashMap<WorkspaceId, Arc<Tally>>>,
+}
+
+#[derive(Default)]
+struct Tally {
+    state: Mutex<State>,
+    counting: Arc<tokio::sync::Mutex<()>>,
+}
+
+#[derive(Default)]
+struct State {
+    last: Option<Count>,
+    counts_begun: u64,
+    admitted: u64,
+    /// Of the starts admitted, those that have since been queued for a commit, or have failed.
+    queued: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Count {
+    number: u64,
+    runs: u64,
+    /// It went no further than this.
+    limit: u64,
+    /// How many of the admitted starts it covers.
+    covers: u64,
+    began: Instant,
+    took: Duration,
+}
+
+/// A start's place under the limit. Drop it once the run is in the commit queue.
+pub struct Admission(Arc<Tally>);
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        self.0.state.lock().queued += 1;
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Verdict {
+    Admit,
+    /// And count in the background.
+    AdmitAndCount,
+    CountFirst,
+    Refuse,
+}
+
+impl State {
+    /// For a start that came when `counts_before` counts had begun.
+    fn judge(&self, limit: u64, counts_before: u64, shortest_age: Duration) -> Verdict {
+        let is_quick = limit <= QUICK_COUNT;
+        let outdated = if is_quick { Verdict::CountFirst } else { Verdict::AdmitAndCount };
+        let Some(count) = self.last.filter(|count| count.runs < count.limit || limit <= count.limit) else {
+            return outdated;
+        };
+        let age = count.began.elapsed();
+        let is_current = count.number > counts_before || (!is_quick && age < count.took * REST_FACTOR);
+        let room = limit.saturating_sub(count.runs + self.admitted - count.covers);
+        match room {
+            0 if is_current => Verdict::Refuse,
+            0 => Verdict::CountFirst,
+            _ if is_current || age < shortest_age => Verdict::Admit,
+            _ if age.as_secs_f64() * STARTS_PER_SECOND < room as f64 => Verdict::Admit,
+            _ => outdated,
+        }
+    }
+}
+
+impl Unfinished {
+    pub fn new(runs: Arc<Runs>) -> Self {
+        Self { runs, tallies: Mutex::default() }
+    }
+
+    pub async fn admit(&self, id: WorkspaceId) -> Result<Admission> {
+        let process = &self.runs.process;
+        let (limit, tally) = (process.catalogue.of(id).max_unfinished(), self.tally(id));
+        let shortest_age = if process.peers.is_alone() { SHORTEST_AGE_ALONE } else { Duration::ZERO };
+        let (counts_before, mut turn) = (tally.state.lock().counts_begun, None);
+        loop {
+            let verdict = {
+                let mut state = tally.state.lock();
+                let verdict = state.judge(limit, counts_before, shortest_age);
+                state.admitted += u64::from(matches!(verdict, Verdict::Admit | Verdict::AdmitAndCount));
+                verdict
+            };
+            match verdict {
+                Verdict::Admit => break,
+                Verdict::AdmitAndCount => {
+                    self.count_soon(id, limit, &tally);
+                    break;
+                }
+                // The count that it waits for may do for this start too.
+                Verdict::CountFirst if turn.is_none() => {
+                    turn = Some(tally.counting.clone().lock_owned().await)
+                }
+                Verdict::CountFirst => Box::pin(count(&self.runs, id, limit, &tally)).await?,
+                Verdict::Refuse => {
+                    return Err(Code::Overloaded.because(format!(
+                        "the workspace {} is at its `max_unfinished` of {limit} runs",
+                        process.catalogue.of(id).name()
+                    )));
+                }
+            }
+        }
+        Ok(Admission(tally))
+    }
+
+    fn tally(&self, workspace: WorkspaceId) -> Arc<Tally> {
+        self.tallies.lock().entry(workspace).or_default().clone()
+    }
+
+    fn count_soon(&self, workspace: WorkspaceId, limit: u64, tally: &Arc<Tally>) {
+        let Ok(turn) = tally.counting.clone().try_lock_owned() else { return };
+        let (runs, tally) = (self.runs.clone(), tally.clone());
+        self.runs.lease.spawn(async move {
+            if let Err(error) = count(&runs, workspace, limit, &tally).await {
+                tracing::debug!(%error, "unfinished runs could not be counted");
+                sleep(RETRY_DELAY).await;
+            }
+            drop(turn);
+        });
+    }
+}
+
+async fn count(runs: &Runs, workspace: WorkspaceId, limit: u64, tally: &Tally) -> Result<()> {
+    let (number, covers) = {
+        let mut state = tally.state.lock();
+        state.counts_begun += 1;
+        (state.counts_begun, state.queued)
+    };
+    let began = Instant::now();
+    runs.queue.flushed().await?;
+    let runs = runs.process.store.count_unsettled(workspace, limit).await?;
+    tally.state.lock().last = Some(Count { number, runs, limit, covers, began, took: began.elapsed() });
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn counted(runs: u64, limit: u64, admitted: u64) -> State {
+        let count = Count { number: 1, runs, limit, covers: 0, began: Instant::now(), took: RETRY_DELAY };
+        State { last: Some(count), counts_begun: 1, admitted, queued: admitted }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_small_limit_refuses_only_after_a_count_that_began_after_the_start() {
+        let judge = |state: State, limit, before| state.judge(limit, before, Duration::ZERO);
+        assert_eq!(judge(State::default(), 5, 0), Verdict::CountFirst);
+        assert_eq!(judge(counted(3, 5, 1), 5, 1), Verdict::Admit);
+        assert_eq!(judge(counted(3, 5, 2), 5, 1), Verdict::CountFirst);
+        assert_eq!(judge(counted(3, 5, 2), 5, 0), Verdict::Refuse);
+        // That count stopped at the old limit.
+        assert_eq!(judge(counted(5, 5, 0), 9, 1), Verdict::CountFirst);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_count_lasts_as_long_as_other_nodes_would_take_to_use_up_the_room() {
+        let [roomy, tight, full] = [0, 999_000, 1_000_000].map(|runs| counted(runs, 1_000_000, 0));
+        let judge = |state: &State| state.judge(1_000_000, 1, Duration::ZERO);
+        assert_eq!([&roomy, &tight, &full].map(judge), [Verdict::Admit, Verdict::Admit, Verdict::Refuse]);
+        tokio::time::advance(Duration::from_secs(11)).await;
+        let later = [Verdict::Admit, Verdict::AdmitAndCount, Verdict::CountFirst];
+        assert_eq!([&roomy, &tight, &full].map(judge), later);
+    }
+}
