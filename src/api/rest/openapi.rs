@@ -80,6 +80,7 @@ pub fn complete(mut document: openapi::OpenApi) -> serde_json::Result<Value> {
     let mut document = serde_json::to_value(document)?;
     name_page_items(&mut document["components"]["schemas"]);
     open_maps_of_enums(&mut document["components"]["schemas"]);
+    open_choices_of_lists(&mut document["components"]["schemas"]);
     loosen(&mut document);
     for conditional in [Resume::name(), Event::name(), Cancel::name(), Retry::name(), Outcome::name()] {
         document["components"]["schemas"][&*conditional]["properties"]["if_seq"] = serde_json::json!({
@@ -102,6 +103,25 @@ fn name_page_items(schemas: &mut Value) {
     }
 }
 
+/// The generators for Java make code that fails from a choice between a list and something else. So that takes any
+/// value, and so does an optional field of it, in which null would now fit both choices.
+fn open_choices_of_lists(schemas: &mut Value) {
+    let Some(schemas) = schemas.as_object_mut() else { return };
+    let mut opened = Vec::new();
+    for (name, schema) in schemas.iter_mut() {
+        if schema["oneOf"].as_array().is_some_and(|choices| choices.iter().any(|it| it["type"] == "array")) {
+            *schema = json!({"description": schema["description"].as_str().unwrap_or_default()});
+            opened.push((json!(Ref::from_schema_name(name).ref_location), schema.clone()));
+        }
+    }
+    let fields = schemas.values_mut().filter_map(|schema| schema.get_mut("properties")?.as_object_mut());
+    for field in fields.flat_map(|fields| fields.values_mut()) {
+        if let Some((_, any)) = opened.iter().find(|(reference, _)| field["oneOf"][0]["$ref"] == *reference) {
+            *field = any.clone();
+        }
+    }
+}
+
 /// The generator for Python makes code that fails when a map of an enum's values is absent. So they become text.
 fn open_maps_of_enums(schemas: &mut Value) {
     let named = schemas.clone();
@@ -116,16 +136,11 @@ fn open_maps_of_enums(schemas: &mut Value) {
 }
 
 /// Generators of clients take a bare `object` for an empty one, and a field with a `default` for a required one.
-/// Those for Java make code that fails from a choice between a list and something else.
 fn loosen(schema: &mut Value) {
     match schema {
         Value::Array(items) => items.iter_mut().for_each(loosen),
         Value::Object(map) => {
             let is_object = |kind: &Value| *kind == "object" || kind[0] == "object";
-            let choices = map.get("oneOf").and_then(Value::as_array);
-            if choices.is_some_and(|choices| choices.iter().any(|choice| choice["type"] == "array")) {
-                map.shift_remove("oneOf");
-            }
             if let Some(Value::Object(fields)) = map.get_mut("properties") {
                 fields
                     .values_mut()
