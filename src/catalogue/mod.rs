@@ -251,7 +251,9 @@ impl Catalogue {
                 self.components_changed.notify_waiters();
             }
             Ok(Kind::Secret) => {
-                let open = |stored| HeldSecret::open(&workspace.associated_data(&name), stored, &self.vault);
+                let open = |stored| {
+                    HeldSecret::open(&workspace.associated_data(&name), stored, revision, &self.vault)
+                };
                 let secret = read(change)?.map(open);
                 put(&mut contents.secrets, name, secret);
                 self.components_changed.notify_waiters();

@@ -51,25 +51,24 @@ impl Head {
     }
 }
 
-/// The program that a new run gets, for as long as the pipelines in it do not change.
+/// The program that a new run gets.
 pub struct Current {
     pub program: Arc<Program>,
-    /// The revision of each one's head.
-    heads: Vec<(Name, Revision)>,
+    /// The revisions of the entries that a start must find unchanged when it is stored.
+    pub basis: Vec<Revision>,
 }
 
-impl Current {
-    /// What a start must find unchanged when it is stored.
-    pub fn basis(&self) -> Vec<Revision> {
-        self.heads.iter().map(|&(_, revision)| revision).collect()
-    }
+/// A program, with the revision of the head of each pipeline in it.
+struct Linked {
+    program: Arc<Program>,
+    heads: Vec<(Name, Revision)>,
 }
 
 pub struct Programs {
     plans: Cache<(Name, u32), Arc<Plan>>,
     pinned: Cache<Pins, Arc<Program>>,
     /// What a start gets for a name and a version.
-    current: Cache<(Name, Option<u32>), Arc<Current>>,
+    current: Cache<(Name, Option<u32>), Arc<Linked>>,
 }
 
 impl Default for Programs {
@@ -180,7 +179,23 @@ impl Workspace<'_> {
     }
 
     /// The program that a new run gets.
-    pub async fn program(self, name: &str, version: Option<u32>) -> Result<Arc<Current>> {
+    pub async fn program(self, name: &str, version: Option<u32>) -> Result<Current> {
+        let linked = self.linked(name, version).await?;
+        let secrets = &linked.program.sensitivity.computed_secrets;
+        if secrets.iter().any(|secret| self.secret_revision(secret).is_none()) {
+            // A basis cannot say that an entry is absent, and another node may have just put it.
+            Box::pin(self.catalogue.refresh()).await?;
+        }
+        let secrets = secrets.iter().filter_map(|secret| self.secret_revision(secret));
+        let basis = linked.heads.iter().map(|&(_, revision)| revision).chain(secrets).collect();
+        Ok(Current { program: linked.program.clone(), basis })
+    }
+
+    fn secret_revision(self, name: &str) -> Option<Revision> {
+        self.read(|contents| Some(contents.secrets.get(name)?.revision))
+    }
+
+    async fn linked(self, name: &str, version: Option<u32>) -> Result<Arc<Linked>> {
         let key = (Name::from(name), version);
         let cached = self.read(|contents| {
             let is_unchanged = |(name, seen): &(Name, Revision)| {
@@ -194,7 +209,7 @@ impl Workspace<'_> {
         }
     }
 
-    async fn link_current(self, key: (Name, Option<u32>)) -> Result<Arc<Current>> {
+    async fn link_current(self, key: (Name, Option<u32>)) -> Result<Arc<Linked>> {
         let (programs, name) = (self.programs(), &key.0);
         let (number, revision) = self.version(name, key.1)?;
         let mut heads = vec![(name.clone(), revision)];
@@ -208,7 +223,7 @@ impl Workspace<'_> {
         let program = linked.await?.map_err(|error| {
             Code::InvalidDefinition.because(format!("{name} cannot start: {}", error.message))
         })?;
-        let current = Arc::new(Current { program: Arc::new(program), heads });
+        let current = Arc::new(Linked { program: Arc::new(program), heads });
         programs.current.insert(key, current.clone());
         Ok(current)
     }

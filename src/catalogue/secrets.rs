@@ -6,7 +6,10 @@ use super::{
     Audit, Kind, Workspace,
     vault::{Sealed, Vault},
 };
-use crate::model::{AuditAction, Name, Result, Secret, Time};
+use crate::{
+    model::{AuditAction, Name, Result, Secret, Time},
+    store::Revision,
+};
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredSecret {
@@ -15,16 +18,23 @@ pub struct StoredSecret {
 }
 
 pub struct HeldSecret {
+    /// That of its last change.
+    pub revision: Revision,
     updated_at: Time,
     /// `None` when it cannot be decrypted.
     pub(super) value: Option<String>,
 }
 
 impl HeldSecret {
-    pub fn open(name: &str, StoredSecret { value, updated_at }: StoredSecret, vault: &Vault) -> Self {
+    pub fn open(
+        name: &str,
+        StoredSecret { value, updated_at }: StoredSecret,
+        revision: Revision,
+        vault: &Vault,
+    ) -> Self {
         let unreadable =
             |why: &String| tracing::error!(secret = name, why, "a secret cannot be read, so its tasks wait");
-        Self { updated_at, value: vault.unseal(name, &value).inspect_err(unreadable).ok() }
+        Self { revision, updated_at, value: vault.unseal(name, &value).inspect_err(unreadable).ok() }
     }
 
     pub fn is_unreadable(&self) -> bool {

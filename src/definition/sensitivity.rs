@@ -1,7 +1,9 @@
 //! What a definition says of sensitive values, over all that it nests.
 
+use std::collections::BTreeSet;
+
 use super::{Body, Nested, Plan};
-use crate::expr::sensitive::Marks;
+use crate::{expr::sensitive::Marks, model::Name};
 
 #[derive(Debug, Default)]
 pub struct Sensitivity {
@@ -10,6 +12,8 @@ pub struct Sensitivity {
     pub of_requests: Marks,
     pub has_marks: bool,
     pub uses_secrets: bool,
+    /// Those that a step reads, where the others are read only once their call is stored.
+    pub computed_secrets: BTreeSet<Name>,
 }
 
 impl Sensitivity {
@@ -32,6 +36,7 @@ impl Sensitivity {
         for step in &plan.steps {
             self.has_marks |= !step.sensitive.is_empty();
             self.uses_secrets |= step.params.uses_secrets();
+            self.computed_secrets.extend(step.params.computed_secrets().map(Name::from));
             if matches!(step.body, Body::Pause { .. }) {
                 self.of_requests.extend(&step.sensitive);
             }

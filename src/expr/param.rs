@@ -175,6 +175,15 @@ impl Params {
         self.entries.iter().any(|(_, param)| param.uses_secrets())
     }
 
+    /// The secrets that its expressions compute with. One that stands alone is filled in later.
+    pub fn computed_secrets(&self) -> impl Iterator<Item = &str> {
+        self.entries
+            .iter()
+            .flat_map(|(_, param)| param.expressions())
+            .flat_map(Expression::paths)
+            .filter_map(|path| path.secret())
+    }
+
     /// The keys of each path that its expressions read, from `vars`, `input` or `tasks` on.
     pub fn paths(&self) -> Vec<Vec<&str>> {
         let expressions = self.entries.iter().flat_map(|(_, param)| param.expressions());

@@ -241,8 +241,7 @@ impl Commands {
             return Ok(None);
         };
         catalogue.refresh().await?;
-        let program =
-            catalogue.of(pipeline.workspace).program(&pipeline.name, Some(version)).await?.program.clone();
+        let program = catalogue.of(pipeline.workspace).program(&pipeline.name, Some(version)).await?.program;
         catalogue.require_data_key(&program).map(|()| Some(program))
     }
 

@@ -3,8 +3,6 @@
 //! The catalogue, the index of runs, workers and metrics can only be asked about one workspace, and an operation
 //! learns which from its [`Scope`]. It gets one by naming what it needs of the caller.
 
-use std::sync::Arc;
-
 use super::{Caller, Service};
 use crate::{
     catalogue::{Current, Workspace},
@@ -119,7 +117,7 @@ impl Scope<'_> {
         Ok(())
     }
 
-    pub async fn program(self, name: &str, version: Option<u32>) -> Result<Arc<Current>> {
+    pub async fn program(self, name: &str, version: Option<u32>) -> Result<Current> {
         self.require_pipeline(name)?;
         self.workspace.program(name, version).await
     }

@@ -14,7 +14,7 @@ use crate::{
     runtime::{Launch, Node, Started},
 };
 
-/// A start is made again when its pipeline, or one that it nests, changes under it, this often at most.
+/// A start is made again when an entry that it rests on changes under it, this often at most.
 const TRIES: usize = 50;
 
 impl Service {
@@ -49,7 +49,7 @@ impl Service {
                 Ok(current) => {
                     let launch = Launch {
                         id: self.runtime.clock().new_run_id(),
-                        basis: current.basis(),
+                        basis: current.basis.clone(),
                         program: current.program.clone(),
                         origin: origin(scope, &start, request.clone()),
                         first_event: start.event.clone(),
@@ -77,7 +77,7 @@ impl Service {
                 return Ok(repeated);
             }
             let newest = scope.program(&pipeline, start.version).await?;
-            if program.is_ok_and(|tried| tried.basis() == newest.basis()) {
+            if program.is_ok_and(|tried| tried.basis == newest.basis) {
                 refusal.map_or(Ok(()), Err)?;
                 Box::pin(scope.index().require_free_key(&pipeline, start.key.as_deref())).await?;
             }

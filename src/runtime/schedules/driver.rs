@@ -10,7 +10,7 @@ use tracing::Instrument;
 use super::{RETRY, carried::CarriedResult, erased_as_none};
 use crate::{
     catalogue::{
-        Workspace,
+        Current, Workspace,
         schedule::{Member, Scheduled, SeriesConfig},
     },
     engine::{Origin, Tick},
@@ -209,10 +209,10 @@ impl Driver {
                     Value::Object(Arc::unwrap_or_clone(carried.result));
                 origin.sensitive = carried.sensitive;
             }
-            let current = router.runs.process.catalogue.of(origin.workspace).program(pipeline, None).await?;
-            let basis = [current.basis(), vec![scheduled.revision]].concat();
-            let launch =
-                Launch { id, basis, program: current.program.clone(), origin, first_event: None, cas };
+            let Current { program, mut basis } =
+                router.runs.process.catalogue.of(origin.workspace).program(pipeline, None).await?;
+            basis.push(scheduled.revision);
+            let launch = Launch { id, basis, program, origin, first_event: None, cas };
             launcher::start(router, Box::new(launch), None).await
         };
         match started.await {
