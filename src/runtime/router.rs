@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     engine::Run,
-    model::{AttemptId, Code, Entry, Result, RunId, RunView, WorkspaceId},
+    model::{Code, Entry, Result, RunId, RunView},
 };
 
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
@@ -83,18 +83,6 @@ impl Router {
         let (seen, stored) = (look(guard.run()), guard.commit_future());
         guard.finish();
         Ok((stored.result().await? == CommitResult::Stored).then_some(seen))
-    }
-
-    /// Whether an attempt's outcome is wanted, from one who may hold the attempts of some workspaces only.
-    pub async fn is_awaited(
-        &self,
-        attempt: AttemptId,
-        may_hold: impl Fn(WorkspaceId) -> bool,
-    ) -> Result<bool> {
-        match self.read(attempt.run, |run| may_hold(run.origin().workspace) && run.awaits(attempt)).await {
-            Err(error) if error.code == Code::NotFound => Ok(false),
-            answer => answer,
-        }
     }
 
     /// Puts a request to a run's owner. `None` means: find the run again, since it may have moved.

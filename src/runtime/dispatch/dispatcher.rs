@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     calls,
-    engine::{self, Call, Callee, Input, Loss, Recovered},
-    model::{AttemptId, Registration, Task, WorkspaceId},
+    engine::{self, Call, Callee, Input, Loss, Recovered, Run},
+    model::{AttemptId, Code, Registration, Task, WorkspaceId},
     runtime::{
         Command,
         commands::{Commands, Respond},
@@ -38,6 +38,7 @@ pub enum Event {
     Assign(Box<Assignment>),
     Send { link: LinkId, slot: Slot, message: ToLender, is_exclusive: bool },
     Abandon(LinkId, Slot),
+    Reject(LinkId, Slot),
     Deferred(AttemptId, u32),
     Stored(LinkId, Slot),
     Cancel(AttemptId),
@@ -238,6 +239,11 @@ impl Dispatcher {
                 }
                 guard.feed(Input::Lost(attempt, loss))
             }
+            Work::Deliver(link, slot, report)
+                if !report.is_credible(guard.run().awaited_from(slot.attempt)) =>
+            {
+                return Some(Event::Reject(link, slot));
+            }
             Work::Deliver(link, slot, report) => {
                 guard.feed(Input::Outcome(slot.attempt, report.outcome()));
                 guard.then(PostCommit::Acknowledge(link, slot));
@@ -292,16 +298,20 @@ impl Dispatcher {
     async fn probe(self: Arc<Self>, owner: Arc<Commands>, slot: Slot, report: Option<Arc<Report>>) {
         let attempt = slot.attempt;
         let _permit = self.probes.acquire().await;
-        let is_wanted = match (
-            owner.router.is_awaited(attempt, |workspace| slot.worker.may_hold(Some(workspace))).await,
-            report,
-        ) {
+        let is_awaited = |run: &Run| {
+            slot.worker.may_hold(Some(run.origin().workspace))
+                && run.awaits(attempt)
+                && report.as_ref().is_none_or(|report| report.is_credible(run.awaited_from(attempt)))
+        };
+        let is_wanted = match (owner.router.read(attempt.run, is_awaited).await, report) {
             (Ok(true), Some(report)) => {
                 let (command, once) =
                     (Command::Outcome(attempt, report), RetryDeadline::after(Duration::ZERO));
                 owner.execute(attempt.run, command, Respond::WithNothing, once).await.is_err()
             }
-            (is_awaited, _) => is_awaited.unwrap_or(true),
+            (Ok(is_awaited), _) => is_awaited,
+            // It is let go only when that is certain.
+            (Err(error), _) => error.code != Code::NotFound,
         };
         self.update(|dispatch| dispatch.lender.probed(slot, is_wanted, &mut dispatch.out));
     }
@@ -326,6 +336,7 @@ impl Event {
                 scheduler.send(link, slot, message, is_exclusive, out)
             }
             Self::Abandon(link, slot) => scheduler.abandon(link, slot, out),
+            Self::Reject(link, slot) => scheduler.reject(link, slot, out),
             Self::Deferred(attempt, offer) => scheduler.deferred(attempt, offer, out),
             Self::Stored(link, slot) => scheduler.stored(link, slot, out),
             Self::Cancel(attempt) => scheduler.cancel(attempt, out),

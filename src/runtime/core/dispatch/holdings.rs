@@ -22,6 +22,8 @@ pub struct Holding {
     /// Also true when it is not known, as for what a worker brings along.
     pub is_exclusive: bool,
     pub losses: u32,
+    /// This lender did not hand it out.
+    pub is_foreign: bool,
 }
 
 pub enum State {
@@ -33,7 +35,7 @@ pub enum State {
 impl Holding {
     /// For an attempt that this lender did not hand out.
     pub fn foreign() -> Self {
-        Self { state: State::Running, owner: None, is_exclusive: true, losses: 0 }
+        Self { state: State::Running, owner: None, is_exclusive: true, losses: 0, is_foreign: true }
     }
 
     pub fn report(&self) -> Option<&Arc<Report>> {

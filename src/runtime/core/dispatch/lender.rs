@@ -301,7 +301,13 @@ impl Lender {
         let slot = Slot { worker: worker?, attempt };
         // The worker may have the attempt already, if it came back after it was given up.
         if self.holdings.update(slot, out.now, |holding| holding.owner = Some(link)).is_none() {
-            let holding = Holding { state: State::Reserved, owner: Some(link), is_exclusive: false, losses };
+            let holding = Holding {
+                state: State::Reserved,
+                owner: Some(link),
+                is_exclusive: false,
+                losses,
+                is_foreign: false,
+            };
             self.holdings.insert(slot, holding, out.now);
         }
         Some(slot)
@@ -331,7 +337,12 @@ impl Lender {
     }
 
     /// Takes an outcome, and passes it to its owner if that is known.
-    pub fn finish(&mut self, slot: Slot, report: Arc<Report>, out: &mut Outbox) {
+    pub fn finish(&mut self, slot: Slot, mut report: Arc<Report>, out: &mut Outbox) {
+        if self.holdings.get(slot).is_none_or(|holding| holding.is_foreign)
+            && let Some(worker) = self.registry.get(slot.worker)
+        {
+            report = report.claimed_by(worker.listing.worker.components.clone());
+        }
         let state = State::Finished(report.clone());
         if self.holdings.get(slot).is_none() {
             self.holdings.insert(slot, Holding { state, ..Holding::foreign() }, out.now);

@@ -82,19 +82,37 @@ impl Listing {
 }
 
 /// An outcome, with the fields that its public form leaves out.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     outcome: Outcome,
     retry_after: Option<Duration>,
     unsent: bool,
     answered: bool,
     credentials: Vec<String>,
+    /// What its worker serves, if there is only the worker's word that it was given the attempt.
+    claimed_by: Option<Vec<Name>>,
 }
 
 impl Report {
     pub fn new(outcome: Outcome) -> Arc<Self> {
         let Outcome { retry_after, unsent, answered, .. } = outcome;
-        Arc::new(Self { credentials: outcome.credentials.clone(), outcome, retry_after, unsent, answered })
+        Arc::new(Self {
+            credentials: outcome.credentials.clone(),
+            outcome,
+            retry_after,
+            unsent,
+            answered,
+            claimed_by: None,
+        })
+    }
+
+    pub fn claimed_by(self: Arc<Self>, components: Vec<Name>) -> Arc<Self> {
+        Arc::new(Self { claimed_by: Some(components), ..Arc::unwrap_or_clone(self) })
+    }
+
+    /// False when it comes from a worker that cannot have been given the attempt, which is of this component.
+    pub fn is_credible(&self, component: Option<&Name>) -> bool {
+        self.claimed_by.as_ref().zip(component).is_none_or(|(served, component)| served.contains(component))
     }
 
     pub fn outcome(&self) -> Box<Outcome> {

@@ -455,6 +455,13 @@ impl Scheduler {
         out.tell_lender(link, ToLender::Disown(slot));
     }
 
+    /// Has a worker forget an outcome that was not its to give. The attempt stays with whoever else has it.
+    pub fn reject(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
+        self.custody.set_reported(slot.attempt, false);
+        self.custody.drop_holder(slot.attempt, (link, slot.worker), Loss::InTransit, out.now);
+        out.tell_lender(link, ToLender::Stored(slot));
+    }
+
     // Calls that are out.
 
     /// Sends a task that its run has dispatched.
