@@ -20,7 +20,7 @@ use super::{
     visit::Visit,
 };
 use crate::{
-    model::{self, Result, Role, Schedule, ScheduleSpec, SeriesView, Tenants},
+    model::{self, Result, Schedule, ScheduleSpec, SeriesView, Tenants, TokenAction},
     service::Service,
 };
 
@@ -92,7 +92,7 @@ async fn show(visit: Visit, Path(name): Path<String>) -> Reply {
             span #status { (badge(&schedule)) }
             div.actions {
                 a.button href=(Link::to("runs").with("schedule", &name)) { "Show runs" }
-                @if visit.caller.may(Role::Admin) {
+                @if visit.caller.may_do(TokenAction::Schedule) {
                     (form::button(&here.then("trigger"), icon::BOLT, "Trigger now"))
                     @if schedule.paused { (form::button(&here.then("resume"), icon::PLAY, "Resume")) }
                     @else { (form::button(&here.then("pause"), icon::PAUSE, "Pause")) }

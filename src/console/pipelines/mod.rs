@@ -24,7 +24,7 @@ use super::{
     visit::Visit,
 };
 use crate::{
-    model::{Paging, Pipeline, Result, Role, RunFilter},
+    model::{Paging, Pipeline, Result, Role, RunFilter, TokenAction},
     service::Service,
 };
 
@@ -107,7 +107,7 @@ async fn show(visit: Visit, Path(name): Path<String>) -> Reply {
             span.tag { "v" (pipeline.version) }
             div.actions {
                 @if caller.may(Role::Admin) { a.button href=(edit) { (icon::PENCIL) "Edit" } }
-                @if caller.may(Role::Operator) {
+                @if caller.may_do(TokenAction::Start) {
                     button.primary data-opens="start" { (icon::PLAY) "Start a run" }
                     (start::dialog(&pipeline))
                 }
@@ -116,6 +116,7 @@ async fn show(visit: Visit, Path(name): Path<String>) -> Reply {
         @if let Some(description) = &pipeline.description { p.muted { (words::clip(description, LONG_TEXT)) } }
         dl.facts {
             (parts::fact("Published", parts::exact_time(pipeline.created_at)))
+            (parts::fact_if("By", pipeline.by.as_deref()))
             (parts::fact("Versions", versions(&Link::pipeline(&name).with("tab", tab), pipeline.version, last_version)))
         }
         (parts::tabs("tabs", tabs))

@@ -13,7 +13,7 @@ use crate::{
     },
     model::{
         Cancel, Event, Failure, Options, Outcome, Result, Resume, Retry, Role, RunRef, RunStatus, RunSummary,
-        WaitKind, codes,
+        TokenAction, WaitKind, codes,
     },
 };
 
@@ -81,16 +81,19 @@ pub fn can_be_retried(run: &RunSummary) -> bool {
 }
 
 pub fn buttons(visit: &Visit, run: &RunSummary) -> Markup {
+    let may = |action| visit.caller.may_do(action);
     let waits_for = |kind| run.waiting.iter().any(|wait| wait.kind == kind);
     html! {
         div.actions {
-            @if visit.caller.may(Role::Operator) {
-                @if waits_for(WaitKind::Resume) { button.primary data-opens="resume" { (icon::PLAY) "Resume" } }
-                @if can_be_retried(run) { button.primary data-opens="retry" { (icon::REPEAT) "Retry" } }
-                @if !run.status.has_ended() {
+            @if may(TokenAction::Resume) && waits_for(WaitKind::Resume) {
+                button.primary data-opens="resume" { (icon::PLAY) "Resume" }
+            }
+            @if may(TokenAction::Retry) && can_be_retried(run) { button.primary data-opens="retry" { (icon::REPEAT) "Retry" } }
+            @if !run.status.has_ended() {
+                @if may(TokenAction::Send) {
                     button.primary[waits_for(WaitKind::Event)] data-opens="event" { (icon::BOLT) "Send event" }
-                    button data-opens="cancel" { (icon::BARRED) "Cancel" }
                 }
+                @if may(TokenAction::Cancel) { button data-opens="cancel" { (icon::BARRED) "Cancel" } }
             }
         }
     }
@@ -116,7 +119,7 @@ pub fn dialogs(visit: &Visit, run: &RunSummary) -> Markup {
         (form::json("Data", "data", "JSON, for whatever takes the event."))
     };
     html! {
-        @if visit.caller.may(Role::Operator) {
+        @if visit.caller.role().includes(Role::Operator) {
             (dialog("resume", "Resume the run", "primary", resume))
             (dialog("event", "Send the event", "primary", event))
             (dialog("resolve", "Resolve the task", "primary", resolve_fields()))

@@ -12,7 +12,7 @@ use crate::{
         },
         visit::Visit,
     },
-    model::{AttemptView, Role, RunSummary, TaskDetail, TaskLog, TaskStatus, TaskView},
+    model::{AttemptView, RunSummary, TaskDetail, TaskLog, TaskStatus, TaskView, TokenAction},
 };
 
 const MOST_ATTEMPTS: usize = 20;
@@ -25,13 +25,13 @@ pub fn show(visit: &Visit, run: &RunSummary, detail: &TaskDetail, extra: Markup)
         div.actions {
             (parts::badge(state.status))
             span.spacer {}
-            @if visit.caller.may(Role::Operator) {
-                @if let Some(wait) = wait { (waits::remedies(wait)) }
-                @if matches!(state.status, TaskStatus::Running | TaskStatus::Blocked) {
+            @if let Some(wait) = wait { (waits::remedies(visit, wait)) }
+            @if matches!(state.status, TaskStatus::Running | TaskStatus::Blocked) {
+                @if visit.caller.may_do(TokenAction::Resolve) {
                     button.small data-opens="resolve" data-task=(path) { (icon::CHECK) "Resolve" }
-                } @else if actions::can_be_retried(run) && state.attempts > 0 {
-                    button.small data-opens="retry" data-from=(path) { (icon::REPEAT) "Retry from here" }
                 }
+            } @else if visit.caller.may_do(TokenAction::Retry) && actions::can_be_retried(run) && state.attempts > 0 {
+                button.small data-opens="retry" data-from=(path) { (icon::REPEAT) "Retry from here" }
             }
         }
         @if let Some(wait) = wait {

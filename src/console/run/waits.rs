@@ -13,7 +13,7 @@ use crate::{
         },
         visit::Visit,
     },
-    model::{Role, RunSummary, WaitKind, Waiting},
+    model::{RunSummary, TokenAction, WaitKind, Waiting},
 };
 
 const MOST_WAITS: usize = 4;
@@ -21,12 +21,11 @@ const MOST_WAITS: usize = 4;
 pub fn show(visit: &Visit, run: &RunSummary) -> Markup {
     let mut waits: Vec<_> = run.waiting.iter().collect();
     waits.sort_by_key(|wait| wait.kind.patience());
-    let may_act = visit.caller.may(Role::Operator);
     html! {
         @if !waits.is_empty() {
             ul.notice.waits.(run.status) aria-label="What the run waits for" {
                 @for wait in waits.iter().take(MOST_WAITS) {
-                    li { p { (sentence(run, wait)) } @if may_act { (remedies(wait)) } }
+                    li { p { (sentence(run, wait)) } (remedies(visit, wait)) }
                 }
                 @if waits.len() > MOST_WAITS {
                     li.muted { "And " (words::number(waits.len() - MOST_WAITS)) " more." }
@@ -59,13 +58,15 @@ pub fn sentence(run: &RunSummary, wait: &Waiting) -> Markup {
     }
 }
 
-pub fn remedies(wait: &Waiting) -> Markup {
+pub fn remedies(visit: &Visit, wait: &Waiting) -> Markup {
     // A pattern of several events, or of any, names none.
     let is_one_event = |pattern: &&String| !pattern.contains([',', '*']) && !pattern.starts_with("NOT:");
     html! {
         @match wait.kind {
-            WaitKind::Resume => button.small data-opens="resume" data-task=[&wait.task] { (icon::PLAY) "Resume" },
-            WaitKind::Event => {
+            WaitKind::Resume if visit.caller.may_do(TokenAction::Resume) => {
+                button.small data-opens="resume" data-task=[&wait.task] { (icon::PLAY) "Resume" }
+            }
+            WaitKind::Event if visit.caller.may_do(TokenAction::Send) => {
                 @for event in wait.events.iter().filter(is_one_event).take(MOST_WAITS) {
                     button.small data-opens="event" data-event=(event) { (icon::BOLT) "Send " (event) }
                 }

@@ -16,7 +16,7 @@ use crate::{
 
 const MOST_REFUSALS: usize = 5;
 
-pub fn controls(filter: &RunFilter) -> Markup {
+pub fn controls(visit: &Visit, filter: &RunFilter) -> Markup {
     let resume_fields = html! {
         (form::resume_data())
         div.pair {
@@ -29,6 +29,11 @@ pub fn controls(filter: &RunFilter) -> Markup {
         (BulkAction::Retry, "Retry all", icon::REPEAT, form::retry_fields()),
         (BulkAction::Cancel, "Cancel all", icon::BARRED, form::cancel_fields()),
     ];
+    let actions: Vec<_> =
+        actions.into_iter().filter(|(action, ..)| visit.caller.may_do((*action).into())).collect();
+    if actions.is_empty() {
+        return Markup::default();
+    }
     let pairs = filter.pairs();
     html! {
         div.actions {

@@ -19,7 +19,7 @@ use super::{
     visit::Visit,
 };
 use crate::{
-    model::{Role, RunFilter, RunSummary},
+    model::{RunFilter, RunSummary},
     service::Service,
 };
 
@@ -37,7 +37,7 @@ async fn list(visit: Visit) -> Reply {
     let content = html! {
         header.heading {
             h1 { "Runs" }
-            @if visit.caller.may(Role::Operator) { (bulk::controls(&filter)) }
+            (bulk::controls(&visit, &filter))
         }
         (filter::form(&filter))
         section.card {
