@@ -73,18 +73,8 @@ pub async fn tenants() {
     }
 }
 
-/// Each of weir's statements is a transaction, and Postgres reports those with a delay of up to 10 s.
 pub async fn idle() {
-    const LENGTH: Duration = Duration::from_secs(30);
-    let rig = Rig::on_postgres(&plain()).await;
-    let mut sql = rig.sql().await;
-    let mut count_after = async |pause| {
-        sleep(pause).await;
-        let count =
-            "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()";
-        sqlx::query_scalar::<_, i64>(count).fetch_one(&mut sql).await.unwrap()
-    };
-    let (before, after) = (count_after(Duration::from_secs(12)).await, count_after(LENGTH).await);
+    let rate = Rig::on_postgres(&plain()).await.idle_statements().await;
     heading("Statements a second");
-    println!("| {:.1} |", (after - before) as f64 / LENGTH.as_secs_f64());
+    println!("| {rate:.1} |");
 }

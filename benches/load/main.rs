@@ -17,6 +17,7 @@ mod stored;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
+mod workspaces;
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 
@@ -25,12 +26,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Benchmark = (&'static str, &'static str, fn() -> LocalBoxFuture<'static, ()>);
 
-const BENCHMARKS: [Benchmark; 16] = [
+const BENCHMARKS: [Benchmark; 17] = [
     ("paths", "each way to start and serve a run, beside the plain one", || paths::run().boxed_local()),
     ("sizes", "wide forks, long loops and large definitions", || sizes::run().boxed_local()),
     ("nodes", "two nodes beside one", || cluster::nodes().boxed_local()),
     ("tenants", "a runner with 2,000 tenants", || cluster::tenants().boxed_local()),
     ("idle", "the statements of a node with nothing to do", || cluster::idle().boxed_local()),
+    ("workspaces", "1,000 workspaces of 20 pipelines beside one", || workspaces::run().boxed_local()),
     ("parked", "a million blocked and sleeping runs", || stored::parked().boxed_local()),
     ("backlog", "a million runs behind a slow worker or a limit", || backlog::backlog().boxed_local()),
     ("turns", "500 small tenants beside one with 100,000 calls", || backlog::turns().boxed_local()),
@@ -52,7 +54,7 @@ async fn main() {
         println!(
             "Name one or more of these. `--scale=0.1` makes those from backlog to budget a tenth the size."
         );
-        return BENCHMARKS.iter().for_each(|(name, about, _)| println!("  {name:8} {about}"));
+        return BENCHMARKS.iter().for_each(|(name, about, _)| println!("  {name:10} {about}"));
     }
     for (name, about, run) in BENCHMARKS.iter().filter(|(name, ..)| wanted.iter().any(|it| it == name)) {
         println!("\n## {name}: {about}\n");

@@ -47,6 +47,21 @@ impl Rig {
         PgConnection::connect(self.database.url()).await.unwrap()
     }
 
+    /// How many statements a second the server makes while it is left alone. Each is a transaction, and Postgres
+    /// reports those with a delay of up to 10 s.
+    pub async fn idle_statements(&self) -> f64 {
+        const LENGTH: Duration = Duration::from_secs(30);
+        let mut sql = self.sql().await;
+        let mut count_after = async |pause| {
+            sleep(pause).await;
+            let count =
+                "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()";
+            sqlx::query_scalar::<_, i64>(count).fetch_one(&mut sql).await.unwrap()
+        };
+        let (before, after) = (count_after(Duration::from_secs(12)).await, count_after(LENGTH).await);
+        (after - before) as f64 / LENGTH.as_secs_f64()
+    }
+
     /// The server's resident memory.
     pub fn mebibytes(&self) -> u64 {
         self.memory("VmRSS:")

@@ -73,10 +73,10 @@ pub async fn require_unowned(world: &World, id: RunId) {
     world.require(location == Some(Location::Parked), || "a node keeps a run that it cannot load".to_owned());
 }
 
-pub async fn require_schedules_to_go_on(cluster: &Cluster) {
+pub async fn require_schedules_to_go_on(cluster: &Cluster, workspace: &str) {
     let since = cluster.world.time();
     for _ in 0..60 {
-        let mut runs = workload::all_runs(cluster).await;
+        let mut runs = workload::all_runs(cluster, workspace).await;
         runs.retain(|run| run.created_at >= since);
         let series: BTreeMap<_, _> = runs.iter().map(|run| ((&run.schedule, &run.tenant), ())).collect();
         if series.len() == 3 {
@@ -87,9 +87,10 @@ pub async fn require_schedules_to_go_on(cluster: &Cluster) {
     cluster.world.require(false, || "a series has stopped".to_owned());
 }
 
-pub async fn audit(cluster: &Cluster, orders: &[Order]) {
-    let (world, summaries) = (&*cluster.world, workload::all_runs(cluster).await);
+pub async fn audit(cluster: &Cluster, workspace: &str, orders: &[Order]) {
+    let (world, summaries) = (&*cluster.world, workload::all_runs(cluster, workspace).await);
     let calls = world.state.lock().calls.clone();
+    let orders: Vec<_> = orders.iter().filter(|order| order.workspace == workspace).collect();
     let mut cases = Vec::new();
     for id in summaries.iter().map(|run| run.id) {
         let run = world.stored_run(id).expect("it is listed");
@@ -99,14 +100,20 @@ pub async fn audit(cluster: &Cluster, orders: &[Order]) {
         let is_repeated = |(index, end): (usize, &_)| ends[..index].contains(end);
         world.require(!ends.iter().enumerate().any(is_repeated), || format!("a task of {id} ended twice"));
         let calls = calls.iter().enumerate().filter(|(_, call)| call.task.run_id == id).collect();
-        cases.push(Case { run: run.view(), calls, order: orders.iter().find(|order| order.id == id) });
+        cases.push(Case {
+            run: run.view(),
+            calls,
+            order: orders.iter().copied().find(|order| order.id == id),
+        });
     }
     for case in &cases {
+        let is_own = case.calls.iter().all(|(_, call)| call.workspace == workspace);
+        world.require(is_own, || format!("{} was sent to another workspace", case.name()));
         check_calls(world, case);
         check_ending(world, cluster.scenario, case);
         check_repeats(world, cluster.scenario, case);
     }
-    check_starts(world, &cases, orders);
+    check_starts(world, &cases, &orders);
     check_lock(world, &cases);
     check_limit(world, &cases);
     check_series(world, &cases);
@@ -143,7 +150,7 @@ async fn check_counts(cluster: &Cluster, runs: &[RunSummary]) {
     }
 }
 
-fn check_starts(world: &World, cases: &[Case], orders: &[Order]) {
+fn check_starts(world: &World, cases: &[Case], orders: &[&Order]) {
     let unasked = cases.iter().find(|case| case.order.is_none() && case.run.summary.schedule.is_none());
     world
         .require(unasked.is_none(), || format!("{} is a second run of one request", unasked.unwrap().name()));

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -12,6 +13,7 @@ use super::{
     faults::Scenario,
     machine::Machine,
     network::{Directory, Links, worker_opener},
+    workspaces::{self, WORKSPACES},
     world::{Host, World, millis, one_in},
 };
 use crate::{
@@ -61,6 +63,7 @@ impl Cluster {
         for node in 0..nodes {
             cluster.start_node(node).await;
         }
+        workspaces::make(&cluster, workspaces::OTHER).await.unwrap();
         (0..workers).for_each(|worker| cluster.start_worker(worker));
         // Until the nodes have heard of each other.
         sleep(Duration::from_secs(1)).await;
@@ -110,6 +113,7 @@ impl Cluster {
         self.machine(Host::Node(node)).kill();
     }
 
+    /// One process, with a worker for each workspace.
     pub fn start_worker(&self, index: usize) {
         let (machine, stop) = (Machine::new(&self.world, Host::Worker(index)), CancellationToken::new());
         self.machines.lock().insert(machine.host, (machine.clone(), stop.clone()));
@@ -118,13 +122,18 @@ impl Cluster {
         } else {
             (0..self.nodes).collect()
         };
-        let opener = |node| (url(node), worker_opener(&machine, Arc::downgrade(&self.directory), url(node)));
-        let servers = nodes.into_iter().map(opener).collect();
         let slots = if self.scenario == Scenario::Poison || one_in(2) { 32 } else { 2 };
-        let worker = Worker::in_process().slots(slots).serve(components::worker_component(&machine));
+        let workers = WORKSPACES.map(|workspace| {
+            let opener = |&node: &usize| {
+                (url(node), worker_opener(&machine, workspace, Arc::downgrade(&self.directory), url(node)))
+            };
+            let worker =
+                Worker::in_process().slots(slots).serve(components::worker_component(&machine, workspace));
+            worker.work_for(nodes.iter().map(opener).collect(), stop.clone().cancelled_owned())
+        });
         let exits = machine.clone();
         machine.spawn(Box::pin(async move {
-            let ended = worker.work_for(servers, stop.cancelled_owned()).await;
+            let ended = try_join_all(workers).await;
             exits.world.require(ended.is_ok(), || format!("a worker gave up: {ended:?}"));
             exits.kill();
         }));

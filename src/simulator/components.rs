@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use super::{
     machine::Machine,
+    workspaces::WORKSPACES,
     world::{Host, millis},
 };
 use crate::{
@@ -20,6 +21,8 @@ const LONGEST_WORK_MILLIS: u64 = 700;
 #[derive(Clone)]
 pub struct Call {
     pub task: Task,
+    /// That of the worker or the webhook.
+    pub workspace: &'static str,
     /// The worker, or the node that called the webhook.
     pub machine: Machine,
     pub began: Duration,
@@ -42,7 +45,7 @@ impl Call {
 struct Visit<'a>(&'a Machine, usize);
 
 impl<'a> Visit<'a> {
-    fn begin(machine: &'a Machine, task: &Task) -> Self {
+    fn begin(machine: &'a Machine, workspace: &'static str, task: &Task) -> Self {
         let (world, Task { run_id, task: path, attempt, delivery, .. }) = (&machine.world, task);
         world.log(format!(
             "{:?} has {} {run_id} {path}, attempt {attempt}.{delivery}",
@@ -52,7 +55,13 @@ impl<'a> Visit<'a> {
         let is_erased = world.state.lock().damaged.contains(run_id);
         let may_have_sent = world.stored_run(*run_id).map_or(is_erased, |run| run.may_have_sent(task));
         world.require(may_have_sent, || format!("{run_id} {path} was called before that was stored"));
-        let call = Call { task: task.clone(), machine: machine.clone(), began: world.elapsed(), ended: None };
+        let call = Call {
+            task: task.clone(),
+            workspace,
+            machine: machine.clone(),
+            began: world.elapsed(),
+            ended: None,
+        };
         let calls = &mut world.state.lock().calls;
         calls.push(call);
         Self(machine, calls.len() - 1)
@@ -81,13 +90,13 @@ impl Drop for Visit<'_> {
     }
 }
 
-pub fn worker_component(machine: &Machine) -> Component {
+pub fn worker_component(machine: &Machine, workspace: &'static str) -> Component {
     let machine = machine.clone();
     Component::new("Work", move |_: Map, context: Context| {
         let machine = machine.clone();
         async move {
             match machine
-                .run(async { Visit::begin(&machine, context.task()).work(context.task()).await })
+                .run(async { Visit::begin(&machine, workspace, context.task()).work(context.task()).await })
                 .await
             {
                 Some(answer) => answer.map_err(|failure| Halt::fail(failure.code, failure.message)),
@@ -97,9 +106,11 @@ pub fn worker_component(machine: &Machine) -> Component {
     })
 }
 
-pub async fn webhook(node: &Machine, task: &Task) -> Outcome {
+pub async fn webhook(node: &Machine, origin: &str, task: &Task) -> Outcome {
     if task.component == "Unreachable" {
         return Outcome { unsent: true, ..Failure::new(codes::HTTP_ERROR, "connection refused").into() };
     }
-    Visit::begin(node, task).work(task).await.map_or_else(Outcome::from, Outcome::success)
+    let workspace =
+        WORKSPACES.into_iter().find(|name| origin.starts_with(&format!("http://{name}."))).unwrap();
+    Visit::begin(node, workspace, task).work(task).await.map_or_else(Outcome::from, Outcome::success)
 }

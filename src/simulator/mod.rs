@@ -5,6 +5,8 @@
 //! Meanwhile [`workload`] places orders and [`components`] note every call. Once the faults have stopped every
 //! run must end, and [`audit`] compares the calls and the replies with what is stored.
 //!
+//! Two [`workspaces`] have the same names and keys for everything, and each is audited by itself.
+//!
 //! A seed picks a [`Scenario`](faults::Scenario). Most have one kind of fault, so that the audit can say exactly
 //! which harm that kind excuses. One has all kinds at once.
 
@@ -17,6 +19,7 @@ mod jobs;
 mod machine;
 mod network;
 mod workload;
+mod workspaces;
 mod world;
 
 use std::{cell::Cell, sync::Once, time::Duration};
@@ -53,10 +56,13 @@ fn simulate(mut rng: Rng) -> (Vec<String>, Vec<String>) {
         let play = async {
             workload::prepare(&cluster).await;
             let batch = jobs::prepare(&cluster).await;
-            let (orders, job, ()) = tokio::join!(biased; workload::place_orders(&cluster), jobs::submit(&cluster), faults::inflict(&cluster));
+            let (orders, job, (), ()) = tokio::join!(biased; workload::place_orders(&cluster), jobs::submit(&cluster), workspaces::race_deletions(&cluster), faults::inflict(&cluster));
             jobs::audit_and_erase(&cluster, &batch, job).await;
             workload::finish(&cluster, &orders).await;
-            audit::audit(&cluster, &orders).await;
+            for workspace in workspaces::WORKSPACES {
+                audit::audit(&cluster, workspace, &orders).await;
+            }
+            workspaces::delete_one(&cluster, &orders).await;
         };
         let has_ended = tokio::time::timeout(Duration::from_secs(900), play).await.is_ok();
         world.require(has_ended, || "something never ended".to_owned());

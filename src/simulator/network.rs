@@ -133,13 +133,22 @@ impl Wire {
 }
 
 /// How a worker opens its stream to one node.
-pub fn worker_opener(worker: &Machine, directory: Weak<Directory>, url: String) -> Opener {
+pub fn worker_opener(
+    worker: &Machine,
+    workspace: &'static str,
+    directory: Weak<Directory>,
+    url: String,
+) -> Opener {
     let worker = worker.clone();
     Arc::new(move |messages| {
         let (worker, directory, url) = (worker.clone(), directory.clone(), url.clone());
         async move {
             let (wire, service) = Wire::connect(&worker, &directory, &url).await?;
-            let converse = wire.to.run(grpc::converse(service, Caller::local(), wire.pipe(messages).map(Ok)));
+            let converse = wire.to.run(grpc::converse(
+                service,
+                Caller::local_in(workspace.into()),
+                wire.pipe(messages).map(Ok),
+            ));
             let orders = tokio::select! {
                 biased;
                 () = wire.broken() => None,
@@ -164,8 +173,14 @@ impl Network for Links {
         Ok(Box::new(PeerLink { from, directory, url, lease }))
     }
 
-    fn call<'a>(&'a self, _: HttpTarget<'a>, task: &'a Task, _: Option<Duration>) -> BoxFuture<'a, Outcome> {
-        components::webhook(&self.machine, task).boxed()
+    fn call<'a>(
+        &'a self,
+        target: HttpTarget<'a>,
+        task: &'a Task,
+        _: Option<Duration>,
+    ) -> BoxFuture<'a, Outcome> {
+        let HttpTarget::Webhook(endpoint) = target else { unreachable!("no pipeline uses `Http`") };
+        components::webhook(&self.machine, endpoint.origin(), task).boxed()
     }
 
     fn http_slots(&self) -> usize {

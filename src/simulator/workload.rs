@@ -11,6 +11,7 @@ use super::{
     audit,
     cluster::Cluster,
     faults::{self, Scenario, TROUBLED_TIME},
+    workspaces::{self, WORKSPACES},
     world::{Host, millis, one_in},
 };
 use crate::{
@@ -31,9 +32,14 @@ pub fn definitions() -> impl Iterator<Item = (u32, String)> {
     first.clone().chain(first.take(1).map(|(_, text)| (2, text.replace("version: 1", "version: 2"))))
 }
 
+pub fn definition(name: &str) -> String {
+    definitions().find(|(_, text)| text.starts_with(&format!("name: {name}\n"))).unwrap().1
+}
+
 /// A start that was acknowledged.
 pub struct Order {
     pub id: RunId,
+    pub workspace: &'static str,
     pub pipeline: &'static str,
     pub sent_at: Duration,
     pub acknowledged_at: Duration,
@@ -48,14 +54,20 @@ pub async fn prepare(cluster: &Cluster) {
     if cluster.scenario == Scenario::Mistakes {
         faults::lose_a_change(cluster).await;
     }
-    let admin = &Caller::local();
+    for workspace in WORKSPACES {
+        furnish(cluster, workspace).await;
+    }
+}
+
+async fn furnish(cluster: &Cluster, workspace: &str) {
+    let admin = &workspaces::admin(workspace);
     let prepared = cluster.on(0, async |service| {
         for (_, text) in definitions().filter(|(version, _)| *version == 1) {
             service.publish(admin, text, false).await?;
         }
         for name in ["Hook", "Unreachable"] {
             let webhook =
-                json!({"url": format!("http://{name}.test"), "headers": {"Authorization": "made-up"}});
+                json!({"url": format!("http://{workspace}.{name}.test"), "headers": {"Authorization": "made-up"}});
             service.put_webhook(admin, name, parse(webhook), None).await?;
         }
         service
@@ -88,9 +100,20 @@ pub async fn place_orders(cluster: &Cluster) -> Vec<Order> {
         }
         _ => {}
     }
-    let orders = arrivals.into_iter().enumerate().map(async |(number, (pipeline, delay))| {
-        sleep(delay).await;
-        place(cluster, number, pipeline).await
+    // Each workspace numbers its own orders, so the two use the same keys.
+    let mut numbers = [0; WORKSPACES.len()];
+    let orders = arrivals.into_iter().map(|(pipeline, delay)| {
+        let index = if matches!(pipeline, "poison" | "neighbour" | "damaged") {
+            0
+        } else {
+            fastrand::usize(..numbers.len())
+        };
+        numbers[index] += 1;
+        let number = numbers[index];
+        async move {
+            sleep(delay).await;
+            place(cluster, WORKSPACES[index], number, pipeline).await
+        }
     });
     let upgrade = async {
         sleep(millis(0..6000)).await;
@@ -103,15 +126,21 @@ pub async fn place_orders(cluster: &Cluster) -> Vec<Order> {
     tokio::join!(biased; join_all(orders), upgrade).0.into_iter().flatten().collect()
 }
 
-async fn place(cluster: &Cluster, number: usize, pipeline: &'static str) -> Option<Order> {
-    let (world, admin, sent_at) = (&cluster.world, &Caller::local(), cluster.world.elapsed());
+async fn place(
+    cluster: &Cluster,
+    workspace: &'static str,
+    number: usize,
+    pipeline: &'static str,
+) -> Option<Order> {
+    let (world, admin, sent_at) = (&cluster.world, &workspaces::admin(workspace), cluster.world.elapsed());
     let options = |what| Options {
         wait: one_in(3).then(|| millis(0..3000)),
         idempotency_key: Some(format!("{what} {number}")),
         if_seq: None,
     };
     let card = matches!(pipeline, "order" | "approval").then_some(CARD);
-    let start = json!({"pipeline": pipeline, "input": {"number": number, "card": card}});
+    let start =
+        json!({"pipeline": pipeline, "key": number.to_string(), "input": {"number": number, "card": card}});
     let started =
         cluster.insist(async |it| it.start_run(admin, parse(start.clone()), options("start")).await).await;
     let run = started
@@ -144,12 +173,11 @@ async fn place(cluster: &Cluster, number: usize, pipeline: &'static str) -> Opti
             world.require(error.code == Code::RunEnded, || format!("a request about {id} failed: {error}"))
         }
     }
-    Some(Order { id, pipeline, sent_at, acknowledged_at, is_cancelled })
+    Some(Order { id, workspace, pipeline, sent_at, acknowledged_at, is_cancelled })
 }
 
 /// Lets every run end, now that nothing new will break.
 pub async fn finish(cluster: &Cluster, orders: &[Order]) {
-    let admin = &Caller::local();
     if let Some(first) =
         orders.iter().filter(|order| order.pipeline == "damaged").min_by_key(|order| order.id)
     {
@@ -163,11 +191,15 @@ pub async fn finish(cluster: &Cluster, orders: &[Order]) {
     })
     .await;
     cluster.world.change(|state| state.cuts.clear());
-    audit::require_schedules_to_go_on(cluster).await;
-    for schedule in ["runner", "cron"] {
-        cluster.insist(async |service| service.pause_schedule(admin, schedule, None).await).await.ok();
+    for workspace in WORKSPACES {
+        let admin = &workspaces::admin(workspace);
+        audit::require_schedules_to_go_on(cluster, workspace).await;
+        for schedule in ["runner", "cron"] {
+            cluster.insist(async |service| service.pause_schedule(admin, schedule, None).await).await.ok();
+        }
     }
     for order in orders.iter().filter(|order| matches!(order.pipeline, "starved" | "damaged")) {
+        let admin = &workspaces::admin(order.workspace);
         cluster
             .insist(async |it| it.cancel(admin, order.id.into(), Cancel::default(), Options::default()).await)
             .await
@@ -193,10 +225,11 @@ async fn damage_and_erase(cluster: &Cluster, id: RunId) {
     until_ended(cluster, |run| run.pipeline == "damaged" && run.status == RunStatus::Queued).await;
 }
 
-pub async fn all_runs(cluster: &Cluster) -> Vec<RunSummary> {
+pub async fn all_runs(cluster: &Cluster, workspace: &str) -> Vec<RunSummary> {
     let paging = || Paging { limit: Some(1000), cursor: None };
-    let page =
-        cluster.insist(async |it| it.runs(&Caller::local(), RunFilter::default(), paging()).await).await;
+    let page = cluster
+        .insist(async |it| it.runs(&workspaces::admin(workspace), RunFilter::default(), paging()).await)
+        .await;
     page.map_err(|error| cluster.world.require(false, || format!("no list: {error}")))
         .map_or(Vec::new(), |it| it.items)
 }
@@ -212,7 +245,7 @@ pub async fn wait_a_second(cluster: &Cluster) {
 async fn until_ended(cluster: &Cluster, must_end: impl Fn(&RunSummary) -> bool) {
     let (world, deadline) = (&cluster.world, cluster.world.elapsed() + SETTLING_TIME);
     loop {
-        let mut open = all_runs(cluster).await;
+        let mut open = join_all(WORKSPACES.map(|workspace| all_runs(cluster, workspace))).await.concat();
         open.retain(|run| !run.status.has_ended() && must_end(run));
         let Some(stuck) = open.last() else { return };
         if world.elapsed() > deadline {

@@ -1,6 +1,7 @@
 //! The integration tests, in one binary so that they link once. Run them with `scripts/test`.
 
 mod access;
+mod audit;
 mod cli;
 mod cluster;
 mod faults;
@@ -16,3 +17,4 @@ mod server;
 mod store;
 mod support;
 mod traces;
+mod workspaces;

@@ -2,7 +2,7 @@
 
 use reqwest::{RequestBuilder, header::HeaderMap};
 use serde_json::{Value, json};
-use weir::model::Time;
+use weir::{client::Credentials, model::Time};
 
 use super::{PATIENCE, until_some};
 
@@ -10,6 +10,7 @@ use super::{PATIENCE, until_some};
 pub struct Rest {
     url: String,
     token: Option<String>,
+    workspace: Option<String>,
     http: reqwest::Client,
 }
 
@@ -25,11 +26,40 @@ impl Rest {
             // A kept connection would be a dead one after a restart.
             .pool_max_idle_per_host(0)
             .timeout(PATIENCE);
-        Self { url, token: None, http: http.build().unwrap() }
+        Self { url, token: None, workspace: None, http: http.build().unwrap() }
     }
 
     pub fn with_token(&self, token: Option<&str>) -> Self {
         Self { token: token.map(Into::into), ..self.clone() }
+    }
+
+    pub fn in_workspace(&self, workspace: &str) -> Self {
+        Self { workspace: Some(workspace.into()), ..self.clone() }
+    }
+
+    /// Makes a workspace, and gives the same caller in it.
+    pub async fn make_workspace(&self, name: &str) -> Self {
+        self.put(&format!("/workspaces/{name}"), json!({})).await.expect(201);
+        self.in_workspace(name)
+    }
+
+    /// Makes a token, and gives a caller that has it and names no workspace.
+    pub async fn make_caller(&self, token: Value) -> Self {
+        let token = self.post("/tokens", token).await.expect(201)["token"].as_str().map(Into::into);
+        Self { token, workspace: None, ..self.clone() }
+    }
+
+    /// The same caller, over gRPC.
+    pub fn credentials(&self) -> Credentials {
+        let credentials =
+            self.token.as_deref().map(|token| Credentials::token(token).unwrap()).unwrap_or_default();
+        self.workspace.iter().fold(credentials, |credentials, name| credentials.workspace(name).unwrap())
+    }
+
+    /// The headers that say who it is.
+    pub fn identity(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let token = self.token.iter().map(|token| ("authorization", format!("Bearer {token}")));
+        token.chain(self.workspace.iter().map(|name| ("weir-workspace", name.clone())))
     }
 
     pub fn url(&self) -> &str {
@@ -38,10 +68,7 @@ impl Rest {
 
     pub fn request(&self, method: &str, path: &str) -> Request {
         let request = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url));
-        Request(match &self.token {
-            Some(token) => request.bearer_auth(token),
-            None => request,
-        })
+        Request(self.identity().fold(request, |request, (name, value)| request.header(name, value)))
     }
 
     pub async fn get(&self, path: &str) -> Reply {
