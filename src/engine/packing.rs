@@ -42,9 +42,18 @@ impl Packer {
     }
 
     /// Whether stored facts may be far longer than they look.
-    pub fn may_have_packed(stored: &[u8]) -> bool {
-        memchr::memchr_iter(MARK, stored)
-            .any(|at| stored[at..].starts_with(&FRAME_START) || stored[at..].starts_with(&SEALED_PACKED))
+    pub fn may_have_packed(mut stored: &[u8]) -> bool {
+        while let Some(at) = memchr::memchr(MARK, stored) {
+            stored = &stored[at..];
+            if stored.starts_with(&FRAME_START) || stored.starts_with(&SEALED_PACKED) {
+                return true;
+            }
+            // Ciphertext is passed over, since it has any two bytes by chance.
+            if Self::take_sealed(&mut stored).is_none() {
+                stored = &stored[1..];
+            }
+        }
+        false
     }
 
     /// What [`Self::pack`] gave, as it is to be stored once `encrypt` has had it.
@@ -132,6 +141,7 @@ mod tests {
             assert!(decode([(FORMAT, cut_short)], &|sealed| Ok(flip(sealed))).is_err());
         }
         assert!(Packer::may_have_packed(&appends[3]) && !Packer::may_have_packed(&appends[4]));
+        assert!(!Packer::may_have_packed(&Packer::seal(b"small", |_| SEALED_PACKED.to_vec())));
         assert!(Packer::may_have_packed(&appends[1..3].concat()) && !Packer::may_have_packed(&appends[1]));
     }
 }
