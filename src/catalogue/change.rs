@@ -5,7 +5,7 @@ use tokio::sync::MutexGuard;
 
 use super::{Audit, Kind, Workspace};
 use crate::{
-    model::{Code, Result, WorkspaceId},
+    model::{Result, WorkspaceId},
     store::{CatalogueEntry, CatalogueWrite, Revision, Source},
 };
 
@@ -20,9 +20,7 @@ impl<'a> Workspace<'a> {
     pub(super) async fn begin(self) -> Result<Change<'a>> {
         let turn = self.catalogue.refresh_in_turn(&self.catalogue.changing).await?;
         let change = Change { workspace: self, based_on: self.catalogue.revision(), _turn: turn };
-        self.exists()
-            .then_some(change)
-            .ok_or_else(|| Code::NotFound.because("the workspace has been deleted"))
+        self.require_existence().map(|()| change)
     }
 
     /// Stores the entry that `decide` gives, unless that is `None`, and says whether there was one.

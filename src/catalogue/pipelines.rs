@@ -131,8 +131,13 @@ impl Workspace<'_> {
     }
 
     async fn source(self, name: &str, version: u32) -> Result<Source> {
-        let missing = || Code::Internal.because(format!("the source of {name} version {version} is missing"));
-        self.catalogue.store.source(&self.id.qualify(name), version).await?.ok_or_else(missing)
+        if let Some(source) = self.catalogue.store.source(&self.id.qualify(name), version).await? {
+            return Ok(source);
+        }
+        // It goes with its workspace, which another node may have just deleted.
+        self.catalogue.refresh().await?;
+        self.require_existence()?;
+        Err(Code::Internal.because(format!("the source of {name} version {version} is missing")))
     }
 
     async fn plan(self, name: &Name, version: u32) -> Result<Arc<Plan>> {

@@ -44,6 +44,10 @@ impl Workspace<'_> {
         self.catalogue.entries.read().contents.contains_key(&self.id)
     }
 
+    pub(super) fn require_existence(self) -> Result<()> {
+        self.exists().then_some(()).ok_or_else(|| Code::NotFound.because("the workspace has been deleted"))
+    }
+
     pub fn name(self) -> Name {
         self.read(|contents| contents.name.clone())
     }
