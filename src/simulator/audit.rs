@@ -117,12 +117,12 @@ pub async fn audit(cluster: &Cluster, workspace: &str, orders: &[Order]) {
     check_lock(world, &cases);
     check_limit(world, &cases);
     check_series(world, &cases);
-    check_counts(cluster, &summaries).await;
+    check_counts(cluster, workspace, &summaries).await;
 }
 
 /// Counts and filtered lists agree with the list of all runs. Schedules go on, so their runs are left out.
-async fn check_counts(cluster: &Cluster, runs: &[RunSummary]) {
-    let (world, caller) = (&cluster.world, &Caller::local());
+async fn check_counts(cluster: &Cluster, workspace: &str, runs: &[RunSummary]) {
+    let (world, caller) = (&cluster.world, &Caller::local_in(workspace.into()));
     let Some(middle) = runs.get(runs.len() / 2).map(|run| run.created_at) else { return };
     let mut pipelines = BTreeSet::from_iter(runs.iter().map(|run| &run.pipeline));
     pipelines.retain(|&name| runs.iter().all(|run| run.pipeline != *name || run.schedule.is_none()));
