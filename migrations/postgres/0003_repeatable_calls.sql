@@ -176,23 +176,19 @@ BEGIN
     RETURN NEXT;
 END $$;
 
-CREATE FUNCTION weir_claim_due(_lease uuid, _epoch bigint, _until bigint, _components uuid[], _limit bigint)
+CREATE FUNCTION weir_claim_due(_lease uuid, _epoch bigint, _until bigint, _limit bigint)
 RETURNS SETOF uuid LANGUAGE plpgsql AS $$
 DECLARE
-    _needing uuid[] := ARRAY(SELECT run FROM weir_needs WHERE component = ANY (_components) LIMIT _limit);
     _runs uuid[];
 BEGIN
     PERFORM weir_check_epoch(_lease, _epoch, (SELECT epoch FROM weir_leases WHERE id = _lease));
     -- Holding the lease is a write, which an idle node should not wait for on every poll.
-    IF _needing = '{}' AND NOT EXISTS (SELECT FROM weir_runs WHERE wake_at <= _until) THEN
+    IF NOT EXISTS (SELECT FROM weir_runs WHERE wake_at <= _until) THEN
         RETURN;
     END IF;
     PERFORM weir_hold(_lease, _epoch);
     _runs := ARRAY(
         SELECT id FROM weir_runs WHERE wake_at <= _until ORDER BY wake_at LIMIT _limit FOR UPDATE SKIP LOCKED);
-    _runs := _runs || ARRAY(
-        SELECT id FROM weir_runs WHERE id = ANY (_needing) AND id <> ALL (_runs) AND owner IS NULL
-        LIMIT _limit - cardinality(_runs) FOR UPDATE SKIP LOCKED);
     UPDATE weir_runs SET owner = _lease, wake_at = NULL WHERE id = ANY (_runs);
     DELETE FROM weir_needs WHERE run = ANY (_runs);
     RETURN QUERY SELECT unnest(_runs);
@@ -279,7 +275,7 @@ CREATE FUNCTION weir_commit(
     _replaced uuid[],
     _row_runs uuid[], _pipelines uuid[], _keys uuid[], _statuses text[], _summaries bytea[],
     _settled boolean[], _owners uuid[], _due bigint[],
-    _need_runs uuid[], _components uuid[],
+    _need_runs uuid[], _queues uuid[], _tenants bigint[], _since bigint[], _descriptions bytea[],
     _key_runs uuid[], _idempotency uuid[], _business uuid[], _uses text[],
     _ticket_runs uuid[], _changes text[], _locks uuid[], _turns bigint[], _capacities bigint[],
     _cas_runs uuid[], _namespaces uuid[], _names bytea[], _versions bigint[], _bodies bytea[],
@@ -399,7 +395,7 @@ BEGIN
 
     IF _need_runs IS NOT NULL THEN
         INSERT INTO weir_needs
-        SELECT * FROM unnest(_need_runs, _components) w (run, component) WHERE run <> ALL (_refused);
+        SELECT * FROM unnest(_need_runs, _queues, _tenants, _since, _descriptions) w (run) WHERE run <> ALL (_refused);
     END IF;
     IF _ticket_runs IS NOT NULL THEN
         PERFORM weir_change_tickets(_refused, _ticket_runs, _changes, _locks, _turns, _capacities);

@@ -16,6 +16,10 @@ impl Workspace<'_> {
         self.read(|contents| contents.holds.get(pipeline).cloned())
     }
 
+    pub fn hold_of(self, pipeline: &str) -> Option<Hold> {
+        self.holds(pipeline)?.current.clone()
+    }
+
     pub fn is_held(self, pipeline: &str) -> bool {
         self.read(|contents| contents.holds.get(pipeline).is_some_and(|it| it.current.is_some()))
     }

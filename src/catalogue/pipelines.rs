@@ -6,7 +6,7 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Audit, Kind, Workspace};
+use super::{Audit, Contents, Kind, Workspace};
 use crate::{
     definition::{self, Compiled, LinkError, Pins, Plan, Program, Sensitivity},
     expr::hint,
@@ -115,11 +115,14 @@ impl Workspace<'_> {
 
     /// The newest version of each pipeline, without its source.
     pub fn pipelines(self) -> Vec<Pipeline> {
-        let describe = |(name, head): (&Name, &Head)| {
+        let describe = |contents: &Contents, (name, head): (&Name, &Head)| {
+            let hold = contents.holds.get(name).and_then(|holds| holds.current.clone());
             let Head { version, description, created_at, by, owner, .. } = head.clone();
-            Pipeline { name: name.clone(), version, description, created_at, by, owner, source: None }
+            Pipeline { name: name.clone(), version, description, created_at, by, owner, hold, source: None }
         };
-        self.read(|it| it.pipelines.iter().filter(|(_, head)| !head.deleted).map(describe).collect())
+        self.read(|it| {
+            it.pipelines.iter().filter(|(_, head)| !head.deleted).map(|each| describe(it, each)).collect()
+        })
     }
 
     pub async fn pipeline(self, name: &str, version: Option<u32>) -> Result<Pipeline> {
@@ -127,7 +130,8 @@ impl Workspace<'_> {
             self.source(name, self.version(name, version)?.0).await?;
         let description = self.plan(&name, version).await?.description.clone();
         let owner = self.head(&name).and_then(|head| head.owner);
-        Ok(Pipeline { name, version, description, created_at, by, owner, source: Some(text) })
+        let hold = self.hold_of(&name);
+        Ok(Pipeline { name, version, description, created_at, by, owner, hold, source: Some(text) })
     }
 
     async fn source(self, name: &str, version: u32) -> Result<Source> {

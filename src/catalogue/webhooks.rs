@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Audit, Catalogue, Contents, Kind, Sealed, Workspace, webhook_secrets};
+use super::{Audit, Contents, Kind, Sealed, Workspace, webhook_secrets};
 use crate::{
     calls::Endpoint,
-    model::{AuditAction, Name, QualifiedName, Registration, Result, Webhook, duration::Span},
+    model::{AuditAction, Name, Registration, Result, Webhook, duration::Span},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -89,17 +89,6 @@ fn usable(name: &Name, endpoint: Result<Endpoint, String>) -> Option<Endpoint> {
 /// Without the parts that may carry a password or a token.
 fn shown_url(url: &str) -> Option<String> {
     url::Url::parse(url).ok().map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path()))
-}
-
-impl Catalogue {
-    /// Those of every workspace that this node can call.
-    pub fn usable_webhooks(&self) -> Vec<QualifiedName> {
-        let entries = self.entries.read();
-        let all = entries.contents.iter().flat_map(|(id, it)| it.webhooks.iter().map(move |each| (id, each)));
-        all.filter(|(_, (_, it))| it.endpoint.is_some())
-            .map(|(id, (name, _))| id.qualify(name.clone()))
-            .collect()
-    }
 }
 
 impl Workspace<'_> {

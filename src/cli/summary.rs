@@ -54,6 +54,9 @@ impl fmt::Display for Summary<'_> {
         if let Some(state) = &run.state {
             write!(f, "\nstate: {}", plain(state))?;
         }
+        if let Some(hold) = &self.0.hold {
+            write!(f, "\non hold since {}, by {}", terminal::time(hold.since), plain(&hold.by))?;
+        }
         for waiting in &run.waiting {
             write!(f, "\n{}", plain(&wait(waiting)))?;
         }

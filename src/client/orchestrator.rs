@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::Credentials;
 use crate::model::{
-    Bulk, BulkReply, Cancel, Code, Entry, Error, Event, GroupBy, Job, JobPreview, JobRefusal, Options,
+    Bulk, BulkReply, Cancel, Code, Entry, Error, Event, GroupBy, HoldRequest, PipelineHold, Job, JobPreview, JobRefusal, Options,
     Outcome, Page, Paging, Pipeline, Published, ReplyKind, Result, Resume, Retry, RunFilter, RunList, RunRef,
     RunReply, Start, Summary, TaskDetail, TaskView,
     proto::{self, orchestrator_client::OrchestratorClient},
@@ -73,6 +73,26 @@ impl Client {
         Ok(())
     }
 
+    pub async fn hold_pipeline(
+        &self,
+        name: &str,
+        HoldRequest { reason }: HoldRequest,
+    ) -> Result<PipelineHold> {
+        read(self.stub().hold_pipeline(proto::HoldPipelineRequest { name: name.to_owned(), reason }).await?)
+    }
+
+    pub async fn release_pipeline(
+        &self,
+        name: &str,
+        HoldRequest { reason }: HoldRequest,
+    ) -> Result<PipelineHold> {
+        read(
+            self.stub()
+                .release_pipeline(proto::HoldPipelineRequest { name: name.to_owned(), reason })
+                .await?,
+        )
+    }
+
     pub async fn start_run(&self, start: Start, options: Options) -> Result<RunReply> {
         read(self.stub().start_run(proto::StartRunRequest::from((start, options))).await?)
     }
@@ -105,6 +125,24 @@ impl Client {
 
     pub async fn cancel(&self, run: impl Into<RunRef>, cancel: Cancel, options: Options) -> Result<RunReply> {
         read(self.stub().cancel_run(proto::CancelRunRequest::from((run.into(), cancel, options))).await?)
+    }
+
+    pub async fn hold(
+        &self,
+        run: impl Into<RunRef>,
+        request: HoldRequest,
+        options: Options,
+    ) -> Result<RunReply> {
+        read(self.stub().hold_run(proto::HoldRunRequest::from((run.into(), request, options))).await?)
+    }
+
+    pub async fn release(
+        &self,
+        run: impl Into<RunRef>,
+        request: HoldRequest,
+        options: Options,
+    ) -> Result<RunReply> {
+        read(self.stub().release_run(proto::HoldRunRequest::from((run.into(), request, options))).await?)
     }
 
     pub async fn retry(&self, run: impl Into<RunRef>, retry: Retry, options: Options) -> Result<RunReply> {

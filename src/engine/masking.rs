@@ -10,7 +10,7 @@ use super::Run;
 use crate::{
     expr::sensitive::{Class, Masker, Sensitive, SensitiveValue},
     model::{
-        AttemptView, Data, Entry, EntryDetail, Failure, LogLine, Name, RunSummary, RunView, TaskDetail,
+        AttemptView, Data, Entry, EntryDetail, Failure, Hold, LogLine, Name, RunSummary, RunView, TaskDetail,
         TaskLog, TaskState, TaskView, Value, Waiting,
     },
 };
@@ -65,7 +65,8 @@ macro_rules! mask_fields {
 }
 
 mask_fields!(RunSummary { error, waiting; id, pipeline, version, status, state, key, labels, schedule, tenant, created_at, finished_at });
-mask_fields!(RunView { summary, input, data, result, tasks; });
+mask_fields!(RunView { summary, input, data, result, tasks, hold; });
+mask_fields!(Hold { reason; since, by });
 mask_fields!(Waiting { reason, events; task, kind, since, component, until, holders, within });
 mask_fields!(TaskState { output, error, reason; status, attempts, started_at, finished_at });
 mask_fields!(TaskView { state; path, component });

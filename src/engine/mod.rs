@@ -36,7 +36,7 @@ pub use masking::Visibility;
 pub use packing::{Packer, Unseal};
 pub use progress::Progress;
 pub use spans::{AttemptSpan, Span, SpanReader, trace_id};
-pub use state::{LockState, Milestone, Run, RunHeader, Subject};
+pub use state::{Calls, LockState, Milestone, Run, RunHeader, Subject};
 pub use step::{Matched, admit, dispatch, start, step};
 
 use crate::{

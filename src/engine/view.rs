@@ -60,6 +60,7 @@ impl Run {
             data: self.root().pipeline().workbench.clone(),
             result: self.root().output().cloned(),
             tasks,
+            hold: self.hold().cloned(),
         };
         self.show(view, visibility)
     }

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Data, Failure, Labels, LogLine, Name, RunId, Time};
+use super::{Data, Failure, Hold, Labels, LogLine, Name, RunId, Time};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
@@ -125,6 +125,9 @@ pub struct RunView {
     pub result: Option<Data>,
     #[cfg_attr(feature = "server", schema(value_type = std::collections::BTreeMap<String, TaskState>))]
     pub tasks: IndexMap<Name, TaskState>,
+    /// Its own hold. A pipeline in it may be on hold too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
 }
 
 /// One thing that an unfinished run waits for.

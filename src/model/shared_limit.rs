@@ -19,6 +19,34 @@ pub struct LimitSpec {
     pub rate: Option<Rate>,
     /// The most attempts in flight at once.
     pub concurrency: Option<u32>,
+    /// What holds for each tenant, within the whole or alone. Runs without a tenant share one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub each: Option<Quota>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Quota {
+    #[cfg_attr(feature = "server", schema(value_type = Option<String>, example = "10/s"))]
+    pub rate: Option<Rate>,
+    /// The most attempts in flight at once.
+    pub concurrency: Option<u32>,
+}
+
+impl LimitSpec {
+    pub fn whole(&self) -> Quota {
+        Quota { rate: self.rate, concurrency: self.concurrency }
+    }
+
+    pub fn each(&self) -> Quota {
+        self.each.unwrap_or_default()
+    }
+
+    /// Whether it has to know which attempts are in flight.
+    pub fn counts_permits(&self) -> bool {
+        self.concurrency.or(self.each().concurrency).is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

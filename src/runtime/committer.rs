@@ -18,7 +18,6 @@ use super::{
     },
     dispatch::{Dispatcher, Event},
     lease::Trouble,
-    limits::Limits,
     locks::Locks,
     runs::{CommitResult, Patience, Pending, PostCommit, RunHandle, Runs},
 };
@@ -43,7 +42,6 @@ pub struct Committer {
     pub runs: Arc<Runs>,
     pub claims: Arc<Claims>,
     pub dispatcher: Arc<Dispatcher>,
-    pub limits: Arc<Limits>,
     pub locks: Arc<Locks>,
 }
 
@@ -191,9 +189,7 @@ impl Committer {
                 self.runs.process.metrics.reached(handle?.workspace, milestone)
             }
             PostCommit::Consequence(Consequence::Grant(lock)) => self.locks.grant_soon(lock),
-            PostCommit::Consequence(Consequence::ReleasePermit(limit, attempt)) => {
-                self.limits.release(handle?.workspace.qualify(limit), attempt)
-            }
+            PostCommit::Parked(needs) => self.runs.seats.with(|backlog| backlog.parked(&needs)),
             PostCommit::Confirm(sender, _) => _ = sender.send(CommitResult::Stored),
             PostCommit::Show(sender, view) => _ = sender.send(view),
             PostCommit::Log(line) => line.log(),
@@ -207,13 +203,10 @@ impl Committer {
 
     fn carry_out(&self, effect: Effect, handle: &Arc<RunHandle>) -> Option<Event> {
         match effect {
-            Effect::Call(call) => self.limits.intercept(call).map(|call| self.dispatcher.route(call)),
+            Effect::Call(call) => Some(self.dispatcher.route(call)),
             Effect::Cancel(attempt) => Some(Event::Cancel(attempt)),
             Effect::Withdraw(attempt) => Some(Event::Withdraw(attempt)),
-            Effect::Recover(call) => {
-                self.limits.recover(handle, &call);
-                Some(self.dispatcher.recover(call))
-            }
+            Effect::Recover(call) => Some(self.dispatcher.recover(call)),
             Effect::Continue(pace) => {
                 self.runs.carry_on(handle.clone(), pace);
                 None

@@ -2,13 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::{
-    builtins,
-    catalogue::schedule::Member,
-    engine::Origin,
-    model::{Name, QualifiedName, WorkspaceId},
-    store::LockName,
-};
+use crate::{catalogue::schedule::Member, engine::Origin, model::WorkspaceId, store::LockName};
 
 pub fn business(workspace: WorkspaceId, pipeline: &str, key: &str) -> Vec<u8> {
     digest(workspace, &[pipeline, key])
@@ -30,11 +24,6 @@ pub fn idempotency(workspace: WorkspaceId, key: &str) -> Vec<u8> {
 
 pub fn lock(origin: &Origin) -> Option<LockName> {
     digest(origin.workspace, &[&origin.pins.pipeline, origin.lock.as_ref()?]).first_chunk().copied()
-}
-
-/// What a parked run waits for. A built-in is the same for all, so a node asks for it once and not per workspace.
-pub fn need(workspace: WorkspaceId, component: Name) -> QualifiedName {
-    if builtins::find(&component).is_some() { WorkspaceId::DEFAULT } else { workspace }.qualify(component)
 }
 
 /// Only the last part may hold a zero byte.

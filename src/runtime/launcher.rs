@@ -5,15 +5,18 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::{
-    core::residency::{Conditions, Resident},
+    core::{
+        backlog::Pressure,
+        residency::{Conditions, Resident},
+    },
     keys,
     router::{PendingView, Router},
-    runs::CommitResult,
+    runs::{CommitResult, Runs},
 };
 use crate::{
     definition::Program,
     engine::{self, Context, Origin, Output, Run, StepError},
-    model::{Code, Name, Result, RunId, RunView},
+    model::{Code, Error, Name, Result, RunId, RunView},
     store::{CasWrite, Revision},
 };
 
@@ -36,12 +39,8 @@ pub enum Started {
 
 pub async fn start(router: &Router, mut launch: Box<Launch>, wait: Option<Duration>) -> Result<Started> {
     let (runs, id) = (&router.runs, launch.id);
-    if !runs.has_room() || !runs.queue.with_entries(|queue| queue.has_room()) {
-        runs.process.metrics.overloads.increment(1);
-        let limit = runs.process.settings.limits.memory_bytes;
-        return Err(Code::Overloaded.because(format!(
-            "the server is at its limit of {limit} bytes for runs in memory, or its database is behind"
-        )));
+    if (wait.is_some() && !runs.has_room()) || !runs.queue.with_entries(|queue| queue.has_room()) {
+        return Err(overloaded(runs));
     }
     runs.process.catalogue.require_data_key(&launch.program)?;
     launch.origin.is_traced =
@@ -54,13 +53,26 @@ pub async fn start(router: &Router, mut launch: Box<Launch>, wait: Option<Durati
         let Launch { basis, cas, origin, .. } = *launch;
         let idempotency_key = origin.request.map(|request| keys::idempotency(origin.workspace, &request.key));
         let conditions = Conditions { basis, idempotency_key, cas, begins: true };
-        let resident = Resident::started(run, out, conditions, runs.process.clock.now());
+        let now = runs.process.clock.now();
+        let mut resident = Resident::started(run, out, conditions, now);
+        // One that would only wait is parked with its first write, and takes no memory.
+        if wait.is_none() && !runs.has_room() && !resident.can_park(now, Pressure::Exhausted) {
+            return Err(overloaded(runs));
+        }
         runs.insert(resident, |guard| PendingView::of(guard, wait.map(|wait| Instant::now() + wait)))?
     };
     Ok(match view.resolve(router, id).await? {
         (CommitResult::Stored, Some(view)) => Started::Run(view),
         _ => Started::Refused,
     })
+}
+
+fn overloaded(runs: &Runs) -> Error {
+    runs.process.metrics.overloads.increment(1);
+    let limit = runs.process.settings.limits.memory_bytes;
+    Code::Overloaded.because(format!(
+        "the server is at its limit of {limit} bytes for runs in memory, or its database is behind"
+    ))
 }
 
 fn begin(launch: &mut Box<Launch>, context: Context) -> Result<(Run, Output), StepError> {

@@ -1,263 +1,321 @@
-//! Shared limits. Each has one ledger in the store, and each node with calls waiting under it has one task that
-//! takes its turns at that ledger.
+//! Shared limits. For each limit that it has calls under, a node has one task, which carries requests and releases
+//! from the scheduler's gate to the limit's ledger in the store, and tells the gate what room is left.
 
-use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
 };
+use uuid::Uuid;
 
 use super::{
     PeerRequest,
     claims::Purpose,
     core::{
-        ledger::Ledger,
-        limiter::{Limiter, POLL},
+        dispatch::{Answer, Dispatch, Gate},
+        ledger::{Grantee, Ledger, Release, Request, Terms},
     },
     dispatch::Dispatcher,
-    records::Versioned,
+    process::Process,
     router::Router,
-    runs::{RunGuard, RunHandle},
 };
 use crate::{
-    engine::{Call, Input, Recovered},
-    model::{AttemptId, Code, LimitSpec, QualifiedName, Result},
+    model::{AttemptId, Code, QualifiedName, Result},
     store::LeaseId,
 };
 
+/// How often a node that waits reads the ledger, in case nobody has told it of its turn.
+const POLL: Duration = Duration::from_millis(250);
+/// How long a node keeps its turn for a slot on another node.
+const SLOT_PATIENCE: Duration = Duration::from_millis(25);
 /// After this long without a change, the node whose turn it is is passed over.
 const STUCK: Duration = Duration::from_secs(1);
-/// How often a node that waits looks for places that nobody will give up, and how many it examines.
+/// How often a node that waits looks for permits that nobody will release, and how many it examines.
 const SWEEP: (Duration, usize) = (Duration::from_secs(1), 32);
+/// How long a task with nothing to do keeps its copy of the ledger.
+const IDLE: Duration = Duration::from_secs(10);
 const PEER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Limits {
     router: Arc<Router>,
     dispatcher: Arc<Dispatcher>,
-    inboxes: Mutex<BTreeMap<QualifiedName, Inbox>>,
+    /// What wakes the task of each limit that has one.
+    tasks: Mutex<BTreeMap<QualifiedName, Arc<Notify>>>,
 }
 
-/// What has come for one limit's task since it last looked. It exists as long as that task does.
-#[derive(Default)]
-struct Inbox {
-    calls: Vec<Call>,
-    released: Vec<AttemptId>,
-    wake: Arc<Notify>,
+impl Limits {
+    pub(super) fn new(router: Arc<Router>, dispatcher: Arc<Dispatcher>) -> Self {
+        Self { router, dispatcher, tasks: Mutex::default() }
+    }
+
+    fn process(&self) -> &Process {
+        &self.router.runs.process
+    }
+
+    /// Wakes or starts the task of each limit whose gate has news, for ever.
+    pub(super) async fn run(self: Arc<Self>) {
+        loop {
+            for limit in self.process().switchboard.limits_with_news().await {
+                self.wake(limit);
+            }
+        }
+    }
+
+    pub(super) fn wake(self: &Arc<Self>, limit: QualifiedName) {
+        let mut tasks = self.tasks.lock();
+        let wake = tasks.entry(limit).or_insert_with_key(|name| {
+            let wake = Arc::new(Notify::new());
+            self.router.runs.lease.spawn(Turns::new(self.clone(), name.clone()).run(wake.clone()));
+            wake
+        });
+        wake.notify_one();
+    }
+
+    /// How many attempts are in flight under a limit's `concurrency`.
+    pub async fn in_flight(&self, limit: &QualifiedName) -> Result<usize> {
+        let mut ledger = Ledger::default();
+        self.read(limit, &mut ledger).await?;
+        Ok(ledger.permits().count() - self.abandoned(&ledger).await.len())
+    }
+
+    /// Brings a copy of a limit's ledger up to date.
+    async fn read(&self, limit: &QualifiedName, ledger: &mut Ledger) -> Result<()> {
+        let records = self.process().store.records_since(&namespace(limit), ledger.version).await?;
+        let mut newer = ledger.clone();
+        newer.absorb(&records).map_err(|error| {
+            Code::Internal.because(format!("the state of the limit {} cannot be read: {error}", limit.name))
+        })?;
+        *ledger = newer;
+        Ok(())
+    }
+
+    /// Some of the permits whose node has gone, and whose attempt is over.
+    async fn abandoned(&self, ledger: &Ledger) -> Vec<Release> {
+        let (me, peers) = (self.router.runs.lease.id, self.process().peers.live());
+        let orphans =
+            ledger.permits().filter(|&(_, lease)| LeaseId(lease) != me && !peers.contains(&LeaseId(lease)));
+        let mut over = Vec::new();
+        for (attempt, lease) in fastrand::choose_multiple(orphans, SWEEP.1) {
+            if self.is_over(attempt).await {
+                over.push(Release { attempt, grantee: Grantee::Lease(lease) });
+            }
+        }
+        over
+    }
+
+    async fn is_over(&self, attempt: AttemptId) -> bool {
+        let runs = &self.router.runs;
+        // A run that is in a heavy step would hold up the whole limit.
+        if runs.get(attempt.run).is_some_and(|handle| runs.try_lock(&handle).is_err()) {
+            return false;
+        }
+        match self.router.read(attempt.run, |run| run.has_out(attempt)).await {
+            Ok(true) => {
+                // Only a node that has the run in memory sees the attempt end, and recovery may be short of room.
+                self.router.claims.find(attempt.run, Purpose::Serve).await.ok();
+                false
+            }
+            Ok(false) => true,
+            // Nothing will ever see the call of a damaged run end.
+            Err(error) => matches!(error.code, Code::NotFound | Code::Internal),
+        }
+    }
 }
 
 fn namespace(limit: &QualifiedName) -> QualifiedName {
     limit.workspace.qualify(format!("limit/{}", limit.name))
 }
 
-impl Limits {
-    pub(super) fn new(router: Arc<Router>, dispatcher: Arc<Dispatcher>) -> Self {
-        Self { router, dispatcher, inboxes: Mutex::default() }
-    }
-
-    /// Has a call wait for its turn, or gives it back if it is under no limit.
-    pub(super) fn intercept(self: &Arc<Self>, call: Call) -> Option<Call> {
-        let workspace = self.router.runs.process.catalogue.of(call.lane.workspace);
-        match call.limit.clone().filter(|limit| workspace.limit(limit).is_some()) {
-            Some(limit) => self.with_inbox(workspace.id.qualify(limit), |inbox| inbox.calls.push(call)),
-            None => return Some(call),
-        }
-        None
-    }
-
-    /// A call that was out when its run was loaded still has its place, which its new owner must give up.
-    pub(super) fn recover(&self, handle: &Arc<RunHandle>, call: &Recovered) {
-        if let (Some(limit), attempt) = (call.limit.clone(), call.attempt) {
-            self.router.runs.update(handle, move |guard| guard.resident().hold_permit(limit, attempt));
-        }
-    }
-
-    pub(super) fn release(self: &Arc<Self>, limit: QualifiedName, attempt: AttemptId) {
-        self.with_inbox(limit, |inbox| inbox.released.push(attempt));
-    }
-
-    pub(super) fn wake(&self, limit: &QualifiedName) {
-        self.inboxes.lock().get(limit).inspect(|inbox| inbox.wake.notify_one());
-    }
-
-    fn with_inbox(self: &Arc<Self>, limit: QualifiedName, fill: impl FnOnce(&mut Inbox)) {
-        let mut inboxes = self.inboxes.lock();
-        let inbox = inboxes.entry(limit).or_insert_with_key(|name| {
-            let inbox = Inbox::default();
-            self.router.runs.lease.spawn(Turns::new(self.clone(), name.clone()).run(inbox.wake.clone()));
-            inbox
-        });
-        fill(inbox);
-        inbox.wake.notify_one();
-    }
-
-    /// How many attempts are in flight under a limit's `concurrency`.
-    pub async fn in_flight(&self, limit: &QualifiedName) -> Result<usize> {
-        let store = &*self.router.runs.process.store;
-        let ledger = Versioned::<Ledger>::read(store, namespace(limit), String::new()).await?.value;
-        Ok(ledger.holders.len() - self.ended_among(self.bereft(&ledger)).await.len())
-    }
-
-    /// Some of the holders whose node has gone, so that perhaps nobody will give up their places.
-    fn bereft(&self, ledger: &Ledger) -> Vec<AttemptId> {
-        let (runs, peers) = (&self.router.runs, self.router.runs.process.peers.live());
-        let is_alive = |lease| lease == runs.lease.id || peers.contains(&lease);
-        let bereft = ledger.holders.iter().filter(|(_, lease)| !is_alive(LeaseId(*lease)));
-        fastrand::choose_multiple(bereft.map(|(attempt, _)| *attempt), SWEEP.1)
-    }
-
-    async fn ended_among(&self, attempts: Vec<AttemptId>) -> Vec<AttemptId> {
-        let (runs, mut ended) = (&self.router.runs, Vec::new());
-        // A run that is in a heavy step would hold up the whole limit.
-        let is_free = |it: &AttemptId| runs.get(it.run).is_none_or(|handle| runs.try_lock(&handle).is_ok());
-        for attempt in attempts.into_iter().filter(is_free) {
-            match self.router.read(attempt.run, |run| run.has_out(attempt)).await {
-                // Recovery leaves it where it is if the runs that wait for its place fill the memory budget.
-                Ok(true) => _ = self.router.claims.find(attempt.run, Purpose::Serve).await,
-                Ok(false) => ended.push(attempt),
-                // Nothing will ever see the call of a damaged run end.
-                Err(error) if matches!(error.code, Code::NotFound | Code::Internal) => ended.push(attempt),
-                Err(_) => {}
-            }
-        }
-        ended
-    }
-}
-
 /// One node's turns at one limit.
 struct Turns {
     limits: Arc<Limits>,
     name: QualifiedName,
-    limiter: Limiter,
-    record: Versioned<Ledger>,
+    /// As it was last read or stored.
+    ledger: Ledger,
+    /// Those that are not stored yet.
+    releases: Vec<Release>,
+    /// A write has failed and may yet take effect, which only a later write rules out.
+    must_write: bool,
+    /// When the ledger was last known to be current.
+    current_at: Option<Instant>,
     unchanged_since: Instant,
     next_sweep: Instant,
 }
 
 impl Turns {
     fn new(limits: Arc<Limits>, name: QualifiedName) -> Self {
-        let (record, now) = (Versioned::absent(namespace(&name), String::new()), Instant::now());
-        Self { limits, name, limiter: Limiter::default(), record, unchanged_since: now, next_sweep: now }
+        let (ledger, releases, now) = (Ledger::default(), Vec::new(), Instant::now());
+        Self {
+            limits,
+            name,
+            ledger,
+            releases,
+            must_write: false,
+            current_at: None,
+            unchanged_since: now,
+            next_sweep: now,
+        }
     }
 
     async fn run(mut self, wake: Arc<Notify>) {
-        loop {
+        while self.limits.process().catalogue.of(self.name.workspace).exists() {
             match self.take_turn().await {
                 Ok(Some(pause)) => _ = timeout(pause, wake.notified()).await,
-                Ok(None) => {
-                    let mut inboxes = self.limits.inboxes.lock();
-                    if inboxes.get(&self.name).is_none_or(|it| it.calls.is_empty() && it.released.is_empty())
-                    {
-                        inboxes.remove(&self.name);
-                        return;
-                    }
-                }
+                Ok(None) if timeout(IDLE, wake.notified()).await.is_err() && self.close() => return,
+                Ok(None) => {}
                 Err(error) => {
-                    tracing::debug!(limit = %self.name.name, %error, "a shared limit cannot be read");
+                    tracing::debug!(limit = %self.name.name, %error, "a shared limit is tried again");
+                    self.update(|dispatch, name| dispatch.scheduler.refuse_all(name, &mut dispatch.out));
                     sleep(POLL).await;
                 }
             }
         }
+        self.close();
+    }
+
+    /// False when the gate has something to do after all.
+    fn close(&self) -> bool {
+        let mut tasks = self.limits.tasks.lock();
+        self.update(|dispatch, name| dispatch.scheduler.close_gate(name))
+            && tasks.remove(&self.name).is_some()
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut Dispatch, &QualifiedName) -> T) -> T {
+        self.limits.dispatcher.update(|dispatch| change(dispatch, &self.name))
+    }
+
+    fn gate<T>(&self, look: impl FnOnce(&mut Gate) -> T) -> T {
+        self.update(|dispatch, name| look(dispatch.scheduler.gate(name)))
+    }
+
+    fn terms(&self) -> Terms {
+        let Process { catalogue, clock, .. } = self.limits.process();
+        // One that was deleted holds nothing back.
+        let spec =
+            catalogue.of(self.name.workspace).limit(&self.name.name).map(|it| it.spec).unwrap_or_default();
+        Terms { spec, lease: self.limits.router.runs.lease.id.0, now: clock.now() }
     }
 
     /// Gives how long to wait before the next turn, or `None` when nothing is left to do.
     async fn take_turn(&mut self) -> Result<Option<Duration>> {
-        let runs = self.limits.router.runs.clone();
         self.refresh().await?;
-        if runs.lease.is_draining() {
-            // Their runs record them as waiting, so the next owner queues them again.
-            self.limiter.take_waiting();
+        self.sweep().await;
+        let (terms, mut draft) = (self.terms(), self.ledger.draft());
+        let (released, tenants) = self.gate(|gate| {
+            (gate.take_released(), terms.spec.each.map_or_else(Vec::new, |_| gate.tenants().collect()))
+        });
+        self.releases.extend(released);
+        let mut to_wake: BTreeSet<_> =
+            self.releases.iter().filter_map(|&it| draft.release(it, terms)).collect();
+        let is_anothers_turn = draft.next_node().is_some_and(|next| next != terms.lease);
+        if is_anothers_turn && draft.free(terms) > 0 && self.unchanged_since.elapsed() > STUCK {
+            draft.skip_node();
         }
-        // One that was deleted holds nothing back.
-        let spec = runs
-            .process
-            .catalogue
-            .of(self.name.workspace)
-            .limit(&self.name.name)
-            .map(|limit| limit.spec)
-            .unwrap_or_default();
-        let ledger = self.unstuck_ledger(&spec).await;
-        let is_wanted = |attempt: AttemptId| {
-            let awaits = |guard: Option<RunGuard>| guard.is_some_and(|guard| guard.run().awaits(attempt));
-            runs.get(attempt.run).is_some_and(|handle| runs.try_lock(&handle).map_or(true, awaits))
-        };
-        let terms = || (&spec, runs.lease.id.0, runs.process.clock.now());
-        let proposal = self.limiter.propose(ledger, terms(), is_wanted);
-        if proposal.ledger != self.record.value {
-            if !self.record.store(&runs, proposal.ledger.clone()).await? {
+
+        // The calls that find a slot on this node at once make their requests in this same turn.
+        let wanted_permit = self.gate(|gate| gate.wants_permit());
+        self.update(|dispatch, name| dispatch.scheduler.set_room(name, draft.room(terms, &tenants)));
+        let (requests, wants_permit) = self.gate(|gate| (gate.requests(), gate.wants_permit()));
+        let (granted, refused): (Vec<_>, Vec<_>) =
+            requests.into_iter().partition(|&it| draft.grant(it, terms));
+        let awaits_slot = wanted_permit && !wants_permit && draft.next_node() == Some(terms.lease);
+        draft.reserve(&tenants, terms);
+        let is_short = draft.free(terms) == 0 || is_anothers_turn;
+        let has_more = !refused.is_empty() || self.gate(|gate| gate.has_line());
+        draft.requeue(
+            terms.lease,
+            !granted.is_empty(),
+            awaits_slot || (wants_permit && has_more && is_short),
+        );
+
+        if self.must_write || draft.differs_from(&self.ledger) {
+            if !self.store(draft, &granted, terms).await? {
                 return Ok(Some(Duration::ZERO));
             }
-            self.unchanged_since = Instant::now();
-            self.pass_turn(&spec);
+            to_wake.extend(self.ledger.next_node().filter(|_| !self.ledger.is_full(&terms.spec)));
+            self.wake_peers(&to_wake);
         }
-        self.limiter.accept(&proposal).into_iter().for_each(|call| self.let_go(call, &spec));
-        Ok(self.limiter.pause(&self.record.value, terms()))
+        self.releases.clear();
+
+        let terms = self.terms();
+        let tenants =
+            [tenants, granted.iter().chain(&refused).map(|request| request.tenant).collect()].concat();
+        let grantee = terms.spec.counts_permits().then_some(Grantee::Lease(terms.lease));
+        let answer = Answer { granted, grantee, refused, room: self.ledger.room(terms, &tenants) };
+        self.update(|dispatch, name| dispatch.scheduler.answer(name, answer, &mut dispatch.out));
+        let has_free_turn = self.ledger.next_node() == Some(terms.lease) && self.ledger.free(terms) > 0;
+        let pause =
+            self.ledger.pause(terms, &tenants).into_iter().chain(has_free_turn.then_some(SLOT_PATIENCE));
+        let is_idle = self.gate(|gate| gate.is_empty()) && self.ledger.next_node() != Some(terms.lease);
+        Ok((!is_idle).then(|| pause.fold(POLL, Duration::min)))
     }
 
+    /// A node that is alone reads the ledger only now and then. If it is wrong about that, its write is refused.
     async fn refresh(&mut self) -> Result<()> {
-        let (runs, version) = (&self.limits.router.runs, self.record.version);
-        self.record.reload(&*runs.process.store).await?;
-        if self.record.version != version {
-            self.unchanged_since = Instant::now();
+        let is_alone = self.limits.process().peers.live().is_empty();
+        if is_alone && self.current_at.is_some_and(|at| at.elapsed() < POLL) {
+            return Ok(());
         }
-        let take = |inbox: &mut Inbox| (mem::take(&mut inbox.calls), mem::take(&mut inbox.released));
-        let (calls, released) = self.limits.inboxes.lock().get_mut(&self.name).map(take).unwrap_or_default();
-        released.into_iter().for_each(|attempt| self.limiter.release(attempt));
-        for mut call in calls {
-            // The limit may have been set since the call was recorded.
-            if let Some(handle) =
-                runs.get(call.attempt.run).filter(|_| !mem::replace(&mut call.is_waiting, true))
-            {
-                let deferred = Input::Deferred(call.attempt, call.offer);
-                runs.update(&handle, move |guard| guard.feed(deferred));
-            }
-            self.limiter.enqueue(call, &self.record.value);
+        let version = self.ledger.version;
+        self.limits.read(&self.name, &mut self.ledger).await?;
+        self.current_at = Some(Instant::now());
+        if self.ledger.version != version {
+            self.unchanged_since = Instant::now();
         }
         Ok(())
     }
 
-    /// Passes over a node that does not take its turn, and frees the places of attempts that ended unseen.
-    async fn unstuck_ledger(&mut self, spec: &LimitSpec) -> Ledger {
-        let (runs, mut ledger) = (&self.limits.router.runs, self.record.value.clone());
-        let is_stuck = self.unchanged_since.elapsed() > STUCK;
-        if is_stuck && ledger.has_room(spec) && ledger.pause(spec, runs.process.clock.now()).is_zero() {
-            ledger.queue.pop_front_if(|first| *first != runs.lease.id.0);
-        }
-        if self.next_sweep <= Instant::now() && self.limiter.is_waiting() {
-            let mut suspects = self.limits.bereft(&ledger);
-            // A live node can forget a place too, when it has to reload the run.
-            suspects
-                .extend(fastrand::choice(&ledger.holders).filter(|_| is_stuck).map(|(attempt, _)| *attempt));
-            self.limits
-                .ended_among(suspects)
-                .await
-                .into_iter()
-                .for_each(|attempt| self.limiter.release(attempt));
+    async fn sweep(&mut self) {
+        if self.next_sweep <= Instant::now() && self.gate(|gate| gate.has_line()) {
+            self.releases.extend(self.limits.abandoned(&self.ledger).await);
             self.next_sweep = Instant::now() + SWEEP.0;
         }
-        ledger
     }
 
-    fn pass_turn(&self, spec: &LimitSpec) {
-        let (runs, ledger) = (&self.limits.router.runs, &self.record.value);
-        let next = ledger.queue.front().filter(|_| ledger.has_room(spec));
-        if let Some(peer) = runs.process.peers.all().into_iter().find(|peer| Some(&peer.lease.0) == next) {
-            let request = PeerRequest::YourTurn(self.name.clone());
-            runs.lease.spawn(async move { _ = timeout(PEER_TIMEOUT, peer.request(&request)).await });
-        }
-    }
-
-    /// Sends a call that has had its turn. Under a `concurrency` it holds a place until it is over.
-    fn let_go(&self, call: Call, spec: &LimitSpec) {
-        let (Limits { router, dispatcher, .. }, attempt) = (&*self.limits, call.attempt);
-        match (spec.concurrency.map(|_| self.name.clone()), router.runs.get(attempt.run)) {
-            (None, _) => {}
-            (Some(limit), None) => return self.limits.release(limit, attempt),
-            (Some(limit), Some(run)) => {
-                router.runs.update(&run, move |it| it.resident().hold_permit(limit.name, attempt))
+    /// False when another node has changed the ledger first.
+    async fn store(&mut self, mut draft: Ledger, granted: &[Request], terms: Terms) -> Result<bool> {
+        let records = draft.seal(&self.ledger, terms);
+        self.current_at = None;
+        match self.limits.process().store.swap_records(&namespace(&self.name), &records).await {
+            Ok(true) => {
+                (self.ledger, self.must_write) = (draft, false);
+                (self.current_at, self.unchanged_since) = (Some(Instant::now()), Instant::now());
+                Ok(true)
+            }
+            Ok(false) => {
+                let version = self.ledger.version;
+                self.refresh().await?;
+                if self.ledger.version == version {
+                    // A failover has lost writes that this copy has.
+                    (self.ledger, self.current_at) = (Ledger::default(), None);
+                }
+                Ok(false)
+            }
+            Err(error) => {
+                let grantee = Grantee::Lease(terms.lease);
+                self.releases.extend(granted.iter().map(|it| Release { attempt: it.attempt, grantee }));
+                self.must_write = true;
+                Err(error.into())
             }
         }
-        dispatcher.handle([dispatcher.route(call)].into_iter());
+    }
+
+    fn wake_peers(&self, leases: &BTreeSet<Uuid>) {
+        for peer in
+            self.limits.process().peers.all().into_iter().filter(|peer| leases.contains(&peer.lease.0))
+        {
+            let request = PeerRequest::YourTurn(self.name.clone());
+            self.limits
+                .router
+                .runs
+                .lease
+                .spawn(async move { _ = timeout(PEER_TIMEOUT, peer.request(&request)).await });
+        }
     }
 }

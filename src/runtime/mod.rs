@@ -32,6 +32,7 @@ mod peers;
 mod process;
 mod read_cache;
 mod records;
+mod refill;
 mod renewal;
 mod retention;
 mod router;

@@ -22,13 +22,14 @@ use super::{
     locks::Locks,
     peers::RunRequest,
     process::Process,
+    refill,
     renewal::{self, Follower},
     retention,
     router::Router,
     runs::{Runs, fire_timers},
     schedules,
 };
-use crate::{model::Result, store::LeaseId};
+use crate::{engine::Call, model::Result, store::LeaseId};
 
 const HAND_OVER_POLL: Duration = Duration::from_millis(20);
 /// How long the runs get to be parked, after the time for HTTP calls is up.
@@ -75,7 +76,6 @@ impl Node {
             runs: runs.clone(),
             claims: claims.clone(),
             dispatcher: dispatcher.clone(),
-            limits: limits.clone(),
             locks: locks.clone(),
         };
         let follower = Follower {
@@ -89,7 +89,8 @@ impl Node {
         lease.drive("commits", committer.run());
         lease.drive("timers", fire_timers(runs.clone()));
         lease.drive("recovery", claims.clone().recover());
-        lease.drive("the read cache", router.read_cache.clone().keep_trimmed());
+        lease.drive("refills", refill::drive(router.clone()));
+        lease.drive("limits", limits.clone().run());
         lease.drive("locks", locks.clone().run());
         lease.drive("indexing", indexing::maintain(process.clone()));
         lease.drive("retention", retention::enforce(process.clone()));
@@ -98,18 +99,23 @@ impl Node {
         lease.drive("schedules", schedules::drive(router.clone()));
     }
 
-    /// A new worker, webhook or secret may be what a run waits for, and a deleted workspace may have workers.
+    /// A new worker, webhook or secret, or a release, may be what a run waits for. A hold takes calls out of the
+    /// queue, and a deleted workspace may have workers.
     async fn follow_components(self: Arc<Self>) {
         let process = &self.runs.process;
         loop {
             let catalogue_changed = process.catalogue.components_changed.notified();
             let is_webhook = |pool: &Pool| matches!(pool, Pool::Workers(it) if process.catalogue.of(it.workspace).webhook(&it.name).is_some());
+            let is_held = |call: &Call| {
+                let workspace = process.catalogue.of(call.lane.workspace);
+                call.within.iter().chain([&call.lane.pipeline]).any(|pipeline| workspace.is_held(pipeline))
+            };
             let is_deleted = |workspace| !process.catalogue.of(workspace).exists();
             self.dispatcher.update(|Dispatch { scheduler, lender, out, .. }| {
-                scheduler.return_calls(is_webhook, out);
+                scheduler.return_calls(|call, pool| is_webhook(pool) || is_held(call), out);
                 lender.dismiss_workers(is_deleted, out);
             });
-            self.router.claims.poll_now();
+            self.runs.seats.request_poll();
             self.runs.retry_unroutable().await;
             tokio::select! {
                 biased;
@@ -132,7 +138,7 @@ impl Node {
                 return Ok(PeerResponse::Done(None));
             }
             PeerRequest::YourTurn(limit) => {
-                self.limits.wake(&limit);
+                self.limits.wake(limit);
                 return Ok(PeerResponse::Done(None));
             }
         };

@@ -1,4 +1,4 @@
-//! Small records that nodes share and change by compare-and-set: a schedule's series, a limit's ledger.
+//! Small records that nodes share and change by compare-and-set, inside a batch: a schedule's series.
 
 use serde::{Serialize, de::DeserializeOwned};
 

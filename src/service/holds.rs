@@ -37,7 +37,7 @@ impl Service {
     ) -> Result<PipelineHold> {
         let scope = self.scope_for_hold(caller, name, &request).await?;
         scope.workspace.hold(name, request.reason, caller.name()).await?;
-        Ok(scope.pipeline_hold(name))
+        Ok(PipelineHold { name: name.into(), hold: scope.workspace.hold_of(name) })
     }
 
     pub async fn release_pipeline(
@@ -48,7 +48,7 @@ impl Service {
     ) -> Result<PipelineHold> {
         let scope = self.scope_for_hold(caller, name, &request).await?;
         scope.workspace.release(name, request.reason, caller.name()).await?;
-        Ok(scope.pipeline_hold(name))
+        Ok(PipelineHold { name: name.into(), hold: scope.workspace.hold_of(name) })
     }
 
     async fn scope_for_hold<'a>(
@@ -64,12 +64,6 @@ impl Service {
             scope.program(name, None).await?;
         }
         Ok(scope)
-    }
-}
-
-impl Scope<'_> {
-    fn pipeline_hold(self, name: &str) -> PipelineHold {
-        PipelineHold { name: name.into(), hold: self.workspace.holds(name).and_then(|it| it.current.clone()) }
     }
 }
 

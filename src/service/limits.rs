@@ -3,10 +3,10 @@
 use super::{Caller, Service, check_name, check_owner, paging};
 use crate::{
     catalogue::{LimitEntry, Workspace},
-    model::{Code, Error, LimitSpec, Name, Page, Paging, ReplyKind, Result, Role, SharedLimit, json},
+    model::{Code, Error, LimitSpec, Name, Page, Paging, Quota, ReplyKind, Result, Role, SharedLimit, json},
 };
 
-/// Every attempt in flight is written in the limit's record.
+/// Each node keeps a copy of every permit.
 const MOST_CONCURRENCY: u32 = 10_000;
 
 impl Service {
@@ -65,9 +65,13 @@ impl Service {
 pub(crate) fn check_limit(name: &str, spec: &LimitSpec) -> Result<()> {
     check_name("limit", name)?;
     if *spec == LimitSpec::default() {
-        return Err(Code::InvalidRequest.because("a limit needs a `rate`, a `concurrency` or both"));
+        return Err(Code::InvalidRequest.because("a limit needs a `rate`, a `concurrency` or `each`"));
     }
-    if spec.concurrency.is_some_and(|most| !(1..=MOST_CONCURRENCY).contains(&most)) {
+    if spec.each == Some(Quota::default()) {
+        return Err(Code::InvalidRequest.because("`each` needs a `rate`, a `concurrency` or both"));
+    }
+    let mut concurrencies = spec.concurrency.into_iter().chain(spec.each().concurrency);
+    if concurrencies.any(|most| !(1..=MOST_CONCURRENCY).contains(&most)) {
         return Err(
             Code::InvalidRequest.because(format!("`concurrency` must be from 1 to {MOST_CONCURRENCY}"))
         );

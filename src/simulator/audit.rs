@@ -265,16 +265,23 @@ fn check_lock(world: &World, cases: &[Case]) {
 }
 
 fn check_limit(world: &World, cases: &[Case]) {
-    let mut calls: Vec<_> =
-        cases.iter().filter(|case| case.run.summary.pipeline == "limited").flat_map(Case::applied).collect();
-    // A call that weir has given up loses its place, though it may yet run and answer.
     let has_been_cut = world.state.lock().has_been_cut;
-    calls.retain(|call| !call.machine.has_frozen() && !has_been_cut);
-    let under_way = |at: Duration| {
-        calls.iter().filter(|it| it.began <= at && it.ended.is_none_or(|end| at < end)).count()
+    let require_at_most = |most: usize, is_under_it: &dyn Fn(&RunSummary) -> bool| {
+        let mut calls: Vec<_> =
+            cases.iter().filter(|it| is_under_it(&it.run.summary)).flat_map(Case::applied).collect();
+        // A call that weir has given up loses its permit, though it may yet run and answer.
+        calls.retain(|call| !call.machine.has_frozen() && !has_been_cut);
+        let under_way = |at: Duration| {
+            calls.iter().filter(|it| it.began <= at && it.ended.is_none_or(|end| at < end)).count()
+        };
+        world.require(calls.iter().all(|call| under_way(call.began) <= most), || {
+            format!("a limit of {most} was passed")
+        });
     };
-    world
-        .require(calls.iter().all(|call| under_way(call.began) <= LIMIT), || "a limit was passed".to_owned());
+    require_at_most(LIMIT, &|run| matches!(&*run.pipeline, "limited" | "held"));
+    for tenant in ["0", "1"] {
+        require_at_most(1, &|run| run.pipeline == "shared" && run.tenant.as_deref() == Some(tenant));
+    }
     let starved = cases.iter().filter(|case| case.run.summary.pipeline == "starved");
     world.require(starved.filter(|case| !case.calls.is_empty()).count() <= 1, || {
         "a task that only waited was called or undone".to_owned()

@@ -150,15 +150,8 @@ impl Coordination for Database {
         self.call(|store| async move { store.claim(claimant, run, scope).await }).await
     }
 
-    async fn claim_due(
-        &self,
-        claimant: Claimant,
-        until: Time,
-        components: &[QualifiedName],
-        limit: usize,
-    ) -> Result<Vec<RunId>> {
-        let components = components.to_vec();
-        self.call(|store| async move { store.claim_due(claimant, until, &components, limit).await }).await
+    async fn claim_due(&self, claimant: Claimant, until: Time, limit: usize) -> Result<Vec<RunId>> {
+        self.call(|store| async move { store.claim_due(claimant, until, limit).await }).await
     }
 
     async fn owned(&self, claimant: Claimant) -> Result<Vec<RunId>> {
@@ -185,6 +178,39 @@ impl Coordination for Database {
     async fn records(&self, namespace: &QualifiedName, name: Option<&str>) -> Result<Vec<Record>> {
         let (namespace, name) = (namespace.clone(), name.map(str::to_owned));
         self.call(|store| async move { store.records(&namespace, name.as_deref()).await }).await
+    }
+}
+
+#[async_trait]
+impl Queues for Database {
+    async fn parked_queues(&self) -> Result<Vec<Vec<u8>>> {
+        self.call(|store| async move { store.parked_queues().await }).await
+    }
+
+    async fn tenants_from(&self, queue: &[u8], from: i64, limit: usize) -> Result<Vec<i64>> {
+        let queue = queue.to_vec();
+        self.call(|store| async move { store.tenants_from(&queue, from, limit).await }).await
+    }
+
+    async fn claim_parked(
+        &self,
+        claimant: Claimant,
+        queue: &[u8],
+        tenants: &[i64],
+        each: usize,
+    ) -> Result<Vec<Claimed>> {
+        let (queue, tenants) = (queue.to_vec(), tenants.to_vec());
+        self.call(|store| async move { store.claim_parked(claimant, &queue, &tenants, each).await }).await
+    }
+
+    async fn records_since(&self, namespace: &QualifiedName, version: i64) -> Result<Vec<Record>> {
+        let namespace = namespace.clone();
+        self.call(|store| async move { store.records_since(&namespace, version).await }).await
+    }
+
+    async fn swap_records(&self, namespace: &QualifiedName, records: &[Record]) -> Result<bool> {
+        let (namespace, records) = (namespace.clone(), records.to_vec());
+        self.call(|store| async move { store.swap_records(&namespace, &records).await }).await
     }
 }
 

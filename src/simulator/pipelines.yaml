@@ -21,10 +21,24 @@ pipeline:
   - {task: leave, name: Hook, depends: enter, params: {millis: 100}}
 ---
 name: limited
+tenant: ${ number % 2 }
 pipeline:
   - {task: first, name: Work, limit: narrow}
   - {task: second, name: Hook, limit: narrow}
   - {task: third, name: Work, limit: narrow}
+---
+name: shared
+description: One call of each tenant at a time.
+tenant: ${ number % 2 }
+priority: low
+pipeline:
+  - {task: first, name: Work, limit: fair, params: {millis: 100}}
+  - {task: second, name: Hook, limit: fair, params: {millis: 100}}
+---
+name: held
+description: It is on hold until the faults are over.
+pipeline:
+  - {task: charge, name: Hook, limit: narrow}
 ---
 name: approval
 sensitive: [card]

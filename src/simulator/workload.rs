@@ -15,7 +15,7 @@ use super::{
     world::{Host, millis, one_in},
 };
 use crate::{
-    model::{Cancel, Code, Options, Paging, RunFilter, RunId, RunStatus, RunSummary},
+    model::{Cancel, Code, HoldRequest, Options, Paging, RunFilter, RunId, RunStatus, RunSummary},
     service::Caller,
 };
 
@@ -74,6 +74,8 @@ async fn furnish(cluster: &Cluster, workspace: &str) {
             .put_limit(admin, "narrow", parse(json!({"concurrency": LIMIT, "rate": "20/s"})), None)
             .await?;
         service.put_limit(admin, "shut", parse(json!({"rate": "1/h"})), None).await?;
+        service.put_limit(admin, "fair", parse(json!({"each": {"concurrency": 1}})), None).await?;
+        service.hold_pipeline(admin, "held", HoldRequest::default()).await?;
         let runner = json!({"pipeline": "tick", "every": "1s", "error_delay": "1s", "tenants": ["a", "b"]});
         service.put_schedule(admin, "runner", parse(runner), None).await?;
         service
@@ -85,8 +87,10 @@ async fn furnish(cluster: &Cluster, workspace: &str) {
 
 pub async fn place_orders(cluster: &Cluster) -> Vec<Order> {
     let mut pipelines = vec!["order", "order", "order", "locked", "locked", "limited", "limited", "approval"];
-    pipelines.extend(["saga", "starved", "starved", "refused", "parked", "prompt"]);
-    let mut pipelines: Vec<_> = (0..14).map(|_| fastrand::choice(&pipelines).copied().unwrap()).collect();
+    pipelines.extend([
+        "saga", "starved", "starved", "refused", "parked", "prompt", "shared", "shared", "shared", "held",
+    ]);
+    let mut pipelines: Vec<_> = (0..17).map(|_| fastrand::choice(&pipelines).copied().unwrap()).collect();
     pipelines.extend(one_in(4).then_some("costly"));
     let mut arrivals: Vec<_> =
         pipelines.into_iter().map(|it| (it, millis(0..TROUBLED_TIME.as_millis() as u64))).collect();
@@ -154,6 +158,9 @@ async fn place(
 
     let is_cancelled =
         pipeline == "starved" || (matches!(pipeline, "order" | "locked" | "limited") && one_in(8));
+    if matches!(pipeline, "limited" | "shared" | "saga") && one_in(3) {
+        hold_for_a_while(cluster, id).await;
+    }
     sleep(millis(0..3000)).await;
     let reply = match pipeline {
         "approval" => {
@@ -176,6 +183,15 @@ async fn place(
     Some(Order { id, workspace, pipeline, sent_at, acknowledged_at, is_cancelled })
 }
 
+/// Each request has a key, so that a repeat of the hold which arrives late does not undo the release.
+async fn hold_for_a_while(cluster: &Cluster, id: RunId) {
+    let (admin, request) = (&Caller::local(), HoldRequest::default);
+    let once = |what| Options { idempotency_key: Some(format!("{what} {id}")), ..Options::default() };
+    cluster.insist(async |it| it.hold_run(admin, id.into(), request(), once("hold")).await).await.ok();
+    sleep(millis(0..2000)).await;
+    cluster.insist(async |it| it.release_run(admin, id.into(), request(), once("release")).await).await.ok();
+}
+
 /// Lets every run end, now that nothing new will break.
 pub async fn finish(cluster: &Cluster, orders: &[Order]) {
     if let Some(first) =
@@ -183,6 +199,10 @@ pub async fn finish(cluster: &Cluster, orders: &[Order]) {
     {
         damage_and_erase(cluster, first.id).await;
     }
+    let is_held = |call: &super::components::Call| call.task.pipeline == "held";
+    let has_left = cluster.world.state.lock().calls.iter().any(is_held);
+    cluster.world.require(!has_left, || "a held pipeline made a call".to_owned());
+    cluster.insist(async |it| it.release_pipeline(admin, "held", HoldRequest::default()).await).await.ok();
     // Tasks that are not exclusive must move on though two nodes are still cut apart.
     let since = cluster.world.time();
     let is_exclusive = |run: &RunSummary| run.schedule.as_deref() == Some("runner");

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use uuid::Uuid;
 
 use super::{
-    Batch, ClassId, Fill, Index, KeyUse, LeaseId, Placement, Record, Revision, Row, TicketChange, Write,
+    Batch, ClassId, Fill, Index, KeyUse, LeaseId, Need, Placement, Record, Revision, Row, TicketChange, Write,
     columns::digest, columns::short_digest,
 };
 use crate::model::{Time, WorkspaceId};
@@ -19,8 +19,8 @@ pub struct Changes<'a> {
     /// Runs whose row in the unsettled table gives way to one of `rows`.
     pub replaced: Vec<Uuid>,
     pub rows: Vec<RunRow<'a>>,
-    /// A run, and a component that it waits for.
-    pub needs: Vec<(Uuid, Uuid)>,
+    /// A run, and its place in a queue.
+    pub needs: Vec<(Uuid, &'a Need)>,
     /// Sorted by key. Of two that want the same, the earlier write comes first.
     pub keys: Vec<KeyRow>,
     /// In the order of their writes, which becomes their order in a queue.
@@ -95,7 +95,7 @@ impl<'a> Changes<'a> {
                 self.replaced.push(run);
             }
             if let Placement::Parked { needs, .. } = &row.placement {
-                self.needs.extend(needs.iter().map(|component| (run, digest(component.key()))));
+                self.needs.extend(needs.iter().map(|need| (run, need)));
             }
             self.rows.push(RunRow::new(lease, run, row));
         }

@@ -10,6 +10,7 @@ mod jobs;
 mod memory;
 mod pool;
 mod postgres;
+mod queues;
 mod scan;
 mod schema;
 mod search;
@@ -24,6 +25,7 @@ pub use error::StoreError;
 pub use jobs::{JobPage, JobRow, JobStage, Jobs, PageKind};
 pub use memory::{MemoryStore, Snapshot};
 pub use search::*;
+pub use queues::{Claimed, Need, Queues};
 pub use traits::{AuditLog, Catalogue, Coordination, Log, Search, Store};
 pub use types::*;
 

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Access, Jobs, Result, search::*, types::*};
+use super::{Access, Jobs, Queues, Result, search::*, types::*};
 use crate::model::{QualifiedName, RunId, Time, WorkspaceId};
 
 pub trait Store:
-    Log + Coordination + Search + Catalogue + AuditLog + Access + Jobs + Send + Sync + 'static
+    Log + Coordination + Queues + Search + Catalogue + AuditLog + Access + Jobs + Send + Sync + 'static
 {
 }
 
-impl<T: Log + Coordination + Search + Catalogue + AuditLog + Access + Jobs + Send + Sync + 'static> Store
+impl<T: Log + Coordination + Queues + Search + Catalogue + AuditLog + Access + Jobs + Send + Sync + 'static> Store
     for T
 {
 }
@@ -71,14 +71,8 @@ pub trait Coordination {
     /// `owned` tells what was taken. A run of a deleted workspace is not made unsettled, and is `Missing` instead.
     async fn claim(&self, claimant: Claimant, run: RunId, scope: ClaimScope) -> Result<Claim>;
 
-    /// Claims up to `limit` unowned runs that wake by `until`, or need one of `components`.
-    async fn claim_due(
-        &self,
-        claimant: Claimant,
-        until: Time,
-        components: &[QualifiedName],
-        limit: usize,
-    ) -> Result<Vec<RunId>>;
+    /// Claims up to `limit` unowned runs that wake by `until`.
+    async fn claim_due(&self, claimant: Claimant, until: Time, limit: usize) -> Result<Vec<RunId>>;
 
     /// Raises the lease's epoch to at least the claimant's, waits out the claims in flight, and lists
     /// every run that the lease owns.

@@ -164,8 +164,8 @@ pub struct Row {
 pub enum Placement {
     /// In the memory of the node that writes the row.
     Owned,
-    /// With no owner, until `wake_at`, or one of `needs` is served, or somebody asks for it.
-    Parked { wake_at: Option<Time>, needs: Vec<QualifiedName> },
+    /// With no owner, until `wake_at`, or its turn in one of `needs` comes, or somebody asks for it.
+    Parked { wake_at: Option<Time>, needs: Vec<super::Need> },
     /// Nothing more will happen unless it is retried.
     Settled { expires_at: Option<Time> },
 }

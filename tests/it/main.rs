@@ -11,6 +11,7 @@ mod limits;
 mod operating;
 mod postgres_schemas;
 mod postgres_urls;
+mod queues;
 mod schedules;
 mod sensitive;
 mod server;

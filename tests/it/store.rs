@@ -15,6 +15,7 @@ mod memory;
 mod plans;
 mod postgres;
 mod postgres_faults;
+mod queues;
 mod records;
 mod runs;
 mod scan;
@@ -168,9 +169,15 @@ impl Node {
         self.store.claim(self.claimant(0), run, scope).await.unwrap()
     }
 
-    async fn claim_due(&self, until: i64, components: &[&str], limit: usize) -> Vec<RunId> {
-        let components: Vec<_> = components.iter().map(|&name| DEFAULT.qualify(name)).collect();
-        sorted(self.store.claim_due(self.claimant(0), at(until), &components, limit).await.unwrap())
+    /// Those that wake by `until`, and then those in the queues.
+    async fn claim_due(&self, until: i64, queues: &[&str], limit: usize) -> Vec<RunId> {
+        let mut runs = self.store.claim_due(self.claimant(0), at(until), limit).await.unwrap();
+        for queue in queues {
+            let claimed =
+                self.store.claim_parked(self.claimant(0), queue.as_bytes(), &[0], limit - runs.len()).await;
+            runs.extend(claimed.unwrap().iter().map(|it| it.run));
+        }
+        sorted(runs)
     }
 }
 
@@ -230,7 +237,7 @@ const SETTLED: Placement = Placement::Settled { expires_at: None };
 fn parked(wake_at: Option<i64>, needs: &[&str]) -> Placement {
     Placement::Parked {
         wake_at: wake_at.map(at),
-        needs: needs.iter().map(|&name| DEFAULT.qualify(name)).collect(),
+        needs: needs.iter().map(|&name| Need { queue: name.into(), tenant: 0, since: at(0) }).collect(),
     }
 }
 

@@ -8,7 +8,7 @@ use super::admitted;
 use crate::{
     api::SizeLimit,
     model::{
-        Error, Publishing, Result,
+        Error, HoldRequest, Publishing, Result,
         proto::{orchestrator_server::OrchestratorServer, *},
     },
     service::{Caller, Service},
@@ -79,6 +79,16 @@ impl orchestrator_server::Orchestrator for Orchestrator {
         reply(DeletePipelineResponse {})
     }
 
+    async fn hold_pipeline(&self, request: Request<HoldPipelineRequest>) -> Reply<HoldPipelineResponse> {
+        let (caller, HoldPipelineRequest { name, reason }) = self.admit(request)?;
+        reply(self.0.hold_pipeline(&caller, &name, HoldRequest { reason }).await?)
+    }
+
+    async fn release_pipeline(&self, request: Request<HoldPipelineRequest>) -> Reply<HoldPipelineResponse> {
+        let (caller, HoldPipelineRequest { name, reason }) = self.admit(request)?;
+        reply(self.0.release_pipeline(&caller, &name, HoldRequest { reason }).await?)
+    }
+
     async fn start_run(&self, request: Request<StartRunRequest>) -> Reply<Run> {
         let (caller, (start, options)) = self.arguments(request)?;
         reply(self.0.start_run(&caller, start, options).await?)
@@ -106,6 +116,16 @@ impl orchestrator_server::Orchestrator for Orchestrator {
     async fn cancel_run(&self, request: Request<CancelRunRequest>) -> Reply<Run> {
         let (caller, (run, cancel, options)) = self.arguments(request)?;
         reply(self.0.cancel(&caller, run, cancel, options).await?)
+    }
+
+    async fn hold_run(&self, request: Request<HoldRunRequest>) -> Reply<Run> {
+        let (caller, (run, request, options)) = self.arguments(request)?;
+        reply(self.0.hold_run(&caller, run, request, options).await?)
+    }
+
+    async fn release_run(&self, request: Request<HoldRunRequest>) -> Reply<Run> {
+        let (caller, (run, request, options)) = self.arguments(request)?;
+        reply(self.0.release_run(&caller, run, request, options).await?)
     }
 
     async fn retry_run(&self, request: Request<RetryRunRequest>) -> Reply<Run> {

@@ -7,6 +7,7 @@ mod bulk;
 mod connection;
 mod delete;
 mod export;
+mod hold;
 mod inventory;
 mod job;
 mod limit;
@@ -61,6 +62,10 @@ pub enum Command {
     Delete(Remote<delete::Args>),
     /// Follow or stop the bulk jobs that --all makes
     Job(Remote<job::Args>),
+    /// Keep the attempts of a run, or of a whole pipeline, from leaving
+    Hold(Remote<hold::Args>),
+    /// Release a run or a pipeline from its hold
+    Release(Remote<hold::Args>),
     /// Manage schedules
     Schedule(Remote<schedule::Args>),
     /// Manage shared limits on rate and concurrency
@@ -97,6 +102,8 @@ impl Command {
             Self::Resolve(remote) => remote.execute(actions::resolve).await,
             Self::Delete(remote) => remote.execute(delete::execute).await,
             Self::Job(remote) => remote.execute(job::execute).await,
+            Self::Hold(remote) => remote.execute(hold::hold).await,
+            Self::Release(remote) => remote.execute(hold::release).await,
             Self::Schedule(remote) => remote.execute(schedule::execute).await,
             Self::Limit(remote) => remote.execute(limit::execute).await,
             Self::Secret(remote) => remote.execute(secret::execute).await,

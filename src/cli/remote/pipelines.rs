@@ -74,7 +74,8 @@ pub struct List {}
 pub async fn list(server: &Connection, _: List) -> Result<ExitCode> {
     let row = |pipeline: &Pipeline| {
         let Pipeline { name, version, created_at, description, .. } = pipeline;
-        [plain(name), version.to_string(), terminal::time(*created_at), optional(description.as_ref())]
+        let held = if pipeline.hold.is_some() { " (on hold)" } else { "" };
+        [plain(name) + held, version.to_string(), terminal::time(*created_at), optional(description.as_ref())]
     };
     server.print_all("pipelines", ["NAME", "VERSION", "PUBLISHED", "DESCRIPTION"], row).await
 }

@@ -29,7 +29,8 @@ const FILE_KEYS: &[&str] = &["definition", "mocks", "cases"];
 const CASE_KEYS: &[&str] = &[
     "name", "input", "key", "state", "event", "by", "now", "secrets", "mocks", "steps", "expect", "refused",
 ];
-const STEP_KEYS: &[&str] = &["resume", "send", "cancel", "retry", "resolve", "advance", "expect"];
+const STEP_KEYS: &[&str] =
+    &["resume", "send", "cancel", "retry", "resolve", "hold", "release", "advance", "expect"];
 const EXPECT_KEYS: &[&str] =
     &["status", "state", "result", "error", "data", "labels", "waiting", "tasks", "calls", "elapsed"];
 const ERROR_KEYS: &[&str] = &["code", "message", "task", "details"];
@@ -177,6 +178,8 @@ fn action(field: Field) -> Option<Action> {
         "resume" => Action::Resume(field.convert(body(&["task", "data"])?.into())?),
         "cancel" => Action::Cancel(field.convert(body(&["reason", "force"])?.into())?),
         "retry" => Action::Retry(field.convert(body(&["from", "data"])?.into())?),
+        "hold" => Action::Hold(field.convert(body(&["reason"])?.into())?),
+        "release" => Action::Release(field.convert(body(&["reason"])?.into())?),
         "send" => Action::Event(field.convert(shorthand(field, "event", &["event", "data"])?)?),
         _ => {
             let resolve = field.object(&[&["task"], mocks::OUTCOME_KEYS])?;

@@ -16,7 +16,7 @@ use crate::{
         self, Budget, Call, Callee, Components, Context, Effect, Input, OpenCall, Origin, Output, Pace, Run,
         Service, StepError,
     },
-    model::{Code, Limits, Name, Registration, Result, RunId, Task, Time, duration::Span},
+    model::{Code, HoldHistory, Limits, Name, Registration, Result, RunId, Task, Time, duration::Span},
 };
 #[cfg(test)]
 use crate::{
@@ -45,6 +45,8 @@ pub struct World {
     pub secrets: HashMap<Name, String>,
     /// Secrets that cannot be filled in.
     pub unreadable_secrets: HashSet<Name>,
+    /// Of published pipelines.
+    pub holds: HashMap<Name, Arc<HoldHistory>>,
     pub grace: Duration,
     /// No deadline fires on a dispatched call before this time.
     pub grace_until: Option<Time>,
@@ -88,6 +90,10 @@ impl Components for World {
 
     fn must_wait(&self, callee: &Callee, _: Option<&Name>) -> bool {
         matches!(callee, Callee::External(name) if self.busy.contains(name))
+    }
+
+    fn holds(&self, pipeline: &str) -> Option<Arc<HoldHistory>> {
+        self.holds.get(pipeline).cloned()
     }
 
     fn can_fill(&self, secret: &str) -> bool {

@@ -47,7 +47,12 @@ impl Run {
                 _ => {}
             }
         }
-        self.calls_open = self.calls_open.wrapping_add_signed(calling as isize);
+        if let Phase::Calling(delivery) = old {
+            self.calls_open[delivery as usize] -= 1;
+        }
+        if let Some(delivery) = self[id].delivery() {
+            self.calls_open[delivery as usize] += 1;
+        }
         if only_delivery || self[id].is_listener() {
             return;
         }

@@ -1,6 +1,7 @@
 //! A run's state, and its replay from a log.
 
 mod apply;
+mod calls;
 mod compensations;
 mod counters;
 mod footprint;
@@ -27,6 +28,7 @@ pub use history::HistoryEntry;
 use listeners::ListenerCursor;
 use numbering::Numbering;
 
+pub use calls::Calls;
 pub use milestones::{Milestone, Subject};
 pub use status::RunHeader;
 
@@ -105,8 +107,8 @@ pub struct Run {
     pub(super) timers: BinaryHeap<Reverse<(Time, FrameId)>>,
     /// Every frame that is busy or blocked.
     pub(super) waiting: BTreeSet<FrameId>,
-    /// How many calls are open, unroutable ones included.
-    pub(super) calls_open: usize,
+    /// How many calls are open, by [`Delivery`].
+    pub(super) calls_open: [usize; 4],
     pub(super) unroutable: BTreeSet<FrameId>,
     /// Calls that the runtime has yet to be told of, each with its offer number.
     pub(super) unannounced: Vec<(FrameId, u32)>,
@@ -207,7 +209,7 @@ impl Run {
             reviews: BinaryHeap::new(),
             timers: BinaryHeap::new(),
             waiting: BTreeSet::new(),
-            calls_open: 0,
+            calls_open: [0; 4],
             unroutable: BTreeSet::new(),
             unannounced: Vec::new(),
             inbox_dirty: false,

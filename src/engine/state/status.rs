@@ -1,6 +1,6 @@
 //! What a run's owner needs to know of it.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
+use std::{cmp::Reverse, sync::Arc};
 
 use super::{Delivery, LockState, Phase, Run};
 use crate::{
@@ -95,15 +95,6 @@ impl Run {
         None
     }
 
-    /// The components whose arrival would move it on, or `None` when a call of its is out and it
-    /// must stay in memory.
-    pub fn needs(&self) -> Option<Vec<Name>> {
-        let unserved = self.unroutable.iter().filter(|&&call| !self.holds_back(call));
-        let names = unserved.filter_map(|&call| self[call].step.component.clone());
-        (self.calls_open == self.unroutable.len())
-            .then(|| names.collect::<BTreeSet<_>>().into_iter().collect())
-    }
-
     /// Whether one of its calls waits for something to serve it.
     pub fn has_unroutable_call(&self) -> bool {
         !self.unroutable.is_empty()
@@ -123,14 +114,10 @@ impl Run {
         self.calling(attempt).is_some()
     }
 
-    /// The component of an attempt whose outcome is still wanted.
-    pub fn awaited_from(&self, attempt: AttemptId) -> Option<&Name> {
-        self[self.calling(attempt)?.0].step.component.as_ref()
-    }
-
-    /// Whether this attempt is in the runtime's queue, on its way to a component, or with one.
+    /// Whether this attempt is on its way to a component, or with one.
     pub fn has_out(&self, attempt: AttemptId) -> bool {
-        self.calling(attempt).is_some_and(|(_, delivery)| delivery != Delivery::Unroutable)
+        self.calling(attempt)
+            .is_some_and(|(_, delivery)| matches!(delivery, Delivery::Scheduled | Delivery::Dispatched))
     }
 
     pub(in crate::engine) fn calling(&self, attempt: AttemptId) -> Option<(FrameId, Delivery)> {

@@ -93,7 +93,10 @@ fn a_component_and_http_have_default_timeouts() {
 fn a_queue_timeout_limits_the_wait_for_a_worker() {
     let trial =
         case("pipeline: [{task: a, name: A, queue_timeout: 5s, compensate: Undo}]").unserved("A").start();
-    assert_eq!(trial.sandbox.run().needs(), Some(vec!["A".into()]));
+    assert_eq!(
+        trial.sandbox.run().unsent_calls().map(|call| call.component.as_str()).collect::<Vec<_>>(),
+        ["A"]
+    );
     trial.after("5s").is("failure no_worker a").called("");
 }
 

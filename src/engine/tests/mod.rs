@@ -11,6 +11,7 @@ mod defaults;
 mod delivery;
 mod events;
 mod flows;
+mod holds;
 mod limits;
 mod listeners;
 mod locks;

@@ -63,7 +63,11 @@ fn error_code(rig: &Rig) -> Option<String> {
 fn a_waiting_call_is_never_counted_as_delivered() {
     let mut rig = busy(CHARGE);
     let first = only_call(&mut rig);
-    assert!(first.is_waiting && rig.run().has_out(first.attempt) && rig.run().needs().is_none());
+    assert!(
+        first.is_waiting
+            && !rig.run().has_out(first.attempt)
+            && rig.run().calls() == crate::engine::Calls::Waiting
+    );
     assert_eq!(rig.run().open_attempts(), [first.attempt]);
     assert_eq!(rig.run().summary().waiting[0].kind, WaitKind::Worker);
     for _ in 0..30 {

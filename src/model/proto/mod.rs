@@ -5,6 +5,7 @@
 
 mod fields;
 mod jobs;
+mod holds;
 mod pages;
 #[cfg(feature = "server")]
 pub mod peers;

@@ -35,7 +35,7 @@ impl From<PublishPipelineResponse> for (Published, ReplyKind) {
 
 impl From<model::Pipeline> for Pipeline {
     fn from(
-        model::Pipeline { name, version, description, created_at, by, owner, source }: model::Pipeline,
+        model::Pipeline { name, version, description, created_at, by, owner, hold, source }: model::Pipeline,
     ) -> Self {
         let (by, owner) = (by.as_ref().map(write_name), owner.as_ref().map(write_name));
         Self {
@@ -45,6 +45,7 @@ impl From<model::Pipeline> for Pipeline {
             created_at: Some(created_at.into()),
             by,
             owner,
+            hold: hold.map(Into::into),
             source,
         }
     }
@@ -54,7 +55,7 @@ impl TryFrom<Pipeline> for model::Pipeline {
     type Error = Error;
 
     fn try_from(
-        Pipeline { name, version, description, created_at, by, owner, source }: Pipeline,
+        Pipeline { name, version, description, created_at, by, owner, hold, source }: Pipeline,
     ) -> Result<Self> {
         let created_at = required("created_at", created_at)?.into();
         Ok(Self {
@@ -64,6 +65,7 @@ impl TryFrom<Pipeline> for model::Pipeline {
             created_at,
             by: by.map(Into::into),
             owner: owner.map(Into::into),
+            hold: hold.map(TryInto::try_into).transpose()?,
             source,
         })
     }

@@ -6,14 +6,14 @@ use crate::model::{
     Start, Value, json,
 };
 
-fn write_run(run: RunRef) -> (String, Option<RunKey>) {
+pub(super) fn write_run(run: RunRef) -> (String, Option<RunKey>) {
     match run {
         RunRef::Id(id) => (id.to_string(), None),
         RunRef::Key { pipeline, key } => (String::new(), Some(RunKey { pipeline, key })),
     }
 }
 
-fn read_run(id: &str, by_key: Option<RunKey>) -> Result<RunRef> {
+pub(super) fn read_run(id: &str, by_key: Option<RunKey>) -> Result<RunRef> {
     match (id.is_empty(), by_key) {
         (true, Some(RunKey { pipeline, key })) => Ok(RunRef::Key { pipeline, key }),
         (false, None) => RunRef::from_id(id),
@@ -21,7 +21,7 @@ fn read_run(id: &str, by_key: Option<RunKey>) -> Result<RunRef> {
     }
 }
 
-fn read_options(
+pub(super) fn read_options(
     wait: Option<prost_types::Duration>,
     idempotency_key: Option<String>,
     if_seq: Option<u64>,
@@ -29,7 +29,9 @@ fn read_options(
     Ok(Options { wait: read_duration("wait", wait)?, idempotency_key, if_seq })
 }
 
-fn write_options(options: Options) -> (Option<prost_types::Duration>, Option<String>, Option<u64>) {
+pub(super) fn write_options(
+    options: Options,
+) -> (Option<prost_types::Duration>, Option<String>, Option<u64>) {
     (options.wait.map(write_duration), options.idempotency_key, options.if_seq)
 }
 

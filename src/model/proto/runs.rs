@@ -58,6 +58,7 @@ impl From<RunReply> for Run {
             result_json: write_optional_data(run.result),
             tasks: run.tasks.into_iter().map(task).collect(),
             reply: kind.to_string(),
+            hold: run.hold.map(Into::into),
             ..run.summary.into()
         }
     }
@@ -74,6 +75,7 @@ impl TryFrom<Run> for RunReply {
             data: read_data("data_json", &run.data_json)?,
             result: read_json("result_json", &run.result_json)?,
             tasks: run.tasks.drain(..).map(task).collect::<Result<_>>()?,
+            hold: run.hold.take().map(TryInto::try_into).transpose()?,
             summary: run.try_into()?,
         };
         Ok(Self { run, kind })

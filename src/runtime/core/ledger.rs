@@ -1,61 +1,352 @@
-//! The state of one shared limit, which nodes change by compare-and-set.
+//! The state of one shared limit, which all nodes have a copy of and change by compare-and-set.
+//!
+//! It is stored as a small header, whose version guards the whole, and up to 256 buckets of permits and tenants.
+//! A change writes the header and the buckets that it touched, and other nodes read only those.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::model::{AttemptId, LimitSpec, Time};
+use super::HashMap;
+use crate::{
+    model::{AttemptId, LimitSpec, Quota, Time},
+    store::Record,
+};
 
 /// A rate is spread evenly, but may catch up by this much, so that a high one needs no write for each call.
 const CATCH_UP: Duration = Duration::from_millis(25);
+/// How long a tenant's free share is kept for the node that has asked to be next.
+const RESERVATION: Duration = Duration::from_millis(500);
+const BUCKETS: usize = 256;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ledger {
-    /// When the last call was due, in nanoseconds, since a high rate has less than a microsecond to spare.
-    spent_until: i64,
-    /// The attempts in flight, each with the lease of the node that let it go. Kept only under a `concurrency`.
-    pub holders: Vec<(AttemptId, Uuid)>,
-    /// The leases of the nodes that have tasks waiting, in the order of their turns.
-    pub queue: VecDeque<Uuid>,
+/// A call that has a slot, and asks for a permit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub attempt: AttemptId,
+    pub tenant: i64,
 }
 
-fn nanos(span: Duration) -> i64 {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Release {
+    pub attempt: AttemptId,
+    pub grantee: Grantee,
+}
+
+/// Whose permit is meant, since an attempt may have been given another on another node since.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grantee {
+    Lease(Uuid),
+    /// Whichever node had the run before this one.
+    FormerOwner,
+}
+
+/// How many calls a node may let go now.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Room {
+    pub whole: u32,
+    /// For a tenant that is not in `tenants`.
+    pub each: u32,
+    pub tenants: HashMap<i64, u32>,
+}
+
+impl Room {
+    pub fn of(&self, tenant: i64) -> u32 {
+        self.tenants.get(&tenant).copied().unwrap_or(self.each)
+    }
+}
+
+/// What a node asks the ledger under.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub spec: LimitSpec,
+    pub lease: Uuid,
+    pub now: Time,
+}
+
+/// Cheap to clone, so a change is made on a copy that replaces this once it is stored.
+#[derive(Clone, Debug)]
+pub struct Ledger {
+    /// 0 for one that has never been stored.
+    pub version: i64,
+    header: Header,
+    buckets: Vec<Arc<Bucket>>,
+    in_flight: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Header {
+    spent_until: Nanos,
+    /// The leases of the nodes that have calls waiting, in the order of their turns.
+    queue: VecDeque<Uuid>,
+    /// Where 0.1.0 kept the permits. They move to the buckets with the next change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    holders: Vec<(AttemptId, Uuid)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Bucket {
+    /// Kept only under a `concurrency`.
+    permits: Vec<Permit>,
+    tenants: BTreeMap<i64, Share>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Permit {
+    attempt: AttemptId,
+    lease: Uuid,
+    /// The tenant whose share it counts against.
+    tenant: Option<i64>,
+}
+
+/// What one tenant has used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Share {
+    spent_until: Nanos,
+    in_flight: u32,
+    released_at: Nanos,
+    /// The lease that got its last permit, and another that is to get its next.
+    last: Uuid,
+    next: Option<Uuid>,
+}
+
+/// A high rate has less than a microsecond to spare.
+type Nanos = i64;
+
+fn nanos(span: Duration) -> Nanos {
     i64::try_from(span.as_nanos()).unwrap_or(i64::MAX / 4).min(i64::MAX / 4)
 }
 
+impl Terms {
+    fn now(self) -> Nanos {
+        self.now.as_micros() * 1000
+    }
+
+    fn until(self, then: Nanos) -> Duration {
+        Duration::from_nanos(u64::try_from(then - self.now()).unwrap_or(0))
+    }
+}
+
+/// When a rate allows the next call, given when the last was due.
+fn due(quota: Quota, spent_until: Nanos) -> Nanos {
+    quota.rate.map_or(0, |rate| spent_until.saturating_add(nanos(rate.interval())))
+}
+
+fn room(quota: Quota, spent_until: Nanos, in_flight: u32, now: Nanos) -> u32 {
+    let by_rate = quota.rate.map_or(u32::MAX, |rate| match now - due(quota, spent_until) {
+        ..0 => 0,
+        late => (late.min(nanos(CATCH_UP)) / nanos(rate.interval()).max(1)) as u32 + 1,
+    });
+    by_rate.min(quota.concurrency.map_or(u32::MAX, |most| most.saturating_sub(in_flight)))
+}
+
+fn spend(quota: Quota, spent_until: &mut Nanos, now: Nanos) {
+    let Some(interval) = quota.rate.map(|rate| nanos(rate.interval())) else { return };
+    // After a lull the next call is a whole interval away, unless intervals are too short to keep.
+    let slack = if interval < nanos(CATCH_UP) { nanos(CATCH_UP) } else { 0 };
+    let due = due(quota, *spent_until);
+    *spent_until = if now - due <= nanos(CATCH_UP) { due } else { now - slack };
+}
+
+impl Share {
+    /// Until when it is kept for the node that is next.
+    fn reserved_until(&self, quota: Quota) -> Nanos {
+        self.released_at.max(due(quota, self.spent_until)) + nanos(RESERVATION)
+    }
+
+    fn is_kept_for_another(&self, terms: Terms) -> bool {
+        self.next.is_some_and(|next| next != terms.lease)
+            && terms.now() < self.reserved_until(terms.spec.each())
+    }
+
+    fn room(&self, terms: Terms) -> u32 {
+        let free = room(terms.spec.each(), self.spent_until, self.in_flight, terms.now());
+        if self.is_kept_for_another(terms) { 0 } else { free }
+    }
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        Self { version: 0, header: Header::default(), buckets: vec![Arc::default(); BUCKETS], in_flight: 0 }
+    }
+}
+
+fn bucket_of(attempt: AttemptId) -> usize {
+    xxh3_64_with_seed(attempt.run.0.as_bytes(), attempt.frame.into()) as usize % BUCKETS
+}
+
+fn bucket_of_tenant(tenant: i64) -> usize {
+    tenant.rem_euclid(BUCKETS as i64) as usize
+}
+
 impl Ledger {
-    pub fn holds(&self, attempt: AttemptId) -> bool {
-        self.holders.iter().any(|(holder, _)| *holder == attempt)
+    /// Takes in the records that were written after its version.
+    pub fn absorb(&mut self, records: &[Record]) -> serde_json::Result<()> {
+        for Record { name, version, body } in records {
+            match name.parse().ok().and_then(|index: usize| self.buckets.get_mut(index)) {
+                Some(bucket) => *bucket = serde_json::from_slice(body)?,
+                None => (self.header, self.version) = (serde_json::from_slice(body)?, *version),
+            }
+        }
+        self.in_flight = self.permits().count() as u32;
+        Ok(())
     }
 
-    pub fn has_room(&self, spec: &LimitSpec) -> bool {
-        spec.concurrency.is_none_or(|most| self.holders.len() < most as usize)
+    /// A copy to make the next change on.
+    pub fn draft(&self) -> Self {
+        let mut draft = self.clone();
+        for (attempt, lease) in std::mem::take(&mut draft.header.holders) {
+            draft.bucket_mut(bucket_of(attempt)).permits.push(Permit { attempt, lease, tenant: None });
+        }
+        draft
     }
 
-    /// How long until the rate allows another call.
-    pub fn pause(&self, spec: &LimitSpec, now: Time) -> Duration {
-        let due = spec.rate.map_or(0, |rate| self.spent_until.saturating_add(nanos(rate.interval())));
-        Duration::from_nanos(u64::try_from(due - now.as_micros() * 1000).unwrap_or(0))
+    pub fn differs_from(&self, stored: &Self) -> bool {
+        self.header != stored.header || self.changed_buckets(stored).next().is_some()
     }
 
-    /// Lets one attempt go, if the limit allows. One that is repeated has its place already.
-    pub fn admit(&mut self, spec: &LimitSpec, attempt: AttemptId, lease: Uuid, now: Time) -> bool {
-        let repeated = self.holders.iter().position(|(holder, _)| *holder == attempt);
-        if !self.pause(spec, now).is_zero() || (repeated.is_none() && !self.has_room(spec)) {
+    fn changed_buckets(&self, stored: &Self) -> impl Iterator<Item = usize> {
+        (0..BUCKETS).filter(|&index| !Arc::ptr_eq(&self.buckets[index], &stored.buckets[index]))
+    }
+
+    /// Gives it the next version, and the records that make `stored` into it: the header, and then buckets.
+    pub fn seal(&mut self, stored: &Self, terms: Terms) -> Vec<Record> {
+        fn record(name: String, version: i64, body: &impl Serialize) -> Record {
+            Record { name, version, body: serde_json::to_vec(body).expect("a ledger's keys are numbers") }
+        }
+        self.version = stored.version + 1;
+        let mut records = vec![record(String::new(), self.version, &self.header)];
+        for index in self.changed_buckets(stored).collect::<Vec<_>>() {
+            let is_used =
+                |share: &Share| share.in_flight > 0 || terms.now() < share.reserved_until(terms.spec.each());
+            self.bucket_mut(index).tenants.retain(|_, share| is_used(share));
+            records.push(record(index.to_string(), self.version, &self.buckets[index]));
+        }
+        records
+    }
+
+    fn bucket_mut(&mut self, index: usize) -> &mut Bucket {
+        Arc::make_mut(&mut self.buckets[index])
+    }
+
+    fn share(&self, tenant: i64) -> Option<&Share> {
+        self.buckets[bucket_of_tenant(tenant)].tenants.get(&tenant)
+    }
+
+    fn share_mut(&mut self, tenant: i64) -> &mut Share {
+        self.bucket_mut(bucket_of_tenant(tenant)).tenants.entry(tenant).or_default()
+    }
+
+    /// Each attempt in flight, with the lease of the node that let it go.
+    pub fn permits(&self) -> impl Iterator<Item = (AttemptId, Uuid)> {
+        let in_buckets =
+            self.buckets.iter().flat_map(|bucket| &bucket.permits).map(|it| (it.attempt, it.lease));
+        in_buckets.chain(self.header.holders.iter().copied())
+    }
+
+    /// The node whose turn it is, if any waits.
+    pub fn next_node(&self) -> Option<Uuid> {
+        self.header.queue.front().copied()
+    }
+
+    pub fn is_full(&self, spec: &LimitSpec) -> bool {
+        spec.concurrency.is_some_and(|most| self.in_flight >= most)
+    }
+
+    /// The room under the limit as a whole, whoever's turn it is.
+    pub fn free(&self, terms: Terms) -> u32 {
+        room(terms.spec.whole(), self.header.spent_until, self.in_flight, terms.now())
+    }
+
+    fn whole_room(&self, terms: Terms) -> u32 {
+        if self.next_node().is_none_or(|next| next == terms.lease) { self.free(terms) } else { 0 }
+    }
+
+    pub fn room(&self, terms: Terms, tenants: &[i64]) -> Room {
+        let used = tenants.iter().filter_map(|&tenant| Some((tenant, self.share(tenant)?.room(terms))));
+        Room { whole: self.whole_room(terms), each: Share::default().room(terms), tenants: used.collect() }
+    }
+
+    /// How long until a rate allows what it holds back now, for the whole or for one of the tenants.
+    pub fn pause(&self, terms: Terms, tenants: &[i64]) -> Option<Duration> {
+        let of_tenants =
+            tenants.iter().filter_map(|&it| Some(due(terms.spec.each(), self.share(it)?.spent_until)));
+        let all = of_tenants.chain([due(terms.spec.whole(), self.header.spent_until)]);
+        all.filter(|&due| due > terms.now()).min().map(|due| terms.until(due))
+    }
+
+    /// Gives a permit, if the limit allows.
+    pub fn grant(&mut self, Request { attempt, tenant }: Request, terms: Terms) -> bool {
+        let (each, now) = (terms.spec.each(), terms.now());
+        // It is in nobody's hands, or it would not ask.
+        self.release(Release { attempt, grantee: Grantee::FormerOwner }, terms);
+        if self.whole_room(terms) == 0 || self.share(tenant).is_some_and(|share| share.room(terms) == 0) {
             return false;
         }
-        if let Some(interval) = spec.rate.map(|rate| nanos(rate.interval())) {
-            // After a lull the next call is a whole interval away, unless intervals are too short to keep.
-            let slack = if interval < nanos(CATCH_UP) { nanos(CATCH_UP) } else { 0 };
-            let (due, now) = (self.spent_until + interval, now.as_micros() * 1000);
-            self.spent_until = if now - due <= nanos(CATCH_UP) { due } else { now - slack };
+        spend(terms.spec.whole(), &mut self.header.spent_until, now);
+        let counted = each.concurrency.map(|_| tenant);
+        if terms.spec.each.is_some() {
+            let share = self.share_mut(tenant);
+            spend(each, &mut share.spent_until, now);
+            share.in_flight += u32::from(counted.is_some());
+            (share.last, share.next) = (terms.lease, None);
         }
-        match repeated {
-            Some(index) => self.holders[index].1 = lease,
-            None => self.holders.extend(spec.concurrency.map(|_| (attempt, lease))),
+        if terms.spec.counts_permits() {
+            self.bucket_mut(bucket_of(attempt)).permits.push(Permit {
+                attempt,
+                lease: terms.lease,
+                tenant: counted,
+            });
+            self.in_flight += 1;
         }
         true
+    }
+
+    /// Gives the node that waits for the tenant's share, if any does.
+    pub fn release(&mut self, Release { attempt, grantee }: Release, terms: Terms) -> Option<Uuid> {
+        let is_meant = |permit: &Permit| {
+            permit.attempt == attempt
+                && [Grantee::FormerOwner, Grantee::Lease(permit.lease)].contains(&grantee)
+        };
+        let index = self.buckets[bucket_of(attempt)].permits.iter().position(is_meant)?;
+        let permit = self.bucket_mut(bucket_of(attempt)).permits.swap_remove(index);
+        self.in_flight -= 1;
+        let share = self.share_mut(permit.tenant?);
+        (share.in_flight, share.released_at) = (share.in_flight.saturating_sub(1), terms.now());
+        share.next
+    }
+
+    /// Asks to be next for those of the tenants whose share another node is using up.
+    pub fn reserve(&mut self, tenants: &[i64], terms: Terms) {
+        for &tenant in tenants {
+            if self
+                .share(tenant)
+                .is_some_and(|it| it.last != terms.lease && it.next.is_none() && it.room(terms) == 0)
+            {
+                self.share_mut(tenant).next = Some(terms.lease);
+            }
+        }
+    }
+
+    /// Ends a node's turn. One that `was_served` goes to the back, and one that does not wait leaves.
+    pub fn requeue(&mut self, lease: Uuid, was_served: bool, waits: bool) {
+        let queue = &mut self.header.queue;
+        if was_served || !waits {
+            queue.retain(|&other| other != lease);
+        }
+        if waits && !queue.contains(&lease) {
+            queue.push_back(lease);
+        }
+    }
+
+    /// Passes over the node whose turn it is.
+    pub fn skip_node(&mut self) {
+        self.header.queue.pop_front();
     }
 }
 
@@ -64,23 +355,26 @@ mod tests {
     use super::*;
     use crate::model::RunId;
 
-    fn attempt(frame: u32) -> AttemptId {
-        AttemptId { run: RunId(Uuid::nil()), frame, attempt: 1 }
+    const OTHER: Uuid = Uuid::max();
+
+    fn request(frame: u32, tenant: i64) -> Request {
+        Request { attempt: AttemptId { run: RunId(Uuid::nil()), frame, attempt: 1 }, tenant }
     }
 
-    fn spec(text: &str) -> LimitSpec {
-        serde_json::from_str(text).unwrap()
+    fn release(frame: u32, lease: Uuid) -> Release {
+        Release { attempt: request(frame, 0).attempt, grantee: Grantee::Lease(lease) }
     }
 
-    fn at(millis: i64) -> Time {
-        Time::from_micros(1_800_000_000_000_000 + millis * 1000)
+    fn terms(spec: &str, millis: i64) -> Terms {
+        let now = Time::from_micros(1_800_000_000_000_000 + millis * 1000);
+        Terms { spec: serde_json::from_str(spec).unwrap(), lease: Uuid::nil(), now }
     }
 
     /// How many go in ten seconds, when the ledger is asked every `step` milliseconds.
-    fn admitted(rate: &str, step: usize) -> u32 {
-        let (spec, mut ledger, mut count) = (spec(&format!(r#"{{"rate": "{rate}"}}"#)), Ledger::default(), 0);
-        for millis in (0..10_000).step_by(step) {
-            while ledger.admit(&spec, attempt(count), Uuid::nil(), at(millis)) {
+    fn granted(rate: &str, step: usize) -> u32 {
+        let (spec, mut ledger, mut count) = (format!(r#"{{"rate": "{rate}"}}"#), Ledger::default(), 0);
+        for terms in (0..10_000).step_by(step).map(|millis| terms(&spec, millis)) {
+            while ledger.grant(request(count, 0), terms) {
                 count += 1;
             }
         }
@@ -89,22 +383,68 @@ mod tests {
 
     #[test]
     fn a_rate_is_reached_and_not_passed() {
-        assert_eq!(admitted("10/s", 7), 100);
-        assert_eq!(admitted("30/m", 7), 5);
-        assert!((49_900..=50_130).contains(&admitted("5000/s", 10)));
+        assert_eq!(granted("10/s", 7), 100);
+        assert_eq!(granted("30/m", 7), 5);
+        assert!((49_900..=50_130).contains(&granted("5000/s", 10)));
     }
 
     #[test]
     fn a_raised_rate_holds_at_once() {
         let mut ledger = Ledger::default();
-        assert!(ledger.admit(&spec(r#"{"rate": "1/h"}"#), attempt(0), Uuid::nil(), at(0)));
-        assert_eq!(ledger.pause(&spec(r#"{"rate": "10/s"}"#), at(40)), Duration::from_millis(60));
+        assert!(ledger.grant(request(0, 0), terms(r#"{"rate": "1/h"}"#, 0)));
+        assert_eq!(ledger.pause(terms(r#"{"rate": "10/s"}"#, 40), &[]), Some(Duration::from_millis(60)));
     }
 
     #[test]
-    fn a_repeat_keeps_its_place() {
-        let (spec, mut ledger) = (spec(r#"{"concurrency": 2}"#), Ledger::default());
-        let admitted = [0, 1, 2, 1].map(|frame| ledger.admit(&spec, attempt(frame), Uuid::nil(), at(0)));
-        assert_eq!((admitted, ledger.holders.len()), ([true, true, false, true], 2));
+    fn a_tenant_has_a_share_within_the_whole() {
+        let (terms, mut ledger) =
+            (terms(r#"{"concurrency": 2, "each": {"concurrency": 1}}"#, 0), Ledger::default());
+        let granted =
+            [(0, 7), (1, 7), (2, 8), (3, 9)].map(|(frame, it)| ledger.grant(request(frame, it), terms));
+        assert_eq!(granted, [true, false, true, false]);
+        ledger.release(release(0, OTHER), terms);
+        assert!(!ledger.grant(request(1, 7), terms));
+        ledger.release(release(0, terms.lease), terms);
+        assert!(ledger.grant(request(1, 7), terms));
+    }
+
+    #[test]
+    fn nodes_take_turns_at_a_tenant() {
+        let (spec, mut ledger) = (r#"{"each": {"concurrency": 1}}"#, Ledger::default());
+        assert!(ledger.grant(request(0, 7), terms(spec, 0)));
+        ledger.reserve(&[7], Terms { lease: OTHER, ..terms(spec, 10) });
+        assert_eq!(ledger.release(release(0, Uuid::nil()), terms(spec, 5000)), Some(OTHER));
+        assert!(!ledger.grant(request(1, 7), terms(spec, 5010)));
+        assert!(ledger.clone().grant(request(2, 7), Terms { lease: OTHER, ..terms(spec, 5010) }));
+        assert!(ledger.grant(request(1, 7), terms(spec, 6000)));
+    }
+
+    #[test]
+    fn a_permit_writes_a_small_part_of_a_full_ledger() {
+        let (terms, empty) = (terms(r#"{"concurrency": 10000}"#, 0), Ledger::default());
+        let (mut full, mut copy) = (empty.draft(), Ledger::default());
+        assert!((1..10_000).all(|frame| full.grant(request(frame, 0), terms)));
+        copy.absorb(&full.seal(&empty, terms)).unwrap();
+        let mut draft = full.draft();
+        assert!(draft.grant(request(0, 0), terms));
+        let records = draft.seal(&full, terms);
+        assert!(records.iter().map(|record| record.body.len()).sum::<usize>() < 16 << 10);
+        copy.absorb(&records).unwrap();
+        assert_eq!((copy.version, copy.free(terms)), (2, 0));
+    }
+
+    #[test]
+    fn permits_of_the_first_release_still_count() {
+        let body =
+            serde_json::json!({"spent_until": 0, "holders": [[request(0, 0).attempt, OTHER]], "queue": []});
+        let (terms, mut stored) = (terms(r#"{"concurrency": 1}"#, 0), Ledger::default());
+        stored.absorb(&[Record { name: String::new(), version: 9, body: body.to_string().into() }]).unwrap();
+        let mut draft = stored.draft();
+        assert!(!draft.grant(request(1, 0), terms));
+        draft.release(release(0, OTHER), terms);
+        assert!(draft.grant(request(1, 0), terms));
+        let records = draft.seal(&stored, terms);
+        stored.absorb(&records).unwrap();
+        assert_eq!(stored.permits().collect::<Vec<_>>(), [(request(1, 0).attempt, terms.lease)]);
     }
 }

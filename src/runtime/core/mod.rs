@@ -3,10 +3,10 @@
 //! Each part owns its state. It is told what happened and when, and says what to do as plain values. The
 //! drivers around this module do the waiting and the talking.
 
+pub mod backlog;
 pub mod commit;
 pub mod dispatch;
 pub mod ledger;
-pub mod limiter;
 pub mod membership;
 pub mod residency;
 pub mod series;

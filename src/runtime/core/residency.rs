@@ -2,15 +2,19 @@
 //!
 //! A [`Resident`] is made by a start or by a load. Its holder steps it any number of times and then calls
 //! [`Resident::checkpoint`], which gives one write, and the consequences that must wait for that write. A run
-//! that has settled, or has been idle for a while, writes a row that says so and leaves memory.
+//! that has settled, has been idle for a while, or is far back in a queue, writes a row that says so and leaves memory.
 
 use std::{mem, time::Duration};
 
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::backlog::{Need, Pressure, QueueId};
 use crate::{
-    engine::{Effect, LockState, Milestone, Output, Pace, Packer, Run, RunHeader},
-    model::{AttemptId, Name, RunStatus, Time, settings::RetentionSettings},
+    calls,
+    engine::{Calls, Effect, Lane, LockState, Milestone, Output, Pace, Packer, Run, RunHeader},
+    model::{RunStatus, Time, settings::RetentionSettings},
     runtime::{indexing, keys, listing},
-    store::{CasWrite, KeyUse, Keys, LockName, Placement, Revision, Row, TicketChange, Write},
+    store::{self, CasWrite, KeyUse, Keys, LockName, Placement, Revision, Row, TicketChange, Write},
 };
 
 /// How stale the waits that lists show of a busy run may be.
@@ -26,17 +30,19 @@ pub struct Resident {
     pub out: Output,
     /// What must hold for the next write to be stored.
     pub conditions: Conditions,
+    /// It may have a seat in the [`Backlog`](super::backlog::Backlog).
+    pub is_seated: bool,
     stored: Stored,
     urgency: Urgency,
     /// Where the next checkpoint parks it.
     parking: Option<Placement>,
-    /// The places that its attempts hold under shared limits.
-    permits: Vec<(Name, AttemptId)>,
     /// Whether a light, and a heavy, continuation is on its way.
     continuing: [bool; 2],
     changed_at: Time,
     /// Until then it stays in memory though it is settled.
     stays_until: Time,
+    /// Until then it is not parked, so that whoever had it loaded finds it.
+    wanted_until: Time,
     timer: Option<Time>,
 }
 
@@ -80,7 +86,6 @@ pub enum Consequence {
     Reached(Milestone),
     /// The tickets of this lock have changed.
     Grant(LockName),
-    ReleasePermit(Name, AttemptId),
 }
 
 pub struct Checkpoint {
@@ -115,7 +120,7 @@ impl Resident {
             holds_key: !run.status().has_ended(),
             lock: run.lock(),
         };
-        Self::new(run, stored, now)
+        Self { is_seated: true, wanted_until: now + LIST_LAG, ..Self::new(run, stored, now) }
     }
 
     fn new(run: Run, stored: Stored, now: Time) -> Self {
@@ -123,13 +128,14 @@ impl Resident {
             run,
             out: Output::default(),
             conditions: Conditions::default(),
+            is_seated: false,
             stored,
             urgency: Urgency::Nothing,
             parking: None,
-            permits: Vec::new(),
             continuing: [false; 2],
             changed_at: now,
             stays_until: Time::default(),
+            wanted_until: Time::default(),
             timer: None,
         }
     }
@@ -154,16 +160,6 @@ impl Resident {
         self.urgency = self.urgency.max(Urgency::Facts);
     }
 
-    pub fn hold_permit(&mut self, limit: Name, attempt: AttemptId) {
-        if !self.permits.iter().any(|(_, holder)| *holder == attempt) {
-            self.permits.push((limit, attempt));
-        }
-    }
-
-    pub fn take_permits(&mut self) -> Vec<(Name, AttemptId)> {
-        mem::take(&mut self.permits)
-    }
-
     pub fn continuation_arrived(&mut self, pace: Pace) {
         self.continuing[pace as usize] = false;
     }
@@ -177,18 +173,68 @@ impl Resident {
         is_current
     }
 
-    /// Parks the run if it has nothing to do soon, and has been idle for long enough or memory is short.
-    pub fn park_if_idle(&mut self, now: Time, is_memory_short: bool) {
-        let wake_at = self.run.next_wake();
-        let is_idle = self.run.log_bytes() == self.stored.log_bytes
-            && self.out.effects.is_empty()
+    /// Whether it has done nothing for long enough to be parked.
+    pub fn is_idle(&self, now: Time) -> bool {
+        self.run.log_bytes() == self.stored.log_bytes && self.idle_until() <= now
+    }
+
+    /// Whether it has nothing to do soon, and no call on its way or out.
+    pub fn can_park(&mut self, now: Time, pressure: Pressure) -> bool {
+        let horizon = match pressure {
+            Pressure::Low | Pressure::Moderate => PARK_HORIZON,
+            Pressure::High => PARK_HORIZON / 2,
+            Pressure::Exhausted => Duration::ZERO,
+        };
+        self.run.calls() <= Calls::Waiting
+            && self.wanted_until <= now
             && self.continuing == [false; 2]
-            && wake_at.is_none_or(|at| at > now + PARK_HORIZON);
-        if is_idle && (is_memory_short || self.idle_until() <= now) {
-            let need = |component| keys::need(self.run.origin().workspace, component);
-            let needs = self.run.needs().map(|components| components.into_iter().map(need).collect());
-            self.parking = needs.map(|needs| Placement::Parked { wake_at, needs });
+            && !self.out.effects.iter().any(|effect| matches!(effect, Effect::Continue(_)))
+            && self.run.next_wake().is_none_or(|at| at > now + horizon)
+    }
+
+    /// Its place in each queue that it waits in.
+    pub fn needs(&self) -> Vec<Need> {
+        let (Lane { workspace, priority, pipeline, tenant }, mut needs) =
+            (self.run.lane(), Vec::<Need>::new());
+        for call in self.run.unsent_calls() {
+            let origin = call.builtin.map(|(builtin, params)| calls::origin(builtin, params));
+            let queue = QueueId {
+                workspace,
+                priority,
+                pipeline: pipeline.clone(),
+                within: call.within,
+                component: call.component.clone(),
+                origin: origin.map_or(0, |origin| xxh3_64(origin.as_bytes()) as u8),
+                limit: call.limit.cloned(),
+            };
+            match needs.iter_mut().find(|need| *need.queue == queue) {
+                Some(need) => need.since = need.since.min(call.since),
+                None => needs.push(Need {
+                    queue: queue.into(),
+                    tenant,
+                    since: call.since,
+                    is_routable: call.is_routable,
+                }),
+            }
         }
+        needs
+    }
+
+    /// Has the next checkpoint park it, and take its calls out of the scheduler's queue.
+    pub fn park(&mut self, needs: &[Need]) {
+        self.out.effects.retain(|effect| !matches!(effect, Effect::Call(_)));
+        if self.stored.header.is_some() {
+            let queued = self.run.unsent_calls().filter(|call| call.is_routable);
+            self.out.effects.extend(queued.map(|call| Effect::Withdraw(call.attempt)));
+        }
+        let stored =
+            |need: &Need| store::Need { queue: need.queue.encode(), tenant: need.tenant, since: need.since };
+        let (wake_at, needs) = (self.run.next_wake(), needs.iter().map(stored).collect());
+        self.parking = Some(Placement::Parked { wake_at, needs });
+    }
+
+    pub fn is_parking(&self) -> bool {
+        self.parking.is_some()
     }
 
     /// Parks the run for any node to take at once.
@@ -221,7 +267,7 @@ impl Resident {
 
     /// Says whether there were any.
     fn take_consequences(&mut self, then: &mut impl FnMut(Consequence)) -> bool {
-        let Self { run, out, continuing, permits, stored, .. } = self;
+        let Self { run, out, continuing, stored, .. } = self;
         let is_new = |effect: &Effect| match effect {
             Effect::Continue(pace) => !mem::replace(&mut continuing[*pace as usize], true),
             _ => true,
@@ -229,10 +275,7 @@ impl Resident {
         let effects = out.effects.drain(..).filter(is_new).map(Consequence::Effect);
         let milestones =
             run.milestones(mem::replace(&mut stored.entries, run.history_len())).map(Consequence::Reached);
-        let spent = permits
-            .extract_if(.., |(_, attempt)| !run.has_out(*attempt))
-            .map(|(limit, attempt)| Consequence::ReleasePermit(limit, attempt));
-        effects.chain(milestones).chain(spent).map(then).count() > 0
+        effects.chain(milestones).map(then).count() > 0
     }
 
     fn placement(&mut self, now: Time, retention: &RetentionSettings) -> Placement {
@@ -330,7 +373,8 @@ impl Resident {
         let housekeeping = match self.stored.row_due {
             Some(due) => Some(due),
             None if self.timer.is_some() => None,
-            None => self.run.needs().map(|_| self.idle_until().max(now + LIST_LAG)),
+            None if self.is_seated && self.run.calls() == Calls::Waiting => None,
+            None => (self.run.calls() <= Calls::Waiting).then(|| self.idle_until().max(now + LIST_LAG)),
         };
         let on_grid = |time: Time| Time::from_micros((time.as_micros() / GRID_MICROS + 1) * GRID_MICROS);
         let next = self.run.next_wake().into_iter().chain(housekeeping.map(on_grid)).min();

@@ -103,8 +103,9 @@ impl Dispatcher {
         })
     }
 
-    /// Picks the slots that a call can use.
-    pub fn route(&self, call: Call) -> Event {
+    /// Picks the slots that a call can use. A limit that is not set holds nothing back.
+    pub fn route(&self, mut call: Call) -> Event {
+        call.limit.take_if(|limit| self.process.catalogue.of(call.lane.workspace).limit(limit).is_none());
         let pool = match &call.callee {
             Callee::Builtin(builtin) => Pool::Http(
                 call.params.as_ref().map(|params| calls::origin(*builtin, params)).unwrap_or_default(),

@@ -3,7 +3,12 @@
 //! Messages are sent under the lock, so each channel has them in order. A step may take this lock while it holds
 //! its run's, so what is to be done with a run is given back, to be done once this lock is free.
 
-use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::future::{AbortHandle, AbortRegistration};
 use parking_lot::{Mutex, RwLock};
@@ -37,6 +42,8 @@ pub struct Switchboard {
     /// A component that nothing served has a worker now.
     pub more_served: Notify,
     pub backlog: Notify,
+    limits_with_news: Mutex<BTreeSet<QualifiedName>>,
+    limit_news: Notify,
 }
 
 /// Dropping a sender ends its stream.
@@ -87,6 +94,8 @@ impl Switchboard {
             availability: RwLock::default(),
             more_served: Notify::new(),
             backlog: Notify::new(),
+            limits_with_news: Mutex::default(),
+            limit_news: Notify::new(),
         }
     }
 
@@ -98,9 +107,10 @@ impl Switchboard {
         self.availability.read().get(component).map(look)
     }
 
-    /// Those that some worker of the cluster serves.
-    pub fn components(&self) -> Vec<QualifiedName> {
-        self.availability.read().keys().cloned().collect()
+    /// Waits until the gates of some limits have news.
+    pub async fn limits_with_news(&self) -> BTreeSet<QualifiedName> {
+        self.limit_news.notified().await;
+        mem::take(&mut self.limits_with_news.lock())
     }
 
     pub fn hears_all_peers(&self) -> bool {
@@ -156,6 +166,10 @@ impl Switchboard {
                 }
             }
             Io::Backlog => self.backlog.notify_one(),
+            Io::Limit(limit) => {
+                self.limits_with_news.lock().insert(limit);
+                self.limit_news.notify_one();
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::PANICKED;
 use crate::{
+    builtins,
     catalogue::Workspace,
     engine::{Budget, Callee, Components, Context, OpenCall, Service, StepError},
     model::{Code, HoldHistory, Name, Registration, Result, Time, WorkspaceId},
@@ -49,6 +50,12 @@ impl Executor {
     /// To be held over a heavy step, and taken before the run's lock.
     pub async fn permit(&self) -> SemaphorePermit<'_> {
         self.permits.acquire().await.expect("the semaphore is never closed")
+    }
+
+    /// Whether this node has a way to a component.
+    pub fn serves(&self, workspace: WorkspaceId, component: &Name) -> bool {
+        builtins::find(component).is_some()
+            || self.world.around(workspace).service(&Callee::External(component.clone())) != Service::Unserved
     }
 
     /// An error is a panic.

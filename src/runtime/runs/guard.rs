@@ -12,10 +12,11 @@ use super::{
     waiters::Waiters,
 };
 use crate::{
-    engine::{self, Context, Effect, Input, Milestone, Output, Packer, Run, SpanReader, StepError, Subject},
+    engine::{self, Calls, Context, Effect, Input, Milestone, Output, Packer, Run, SpanReader, StepError, Subject},
     model::{Code, Result, Time},
     runtime::{
         core::{
+            backlog::Pressure,
             commit::Change,
             residency::{Checkpoint, Consequence, Next, Resident},
         },
@@ -25,6 +26,9 @@ use crate::{
 };
 
 pub const PANICKED: &str = "weir failed while stepping this run; its log has the cause";
+
+/// A larger run is not parked between two of its calls, since loading it again costs too much.
+const FRAMES_OF_A_SMALL_RUN: usize = 1000;
 
 pub struct LiveRun {
     resident: Resident,
@@ -149,16 +153,55 @@ impl<'a> RunGuard<'a> {
 
     /// Fires the run's timers, refreshes its row, and parks it if it is idle.
     pub(super) fn on_timer(&mut self, due: Time) {
-        let (now, is_memory_short) = (self.now, !self.runs.has_room());
+        let now = self.now;
         if !self.resident().on_timer(due, now) {
             return;
         }
         self.feed(Input::Tick);
         // The worker that it needs may be with a node that this one does not hear from, which can take it once parked.
-        let is_cut_off = self.run().has_unroutable_call() && !self.runs.process.switchboard.hears_all_peers();
-        let live = self.live();
-        if is_cut_off || !live.waiters.any() {
-            live.resident.park_if_idle(now, is_memory_short);
+        let is_cut_off =
+            self.run().calls() == Calls::Unroutable && !self.runs.process.switchboard.hears_all_peers();
+        if self.resident().is_idle(now) && (is_cut_off || !self.live().waiters.any()) {
+            self.park_unless_seated(true);
+        }
+    }
+
+    /// Parks the run without waiting for it to be idle, if it is far back in a queue or memory is short.
+    fn make_room(&mut self) {
+        let (calls, is_memory_short) = (self.run().calls(), self.runs.pressure() >= Pressure::High);
+        let is_cheap = self.run().frame_count() <= FRAMES_OF_A_SMALL_RUN;
+        if matches!(calls, Calls::None | Calls::Dispatched) {
+            self.unseat();
+        }
+        let is_wanted = match calls {
+            Calls::Scheduled | Calls::Dispatched => false,
+            Calls::Waiting => is_cheap || is_memory_short,
+            Calls::None | Calls::Unroutable => is_memory_short,
+        };
+        if is_wanted && !self.resident().is_parking() && !self.live().waiters.any() {
+            self.park_unless_seated(false);
+        }
+    }
+
+    fn park_unless_seated(&mut self, is_idle: bool) {
+        let (runs, id, now, pressure) = (self.runs, self.handle.id, self.now, self.runs.pressure());
+        let resident = self.resident();
+        if resident.run.calls() > Calls::Waiting || resident.run.is_settled() {
+            return;
+        }
+        let needs = resident.needs();
+        resident.is_seated = runs.seats.with(|backlog| backlog.seat(id, &needs, pressure));
+        // A refill may bring back a run that nothing can serve after all. Its seat keeps that from being a busy loop.
+        let stays = resident.is_seated && (!is_idle || resident.run.calls() == Calls::Waiting);
+        if !stays && resident.can_park(now, pressure) {
+            resident.park(&needs);
+            self.then.extend((!needs.is_empty()).then_some(PostCommit::Parked(needs)));
+        }
+    }
+
+    fn unseat(&mut self) {
+        if mem::take(&mut self.resident().is_seated) {
+            self.runs.seats.with(|backlog| backlog.unseat(self.handle.id));
         }
     }
 
@@ -167,6 +210,7 @@ impl<'a> RunGuard<'a> {
         if self.is_poisoned {
             return self.fail();
         }
+        self.make_room();
         if self.runs.process.tracer.is_some() && self.run().origin().is_traced {
             self.export_spans();
         }
@@ -221,12 +265,10 @@ impl<'a> RunGuard<'a> {
     }
 
     /// Erases the run, and stops its calls.
-    pub fn erase(mut self) -> CommitFuture {
+    pub fn erase(self) -> CommitFuture {
         let (future, confirm) = CommitFuture::new(Patience::Caller);
         let calls = self.run().open_attempts().into_iter().map(|it| Consequence::Effect(Effect::Cancel(it)));
-        let permits = self.resident().take_permits().into_iter();
-        let permits = permits.map(|(limit, attempt)| Consequence::ReleasePermit(limit, attempt));
-        let then = calls.chain(permits).map(PostCommit::Consequence).chain([PostCommit::SweepLocks, confirm]);
+        let then = calls.map(PostCommit::Consequence).chain([PostCommit::SweepLocks, confirm]);
         let id = self.handle.id;
         self.leave(Some(Change::Erase(id)), then.collect());
         future
@@ -251,6 +293,7 @@ impl<'a> RunGuard<'a> {
 
     /// Frees the run at once, while the CPU's cache has it.
     pub(super) fn discard(mut self) {
+        self.unseat();
         let footprint = self.live.take().map_or(0, |live| live.footprint);
         self.runs.memory.fetch_sub(footprint, Ordering::Relaxed);
     }

@@ -7,6 +7,7 @@
 mod executor;
 mod guard;
 mod queue;
+mod seats;
 mod timers;
 mod waiters;
 
@@ -21,13 +22,13 @@ use foldhash::fast::FixedState;
 use guard::LiveRun;
 pub use guard::{PANICKED, RunGuard};
 pub use queue::{CommitFuture, CommitResult, Patience, Pending, PostCommit, Queue};
+use seats::Seats;
 use timers::Timers;
 pub use timers::fire_timers;
 pub use waiters::{Goal, WaitFuture};
 
 use super::{
-    core::residency::Resident,
-    endings::Endings,
+    core::{backlog::Pressure, residency::Resident},
     lease::{Lease, outcome_unknown},
     process::Process,
 };
@@ -73,7 +74,7 @@ pub struct Runs {
     pub lease: Arc<Lease>,
     pub queue: Queue,
     pub executor: Executor,
-    pub endings: Endings,
+    pub seats: Seats,
     table: DashMap<RunId, Arc<RunHandle>, FixedState>,
     memory: AtomicUsize,
     timers: Timers,
@@ -86,7 +87,7 @@ impl Runs {
             process,
             lease,
             queue: Queue::default(),
-            endings: Endings::default(),
+            seats: Seats::default(),
             table: DashMap::default(),
             memory: AtomicUsize::new(0),
             timers: Timers::default(),
@@ -116,10 +117,8 @@ impl Runs {
         self.memory() < self.process.settings.limits.memory_bytes
     }
 
-    /// Runs that are due are loaded even past the budget, up to this.
-    pub fn memory_ceiling(&self) -> usize {
-        let budget = self.process.settings.limits.memory_bytes;
-        budget.saturating_add(budget / 4)
+    pub fn pressure(&self) -> Pressure {
+        Pressure::of(self.memory(), self.process.settings.limits.memory_bytes)
     }
 
     /// Takes a run into memory. `first` has it before anybody else can.

@@ -13,6 +13,7 @@ use crate::{
     model::{Result, RunId, RunView},
     runtime::{
         core::{
+            backlog::Need,
             commit::{Change, CommitQueue},
             dispatch::{
                 Assignment,
@@ -39,6 +40,8 @@ pub enum PostCommit {
     Export(Box<Spans>),
     /// A ticket has gone, and it is not known for which lock.
     SweepLocks,
+    /// The run is parked in these queues.
+    Parked(Vec<Need>),
     /// Take the run out of memory.
     Leave,
     /// Load the run again, and fail it.

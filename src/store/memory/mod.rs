@@ -11,6 +11,7 @@ mod jobs;
 mod keys;
 mod leases;
 mod locks;
+mod queues;
 mod runs;
 mod search;
 
@@ -206,16 +207,10 @@ impl Coordination for MemoryStore {
         })
     }
 
-    async fn claim_due(
-        &self,
-        claimant: Claimant,
-        until: Time,
-        components: &[QualifiedName],
-        limit: usize,
-    ) -> Result<Vec<RunId>> {
+    async fn claim_due(&self, claimant: Claimant, until: Time, limit: usize) -> Result<Vec<RunId>> {
         let Tables { leases, runs, .. } = &mut self.state.lock().tables;
         let lease = leases.check(claimant)?;
-        let due = runs.due(until, components, limit);
+        let due = runs.due(until, limit);
         for &run in &due {
             runs.own(lease, run);
         }

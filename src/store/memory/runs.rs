@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    model::{QualifiedName, RunId, Time, WorkspaceId},
+    model::{RunId, Time, WorkspaceId},
     store::{
-        Batch, ClassId, Erase, LeaseId, Location, LogHead, Placement, Row, StoredRun, Write,
-        columns::short_digest,
+        Batch, ClassId, Erase, LeaseId, Location, Need, Placement, Row, StoredRun, Write, columns::short_digest,
     },
 };
 
@@ -111,19 +110,18 @@ impl Runs {
         self.runs.remove(&run).is_some()
     }
 
-    /// The parked runs that wake by `until`, earliest first, and then those that need one of `components`.
-    pub fn due(&self, until: Time, components: &[QualifiedName], limit: usize) -> Vec<RunId> {
-        #[derive(PartialEq, Eq, PartialOrd, Ord)]
-        enum Reason {
-            Wakes(Time),
-            IsServed,
-        }
+    /// The parked runs that wake by `until`, earliest first.
+    pub fn due(&self, until: Time, limit: usize) -> Vec<RunId> {
         self.first_by(limit, |run| match run.row.placement {
-            Placement::Parked { wake_at: Some(time), .. } if time <= until => Some(Reason::Wakes(time)),
-            Placement::Parked { ref needs, .. } if needs.iter().any(|need| components.contains(need)) => {
-                Some(Reason::IsServed)
-            }
+            Placement::Parked { wake_at, .. } => wake_at.filter(|&time| time <= until),
             _ => None,
+        })
+    }
+
+    pub fn needs(&self) -> impl Iterator<Item = (RunId, &Need)> {
+        self.runs.iter().flat_map(|(&id, run)| {
+            let needs = if let Placement::Parked { needs, .. } = &run.row.placement { &needs[..] } else { &[] };
+            needs.iter().map(move |need| (id, need))
         })
     }
 

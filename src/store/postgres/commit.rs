@@ -11,6 +11,7 @@ use super::{Query, journal::Routes, search};
 use crate::store::{
     Batch, KeyUse, Revision, TicketChange,
     changes::{Changes, IndexRow, queued},
+    columns::digest,
 };
 
 /// Whether to look for writes that do not follow on from what is stored, before one fails the batch.
@@ -32,7 +33,7 @@ pub fn statement<'q>(
         "SELECT * FROM weir_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
                                    $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29,
                                    $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41, $42,
-                                   $43, $44, $45, $46, $47, $48, $49, $50, $51)",
+                                   $43, $44, $45, $46, $47, $48, $49, $50, $51, $52, $53, $54)",
     )
     .bind(batch.lease.0)
     .bind(batch.number)
@@ -57,7 +58,10 @@ pub fn statement<'q>(
     .bind(column(rows, |row| row.owner))
     .bind(column(rows, |row| row.due))
     .bind(column(needs, |&(run, _)| run))
-    .bind(column(needs, |&(_, component)| component))
+    .bind(column(needs, |(_, need)| digest(&need.queue)))
+    .bind(column(needs, |(_, need)| need.tenant))
+    .bind(column(needs, |(_, need)| need.since.as_micros()))
+    .bind(column(needs, |(_, need)| need.queue.as_slice()))
     .bind(column(keys, |row| row.run))
     .bind(column(keys, |row| row.idempotency))
     .bind(column(keys, |row| row.business.map(|(key, _)| key)))

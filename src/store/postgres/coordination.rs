@@ -80,20 +80,12 @@ impl Coordination for PostgresStore {
         Ok(columns::claim(claimant.lease, rows.pop()))
     }
 
-    async fn claim_due(
-        &self,
-        claimant: Claimant,
-        until: Time,
-        components: &[QualifiedName],
-        limit: usize,
-    ) -> Result<Vec<RunId>> {
-        let components: Vec<Uuid> = components.iter().map(|name| digest(name.key())).collect();
+    async fn claim_due(&self, claimant: Claimant, until: Time, limit: usize) -> Result<Vec<RunId>> {
         let query = || {
-            query_as("SELECT weir_claim_due($1, $2, $3, $4, $5)")
+            query_as("SELECT weir_claim_due($1, $2, $3, $4)")
                 .bind(claimant.lease.0)
                 .bind(claimant.epoch)
                 .bind(until.as_micros())
-                .bind(&components)
                 .bind(row_limit(limit))
         };
         self.leases.remove_if_fenced(claimant.lease, self.all(Call::ONCE, query).await).map(columns::run_ids)

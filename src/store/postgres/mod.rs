@@ -13,6 +13,7 @@ mod journal;
 mod leases;
 mod log;
 mod open;
+mod queues;
 mod search;
 mod search_path;
 mod upgrade;

@@ -178,7 +178,10 @@ fn row_changes(changes: &Changes<'_>) -> [Bulk; 5] {
             values.push_bind(row.index.created_at).push_bind(row.index.ended_at);
         }),
         search::add_classes(changes.rows.iter().map(|row| &row.index)),
-        Bulk::of_pairs("INSERT INTO weir_needs {rows}", changes.needs.iter().copied()),
+        Bulk::new("INSERT INTO weir_needs {rows}", &changes.needs, |values, (run, need)| {
+            values.push_bind(*run).push_bind(columns::digest(&need.queue)).push_bind(need.tenant);
+            values.push_bind(need.since.as_micros()).push_bind(&need.queue);
+        }),
     ]
 }
 

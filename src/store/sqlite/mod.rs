@@ -12,6 +12,7 @@ mod jobs;
 mod leases;
 mod locks;
 mod open;
+mod queues;
 mod runs;
 mod search;
 
@@ -116,14 +117,8 @@ impl Coordination for SqliteStore {
         self.write(async |db| runs::claim(db, claimant, run, scope).await).await
     }
 
-    async fn claim_due(
-        &self,
-        claimant: Claimant,
-        until: Time,
-        components: &[QualifiedName],
-        limit: usize,
-    ) -> Result<Vec<RunId>> {
-        self.write(async |db| runs::claim_due(db, claimant, until, components, limit).await).await
+    async fn claim_due(&self, claimant: Claimant, until: Time, limit: usize) -> Result<Vec<RunId>> {
+        self.write(async |db| runs::claim_due(db, claimant, until, limit).await).await
     }
 
     async fn owned(&self, claimant: Claimant) -> Result<Vec<RunId>> {

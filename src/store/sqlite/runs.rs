@@ -5,10 +5,10 @@ use uuid::Uuid;
 
 use super::{audit, bulk::Bulk, leases};
 use crate::{
-    model::{QualifiedName, RunId, Time},
+    model::{RunId, Time},
     store::{
-        Batch, Claim, ClaimScope, Claimant, Erase, LeaseId, LogHead, Result,
-        columns::{self, digest, row_limit},
+        Batch, Claim, ClaimScope, Claimant, Erase, LeaseId, Result,
+        columns::{self, row_limit},
     },
 };
 
@@ -28,7 +28,7 @@ pub async fn load_short(db: &mut SqliteConnection, runs: &[RunId], max_bytes: us
 }
 
 /// Gives parked runs to a lease.
-async fn own(db: &mut SqliteConnection, lease: LeaseId, runs: &[Uuid]) -> Result<()> {
+pub async fn own(db: &mut SqliteConnection, lease: LeaseId, runs: &[Uuid]) -> Result<()> {
     let update = "WITH w (run, lease) AS ({rows})
                   UPDATE weir_runs SET owner = (SELECT lease FROM w), wake_at = NULL WHERE id IN (SELECT run FROM w)";
     Bulk::of_pairs(update, runs.iter().map(|&run| (run, lease.0))).execute(db).await?;
@@ -76,23 +76,15 @@ pub async fn claim_due(
     db: &mut SqliteConnection,
     claimant: Claimant,
     until: Time,
-    components: &[QualifiedName],
     limit: usize,
 ) -> Result<Vec<RunId>> {
     let lease = leases::check(db, claimant).await?;
-    let mut runs: Vec<Uuid> =
+    let runs: Vec<Uuid> =
         query_scalar("SELECT id FROM weir_runs WHERE wake_at <= $1 ORDER BY wake_at LIMIT $2")
             .bind(until.as_micros())
             .bind(row_limit(limit))
             .fetch_all(&mut *db)
             .await?;
-    let needing = format!(
-        "SELECT DISTINCT run FROM weir_needs WHERE component IN ({{rows}}) LIMIT {}",
-        row_limit(limit)
-    );
-    let needing = Bulk::of_ids(&needing, components.iter().map(|name| digest(name.key())));
-    runs.extend(needing.fetch_ids(db).await?);
-    let runs: Vec<Uuid> = indexmap::IndexSet::<Uuid>::from_iter(runs).into_iter().take(limit).collect();
     if !runs.is_empty() {
         own(db, lease, &runs).await?;
     }

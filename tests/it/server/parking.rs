@@ -61,13 +61,15 @@ async fn a_full_server_makes_room_by_parking(database: &Database) {
     let history = server.request("GET", &format!("/runs/{first}/history"));
     let watcher = history.header("Accept", "text/event-stream").stream().await;
     until("a start to be refused", async || {
-        let reply = server.post("/runs", json!({"pipeline": "gate"})).await;
+        let reply = server.post("/runs?wait=1s", json!({"pipeline": "gate"})).await;
         reply.status == 429 && reply.headers.contains_key("retry-after")
     })
     .await;
 
+    server.post("/runs", start.clone()).await.expect(201);
+
     drop(watcher);
-    until("there to be room", async || server.post("/runs", start.clone()).await.status == 201).await;
+    until("there to be room", async || server.post("/runs?wait=1s", start.clone()).await.status == 201).await;
     assert_eq!(server.post(&format!("/runs/{first}/cancel"), json!({})).await.ok()["status"], "cancelled");
 }
 

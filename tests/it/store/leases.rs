@@ -25,14 +25,11 @@ async fn a_claim_from_an_earlier_epoch_takes_nothing(database: &impl Backend) {
         assert!(matches!(error, StoreError::StaleEpoch) && error.is_transient(), "{error}");
     }
     for until in [0, 1] {
-        assert!(matches!(
-            store.claim_due(node.claimant(1), at(until), &[], 9).await,
-            Err(StoreError::StaleEpoch)
-        ));
+        assert!(matches!(store.claim_due(node.claimant(1), at(until), 9).await, Err(StoreError::StaleEpoch)));
     }
     assert_eq!(owned(2).await, [started, claimed]);
 
-    assert_eq!(store.claim_due(node.claimant(2), at(1), &[], 9).await.unwrap(), [sleeping]);
+    assert_eq!(store.claim_due(node.claimant(2), at(1), 9).await.unwrap(), [sleeping]);
     assert_eq!(store.claim(node.claimant(3), ended, ClaimScope::Any).await.unwrap(), Claim::Won);
     node.commit(&[append(started, 1)]).await;
 }

@@ -15,7 +15,7 @@ const CROWD: &str = "
     INSERT INTO weir_runs SELECT id, id, id, (SELECT id FROM weir_leases WHERE host = 'first'), NULL, 'running', ''
         FROM crowd WHERE n % 2 = 1;
     INSERT INTO weir_settled SELECT id, id, id, 1e15, 'cancelled', '' FROM crowd;
-    INSERT INTO weir_needs SELECT id, id FROM crowd;
+    INSERT INTO weir_needs SELECT id, (SELECT id FROM crowd WHERE n = 1), n % 3, n, '' FROM crowd;
     INSERT INTO weir_keys SELECT id, id, id FROM crowd;
     INSERT INTO weir_tickets (run, lock_name, turn, capacity, state)
         SELECT id, id, 1, 1, 'taken' FROM crowd WHERE n % 2 = 1;
@@ -47,6 +47,8 @@ async fn call_everything(node: &Node) {
     node.commit(&[ticketed(moved(run, 1, parked(Some(1), &["Echo"])), TicketChange::Taken)]).await;
     assert_eq!(node.claim_due(1, &["Echo"], 9).await, [run]);
     node.commit(&[moved(run, 2, parked(None, &["Echo"]))]).await;
+    assert!(store.parked_queues().await.unwrap().contains(&b"Echo".to_vec()));
+    assert_eq!(store.parked_tenants(b"Echo", 0, 9).await.unwrap(), [0]);
     assert_eq!(node.claim(run, ClaimScope::Any).await, Claim::Won);
     assert_eq!(node.claim_due(1, &["Echo"], 9).await, []);
     let end = keyed(

@@ -145,7 +145,7 @@ async fn a_claim_whose_connection_breaks_is_not_repeated_unseen() {
         watcher.wait_for_sessions(0, &format!("{OURS} AND state = 'idle'")).await;
         link.send(Link::Up).unwrap();
     };
-    let (claim, ()) = tokio::join!(node.store.claim_due(node.claimant(0), at(1), &[], 9), cut);
+    let (claim, ()) = tokio::join!(node.store.claim_due(node.claimant(0), at(1), 9), cut);
     assert!(matches!(claim, Err(StoreError::Database(_))), "{claim:?}");
     blocker.run("ROLLBACK").await;
 }
@@ -157,7 +157,7 @@ async fn listing_what_is_owned_waits_for_a_claim_in_flight() {
     let (mut claimer, mut watcher) = (Session::open(&database).await, Session::open(&database).await);
     let [run] = ids();
     node.commit(&[moved(run, 0, parked(Some(1), &[]))]).await;
-    claimer.run("BEGIN; SELECT weir_claim_due(id, 0, 1, '{}', 9) FROM weir_leases").await;
+    claimer.run("BEGIN; SELECT weir_claim_due(id, 0, 1, 9) FROM weir_leases").await;
     let finish = async {
         watcher.wait_for_sessions(1, WAITING).await;
         node.commit(&[]).await;

@@ -64,10 +64,7 @@ async fn a_revoked_lease_stores_and_claims_nothing(database: &impl Backend) {
             Err(StoreError::Fenced)
         ));
     }
-    assert!(matches!(
-        node.store.claim_due(node.claimant(0), Time::now(), &[], 9).await,
-        Err(StoreError::Fenced)
-    ));
+    assert!(matches!(node.store.claim_due(node.claimant(0), Time::now(), 9).await, Err(StoreError::Fenced)));
     assert_eq!(node.store.renew(node.lease, TTL).await.unwrap(), None);
     assert_eq!(
         node.store.load(run).await.unwrap(),
@@ -149,7 +146,7 @@ async fn due_runs_are_claimed_by_time_and_by_need(database: &impl Backend) {
         moved(later, 0, parked(Some(20), &[])),
         moved(sooner, 0, parked(Some(10), &[])),
         moved(far, 0, parked(Some(99), &["Other"])),
-        moved(needy, 0, parked(None, &["Echo", "Mail", "Echo"])),
+        moved(needy, 0, parked(None, &["Echo", "Mail"])),
         moved(both, 0, parked(Some(30), &["Mail"])),
         moved(idle, 0, parked(None, &[])),
         start(owned),

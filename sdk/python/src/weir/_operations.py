@@ -29,10 +29,13 @@ class Call(Generic[T]):
     request: Any
     read: Callable[[Message], T]
     headers: Headers = ()
+    method: str | None = None
+    """Its name, where more than one takes this kind of request."""
 
     def on(self, open_method: Callable[..., Any]) -> Any:
         """The method that takes this request. `open_method` is a channel's `unary_unary` or the like."""
-        method = _METHODS[self.request.DESCRIPTOR.name]
+        by_request = _METHODS[self.request.DESCRIPTOR.name]
+        method = _SERVICE.methods_by_name[self.method] if self.method else by_request
         path = f"/{_SERVICE.full_name}/{method.name}"
         return open_method(
             path, type(self.request).SerializeToString, GetMessageClass(method.output_type).FromString
@@ -127,6 +130,16 @@ def delete_pipeline(name: str) -> Call[None]:
     return Call(pb.DeletePipelineRequest(name=name), _nothing)
 
 
+def hold_pipeline(name: str, *, reason: str | None = None) -> Call[None]:
+    """Keeps the attempts of all its runs from leaving."""
+    return Call(pb.HoldPipelineRequest(name=name, reason=reason), _nothing, method="HoldPipeline")
+
+
+def release_pipeline(name: str, *, reason: str | None = None) -> Call[None]:
+    """Releases a pipeline from its hold."""
+    return Call(pb.HoldPipelineRequest(name=name, reason=reason), _nothing, method="ReleasePipeline")
+
+
 def start(
     pipeline: str | None = None,
     input: object = None,
@@ -138,6 +151,7 @@ def start(
     start_at: datetime | None = None,
     state: str | None = None,
     event: str | None = None,
+    priority: Literal["high", "normal", "low"] | None = None,
     wait: Span | None = None,
     idempotency_key: str | None = None,
     traceparent: str | None = None,
@@ -158,6 +172,7 @@ def start(
         start_at=write_time(start_at),
         state=state,
         event=event,
+        priority=priority,
         wait=write_span(wait),
         idempotency_key=idempotency_key,
     )
@@ -235,6 +250,36 @@ def cancel(
         if_seq=if_seq,
     )
     return Call(request, Run.from_message)
+
+
+def hold(
+    run: RunRef,
+    *,
+    reason: str | None = None,
+    wait: Span | None = None,
+    idempotency_key: str | None = None,
+    if_seq: int | None = None,
+) -> Call[Run]:
+    """Keeps a run's attempts from leaving."""
+    request = pb.HoldRunRequest(
+        **_naming(run), reason=reason, wait=write_span(wait), idempotency_key=idempotency_key, if_seq=if_seq
+    )
+    return Call(request, Run.from_message, method="HoldRun")
+
+
+def release(
+    run: RunRef,
+    *,
+    reason: str | None = None,
+    wait: Span | None = None,
+    idempotency_key: str | None = None,
+    if_seq: int | None = None,
+) -> Call[Run]:
+    """Releases a run from its hold."""
+    request = pb.HoldRunRequest(
+        **_naming(run), reason=reason, wait=write_span(wait), idempotency_key=idempotency_key, if_seq=if_seq
+    )
+    return Call(request, Run.from_message, method="ReleaseRun")
 
 
 def retry(

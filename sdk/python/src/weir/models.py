@@ -69,6 +69,14 @@ class Published(Model):
     created: bool = False
 
 
+class Hold(Model):
+    """A hold that is in force."""
+
+    since: datetime
+    by: str
+    reason: str | None = None
+
+
 class Pipeline(Model):
     """One version of a definition. Lists leave out its source."""
 
@@ -76,6 +84,7 @@ class Pipeline(Model):
     version: int
     description: str | None = None
     created_at: datetime
+    hold: Hold | None = None
     source: str | None = None
 
 
@@ -90,6 +99,7 @@ class Waiting(Model):
     until: datetime | None = None
     events: list[str] = []
     holders: list[str] = []
+    within: list[str] = []
 
 
 class TaskState(Model):
@@ -128,6 +138,7 @@ class Run(Model):
     result: dict[str, Any] | None = None
     tasks: dict[str, TaskState] = {}
     """The top-level tasks, by id."""
+    hold: Hold | None = None
     reply: str | None = None
     """How the call went: `created`, `pending` (its wait ran out first) or `done`."""
 

@@ -184,7 +184,7 @@ impl Simulation {
         while !self.offers.is_empty() && !self.rng.one_in(4) {
             self.dispatch();
         }
-        let is_idle = self.is_at_rest() && self.rig.run().needs().is_some();
+        let is_idle = self.is_at_rest() && self.rig.run().calls() <= crate::engine::Calls::Unroutable;
         let stored = self.rig.log().len();
         (self.offers, self.orphans, self.next_pace) = (Vec::new(), Vec::new(), None);
         let queued = self.queued_calls();

@@ -49,6 +49,10 @@ impl Custody {
         self.attempts.get_mut(&attempt)
     }
 
+    pub fn has(&self, attempt: AttemptId) -> bool {
+        self.attempts.contains_key(&attempt)
+    }
+
     pub fn sent(&mut self, attempt: AttemptId, to: WorkerAt, is_exclusive: bool) {
         let orphan = Outstanding::orphan(to.1.workspace, Loss::InTransit, is_exclusive, Uptime::ZERO);
         self.attempts.insert(attempt, Outstanding { holders: [to].into(), ..orphan });

@@ -9,11 +9,13 @@ use std::{
     time::Duration,
 };
 
+use smallvec::SmallVec;
+
 use super::{
     Config, Connection, Io, Outbox, Uptime, Work,
     holdings::{Holding, Holdings, State},
     http::HttpSlots,
-    offers::{Lane, Offers},
+    offers::Offers,
     protocol::{LinkId, Offer, Pool, Report, Slot, ToLender, ToOwner, WorkerKey},
     registry::{Status, WorkerRegistry},
 };
@@ -71,7 +73,7 @@ impl Lender {
         for connection in self.registry.connections() {
             self.list(connection.worker, out);
         }
-        self.offers.pools().iter().for_each(|pool| self.fill(pool, out));
+        self.fill_all(self.offers.pools(), out);
     }
 
     /// The process was away, so its workers could not be heard or come back meanwhile.
@@ -168,7 +170,7 @@ impl Lender {
             ToLender::Offer(offer) => self.consider(link, offer, out),
             ToLender::Withdraw(attempt) => {
                 // Repeats may have been waiting behind it.
-                self.offers.remove(link, attempt).inspect(|offer| self.fill(&offer.pool, out));
+                self.offers.remove(link, attempt, false).inspect(|offer| self.fill(&offer.pool, out));
             }
             ToLender::Task(slot, task) => {
                 let connection = self.registry.get(slot.worker).and_then(|worker| worker.connection());
@@ -244,13 +246,24 @@ impl Lender {
 
     /// Gives a pool's free slots to the offers that wait for them.
     fn fill(&mut self, pool: &Pool, out: &mut Outbox) {
-        for lane in [Lane::Repeats, Lane::Fresh] {
-            while let Some((link, offer)) = self.offers.first(pool, lane).cloned()
-                && self.take(link, &offer, out)
-            {
-                self.offers.remove(link, offer.attempt);
+        while self.take_next(pool, out) {}
+    }
+
+    /// The same for pools that share slots. The most urgent go first, and equals take turns.
+    fn fill_all(&mut self, mut pools: Vec<Pool>, out: &mut Outbox) {
+        while let Some(index) = (0..pools.len()).min_by_key(|&index| self.offers.priority(&pools[index])) {
+            let pool = pools.remove(index);
+            if self.take_next(&pool, out) {
+                pools.push(pool);
             }
         }
+    }
+
+    fn take_next(&mut self, pool: &Pool, out: &mut Outbox) -> bool {
+        let heads: SmallVec<[_; 2]> =
+            self.offers.heads(pool).map(|(link, offer)| (link, offer.clone())).collect();
+        let taken = heads.into_iter().find(|(link, offer)| self.take(*link, offer, out));
+        taken.and_then(|(link, offer)| self.offers.remove(link, offer.attempt, true)).is_some()
     }
 
     fn fill_worker(&mut self, key: WorkerKey, out: &mut Outbox) {
@@ -261,7 +274,7 @@ impl Lender {
         worker.next_component += 1;
         let first = worker.next_component.checked_rem(waiting.len()).unwrap_or(0);
         waiting.rotate_left(first);
-        waiting.iter().for_each(|pool| self.fill(pool, out));
+        self.fill_all(waiting, out);
     }
 
     /// Passes a slot that has become free on.
@@ -270,9 +283,10 @@ impl Lender {
             return self.fill_worker(slot.worker, out);
         }
         self.http.vacate(slot.attempt);
-        for pool in self.offers.pools().iter().filter(|pool| matches!(pool, Pool::Http(_))) {
-            self.fill(pool, out);
-        }
+        self.fill_all(
+            self.offers.pools().into_iter().filter(|pool| matches!(pool, Pool::Http(_))).collect(),
+            out,
+        );
     }
 
     /// False when there is no slot for the offer.

@@ -9,12 +9,17 @@
 //! 2. The owner picks the first that asks, and sends the task. So slots are exact across the cluster.
 //! 3. The lender *reports* the outcome, and keeps it until the owner says that it is stored.
 //!
+//! A call under a shared limit is offered only when its [`Gate`] sees room, and gets its permit between 1 and 2.
+//! Wherever calls wait, they go in the order of one [`FairQueue`](fair_queue::FairQueue).
+//!
 //! The scheduler lasts as long as a lease, and the lender as long as the process. When a link or a lease ends,
 //! what the lender holds becomes a *stray*, which it announces to every owner, and what the owner had out
 //! becomes an *orphan*. An owner claims the strays that are its orphans. Only an orphan that nobody announces
 //! within the grace period is lost, and so repeated.
 
 mod custody;
+mod fair_queue;
+mod gate;
 mod holdings;
 mod http;
 mod lender;
@@ -22,6 +27,7 @@ mod offers;
 mod outbox;
 mod presence;
 pub mod protocol;
+mod queue;
 mod registry;
 mod scheduler;
 mod services;
@@ -30,12 +36,13 @@ mod tests;
 
 use std::time::Duration;
 
+pub use gate::Gate;
 pub use lender::{Heartbeat, Lender};
 pub use outbox::{Assignment, Io, Outbox, Work};
 use presence::Presence;
 use protocol::{LinkId, Offer, Pool};
 pub use registry::Connection;
-pub use scheduler::Scheduler;
+pub use scheduler::{Answer, Scheduler};
 pub use services::Availability;
 
 use super::Uptime;
@@ -110,11 +117,11 @@ impl Dispatch {
 
     /// Queues a call. Other nodes hear of it only if this one has no slot for it.
     pub fn submit(&mut self, call: Call, pool: Pool) {
-        let (attempt, offer) =
-            (call.attempt, Offer { attempt: call.attempt, pool, preferred: None, losses: call.losses });
+        let (attempt, offer) = (call.attempt, Offer::of(&call, pool));
         self.exchange();
         // Most calls find a slot at once, and are spared the queue.
         if call.affinity.is_none()
+            && call.limit.is_none()
             && !self.scheduler.is_queued(attempt)
             && let Some(slot) = self.lender.reserve_at_once(&offer, &self.out)
         {
@@ -143,7 +150,7 @@ impl Dispatch {
                 self.lender.receive(LinkId::LOCAL, message, &mut self.out);
             } else if let Some(message) = self.out.to_own_scheduler.pop_front() {
                 self.scheduler.receive(LinkId::LOCAL, message, &mut self.out);
-            } else {
+            } else if !self.scheduler.offer_gated(&mut self.out) {
                 return;
             }
         }

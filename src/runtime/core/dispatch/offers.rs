@@ -1,25 +1,21 @@
-//! The offers that wait for one of a lender's slots, from all owners, in the order in which they came.
+//! The offers that wait for one of a lender's slots, from all owners.
 
-use std::collections::BTreeMap;
+use super::{
+    fair_queue::FairQueue,
+    protocol::{LinkId, Offer, Pool},
+};
+use crate::{
+    model::{AttemptId, Priority},
+    runtime::core::HashMap,
+};
 
-use super::protocol::{LinkId, Offer, Pool};
-use crate::{model::AttemptId, runtime::core::HashMap};
-
-/// Repeats have a lane of their own, since they may have to wait though a slot is free.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lane {
-    Repeats,
-    Fresh,
-}
-
-type Position = (Lane, u64);
+type Key = (AttemptId, LinkId);
 
 #[derive(Default)]
 pub struct Offers {
-    /// None is empty.
-    queues: HashMap<Pool, BTreeMap<Position, (LinkId, Offer)>>,
-    positions: HashMap<(LinkId, AttemptId), (Pool, Position)>,
-    arrivals: u64,
+    /// Repeats, and then the rest. Repeats queue apart, since they may have to wait though a slot is free.
+    queues: HashMap<Pool, [FairQueue<Key>; 2]>,
+    offers: HashMap<Key, Offer>,
 }
 
 impl Offers {
@@ -35,34 +31,43 @@ impl Offers {
         self.queues.keys().cloned().collect()
     }
 
-    /// An offer that is made again keeps its position.
     pub fn push(&mut self, link: LinkId, offer: Offer) {
-        self.arrivals += 1;
-        let position = (if offer.losses > 0 { Lane::Repeats } else { Lane::Fresh }, self.arrivals);
-        let (pool, position) =
-            self.positions.entry((link, offer.attempt)).or_insert_with(|| (offer.pool.clone(), position));
-        self.queues.entry(pool.clone()).or_default().insert(*position, (link, offer));
+        self.remove(link, offer.attempt, false);
+        let key = (offer.attempt, link);
+        let queues = self.queues.entry(offer.pool.clone()).or_default();
+        queues[usize::from(offer.losses == 0)].push(&offer.lane, offer.since, key);
+        self.offers.insert(key, offer);
     }
 
-    pub fn first(&self, pool: &Pool, lane: Lane) -> Option<&(LinkId, Offer)> {
-        self.queues.get(pool)?.range((lane, 0)..=(lane, u64::MAX)).next().map(|(_, first)| first)
+    /// The first repeat and the first other offer.
+    pub fn heads(&self, pool: &Pool) -> impl Iterator<Item = (LinkId, &Offer)> {
+        let firsts = self.queues.get(pool).into_iter().flatten().filter_map(|queue| queue.first(|_| true));
+        firsts.map(|(_, key)| (key.1, &self.offers[&key]))
     }
 
-    pub fn remove(&mut self, link: LinkId, attempt: AttemptId) -> Option<Offer> {
-        let (pool, position) = self.positions.remove(&(link, attempt))?;
-        let queue = self.queues.get_mut(&pool)?;
-        let removed = queue.remove(&position);
-        if queue.is_empty() {
-            self.queues.remove(&pool);
+    pub fn priority(&self, pool: &Pool) -> Option<Priority> {
+        self.heads(pool).map(|(_, offer)| offer.lane.priority).min()
+    }
+
+    pub fn remove(&mut self, link: LinkId, attempt: AttemptId, has_had_turn: bool) -> Option<Offer> {
+        let offer = self.offers.remove(&(attempt, link))?;
+        let queues = self.queues.get_mut(&offer.pool)?;
+        queues[usize::from(offer.losses == 0)].remove(
+            &offer.lane,
+            offer.since,
+            (attempt, link),
+            has_had_turn,
+        );
+        if queues.iter().all(FairQueue::is_empty) {
+            self.queues.remove(&offer.pool);
         }
-        removed.map(|(_, offer)| offer)
+        Some(offer)
     }
 
     pub fn remove_all(&mut self, link: LinkId) {
-        self.positions.retain(|(from, _), _| *from != link);
-        self.queues.retain(|_, queue| {
-            queue.retain(|_, (from, _)| *from != link);
-            !queue.is_empty()
-        });
+        for (attempt, _) in self.offers.keys().copied().filter(|(_, from)| *from == link).collect::<Vec<_>>()
+        {
+            self.remove(link, attempt, false);
+        }
     }
 }

@@ -33,6 +33,8 @@ pub enum Io {
     Availability(QualifiedName, Option<Availability>),
     /// A call has begun to wait, so [`Scheduler::defer`](super::Scheduler::defer) is due soon.
     Backlog,
+    /// The [`Gate`](super::Gate) of this limit has news for its ledger.
+    Limit(QualifiedName),
 }
 
 /// To be done with a run.
@@ -41,7 +43,7 @@ pub enum Work {
     Assign(Assignment),
     /// Record the call with this offer as waiting, and answer with `deferred`.
     Defer(AttemptId, u32),
-    /// Nothing serves the call any more.
+    /// The call cannot stay in the queue as it is: nothing serves it, it is on hold, or it has a new limit.
     Return(AttemptId),
     Lose(AttemptId, Loss),
     /// Apply the outcome, and answer with `stored` or `disown`.

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Uptime;
 use crate::{
-    engine::{Callee, Loss},
-    model::{AttemptId, Name, Outcome, QualifiedName, Registration, Task, Worker, WorkspaceId},
+    engine::{Call, Callee, Lane, Loss},
+    model::{AttemptId, Name, Outcome, QualifiedName, Registration, Task, Time, Worker, WorkspaceId},
 };
 
 /// One connection between a lender and an owner, as one of the two numbers it.
@@ -66,6 +66,15 @@ pub struct Offer {
     pub preferred: Option<WorkerKey>,
     /// How many workers have died with it.
     pub losses: u32,
+    pub lane: Lane,
+    pub since: Time,
+}
+
+impl Offer {
+    pub fn of(call: &Call, pool: Pool) -> Self {
+        let (&Call { attempt, losses, since, .. }, lane) = (call, call.lane.clone());
+        Self { attempt, pool, preferred: None, losses, lane, since }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,34 +6,37 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    mem,
     sync::Arc,
     time::Duration,
 };
 
 use super::{
-    Assignment, Config, Io, Outbox, Uptime, Work,
+    Assignment, Config, Gate, Io, Outbox, Uptime, Work,
     custody::{Custody, TIME_TO_REPEAT},
     presence::Presence,
-    protocol::{LinkId, Listing, Offer, Pool, Slot, ToLender, ToOwner, WorkerKey},
+    protocol::{LinkId, Listing, Pool, Slot, ToLender, ToOwner, WorkerKey},
+    queue::{Queue, Queued, Stage},
     services::{Services, WorkerAt},
 };
 use crate::{
     engine::{Call, Loss, Recovered},
     model::{AttemptId, Name, QualifiedName, Registration, WorkspaceId},
-    runtime::core::HashMap,
+    runtime::core::ledger::{Grantee, Request, Room},
 };
 
 /// How long a call is kept for the worker that its series prefers, when that is on another node.
 const PREFERENCE: Duration = Duration::from_millis(250);
 /// How long an HTTP call's last owner has to announce it. A process that lives does so at every ping.
 const HTTP_GRACE: Duration = Duration::from_secs(1);
+/// How long a call keeps a slot while it waits for a permit.
+const PERMIT_PATIENCE: Duration = Duration::from_secs(1);
 const SHORTEST_EXTENSION: Duration = Duration::from_millis(20);
 
 pub struct Scheduler {
     config: Config,
-    queue: HashMap<AttemptId, Queued>,
-    arrivals: u64,
+    queue: Queue,
+    /// A gated call that only the first lender has heard of so far.
+    just_offered: Option<AttemptId>,
     /// Calls that are not yet recorded as waiting, oldest first. May hold some that have left the queue.
     undeferred: VecDeque<(Uptime, AttemptId)>,
     /// Calls that only their preferred worker's lender has heard of, and until when.
@@ -55,20 +58,13 @@ enum State {
     Stopping,
 }
 
-struct Queued {
-    call: Call,
-    pool: Pool,
-    arrival: u64,
-    preferred: Option<WorkerAt>,
-    /// `None` once every lender that can serve it has heard of it.
-    only_offered_to: Option<LinkId>,
-    deferral: Deferral,
-}
-
-enum Deferral {
-    NotUnderWay,
-    /// It is being recorded as waiting. A lender that asks for it meanwhile gets it right after.
-    UnderWay(Option<(LinkId, Slot)>),
+/// What a limit's ledger has made of a gate's requests.
+pub struct Answer {
+    pub granted: Vec<Request>,
+    /// `None` when the permits need no release.
+    pub grantee: Option<Grantee>,
+    pub refused: Vec<Request>,
+    pub room: Room,
 }
 
 struct Link {
@@ -99,8 +95,8 @@ impl Scheduler {
         };
         Self {
             config,
-            queue: HashMap::default(),
-            arrivals: 0,
+            queue: Queue::default(),
+            just_offered: None,
             undeferred: VecDeque::new(),
             reserved: VecDeque::new(),
             lenders: [(LinkId::LOCAL, local)].into(),
@@ -123,9 +119,8 @@ impl Scheduler {
             .filter(|(_, it)| it.workspace == workspace)
             .flat_map(|(_, it)| &it.worker.components);
         let mut lengths: BTreeMap<_, _> = served.map(|component| (component.clone(), 0)).collect();
-        for component in
-            self.queue.values().filter_map(Queued::component).filter(|it| it.workspace == workspace)
-        {
+        let offered = self.queue.iter().filter(|queued| queued.is_offered());
+        for component in offered.filter_map(Queued::component).filter(|it| it.workspace == workspace) {
             *lengths.entry(component.name.clone()).or_default() += 1;
         }
         lengths
@@ -139,7 +134,7 @@ impl Scheduler {
         }
         self.state = if is_leased { State::Leased } else { State::Unleased };
         if !is_leased {
-            self.forget_reservations();
+            self.forget_reservations(out);
         }
         for link in self.lenders.keys().copied().collect::<Vec<_>>() {
             if is_leased {
@@ -152,12 +147,15 @@ impl Scheduler {
         self.restart_grace(out.now);
     }
 
-    fn forget_reservations(&mut self) {
+    fn forget_reservations(&mut self, out: &mut Outbox) {
         self.lapses += 1;
-        for queued in self.queue.values_mut() {
-            if let Deferral::UnderWay(taker) = &mut queued.deferral {
-                *taker = None;
-            }
+        for attempt in self.queue.select(|queued| queued.reservation().is_some()) {
+            let is_limited = self.queue.get(attempt).is_some_and(|queued| queued.call.limit.is_some());
+            self.queue.set_stage(
+                attempt,
+                if is_limited { Stage::Gated } else { Stage::Deferring(None) },
+                out,
+            );
         }
     }
 
@@ -177,15 +175,17 @@ impl Scheduler {
     /// The lease has ended, and all its runs have left memory.
     pub fn forget_runs(&mut self, out: &mut Outbox) {
         self.state = State::Unleased;
-        self.take_calls(|_| true, out);
-        self.forget_reservations();
+        for attempt in self.queue.select(|_| true) {
+            self.dequeue(attempt, None, out);
+        }
+        (self.queue, self.lapses) = (Queue::default(), self.lapses + 1);
         self.custody = Custody::default();
         self.lenders.keys().for_each(|&link| out.tell_lender(link, ToLender::DisownAll));
     }
 
     pub(super) fn stop(&mut self, out: &mut Outbox) {
         self.state = State::Stopping;
-        self.return_calls(|_| true, out);
+        self.return_calls(|_, _| true, out);
         self.remote_links(|_| true).into_iter().for_each(|link| self.close_link(link, out));
     }
 
@@ -243,6 +243,7 @@ impl Scheduler {
             ToOwner::Report(..) if self.state == State::Unleased => {}
             ToOwner::Report(slot, report) => {
                 self.custody.set_reported(slot.attempt, true);
+                self.queue.release_permit(slot.attempt, out);
                 out.work.push(Work::Deliver(link, slot, report));
             }
             ToOwner::Lost(slot, loss) => {
@@ -270,7 +271,7 @@ impl Scheduler {
         let mut unserved = self.services.update(at, listing, out);
         unserved.retain(|component| !self.services.is_served(component));
         if !unserved.is_empty() {
-            self.return_calls(|pool| matches!(pool, Pool::Workers(name) if unserved.contains(name)), out);
+            self.return_calls(|_, pool| matches!(pool, Pool::Workers(name) if unserved.contains(name)), out);
         }
         if !new.is_empty() {
             self.offer_queue(at.0, |pool| matches!(pool, Pool::Workers(name) if new.contains(name)), out);
@@ -280,70 +281,78 @@ impl Scheduler {
     // The queue.
 
     pub(super) fn is_queued(&self, attempt: AttemptId) -> bool {
-        self.queue.contains_key(&attempt)
+        self.queue.get(attempt).is_some()
     }
 
-    /// Queues a call, and offers it to the one lender that has the first right to it.
+    /// Queues a call. Unless it is under a limit, the one lender that has the first right to it gets an offer.
     pub(super) fn submit(&mut self, call: Call, pool: Pool, out: &mut Outbox) {
         let attempt = call.attempt;
+        self.dequeue(attempt, None, out);
         let component = if let Pool::Workers(component) = &pool { Some(component) } else { None };
-        if self.state == State::Stopping || component.is_some_and(|name| !self.services.is_served(name)) {
+        let is_unserved = component.is_some_and(|name| !self.services.is_served(name));
+        // The log must say that a call waits before it may wait for a permit.
+        if self.state == State::Stopping || is_unserved || (call.limit.is_some() && !call.is_waiting) {
             return out.work.push(Work::Return(attempt));
         }
-        let preferred = component.zip(call.affinity).and_then(|(name, it)| self.services.preferred(name, it));
-        let first = preferred.map_or(LinkId::LOCAL, |(link, _)| link);
-        if let Some(component) = component.filter(|_| call.is_waiting) {
-            self.services.count_waiting(component, 1, out);
-        }
-        self.arrivals += 1;
-        let (arrival, only_offered_to, deferral) = (self.arrivals, Some(first), Deferral::NotUnderWay);
-        let queued = Queued { call, pool, arrival, preferred, only_offered_to, deferral };
+        let stage = if call.limit.is_some() { Stage::Gated } else { Stage::Offered };
+        let queued = Queued { call, pool, preferred: None, only_offered_to: None, stage };
+        count_waiting(&mut self.services, &queued, 1, out);
+        self.queue.insert(queued, out);
+        self.offer_first(attempt, out);
+    }
+
+    fn offer_first(&mut self, attempt: AttemptId, out: &mut Outbox) {
+        let Some(queued) = self.queue.get_mut(attempt).filter(|it| it.is_offered()) else { return };
+        let affinity = queued.component().zip(queued.call.affinity);
+        queued.preferred = affinity.and_then(|(name, it)| self.services.preferred(name, it));
+        let first = queued.preferred.map_or(LinkId::LOCAL, |(link, _)| link);
+        queued.only_offered_to = Some(first);
         if self.state == State::Leased {
             out.tell_lender(first, queued.offer(first));
         }
-        if let Some(replaced) = self.queue.insert(attempt, queued) {
-            self.forget(&replaced, out);
-        }
     }
 
-    /// Follows `submit`, once the process's own lender has had its chance.
+    /// Follows an offer to the first lender, once the process's own has had its chance.
     pub(super) fn offer_to_peers(&mut self, attempt: AttemptId, out: &mut Outbox) {
-        let Some(queued) = self.queue.get(&attempt) else { return };
+        let Some(queued) = self.queue.get(attempt).filter(|it| it.is_offered()) else { return };
         if !queued.call.is_waiting {
             out.io.extend(self.undeferred.is_empty().then_some(Io::Backlog));
             self.undeferred.push_back((out.now, attempt));
         }
         match queued.only_offered_to {
             Some(LinkId::LOCAL) => self.offer_to_all(attempt, out),
-            _ => self.reserved.push_back((out.now + PREFERENCE, attempt)),
+            Some(_) => self.reserved.push_back((out.now + PREFERENCE, attempt)),
+            None => {}
         }
     }
 
     fn offer_to_all(&mut self, attempt: AttemptId, out: &mut Outbox) {
-        let Some(queued) = self.queue.get_mut(&attempt) else { return };
+        let Some(queued) = self.queue.get_mut(attempt).filter(|it| it.is_offered()) else { return };
         let Some(first) = queued.only_offered_to.take().filter(|_| self.state == State::Leased) else {
             return;
         };
-        for &link in self.lenders.keys().filter(|&&link| link != first && queued.suits(link, &self.services))
+        for &link in self.lenders.keys().filter(|&&link| link != first && suits(queued, link, &self.services))
         {
             out.tell_lender(link, queued.offer(link));
         }
     }
 
-    /// Tells a lender of the calls that it has not heard of, in their order.
+    /// Tells a lender of the calls that it has not heard of.
     fn offer_queue(&self, link: LinkId, wanted: impl Fn(&Pool) -> bool, out: &mut Outbox) {
-        let is_for_it = |queued: &&Queued| {
-            queued.only_offered_to.is_none_or(|only| only == link) && queued.suits(link, &self.services)
+        let is_for_it = |queued: &Queued| {
+            self.state == State::Leased
+                && queued.is_offered()
+                && wanted(&queued.pool)
+                && queued.only_offered_to.is_none_or(|only| only == link)
+                && suits(queued, link, &self.services)
         };
-        let all = self.queue.values().filter(|queued| self.state == State::Leased && wanted(&queued.pool));
-        let mut calls: Vec<_> = all.filter(is_for_it).collect();
-        calls.sort_unstable_by_key(|queued| queued.arrival);
-        calls.into_iter().for_each(|queued| out.tell_lender(link, queued.offer(link)));
+        // The lender takes the first offers before it has seen the rest, so they must come in their turn.
+        self.queue.in_turn(is_for_it).for_each(|queued| out.tell_lender(link, queued.offer(link)));
     }
 
-    /// Takes a call out of the queue, and tells the lenders that have heard of it, but for its taker.
-    fn dequeue(&mut self, attempt: AttemptId, taker: Option<LinkId>, out: &mut Outbox) -> Option<Queued> {
-        let queued = self.queue.remove(&attempt)?;
+    /// Tells the lenders that have heard of a call that it is gone, but for its taker.
+    fn retract_offers(&self, attempt: AttemptId, taker: Option<LinkId>, out: &mut Outbox) {
+        let Some(queued) = self.queue.get(attempt).filter(|it| it.is_offered()) else { return };
         let has_heard = |link: &&LinkId| {
             Some(**link) != taker && queued.only_offered_to.is_none_or(|only| only == **link)
         };
@@ -351,33 +360,25 @@ impl Scheduler {
             .keys()
             .filter(has_heard)
             .for_each(|&link| out.tell_lender(link, ToLender::Withdraw(attempt)));
-        self.forget(&queued, out);
+    }
+
+    /// Takes a call out of the queue. A slot that is reserved for it is freed, unless it is the taker's.
+    fn dequeue(&mut self, attempt: AttemptId, taker: Option<LinkId>, out: &mut Outbox) -> Option<Queued> {
+        self.retract_offers(attempt, taker, out);
+        let queued = self.queue.remove(attempt, out)?;
+        if let Some((link, slot)) = queued.reservation().filter(|_| taker.is_none()) {
+            out.tell_lender(link, ToLender::Disown(slot));
+        }
+        count_waiting(&mut self.services, &queued, -1, out);
         Some(queued)
     }
 
-    fn forget(&mut self, queued: &Queued, out: &mut Outbox) {
-        if let Deferral::UnderWay(Some((link, slot))) = queued.deferral {
-            out.tell_lender(link, ToLender::Disown(slot));
+    /// Gives calls back to their runs.
+    pub fn return_calls(&mut self, wanted: impl Fn(&Call, &Pool) -> bool, out: &mut Outbox) {
+        for attempt in self.queue.select(|queued| wanted(&queued.call, &queued.pool)) {
+            self.dequeue(attempt, None, out);
+            out.work.push(Work::Return(attempt));
         }
-        if let Some(component) = queued.component().filter(|_| queued.call.is_waiting) {
-            self.services.count_waiting(component, -1, out);
-        }
-    }
-
-    fn take_calls(&mut self, wanted: impl Fn(&Pool) -> bool, out: &mut Outbox) -> Vec<AttemptId> {
-        let calls = self.queue.values().filter(|queued| wanted(&queued.pool));
-        let mut calls: Vec<_> = calls.map(|queued| (queued.arrival, queued.call.attempt)).collect();
-        calls.sort_unstable();
-        calls
-            .into_iter()
-            .filter_map(|(_, attempt)| self.dequeue(attempt, None, out).map(|_| attempt))
-            .collect()
-    }
-
-    /// Gives the calls that wait for some pools back to their runs.
-    pub fn return_calls(&mut self, wanted: impl Fn(&Pool) -> bool, out: &mut Outbox) {
-        let calls = self.take_calls(wanted, out);
-        out.work.extend(calls.into_iter().map(Work::Return));
     }
 
     /// Has the calls that have been in the queue for more than a moment recorded as waiting.
@@ -385,45 +386,113 @@ impl Scheduler {
         while let Some((_, attempt)) =
             self.undeferred.pop_front_if(|(since, _)| *since + Self::DEFER_AFTER <= out.now)
         {
-            let is_scheduled =
-                |it: &&mut Queued| !it.call.is_waiting && matches!(it.deferral, Deferral::NotUnderWay);
-            if let Some(queued) = self.queue.get_mut(&attempt).filter(is_scheduled) {
-                queued.deferral = Deferral::UnderWay(None);
+            if let Some(queued) =
+                self.queue.get(attempt).filter(|it| !it.call.is_waiting && it.stage == Stage::Offered)
+            {
                 out.work.push(Work::Defer(attempt, queued.call.offer));
+                self.queue.set_stage(attempt, Stage::Deferring(None), out);
             }
         }
         out.io.extend((!self.undeferred.is_empty()).then_some(Io::Backlog));
     }
 
     pub fn deferred(&mut self, attempt: AttemptId, offer: u32, out: &mut Outbox) {
-        let Some(queued) = self.queue.get_mut(&attempt).filter(|it| it.call.offer == offer) else { return };
-        let Deferral::UnderWay(taker) = mem::replace(&mut queued.deferral, Deferral::NotUnderWay) else {
-            return;
-        };
+        let Some(queued) = self.queue.get_mut(attempt).filter(|it| it.call.offer == offer) else { return };
+        let Stage::Deferring(taker) = queued.stage else { return };
         queued.call.is_waiting = true;
-        if let Some(component) = queued.component() {
-            self.services.count_waiting(component, 1, out);
-        }
+        count_waiting(&mut self.services, queued, 1, out);
+        self.queue.set_stage(attempt, Stage::Offered, out);
         if let Some((link, slot)) = taker {
             self.take(link, slot, out);
         }
     }
 
     fn take(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
-        let Some(queued) = self.queue.get_mut(&slot.attempt).filter(|_| self.state == State::Leased) else {
-            return out.tell_lender(link, ToLender::Disown(slot));
-        };
-        match &mut queued.deferral {
-            Deferral::UnderWay(taker @ None) => *taker = Some((link, slot)),
-            Deferral::UnderWay(Some(_)) => out.tell_lender(link, ToLender::Disown(slot)),
-            Deferral::NotUnderWay => {
-                let Some(Queued { call, pool, .. }) = self.dequeue(slot.attempt, Some(link), out) else {
-                    return;
-                };
-                self.assign_new(call, pool, link, slot, out);
+        let (attempt, is_leased) = (slot.attempt, self.state == State::Leased);
+        match self.queue.get(attempt).filter(|_| is_leased).map(|it| (it.stage, it.call.limit.is_some())) {
+            Some((Stage::Deferring(None), _)) => {
+                self.queue.set_stage(attempt, Stage::Deferring(Some((link, slot))), out)
             }
+            Some((Stage::Offered, true)) => {
+                self.retract_offers(attempt, Some(link), out);
+                self.queue.set_stage(attempt, Stage::Requesting(link, slot), out);
+            }
+            Some((Stage::Offered, false)) => self.let_go(link, slot, out),
+            _ => out.tell_lender(link, ToLender::Disown(slot)),
         }
     }
+
+    fn let_go(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
+        if let Some(Queued { call, pool, .. }) = self.dequeue(slot.attempt, Some(link), out) {
+            self.assign_new(call, pool, link, slot, out);
+        }
+    }
+
+    // Shared limits.
+
+    /// Offers one call for which its limit seems to have room. False when there was nothing to do.
+    pub(super) fn offer_gated(&mut self, out: &mut Outbox) -> bool {
+        if let Some(attempt) = self.just_offered.take() {
+            self.offer_to_peers(attempt, out);
+        } else if let Some(attempt) = self.queue.next_to_offer() {
+            self.queue.set_stage(attempt, Stage::Offered, out);
+            self.offer_first(attempt, out);
+            self.just_offered = Some(attempt);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    pub fn gate(&mut self, limit: &QualifiedName) -> &mut Gate {
+        self.queue.gate(limit)
+    }
+
+    pub fn set_room(&mut self, limit: &QualifiedName, room: Room) {
+        self.queue.set_room(limit, room);
+    }
+
+    pub fn close_gate(&mut self, limit: &QualifiedName) -> bool {
+        self.queue.close_gate(limit)
+    }
+
+    pub fn answer(
+        &mut self,
+        limit: &QualifiedName,
+        Answer { granted, grantee, refused, room }: Answer,
+        out: &mut Outbox,
+    ) {
+        for Request { attempt, .. } in granted {
+            grantee.into_iter().for_each(|grantee| self.queue.hold_permit(attempt, limit.clone(), grantee));
+            match self.queue.get(attempt).map(|queued| queued.stage) {
+                Some(Stage::Requesting(link, slot)) => self.let_go(link, slot, out),
+                _ => self.queue.release_permit(attempt, out),
+            }
+        }
+        // The first keeps its slot a while, or it might never have a slot and a permit at the same moment.
+        let first = self.gate(limit).first_request();
+        let kept = first.filter(|(it, since)| room.of(it.tenant) > 0 && out.now < *since + PERMIT_PATIENCE);
+        refused
+            .iter()
+            .filter(|it| kept.is_none_or(|(kept, _)| kept != **it))
+            .for_each(|it| self.refuse(it.attempt, out));
+        self.set_room(limit, room);
+    }
+
+    /// The limit's ledger cannot be reached, so no slot is to wait for it.
+    pub fn refuse_all(&mut self, limit: &QualifiedName, out: &mut Outbox) {
+        self.gate(limit).requests().into_iter().for_each(|request| self.refuse(request.attempt, out));
+        self.set_room(limit, Room::default());
+    }
+
+    fn refuse(&mut self, attempt: AttemptId, out: &mut Outbox) {
+        if let Some(Stage::Requesting(link, slot)) = self.queue.get(attempt).map(|queued| queued.stage) {
+            out.tell_lender(link, ToLender::Disown(slot));
+            self.queue.set_stage(attempt, Stage::Gated, out);
+        }
+    }
+
+    // Calls that have a slot.
 
     pub(super) fn assign_new(&mut self, call: Call, pool: Pool, link: LinkId, slot: Slot, out: &mut Outbox) {
         self.assign(Assignment { call, pool, link, slot, lapses: self.lapses, registration: None }, out);
@@ -440,6 +509,7 @@ impl Scheduler {
             self.abandon(assignment.link, assignment.slot, out);
         }
         let attempt = assignment.call.attempt;
+        self.queue.release_permit(attempt, out);
         self.submit(assignment.call, assignment.pool, out);
         self.offer_to_peers(attempt, out);
     }
@@ -452,6 +522,9 @@ impl Scheduler {
     /// Frees a slot whose call is not to go, or gives back an outcome that could not be applied.
     pub fn abandon(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
         self.custody.set_reported(slot.attempt, false);
+        if !self.custody.has(slot.attempt) {
+            self.queue.release_permit(slot.attempt, out);
+        }
         out.tell_lender(link, ToLender::Disown(slot));
     }
 
@@ -491,10 +564,15 @@ impl Scheduler {
             true => (Loss::InTransit, false, HTTP_GRACE),
         };
         self.custody.adopt(call.attempt, Some(call.workspace), loss, is_exclusive, now + grace);
+        if let Some(limit) = &call.limit {
+            self.queue.hold_permit(call.attempt, call.workspace.qualify(limit.clone()), Grantee::FormerOwner);
+        }
     }
 
     pub fn stored(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
         self.custody.end(slot.attempt);
+        // It may have been queued for a repeat when the outcome turned up.
+        self.dequeue(slot.attempt, None, out);
         out.tell_lender(link, ToLender::Stored(slot));
     }
 
@@ -505,6 +583,7 @@ impl Scheduler {
     /// Stops an attempt, wherever in the cluster it is.
     pub fn cancel(&mut self, attempt: AttemptId, out: &mut Outbox) {
         self.custody.end(attempt);
+        self.queue.release_permit(attempt, out);
         self.dequeue(attempt, None, out);
         self.lenders.keys().for_each(|&link| out.tell_lender(link, ToLender::Cancel(attempt)));
     }
@@ -514,8 +593,10 @@ impl Scheduler {
             self.offer_to_all(attempt, out);
         }
         if self.state == State::Leased {
-            let lost = self.custody.take_lost(out.now, self.all_heard_at(out.now));
-            out.work.extend(lost.into_iter().map(|(attempt, loss)| Work::Lose(attempt, loss)));
+            for (attempt, loss) in self.custody.take_lost(out.now, self.all_heard_at(out.now)) {
+                self.queue.release_permit(attempt, out);
+                out.work.push(Work::Lose(attempt, loss));
+            }
         }
     }
 
@@ -550,22 +631,15 @@ impl Scheduler {
     }
 }
 
-impl Queued {
-    fn component(&self) -> Option<&QualifiedName> {
-        if let Pool::Workers(component) = &self.pool { Some(component) } else { None }
-    }
+fn suits(queued: &Queued, link: LinkId, services: &Services) -> bool {
+    queued.component().map_or(link == LinkId::LOCAL, |component| services.is_served_by(component, link))
+}
 
-    fn suits(&self, link: LinkId, services: &Services) -> bool {
-        self.component().map_or(link == LinkId::LOCAL, |component| services.is_served_by(component, link))
-    }
-
-    fn offer(&self, to: LinkId) -> ToLender {
-        let preferred = self.preferred.filter(|(link, _)| *link == to).map(|(_, worker)| worker);
-        ToLender::Offer(Offer {
-            attempt: self.call.attempt,
-            pool: self.pool.clone(),
-            preferred,
-            losses: self.call.losses,
-        })
+/// Calls under a limit do not count, since they may wait though slots are free.
+fn count_waiting(services: &mut Services, queued: &Queued, change: isize, out: &mut Outbox) {
+    if let Some(component) =
+        queued.component().filter(|_| queued.call.is_waiting && queued.call.limit.is_none())
+    {
+        services.count_waiting(component, change, out);
     }
 }

@@ -1,0 +1,62 @@
+//! Brings parked runs back as their queues move. [`core::backlog`](super::core::backlog) says which.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, timeout_at};
+
+use super::{core::backlog::QueueId, router::Router};
+use crate::store::StoreError;
+
+/// How often the store is asked for its queues, which other nodes add to.
+const POLL: Duration = Duration::from_millis(500);
+const QUEUES_AT_ONCE: usize = 4;
+
+pub async fn drive(router: Arc<Router>) {
+    let (runs, mut next_poll) = (&router.runs, Instant::now());
+    loop {
+        let is_poll_due = runs.seats.take_poll_request() || next_poll <= Instant::now();
+        if is_poll_due {
+            next_poll = Instant::now() + POLL;
+        }
+        if !runs.lease.is_draining() && runs.process.term.holds() {
+            if is_poll_due && let Ok(queues) = runs.process.store.parked_queues().await {
+                runs.seats
+                    .with(|backlog| backlog.set_queues(queues.iter().filter_map(|it| QueueId::decode(it))));
+            }
+            let mut wanted = runs.seats.with(|backlog| backlog.take_wanted(runs.pressure()));
+            wanted.retain(|(queue, _)| can_move(&router, queue));
+            stream::iter(wanted).for_each_concurrent(QUEUES_AT_ONCE, |it| refill(&router, it)).await;
+        }
+        timeout_at(next_poll, runs.seats.news()).await.ok();
+    }
+}
+
+fn can_move(router: &Router, queue: &QueueId) -> bool {
+    let workspace = router.runs.process.catalogue.of(queue.workspace);
+    router.runs.executor.serves(queue.workspace, &queue.component)
+        && !queue.within.iter().chain([&queue.pipeline]).any(|pipeline| workspace.is_held(pipeline))
+}
+
+async fn refill(router: &Router, (queue, from): (Arc<QueueId>, i64)) {
+    if let Err(error) = try_refill(router, &queue, from).await {
+        tracing::debug!(error = %router.claims.failed(error), "parked runs could not be claimed");
+    }
+}
+
+async fn try_refill(router: &Router, queue: &Arc<QueueId>, from: i64) -> Result<(), StoreError> {
+    let Router { runs, claims, .. } = router;
+    let (store, key, batch) = (&runs.process.store, queue.encode(), runs.pressure().sizes().batch);
+    let tenants = store.parked_tenants(&key, from, batch).await?;
+    let refill = runs.seats.with(|backlog| backlog.plan(queue, tenants, batch));
+    if refill.tenants.is_empty() {
+        return Ok(());
+    }
+    let mut claimed = store.claim_parked(claims.claimant(), &key, &refill.tenants, refill.each).await?;
+    claimed.sort_unstable_by_key(|it| (it.since, it.run));
+    runs.seats.with(|backlog| backlog.refilled(queue, &refill, &claimed));
+    claims.take_up_all(claimed.iter().map(|it| it.run).collect()).await;
+    let unloaded: Vec<_> = claimed.iter().map(|it| it.run).filter(|&run| runs.get(run).is_none()).collect();
+    runs.seats.with(|backlog| unloaded.into_iter().for_each(|run| backlog.unseat(run)));
+    Ok(())
+}

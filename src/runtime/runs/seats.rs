@@ -1,0 +1,40 @@
+//! The node's [`Backlog`] behind a lock, and the way to wake whoever refills it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::runtime::core::backlog::Backlog;
+
+#[derive(Default)]
+pub struct Seats {
+    backlog: Mutex<Backlog>,
+    news: Notify,
+    is_poll_requested: AtomicBool,
+}
+
+impl Seats {
+    pub fn with<T>(&self, change: impl FnOnce(&mut Backlog) -> T) -> T {
+        let backlog = &mut *self.backlog.lock();
+        let value = change(backlog);
+        if backlog.take_news() {
+            self.news.notify_one();
+        }
+        value
+    }
+
+    pub async fn news(&self) {
+        self.news.notified().await;
+    }
+
+    /// A queue that stood still may be able to move.
+    pub fn request_poll(&self) {
+        self.is_poll_requested.store(true, Ordering::Relaxed);
+        self.news.notify_one();
+    }
+
+    pub fn take_poll_request(&self) -> bool {
+        self.is_poll_requested.swap(false, Ordering::Relaxed)
+    }
+}
