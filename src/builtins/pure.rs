@@ -14,7 +14,7 @@ use crate::{
         budget::{self, Limit},
         find, meter,
         regex::Regex,
-        sensitive::Taint,
+        sensitive::{MESSAGE_KEY, Taint},
     },
     model::{Data, Failure, Map, Outcome, Value, codes, json},
 };
@@ -91,7 +91,7 @@ impl Pure {
             // Expressions and templates see to their own messages.
             let own = [codes::NOT_TRUE, codes::EXPRESSION_ERROR, codes::LIMIT_EXCEEDED];
             if let Some(error) = outcome.error.as_ref().filter(|error| !own.contains(&error.code.as_str())) {
-                taint.spread_to("message", &error.message.as_str().into());
+                taint.spread_to(MESSAGE_KEY, &error.message.as_str().into());
             }
         }
         outcome

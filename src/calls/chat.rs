@@ -37,6 +37,8 @@ struct Choice {
     #[serde(default)]
     message: Value,
     finish_reason: Option<String>,
+    #[serde(default)]
+    error: Value,
 }
 
 pub async fn call(
@@ -50,8 +52,16 @@ pub async fn call(
     let unreadable = |cause: &str| reply.unreadable(&request, COMPLETION, cause);
 
     let Completion { choices, usage } = reply.parse(&request, COMPLETION)?;
-    let Choice { message, finish_reason } =
+    let Choice { message, finish_reason, error } =
         choices.into_iter().next().ok_or_else(|| unreadable("it has no choices"))?;
+    if !error.is_null() {
+        let error = redact::quote(&error.to_string(), &request.credentials());
+        return Err(Failure::new(
+            INCOMPLETE_ANSWER,
+            format!("the answer is not whole: its error is {error}"),
+        )
+        .into());
+    }
     // Some servers give no reason at all.
     if let Some(reason) = finish_reason.filter(|reason| !reason.is_empty() && !is_whole(reason)) {
         let reason = redact::quote(&reason, &request.credentials());
@@ -169,6 +179,7 @@ mod tests {
             (ended("length"), INCOMPLETE_ANSWER),
             (ended("model_length"), INCOMPLETE_ANSWER),
             (ended("error"), INCOMPLETE_ANSWER),
+            (json!({"choices": [{"message": {"content": "Fo"}, "error": {"code": 502}}]}), INCOMPLETE_ANSWER),
             (ended("abort"), INCOMPLETE_ANSWER),
             (ended("sk-123456"), INCOMPLETE_ANSWER),
             (json!({"choices": [{"message": {"content": [], "tool_calls": []}}]}), codes::INVALID_OUTCOME),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use mime::Mime;
 use reqwest::header::{self, HeaderMap};
@@ -63,10 +63,12 @@ pub struct ContentType(Option<Mime>);
 impl ContentType {
     pub fn of(headers: &HeaderMap) -> Self {
         Self(headers.get(header::CONTENT_TYPE).map(|value| {
-            let written = value.to_str().unwrap_or_default().trim();
-            // A malformed parameter does not hide the type.
-            let essence = || written.split(';').next().unwrap_or_default().trim().parse();
-            written.parse().or_else(|_| essence()).unwrap_or(mime::STAR_STAR)
+            let parts: Vec<_> = value.to_str().unwrap_or_default().split(';').map(str::trim).collect();
+            let written = parts.join(";");
+            // Neither a malformed parameter nor a repeat of the header hides the type.
+            let first = || written.split(',').next().unwrap_or_default().trim().parse();
+            let essence = || written.split([';', ',']).next().unwrap_or_default().trim().parse();
+            written.parse().or_else(|_| first()).or_else(|_| essence()).unwrap_or(mime::STAR_STAR)
         }))
     }
 
@@ -84,7 +86,9 @@ impl ContentType {
     pub fn text<'a>(&self, body: &'a [u8]) -> Option<Cow<'a, str>> {
         let (text, is_malformed) = self.decode(body);
         let is_binary = |byte| matches!(byte, 0..=0x08 | 0x0b | 0x0e..=0x1a | 0x1c..=0x1f);
-        (!is_malformed && (self.says_text() || !text.bytes().any(is_binary))).then_some(text)
+        // UTF-32, or UTF-16 that nothing names, decodes to letters with nulls between them.
+        let is_wider = text.chars().take(2).any(|letter| letter == '\0');
+        (!is_malformed && !is_wider && (self.says_text() || !text.bytes().any(is_binary))).then_some(text)
     }
 
     /// The body as text, with U+FFFD for what cannot be read.
@@ -100,6 +104,9 @@ impl ContentType {
         }
         let charset = self.0.as_ref().and_then(|mime| mime.get_param(mime::CHARSET));
         let encoding = charset.and_then(|name| Encoding::for_label_no_replacement(name.as_str().as_bytes()));
+        // A bare `utf-16` may be in either byte order, and is taken as little-endian.
+        let is_unordered = charset.is_some_and(|name| name.as_str().eq_ignore_ascii_case("utf-16"));
+        let encoding = if is_unordered && has_high_bytes_first(body) { Some(UTF_16BE) } else { encoding };
         let (text, _, is_malformed) = encoding.unwrap_or(UTF_8).decode(body);
         (text, is_malformed)
     }
@@ -117,6 +124,12 @@ impl ContentType {
         };
         !self.says_text() && self.0.as_ref().is_some_and(is_binary)
     }
+}
+
+/// Goes by the ASCII letters in UTF-16, whose high byte is zero.
+fn has_high_bytes_first(body: &[u8]) -> bool {
+    let zeros = |first| body.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
+    zeros(0) > zeros(1)
 }
 
 /// True of both `application/json` and `application/hal+json`, for JSON.
@@ -188,6 +201,12 @@ pub(super) mod tests {
         for (content_type, body, text) in [
             ("text/plain; Charset=\"ISO-8859-1\"", &b"caf\xe9"[..], Some("café")),
             ("text/plain", b"caf\xe9", None),
+            ("application/json ; charset=iso-8859-1", b"caf\xe9", Some("café")),
+            ("text/plain; charset=latin1, text/plain", b"caf\xe9", Some("café")),
+            ("text/plain; charset=utf-16", b"\0a\0b", Some("ab")),
+            ("text/plain; charset=utf-16", b"a\0b\0", Some("ab")),
+            ("text/plain; charset=utf-32", b"\xff\xfe\0\0a\0\0\0", None),
+            ("application/json", b"\0\0\x007", None),
             ("text/plain; charset=nonesuch", "café".as_bytes(), Some("café")),
             ("text/csv", b"\xff\xfea\0,\0", Some("a,")),
             ("text/plain", b"a\x01b", Some("a\x01b")),

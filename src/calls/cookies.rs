@@ -1,52 +1,85 @@
 //! The cookies that the replies to one call have set.
 
 use cookie::{Cookie, time::OffsetDateTime};
+use indexmap::IndexMap;
 use reqwest::header::{self, HeaderMap, HeaderValue};
 use url::Url;
 
 use crate::model::Map;
 
-/// Each cookie with the URL that set it, oldest first.
+/// Oldest first.
 #[derive(Default)]
-pub struct Jar(Vec<(Url, Cookie<'static>)>);
+pub struct Jar(Vec<Stored>);
+
+struct Stored {
+    from: Url,
+    cookie: Cookie<'static>,
+    /// Its `name=value` as it came, which need not be UTF-8.
+    pair: Vec<u8>,
+}
 
 impl Jar {
     /// Takes the `Set-Cookie` headers of a reply from `url`.
     pub fn store(&mut self, url: &Url, headers: &HeaderMap) {
-        let lines = headers.get_all(header::SET_COOKIE).iter();
-        let lines = lines.map(|line| String::from_utf8_lossy(line.as_bytes()).into_owned());
-        for cookie in lines.filter_map(|line| Cookie::parse(line).ok()) {
-            self.0.retain(|(from, old)| !(is_same_host(from, url) && old.name() == cookie.name()));
-            if !has_expired(&cookie) {
-                self.0.push((url.clone(), cookie));
+        for line in headers.get_all(header::SET_COOKIE) {
+            let Ok(cookie) = Cookie::parse(String::from_utf8_lossy(line.as_bytes()).into_owned()) else {
+                continue;
+            };
+            let pair = parts(line).next().unwrap_or_default().to_vec();
+            let new = Stored { from: url.clone(), cookie, pair };
+            self.0.retain(|old| !new.replaces(old));
+            if !has_expired(&new.cookie) {
+                self.0.push(new);
             }
         }
     }
 
     /// Adds the cookies for `url` to a request's own, and replaces those of the same name.
     pub fn add_to(&self, headers: &mut HeaderMap, url: &Url) {
-        let may_go = |(from, cookie): &&(Url, Cookie)| {
-            is_same_host(from, url) && (cookie.secure() != Some(true) || url.scheme() == "https")
+        let may_go = |it: &&Stored| {
+            is_same_host(&it.from, url) && (it.cookie.secure() != Some(true) || url.scheme() == "https")
         };
-        let set: Vec<_> = self.0.iter().filter(may_go).map(|(_, cookie)| cookie).collect();
+        let set: IndexMap<_, _> =
+            self.0.iter().filter(may_go).map(|it| (name_in(&it.pair), &*it.pair)).collect();
         if set.is_empty() {
             return;
         }
-        let own = headers.get_all(header::COOKIE).iter();
-        let own =
-            own.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes()))).flatten();
-        let own = own.filter(|own| set.iter().all(|cookie| cookie.name() != own.name()));
-        let mut pairs: Vec<_> = own.map(|cookie| cookie.stripped().to_string()).collect();
-        pairs.extend(set.iter().map(|cookie| cookie.stripped().to_string()));
-        let mut line = HeaderValue::try_from(pairs.join("; ")).expect("its parts came from headers");
-        line.set_sensitive(true);
-        headers.insert(header::COOKIE, line);
+        let own = headers.get_all(header::COOKIE).iter().flat_map(parts);
+        let own = own.filter(|own| !set.contains_key(name_in(own)));
+        let line = own.chain(set.values().copied()).collect::<Vec<_>>().join(&b"; "[..]);
+        if let Ok(mut line) = HeaderValue::from_bytes(&line) {
+            line.set_sensitive(true);
+            headers.insert(header::COOKIE, line);
+        }
     }
 
-    /// Names to values. Where two hosts set one name, the later wins.
+    /// Names to values. Where a name was set for two hosts or two paths, the later wins.
     pub fn values(&self) -> Map {
-        self.0.iter().map(|(_, cookie)| (cookie.name().to_owned(), cookie.value().into())).collect()
+        self.0.iter().map(|it| (it.cookie.name().to_owned(), it.cookie.value().into())).collect()
     }
+}
+
+impl Stored {
+    fn replaces(&self, old: &Self) -> bool {
+        is_same_host(&self.from, &old.from)
+            && self.cookie.name() == old.cookie.name()
+            && self.path() == old.path()
+    }
+
+    /// RFC 6265: by default, the folder of the URL that set it.
+    fn path(&self) -> &str {
+        let folder =
+            || self.from.path().rsplit_once('/').map(|(folder, _)| folder).filter(|it| !it.is_empty());
+        self.cookie.path().filter(|path| path.starts_with('/')).or_else(folder).unwrap_or("/")
+    }
+}
+
+fn parts(line: &HeaderValue) -> impl Iterator<Item = &[u8]> {
+    line.as_bytes().split(|&byte| byte == b';').map(<[u8]>::trim_ascii).filter(|part| !part.is_empty())
+}
+
+fn name_in(pair: &[u8]) -> &[u8] {
+    pair.split(|&byte| byte == b'=').next().unwrap_or_default().trim_ascii()
 }
 
 /// Another port may be another service. A scheme's default port counts as none, so `http` may lead to `https`.
@@ -85,6 +118,25 @@ mod tests {
             "no value",
         ];
         assert_eq!(json!(jar("http://example.com", &lines).values()), json!({"a": "x=%20"}));
+    }
+
+    #[test]
+    fn a_cookie_is_deleted_only_at_its_own_path() {
+        let lines = ["a=1; Path=/", "a=; Path=/old; Max-Age=0", "b=2; Path=/app", "b=; Max-Age=0"];
+        assert_eq!(json!(jar("http://example.com/app/login", &lines).values()), json!({"a": "1"}));
+    }
+
+    #[test]
+    fn cookies_go_on_byte_for_byte() {
+        let (mut jar, url) = (Jar::default(), "http://example.com".parse().unwrap());
+        let lines = [&b"a=caf\xe9; Path=/"[..], "b=voilà".as_bytes()];
+        jar.store(
+            &url,
+            &lines.iter().map(|line| (header::SET_COOKIE, HeaderValue::from_bytes(line).unwrap())).collect(),
+        );
+        let mut headers = HeaderMap::from_iter([(header::COOKIE, "flag".parse().unwrap())]);
+        jar.add_to(&mut headers, &url);
+        assert_eq!(headers[header::COOKIE].as_bytes(), b"flag; a=caf\xe9; b=voil\xc3\xa0");
     }
 
     #[test]

@@ -191,6 +191,7 @@ mod tests {
             ("application/json", b"{broken", json!("{broken")),
             ("application/json;charset=GBK", b"[\"\xc4\xea\"]", json!(["年"])),
             ("application/json; charset=latin1", b"\"\xc3\xa9\"", json!("Ã©")),
+            ("application/json, application/json", b"7", json!(7)),
             ("application/json ; broken", b"7", json!(7)),
             ("text/plain", b"007", json!("007")),
             ("text/plain; charset=iso-8859-1", b"caf\xe9", json!("café")),
@@ -229,6 +230,20 @@ mod tests {
             assert!(error.message.starts_with(name) && !error.message.contains("secret"), "{error}");
         }
         assert!(mock.calls().is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_refusal_keeps_what_came_before_its_body_broke_off() {
+        use tokio::io::{AsyncReadExt, AsyncWriteExt};
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let serve = async {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+            stream.write_all(b"HTTP/1.1 402 No\r\ncontent-length: 99\r\n\r\ndeclined").await.unwrap();
+        };
+        let (outcome, ()) = tokio::join!(http(json!({"Url": url})), serve);
+        assert_eq!(outcome.error.unwrap().details.unwrap()["Body"], "declined");
     }
 
     #[tokio::test]

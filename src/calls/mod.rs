@@ -19,17 +19,18 @@ mod request;
 mod transport;
 mod webhook;
 
-use std::time::Duration;
+use std::{panic::AssertUnwindSafe, time::Duration};
 
 use connect::ConnectDeadline;
 pub use descriptors::raise_descriptor_limit;
+use futures_util::FutureExt;
 use params::Params;
-use transport::Transport;
+use transport::{CallError, Transport};
 pub use webhook::Endpoint;
 
 use crate::{
     builtins::Remote,
-    model::{Map, Name, Outcome, Task, settings::Settings},
+    model::{Failure, Map, Name, Outcome, Task, codes, settings::Settings},
 };
 
 /// Makes a server's calls over HTTP, on shared connections. Dropping a call's future abandons it.
@@ -50,18 +51,28 @@ impl Outbound {
     pub async fn builtin(&self, which: Remote, task: &Task, time_left: Option<Duration>) -> Outcome {
         let deadline = ConnectDeadline::within(time_left);
         match which {
-            Remote::Http => http::call(&self.transport, task, deadline).await,
-            Remote::ChatGpt => chat::call(&self.transport, task, &self.chat_model, deadline).await,
+            Remote::Http => outcome_of(http::call(&self.transport, task, deadline)).await,
+            Remote::ChatGpt => {
+                outcome_of(chat::call(&self.transport, task, &self.chat_model, deadline)).await
+            }
         }
-        .unwrap_or_else(Outcome::from)
     }
 
     /// Posts a task to a webhook and reads its outcome.
     pub async fn webhook(&self, endpoint: &Endpoint, task: &Task, time_left: Option<Duration>) -> Outcome {
-        endpoint
-            .call(&self.transport, task, ConnectDeadline::within(time_left))
-            .await
-            .unwrap_or_else(Outcome::from)
+        outcome_of(endpoint.call(&self.transport, task, ConnectDeadline::within(time_left))).await
+    }
+}
+
+/// A panic fails its own call, so that no reply from a stranger can cost the node its lease.
+async fn outcome_of(call: impl Future<Output = Result<Outcome, CallError>>) -> Outcome {
+    match AssertUnwindSafe(call).catch_unwind().await {
+        Ok(ended) => ended.unwrap_or_else(Outcome::from),
+        Err(_) => Failure::new(
+            codes::HTTP_ERROR,
+            "got no answer: weir failed during the call; see the server's log",
+        )
+        .into(),
     }
 }
 
@@ -86,6 +97,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_panic_fails_only_its_call() {
+        let outcome = outcome_of(async { panic!("a fault in a call") }).await;
+        assert_eq!((mock::code(&outcome), outcome.unsent), (codes::HTTP_ERROR, false));
+    }
 
     #[test]
     fn an_origin_is_the_scheme_host_and_port_however_they_are_written() {

@@ -117,7 +117,8 @@ impl Transport {
         if let Some(declared) = response.content_length().filter(|&declared| declared > limit as u64) {
             return Err(too_large(declared.to_string()));
         }
-        let mut body = read_past(response, limit).await.map_err(|error| hop.unanswered(error))?;
+        let (mut body, ended) = read_past(response, limit).await;
+        ended.map_err(|error| hop.unanswered(error))?;
         if body.len() <= limit {
             body = content::decompress(response.headers(), body, limit).map_err(|error| {
                 hop.failure(
@@ -137,7 +138,7 @@ impl Transport {
         let retry_after = retry_after(response.headers(), SystemTime::now());
         let mut failure = hop.failure(&format!("http_{}", status.as_u16()), format!("answered {status}"));
         // The status is the answer, even if the body then breaks off.
-        let body = read_past(&mut response, REFUSAL_BYTES).await.unwrap_or_default();
+        let (body, _) = read_past(&mut response, REFUSAL_BYTES).await;
         let body = content::decompress(response.headers(), body, REFUSAL_BYTES).unwrap_or_default();
         let reply = hop.into_reply(response, body);
         let words = reply.quote(request);
@@ -261,15 +262,17 @@ impl<'a> Hop<'a> {
     }
 }
 
-/// Reads a body to its end, or to the first chunk that takes it past `limit`.
-async fn read_past(response: &mut Response, limit: usize) -> reqwest::Result<Bytes> {
+/// Reads a body to its end, to the first chunk that takes it past `limit`, or to where it breaks off.
+async fn read_past(response: &mut Response, limit: usize) -> (Bytes, reqwest::Result<()>) {
     let mut body = BytesMut::new();
-    while body.len() <= limit
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
+    while body.len() <= limit {
+        match response.chunk().await {
+            Ok(Some(chunk)) => body.extend_from_slice(&chunk),
+            Ok(None) => break,
+            Err(error) => return (body.freeze(), Err(error)),
+        }
     }
-    Ok(body.freeze())
+    (body.freeze(), Ok(()))
 }
 
 fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {

@@ -28,6 +28,8 @@ pub struct DataKey {
     id: [u8; ID_BYTES],
     cipher: Cipher,
     created_at: Time,
+    /// The position, among this node's keys, of the one that wraps it.
+    pub(super) wrapped_in: usize,
 }
 
 impl DataKey {
@@ -45,8 +47,9 @@ impl DataKeys {
     pub(super) fn update(&mut self, id: &str, stored: Option<StoredDataKey>, vault: &Vault) {
         let Some(StoredDataKey { key, created_at }) = stored else { return drop(self.0.remove(id)) };
         let unwrap = || {
-            let cipher = Cipher::from_hex(&vault.unseal::<String>(id, &key).ok()?)?;
-            Some(Arc::new(DataKey { id: hex::FromHex::from_hex(id).ok()?, cipher, created_at }))
+            let (wrapped_in, digits) = vault.open_with_any::<String>(id, &key)?;
+            let cipher = Cipher::from_hex(&digits)?;
+            Some(Arc::new(DataKey { id: hex::FromHex::from_hex(id).ok()?, cipher, created_at, wrapped_in }))
         };
         self.0.insert(id.to_owned(), unwrap());
     }

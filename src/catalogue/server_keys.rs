@@ -7,11 +7,26 @@ use serde::{Deserialize, Serialize};
 use super::{Audit, Catalogue, Kind, vault::Sealed, webhooks::Sealing};
 use crate::{
     model::{AuditAction, Code, Name, Rekeyed, Result, Value, WorkspaceId},
-    store::{CatalogueEntry, NodeAddress},
+    store::{CatalogueEntry, Member, NodeAddress},
 };
 
-/// A node that has renewed its lease this recently is serving.
+/// A node that has renewed its lease this recently is serving. One that has not may be dead, or only stalled.
 const SERVING_WITHIN: Duration = Duration::from_secs(1);
+
+fn readers_among(members: Vec<Member>, needed_key: Option<&String>) -> Vec<NodeAddress> {
+    let is_reader = |member: &Member| match member.silent_for < SERVING_WITHIN {
+        true => member.address.key.is_some(),
+        false => {
+            !member.has_expired
+                && needed_key.is_some_and(|needed| member.address.keys().any(|key| key == needed))
+        }
+    };
+    members.into_iter().filter(is_reader).map(|member| member.address).collect()
+}
+
+fn first_shared(own: &[String], nodes: &[NodeAddress]) -> Option<usize> {
+    own.iter().position(|key| nodes.iter().all(|node| node.keys().any(|theirs| theirs == key)))
+}
 
 impl Catalogue {
     /// Those of this node's keys, in their order, as [`NodeAddress::key`] has them.
@@ -53,20 +68,27 @@ impl Catalogue {
         self.seal_for_cluster(name, value).await
     }
 
-    /// Encrypts with the first key that every serving node has, so that nodes can take a new one in turn.
+    /// Encrypts with the first key that every live node has, so that nodes can take a new one in turn.
     pub(super) async fn seal_for_cluster(
         &self,
         name: &str,
         value: &(impl Serialize + Sync),
     ) -> Result<Sealed> {
-        let (own, nodes) = (self.vault.fingerprints(), self.serving_nodes().await?);
-        let is_shared = |key: &String| nodes.iter().all(|node| node.keys().any(|theirs| theirs == key));
-        match own.iter().position(is_shared) {
+        let (own, nodes) = (self.vault.fingerprints(), self.readers().await?);
+        match first_shared(&own, &nodes) {
             None if !own.is_empty() => {
                 Err(Code::Unavailable.because("the live nodes have no secret key in common"))
             }
             shared => self.vault.seal(shared.unwrap_or(0), name, value),
         }
+    }
+
+    /// The nodes that may have to read what is sealed now: those that serve, and those that are silent with a lease
+    /// and could serve again. One that lacks the key of the newest data key could not, as after a `rekey`.
+    async fn readers(&self) -> Result<Vec<NodeAddress>> {
+        let members = self.store.membership().await?.members;
+        let own = self.vault.fingerprints();
+        Ok(readers_among(members, self.data_key().and_then(|key| own.get(key.wrapped_in))))
     }
 
     /// Those that have a key. One without stops serving once anything is encrypted.
@@ -99,6 +121,7 @@ impl Catalogue {
     }
 
     /// Each entry is changed from the revision that it was read at, so a secret that is put meanwhile stays.
+    /// It rewraps one entry a turn, and ends when the newest revision has none left that it can read.
     async fn rewrap_all(&self) -> Result<Rekeyed> {
         let (mut stale, mut seen, mut rewrapped) = (BTreeMap::new(), 0, 0);
         loop {
@@ -148,5 +171,29 @@ impl Catalogue {
             body[field] = serde_json::json!(sealed);
             body
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::LeaseId;
+
+    #[test]
+    fn a_stalled_node_counts_until_its_lease_ends_or_a_rekey_leaves_it_behind() {
+        let own = ["new".to_owned(), "old".to_owned()];
+        for (has_expired, data_key_under, chosen) in [(false, 1, 1), (true, 1, 0), (false, 0, 0)] {
+            let (host, listen, advertise) = Default::default();
+            let stalled = Member {
+                lease: LeaseId(uuid::Uuid::nil()),
+                address: NodeAddress { host, listen, advertise, key: Some("old".to_owned()) },
+                silent_for: 2 * SERVING_WITHIN,
+                has_expired,
+            };
+            assert_eq!(
+                first_shared(&own, &readers_among(vec![stalled], own.get(data_key_under))),
+                Some(chosen)
+            );
+        }
     }
 }

@@ -111,7 +111,7 @@ impl Vault {
     }
 
     /// With the position of the key that it was under.
-    fn open_with_any<T: DeserializeOwned>(&self, name: &str, sealed: &Sealed) -> Option<(usize, T)> {
+    pub fn open_with_any<T: DeserializeOwned>(&self, name: &str, sealed: &Sealed) -> Option<(usize, T)> {
         let bytes = BASE64_STANDARD.decode(&sealed.0).ok()?;
         self.keys().iter().enumerate().find_map(|(position, key)| {
             Some((position, serde_json::from_slice(&key.decrypt(name.as_bytes(), &bytes)?).ok()?))

@@ -49,6 +49,28 @@ impl Defaults {
     }
 }
 
+/// Removes the default that a JSON pointer leads to or into. What `input` itself gave stays.
+pub(super) fn take_back(filled: &mut Map, input: &Map, pointer: &str) {
+    let mut keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
+    let Some(name) = keys.next() else { return };
+    let (Some(mut filled), Some(mut given)) = (filled.get_mut(&name), input.get(&name)) else {
+        return drop(filled.shift_remove(&name));
+    };
+    for key in keys {
+        let below = match (filled, given) {
+            (Value::Object(filled), Value::Object(given)) if !given.contains_key(&key) => {
+                return drop(filled.shift_remove(&key));
+            }
+            (Value::Array(filled), _) => {
+                key.parse().ok().and_then(|at: usize| filled.get_mut(at).zip(given.get(at)))
+            }
+            (filled, _) => filled.get_mut(&key).zip(given.get(&key)),
+        };
+        let Some(below) = below else { return };
+        (filled, given) = below;
+    }
+}
+
 fn has_default(schema: &Value) -> bool {
     match schema {
         Value::Object(map) => map.contains_key("default") || map.values().any(has_default),

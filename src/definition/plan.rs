@@ -55,7 +55,11 @@ impl Plan {
     /// An input with the defaults of its schema, if it lacks any. Defaults never make an input unfit.
     pub fn input_with_defaults(&self, input: &Map) -> Result<Option<Map>, Failure> {
         let fits = |input: &Map| self.input.as_ref().is_none_or(|schema| schema.check(input).is_ok());
-        Ok(self.defaults.fill(input)?.filter(|filled| fits(filled) || !fits(input)))
+        let Some(mut filled) = self.defaults.fill(input)? else { return Ok(None) };
+        for misfit in self.input.iter().flat_map(|schema| schema.misfits(&filled)).collect::<Vec<_>>() {
+            super::defaults::take_back(&mut filled, input, &misfit);
+        }
+        Ok(Some(filled).filter(|filled| fits(filled) || !fits(input)))
     }
 
     /// The published definitions that it nests, directly or through those in place; each once.
@@ -210,8 +214,6 @@ pub enum Body {
     Loop {
         pipeline: Nested,
         until: Option<Expression>,
-        /// The names that `until` compares with null.
-        null_tests: Vec<String>,
     },
     /// Its tasks, each after all that it depends on.
     Graph(Vec<Slot>),

@@ -128,6 +128,8 @@ pub enum Fact {
     Repeated(FrameId, Name),
     /// A loop's list has changed. These are the numbers of its items now, and each pass follows its item.
     Renumbered(FrameId, Vec<u32>),
+    /// A loop is to start again with the list that it has.
+    ItemsKept(FrameId),
     Emitted(FrameId, Name),
     /// Children go back to `init`.
     Discarded(FrameId, Vec<FrameId>),

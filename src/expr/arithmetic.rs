@@ -86,9 +86,6 @@ impl Operand {
                     return Ok(exact);
                 }
             }
-            _ if operation == Arithmetic::Remainder && self.is_multiple_of(other) => {
-                return Ok(Self::Plain(Number::Float(0.0)));
-            }
             _ => {}
         }
         operation.on_decimals(self.digits()?, other.digits()?)
@@ -111,13 +108,6 @@ impl Operand {
 
     pub fn square_root(self) -> Result<Self> {
         if self.is_negative() { Err(NumberError::NotFinite) } else { Self::of(self.digits()?.square_root()) }
-    }
-
-    /// A remainder truncates the quotient, so that is rounded first: `100 / 3 * 3 % 1` is 0, not 0.999….
-    fn is_multiple_of(self, other: Self) -> bool {
-        self.apply(Arithmetic::Divide, other).is_ok_and(|quotient| {
-            quotient.rounded().as_whole().is_some_and(|whole| (1..EXACT_IN_A_FLOAT).contains(&whole.abs()))
-        })
     }
 
     fn digits(self) -> Result<Decimal> {

@@ -36,6 +36,17 @@ type Result<T> = std::result::Result<T, CalendarError>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Instant(DateTime);
 
+/// As in other languages, `%z` also reads `+01:00` and `Z`.
+fn fields_in(text: &str, format: &str) -> std::result::Result<BrokenDownTime, jiff::Error> {
+    let with_z_as = |form| BrokenDownTime::parse(format.replace("%:z", "%z").replace("%z", form), text);
+    let in_utc = |mut fields: BrokenDownTime| {
+        fields.set_offset(Some(Offset::UTC));
+        fields
+    };
+    BrokenDownTime::parse(format, text)
+        .or_else(|error| with_z_as("%:z").or_else(|_| with_z_as("Z").map(in_utc)).map_err(|_| error))
+}
+
 impl Instant {
     pub const EPOCH: Self = Self(EPOCH);
 
@@ -49,16 +60,22 @@ impl Instant {
 
     /// Reads by a strftime format. An offset or a zone in the text wins over `zone`.
     pub fn parse_as(text: &str, format: &str, zone: &TimeZone) -> Result<Self> {
-        let unread = |cause: jiff::Error| CalendarError::NotInFormat {
+        let refuse = |cause: String| CalendarError::NotInFormat {
             text: excerpt(text),
             format: excerpt(format),
-            cause: cause.to_string(),
+            cause,
         };
-        let fields = BrokenDownTime::parse(format, text).map_err(unread)?;
+        let unread = |cause: jiff::Error| refuse(cause.to_string());
+        let fields = fields_in(text, format).map_err(unread)?;
         if let Some(timestamp) = fields.timestamp() {
-            return Self::EPOCH.plus(timestamp.as_duration());
+            let fraction = SignedDuration::from_nanos(fields.subsec_nanosecond().unwrap_or(0).into());
+            let whole = SignedDuration::from_secs(timestamp.as_second());
+            return Self::EPOCH.plus(if whole.is_negative() { whole - fraction } else { whole + fraction });
         }
         let local = fields.to_datetime().map_err(unread)?;
+        if local.year() < 1000 && !text.contains(&format!("{:04}", local.year())) {
+            return Err(refuse("`%Y` is a year of four digits, and `%y` one of two".to_owned()));
+        }
         match (fields.offset(), fields.iana_time_zone()) {
             (Some(offset), _) => Self::at_offset(local, offset),
             (None, Some(name)) => Self::in_zone(local, &time_zone(name)?),

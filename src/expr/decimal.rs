@@ -4,10 +4,12 @@ use std::{fmt, io::Write};
 
 use dashu_float::{
     Context, FBig, FpResult, Repr,
-    round::{Round, mode},
+    round::{Round, Rounded, mode},
 };
 
 const DIGITS: usize = 34;
+/// The digits that are still right after a long chain of rounded operations.
+const SOUND_DIGITS: isize = 30;
 const CONTEXT: Context<mode::HalfEven> = Context::new(DIGITS);
 
 /// `coefficient` times ten to the `exponent`.
@@ -15,6 +17,8 @@ const CONTEXT: Context<mode::HalfEven> = Context::new(DIGITS);
 pub struct Decimal {
     coefficient: i128,
     exponent: isize,
+    /// Digits were lost on the way to it.
+    is_rounded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +31,7 @@ pub enum Rounding {
 /// An operation gives `None` where it has no finite result.
 impl Decimal {
     pub fn whole(whole: i128) -> Self {
-        Self { coefficient: whole, exponent: 0 }
+        Self { coefficient: whole, exponent: 0, is_rounded: false }
     }
 
     /// The shortest decimal that reads back as this finite float. Of two as short, it is the one in its JSON.
@@ -41,6 +45,7 @@ impl Decimal {
             Self {
                 coefficient: if float < 0.0 { -size } else { size },
                 exponent: exponent.parse::<isize>().expect("an exponent is an integer") - places as isize,
+                is_rounded: false,
             }
         })
     }
@@ -62,21 +67,37 @@ impl Decimal {
     }
 
     pub fn plus(self, other: Self) -> Option<Self> {
-        Self::of_result(CONTEXT.add(&self.repr(), &other.repr()))
+        let sum = Self::of_result(CONTEXT.add(&self.repr(), &other.repr()), &[self, other])?;
+        Some(if sum.is_rounding_error_of(self) { Self::whole(0) } else { sum })
     }
 
     pub fn times(self, other: Self) -> Option<Self> {
-        Self::of_result(CONTEXT.mul(&self.repr(), &other.repr()))
+        Self::of_result(CONTEXT.mul(&self.repr(), &other.repr()), &[self, other])
     }
 
     pub fn divided_by(self, other: Self) -> Option<Self> {
-        Self::of_result(CONTEXT.div(&self.repr(), &other.repr()))
+        Self::of_result(CONTEXT.div(&self.repr(), &other.repr()), &[self, other])
     }
 
-    /// Has the sign of `self`.
+    /// Has the sign of `self`. `100 / 3 * 3 % 1` is 0, not 0.999….
     pub fn remainder(self, other: Self) -> Option<Self> {
         // dashu rounds the quotient in the mode of the context.
-        Self::of_result(Context::<mode::Zero>::new(DIGITS).rem(&self.repr(), &other.repr()))
+        let rest = Self::of_result(
+            Context::<mode::Zero>::new(DIGITS).rem(&self.repr(), &other.repr()),
+            &[self, other],
+        )?;
+        let shortfall = Self::of_result(CONTEXT.sub(&other.size().repr(), &rest.size().repr()), &[rest])?;
+        let is_multiple = rest.is_rounding_error_of(self) || shortfall.is_rounding_error_of(self);
+        Some(if is_multiple { Self::whole(0) } else { rest })
+    }
+
+    /// Whether it is only what rounding has left in the last digits of `larger`, as `100 - 100 / 3 * 3` is.
+    fn is_rounding_error_of(self, larger: Self) -> bool {
+        self.is_rounded && larger.coefficient != 0 && self.magnitude() < larger.magnitude() - SOUND_DIGITS
+    }
+
+    fn size(self) -> Self {
+        Self { coefficient: self.coefficient.abs(), ..self }
     }
 
     /// By squaring. dashu's own gives up on a result that lies exactly between two of 34 digits.
@@ -93,7 +114,7 @@ impl Decimal {
     }
 
     pub fn square_root(self) -> Option<Self> {
-        Self::of_result(CONTEXT.sqrt(&self.repr()))
+        Self::of_result(CONTEXT.sqrt(&self.repr()), &[self])
     }
 
     /// Keeps this many digits after the point. A negative count rounds to tens, hundreds and so on.
@@ -113,7 +134,7 @@ impl Decimal {
 
     /// As printf's `%.Nf` writes it, with halves going away from zero.
     pub fn fixed(self, places: usize) -> String {
-        let Self { coefficient, exponent } = self.rounded(places as isize, Rounding::HalfAwayFromZero);
+        let Self { coefficient, exponent, .. } = self.rounded(places as isize, Rounding::HalfAwayFromZero);
         let zeros = if coefficient == 0 { 0 } else { (exponent + places as isize) as usize };
         let digits = format!("{}{}", coefficient.abs(), "0".repeat(zeros));
         let digits = format!("{digits:0>width$}", width = places + 1);
@@ -142,15 +163,18 @@ impl Decimal {
         Repr::new(self.coefficient.into(), self.exponent)
     }
 
-    fn of_result<R: Round>(result: FpResult<FBig<R, 10>>) -> Option<Self> {
-        Self::of(result.ok()?.value())
+    fn of_result<R: Round>(result: FpResult<FBig<R, 10>>, operands: &[Self]) -> Option<Self> {
+        let result = result.ok()?;
+        let is_rounded =
+            matches!(result, Rounded::Inexact(..)) || operands.iter().any(|operand| operand.is_rounded);
+        Some(Self { is_rounded, ..Self::of(result.value())? })
     }
 
     fn of<R: Round>(number: FBig<R, 10>) -> Option<Self> {
         let (coefficient, exponent) = Some(number.into_repr()).filter(Repr::is_finite)?.into_parts();
         let coefficient = coefficient.try_into().ok()?;
         // dashu keeps the sign of a zero in its exponent.
-        Some(Self { coefficient, exponent: if coefficient == 0 { 0 } else { exponent } })
+        Some(Self { coefficient, exponent: if coefficient == 0 { 0 } else { exponent }, is_rounded: false })
     }
 }
 

@@ -3,7 +3,11 @@
 use std::{borrow::Cow, sync::Arc};
 
 use super::{
-    Scope, budget, path::Path, program::Program, sensitive::Taint, syntax::split_at_closing_brace,
+    Scope, budget,
+    path::Path,
+    program::{Literals, Program},
+    sensitive::{Taint, reads},
+    syntax::split_at_closing_brace,
     wording::preview,
 };
 use crate::model::{Failure, Value, codes, json::excerpt};
@@ -88,6 +92,11 @@ impl Expression {
         self.paths().filter_map(Path::bare)
     }
 
+    /// Each `x` of `vars.x`, `vars.?x` and `has(vars.x)`.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.paths().filter_map(Path::variable)
+    }
+
     /// The name that is all there is to it.
     pub fn plain_name(&self) -> Option<&str> {
         self.paths().next().and_then(Path::bare).filter(|&name| name == self.source())
@@ -120,22 +129,32 @@ impl Expression {
         key: &str,
         scope: &'a dyn Scope,
     ) -> Result<Cow<'a, Value>, Failure> {
-        let value = self.value(scope)?;
-        if let Some(taint) = self.taint(scope) {
-            // In `{'kind': 'payment', 'card': card}`, the kind owes nothing to the card.
-            let is_literal = |scalar: &Value| !std::ptr::eq(scalar, &*value) && self.spells(scalar);
-            taint.spread_except(key, &value, is_literal);
+        Ok(self.traced(key, scope)?.0)
+    }
+
+    /// As [`Self::value_under`], and what it has read, if anything in its run is sensitive.
+    pub(super) fn traced<'a>(
+        &'a self,
+        key: &str,
+        scope: &'a dyn Scope,
+    ) -> Result<(Cow<'a, Value>, Option<Taint<'a>>), Failure> {
+        let Some(mut taint) = Taint::new(scope) else { return Ok((self.value(scope)?, None)) };
+        let (value, reads) = reads::record(|| self.value(scope));
+        let (value, program) = (value?, &self.0.program);
+        match program.only_path() {
+            Some(path) => taint.read_path(path),
+            None => taint.read_recorded(&reads),
         }
-        Ok(value)
+        taint.spread_beside(&program.literals, key, &value);
+        taint.spread_to_keys(&program.literals, &reads);
+        Ok((value, Some(taint)))
     }
 
-    fn spells(&self, scalar: &Value) -> bool {
-        let is_quoted =
-            |text| ['\'', '"'].iter().any(|mark| self.source().contains(&format!("{mark}{text}{mark}")));
-        scalar.as_str().is_some_and(is_quoted)
+    pub(super) fn literals(&self) -> &Literals {
+        &self.0.program.literals
     }
 
-    /// What it reads, if anything in its run is sensitive.
+    /// All that it may read, if anything in its run is sensitive.
     pub(crate) fn taint<'a>(&self, scope: &'a dyn Scope) -> Option<Taint<'a>> {
         let mut taint = Taint::new(scope)?;
         self.add_reads(&mut taint);
@@ -150,7 +169,7 @@ impl Expression {
     fn fail_in(&self, scope: &dyn Scope, cause: String) -> Failure {
         let is_missing = |path: &Path| path.follow(scope).is_err_and(|missing| missing.to_string() == cause);
         if let Some(taint) = self.taint(scope).filter(|_| !self.paths().any(is_missing)) {
-            taint.spread_to("", &cause.as_str().into());
+            taint.spread_to_message(&cause);
         }
         self.failure(&cause)
     }

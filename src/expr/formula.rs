@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 use super::{
     Expression, Scope, TaskFacts, budget,
     secret::not_set,
-    sensitive::{Class, Sensitive, SensitiveValue},
+    sensitive::{Class, NO_KEY, Sensitive, SensitiveValue},
 };
 use crate::model::{Failure, Map, Name, TaskStatus, Time, Value, codes};
 
@@ -82,7 +82,7 @@ impl Formula {
             draws: AtomicU64::new(0),
         };
         budget::reset();
-        let value = expression.value_under("", &scope).map(|value| value.into_owned());
+        let value = expression.value_under(NO_KEY, &scope).map(|value| value.into_owned());
         scope.found.into_inner().into_iter().for_each(&mut found);
         value
     }

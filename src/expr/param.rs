@@ -8,7 +8,7 @@ use super::{
     Expression, Formula, Rendered, Scope, SecretHole, budget,
     expression::invalid,
     find, is_plain_name, meter,
-    sensitive::{Taint, key_of},
+    sensitive::{NO_KEY, Taint, key_of},
     syntax::split_at_closing_brace,
     wording::hint,
 };
@@ -128,7 +128,7 @@ impl Param {
 
     /// Evaluates within the budget that the caller has started. Secrets stay placeholders.
     pub(crate) fn value(&self, scope: &dyn Scope) -> Result<Value, Failure> {
-        Ok(Renderer { scope, secrets: Vec::new() }.param("", self)?.unwrap_or_default())
+        Ok(Renderer { scope, secrets: Vec::new() }.param(NO_KEY, self)?.unwrap_or_default())
     }
 }
 
@@ -198,7 +198,7 @@ impl Params {
         let mut renderer = Renderer { scope, secrets: Vec::new() };
         let mut values = Map::with_capacity(self.entries.len());
         for (name, param) in &self.entries {
-            if let Some(value) = renderer.member("", name, param)? {
+            if let Some(value) = renderer.member(NO_KEY, name, param)? {
                 values.insert(name.clone(), value);
             }
         }
@@ -262,11 +262,12 @@ impl Renderer<'_> {
             match piece {
                 Piece::Plain(plain) => text.push_str(plain),
                 Piece::Expression(expression) => {
-                    let value = expression.value_under(key, self.scope)?;
+                    let (value, taint) = expression.traced(key, self.scope)?;
                     text.push_str(&json::as_text(&value));
                     // Where a piece could not be found again, the text around it must go with it.
-                    if let Some(whole) = whole.as_mut().filter(|_| !Taint::is_found_in_text(&value)) {
-                        expression.add_reads(whole);
+                    let taint = taint.filter(|taint| !taint.is_masked_in_text(expression.literals(), &value));
+                    if let Some((whole, taint)) = whole.as_mut().zip(taint) {
+                        whole.absorb(taint);
                     }
                 }
                 Piece::Secret(name) => self.leave_hole(&mut text, name, None),

@@ -181,6 +181,11 @@ impl Path {
         self.keys.first().filter(|_| self.start == Start::Name).map(String::as_str)
     }
 
+    /// The `x` of `vars.x`.
+    pub fn variable(&self) -> Option<&str> {
+        self.keys.first().filter(|_| self.start == Start::Reserved(Root::Vars)).map(String::as_str)
+    }
+
     /// The `x` of `tasks.x`.
     pub fn task(&self) -> Option<&str> {
         self.keys.first().filter(|_| self.start == Start::Reserved(Root::Tasks)).map(String::as_str)

@@ -38,6 +38,15 @@ impl Schema {
         self.check_quoting(data, Map::clone)
     }
 
+    /// The JSON pointer of each place that does not fit.
+    pub fn misfits(&self, data: &Map) -> Vec<String> {
+        if self.check(data).is_ok() || meter::charge(0).is_err() {
+            return Vec::new();
+        }
+        let instance = Value::Object(data.clone());
+        self.validator.iter_errors(&instance).map(|error| error.instance_path().as_str().to_owned()).collect()
+    }
+
     /// As [`Self::check`], with the message quoting only what `shown` makes of the data.
     pub fn check_quoting(&self, data: &Map, shown: impl FnOnce(&Map) -> Map) -> Result<(), String> {
         let values = bytes_of_map(data) / VALUE_BYTES;

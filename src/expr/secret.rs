@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Formula;
+use super::{
+    Formula,
+    scope::member,
+    sensitive::{Class, NO_KEY, SensitiveValue, is_long, key_of},
+};
 use crate::model::{Data, Failure, Map, Name, Value, codes, json};
 
 /// A task's parameters as they are stored and shown: what uses a secret appears as it was written.
@@ -52,6 +56,28 @@ impl Rendered {
         }
         Ok(values.into())
     }
+
+    /// What [`Self::fill`] makes sensitive: each secret, and each string with a part that is too short to be found in it.
+    pub fn sensitive(
+        &self,
+        secret: impl Fn(&str) -> Option<String>,
+        computed: &[Value],
+    ) -> Vec<SensitiveValue> {
+        let (filled, mut computed) = (self.fill(&secret, computed).ok(), computed.iter().cloned());
+        let mut found = Vec::new();
+        for hole in &self.secrets {
+            let key = hole.path.iter().map(String::as_str).fold(NO_KEY, key_of);
+            let own = secret(&hole.name).map(Value::from);
+            let part = if hole.formula.is_some() { computed.next() } else { own.clone() };
+            let is_short = part.is_some_and(|part| !is_long(&part));
+            let whole = filled.as_deref().filter(|_| is_short).and_then(|filled| hole.place_in(filled));
+            let whole = whole.filter(|whole| !whole.is_array() && !whole.is_object()).cloned();
+            found.extend(
+                own.into_iter().chain(whole).map(|value| SensitiveValue::new(key, value, Class::Secret)),
+            );
+        }
+        found
+    }
 }
 
 impl SecretHole {
@@ -60,6 +86,11 @@ impl SecretHole {
             Some(formula) => format!("${{ {} }}", formula.source),
             None => format!("${{ secrets.{} }}", self.name),
         }
+    }
+
+    fn place_in<'a>(&self, values: &'a Map) -> Option<&'a Value> {
+        let (name, below) = self.path.split_first()?;
+        below.iter().try_fold(values.get(name)?, |above, key| member(above, key))
     }
 
     fn fill(&self, values: &mut Map, value: Value) -> Option<()> {

@@ -77,8 +77,20 @@ impl Service {
         let unset = unset.map(|used| {
             used.fault(format!("the limit {} is not set yet, so it holds no task back", used.name))
         });
+        let exposing = workspace.schedules().into_iter().filter(|it| {
+            let spec = &it.entry.spec;
+            spec.pipeline == compiled.plan.name && !compiled.plan.sensitive.find(&spec.input).is_empty()
+        });
+        let exposing = exposing.map(|it| Fault {
+            message: format!(
+                "the input of the schedule {} has a value that this marks as sensitive, and is stored and shown in the clear",
+                it.id.name
+            ),
+            line: 1,
+            column: 1,
+        });
         let doubtful = compiled.warnings(|name| known.get(name).map(|component| &component.registration));
-        doubtful.into_iter().chain(unknown.map(warn)).chain(unset).take(MOST_WARNINGS).collect()
+        exposing.chain(doubtful).chain(unknown.map(warn)).chain(unset).take(MOST_WARNINGS).collect()
     }
 
     pub async fn pipelines(&self, caller: &Caller, paging: Paging) -> Result<Page<Pipeline>> {

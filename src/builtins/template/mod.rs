@@ -135,7 +135,7 @@ impl Template {
             // It may quote whatever was computed on the way.
             if let Some(mut taint) = Taint::new(scope) {
                 self.add_reads(&mut taint, scope);
-                taint.spread_to("", &describe(error).into());
+                taint.spread_to_message(&describe(error));
             }
             describe(error)
         });

@@ -62,7 +62,11 @@ pub async fn rekey(server: &Connection, _: Rekey) -> Result<ExitCode> {
     for entry in &done.unreadable {
         terminal::note(format_args!("none of the server's keys decrypts the {}", plain(entry)));
     }
-    server.print(&done, format_args!("wrapped {} anew; only the first key is needed now", done.rewrapped))
+    let advice = match done.unreadable.len() {
+        0 => "only the first key is needed now".to_owned(),
+        left => format!("{left} more need a key that the server lacks"),
+    };
+    server.print(&done, format_args!("wrapped {} anew; {advice}", done.rewrapped))
 }
 
 fn read_value(name: &str) -> Result<String> {

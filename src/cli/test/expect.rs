@@ -27,7 +27,14 @@ fn compare(
     let (name, actual) = match subject {
         Subject::Run(field) => (field.clone(), json!(sandbox.run().view_with(visibility))[field].take()),
         Subject::Task(path) => match sandbox.run().task_with(path, visibility) {
-            Some(task) => (format!("task {}", plain(path)), json!(task)),
+            Some(mut task) => {
+                // A run holds its parameters with the secrets still to be filled in.
+                let sent = sandbox.calls().iter().rfind(|called| called.task.task == *path);
+                if let Some(sent) = sent.filter(|_| visibility == Visibility::Whole) {
+                    task.params = sent.task.params.clone().into();
+                }
+                (format!("task {}", plain(path)), json!(task))
+            }
             None => return Some(at.fault(format!("the run has no task {}", plain(path)))),
         },
         Subject::Calls => {

@@ -34,8 +34,7 @@ impl<'a> Builder<'a> {
             Kind::Loop => {
                 let until = verbatim("Until").and_then(|field| self.expression(field, Dialect::Cel, sight));
                 let pipeline = verbatim("Pipeline").and_then(|field| self.nested(field));
-                let null_tests = until.as_ref().map(null_tests).unwrap_or_default();
-                pipeline.map(|pipeline| Body::Loop { pipeline, until, null_tests })
+                pipeline.map(|pipeline| Body::Loop { pipeline, until })
             }
         };
         let is_remote = matches!(builtin.kind, Kind::Remote(_));
@@ -193,18 +192,6 @@ impl<'a> Builder<'a> {
         }
         super::definition(field, depth).map(|plan| Nested::InPlace(Arc::new(plan)))
     }
-}
-
-/// The names that an expression compares with null.
-fn null_tests(expression: &Expression) -> Vec<String> {
-    let spaced = expression.source().replace("!=", "==").replace("==", " == ");
-    let words = spaced.split(|c: char| c.is_whitespace() || "()[]&|!?:,".contains(c));
-    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    let tested = words.windows(3).filter_map(|words| match words {
-        [name, "==", "null"] | ["null", "==", name] => Some(name.strip_prefix("vars.").unwrap_or(name)),
-        _ => None,
-    });
-    tested.map(str::to_owned).collect()
 }
 
 pub fn schema(field: Field) -> Option<Schema> {

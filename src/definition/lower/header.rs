@@ -101,6 +101,7 @@ impl<'a> Builder<'a> {
         };
         marks::check_labels(&plan, reserved("labels"));
         marks::check_uses(&plan, top, reserved("tenant"));
+        top.get("input").into_iter().for_each(|field| check_defaults(&plan, field));
         plan
     }
 
@@ -201,4 +202,17 @@ fn retention(field: Field) -> Option<Retention> {
     let object = field.object(&[&ENDS])?;
     let [success, failure, cancelled] = ENDS.map(|end| object.get(end).and_then(Field::duration));
     Some(Retention { success, failure, cancelled })
+}
+
+/// Warns of each default that the schema itself refuses.
+fn check_defaults(plan: &Plan, input: Field) {
+    let (Some(schema), Ok(Some(defaults))) = (&plan.input, plan.defaults.fill(&Default::default())) else {
+        return;
+    };
+    for place in schema.misfits(&defaults).iter().filter(|place| !place.is_empty()) {
+        let place = crate::definition::context::quoted(place);
+        input
+            .context
+            .warn(input.at(), format!("the default at {place} does not fit the schema, and is not used"));
+    }
 }

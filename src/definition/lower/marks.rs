@@ -111,6 +111,6 @@ fn first_read<'a>(params: &Params, marks: &[(Option<&str>, &'a str)], overlap: O
     marks.iter().find(is_read).map(|(_, path)| *path)
 }
 
-fn first_key(path: &str) -> &str {
+pub fn first_key(path: &str) -> &str {
     path.split_once('.').map_or(path, |(first, _)| first)
 }

@@ -181,7 +181,12 @@ impl Builder<'_> {
             Form::Variable { required } => {
                 let key = field.word()?;
                 // A key with dots may be a whole name or a path.
-                self.read((required && !key.contains('.')).then_some(key), field.at(), access.sight);
+                match key.split_once('.') {
+                    None if required => self.read([key], field.at(), access.sight),
+                    path => {
+                        self.read_optional([path.map_or(key, |(name, _)| name)], field.at(), access.sight)
+                    }
+                }
                 Some(Param::Variable { key: key.to_owned(), required })
             }
             Form::Complex => every(field.items()?, inner).map(Param::List),
@@ -211,6 +216,11 @@ impl Builder<'_> {
         }
         self.mention(param.tasks(), field.at(), access.sight);
         self.read(param.expressions().into_iter().flat_map(Expression::names), field.at(), access.sight);
+        self.read_optional(
+            param.expressions().into_iter().flat_map(Expression::variables),
+            field.at(),
+            access.sight,
+        );
         Some(param)
     }
 }

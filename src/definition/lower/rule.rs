@@ -120,7 +120,7 @@ impl<'a> Builder<'a> {
         }
         let lead = self.lead(slot, &object, attributes);
         match (lead, sensitive) {
-            (Some(lead), _) => self.steps[lead].sensitive = marks::read(sensitive),
+            (Some(lead), _) => self.mark(lead, sensitive),
             (None, Some(field)) if kind != NodeKind::Root => {
                 field.key_fault("`sensitive` is about a component, and this node has none")
             }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     ancestry::Sight,
     builder::{Builder, ROOT},
+    marks::first_key,
 };
 use crate::{
     builtins,
@@ -23,11 +24,13 @@ const PROVIDED: [&str; 2] = ["undo", "entry"];
 /// How many of a task's dependencies are looked at for each name in its undo.
 const MOST_SUPPLIERS: usize = 16;
 
-/// A bare name that an expression or a required variable reads.
+/// A name that an expression or a variable reads.
 pub struct Read {
     name: Name,
     at: Position,
     sight: Sight,
+    /// It is written so that it may be missing.
+    is_optional: bool,
     /// The task whose undo reads it.
     pub undone: Option<Slot>,
 }
@@ -49,7 +52,40 @@ fn supplies(step: &Step) -> Option<Vec<&str>> {
 impl Builder<'_> {
     pub fn read<'n>(&mut self, names: impl IntoIterator<Item = &'n str>, at: Position, sight: Sight) {
         let names: BTreeSet<_> = names.into_iter().filter(|name| !PROVIDED.contains(name)).collect();
-        self.reads.extend(names.into_iter().map(|name| Read { name: name.into(), at, sight, undone: None }));
+        self.reads.extend(names.into_iter().map(|name| Read {
+            name: name.into(),
+            at,
+            sight,
+            is_optional: false,
+            undone: None,
+        }));
+    }
+
+    pub fn read_optional<'n>(
+        &mut self,
+        names: impl IntoIterator<Item = &'n str>,
+        at: Position,
+        sight: Sight,
+    ) {
+        let earlier = self.reads.len();
+        self.read(names, at, sight);
+        self.reads[earlier..].iter_mut().for_each(|read| read.is_optional = true);
+    }
+
+    /// Warns of a mark that names no output of a built-in, since a slip there is a leak.
+    pub fn check_marks(&self, slot: Slot, at: Position) {
+        let step = &self.steps[slot];
+        let Some(outputs) =
+            supplies(step).filter(|_| step.component.is_some() && !matches!(step.body, Body::Any))
+        else {
+            return;
+        };
+        for name in step.sensitive.paths().filter(|path| !outputs.contains(path)).map(first_key) {
+            if name != "*" && !outputs.contains(&name) {
+                let meant = suggestion(self.context.nearest(name, outputs.iter().copied()));
+                self.context.warn(at, format!("the task has no output {} to mark{meant}", quoted(name)));
+            }
+        }
     }
 
     /// Notes the names in undos that another task could supply. Whether that matters depends on what the
@@ -102,7 +138,7 @@ impl Builder<'_> {
 
         let is_open: Vec<_> = self.steps.iter().map(|step| supplies(step).is_none()).collect();
         let (follows_open, has_open) = (self.follows(&is_open), is_open.contains(&true));
-        for read in self.reads.iter().filter(|read| !known.contains(&*read.name)) {
+        for read in self.reads.iter().filter(|read| !read.is_optional && !known.contains(&*read.name)) {
             let may_be_anything = match read.sight {
                 Sight::NoTask => false,
                 Sight::AncestorsOf(task) => follows_open[task],

@@ -13,6 +13,7 @@ use crate::{
     builtins::{self, Kind},
     definition::{
         Body, Exhausted, Retry, Role, Slot,
+        context::quoted,
         field::{Field, Object},
     },
     expr::{Condition, Dialect, Params},
@@ -56,12 +57,12 @@ impl<'a> Builder<'a> {
         let mut test = |key| self.test(options.get(key)?, Dialect::Cel, sight);
         let (when, skip) = (test("when"), test("skip_execution"));
         self.timeouts(slot, options, sight);
+        self.mark(slot, options.get(marks::KEY));
         let step = &mut self.steps[slot];
         step.guards.extend(when);
         step.skip = skip.filter(|skip| !matches!(skip, Condition::Constant(false)));
         step.always_pass = options.flag("always_pass");
         step.abort_if_error = options.flag("abort_if_error");
-        step.sensitive = marks::read(options.get(marks::KEY));
         if let Some(field) = options.get("retry") {
             read_retry(field, &mut step.retry);
         }
@@ -82,6 +83,11 @@ impl<'a> Builder<'a> {
             self.steps[slot].compensate = Some(self.undo(slot, field));
             self.reads[earlier..].iter_mut().for_each(|read| read.undone = Some(slot));
         }
+    }
+
+    pub fn mark(&mut self, slot: Slot, field: Option<Field>) {
+        self.steps[slot].sensitive = marks::read(field);
+        field.inspect(|field| self.check_marks(slot, field.at()));
     }
 
     /// Reads `timeout` and `queue_timeout`. Each is a duration, or text with `${ }` that gives one.
@@ -156,6 +162,23 @@ fn misplaced(kind: &Kind, role: Role) -> Option<&'static str> {
     }
 }
 
+/// Also warns of one that looks like a wildcard and is not.
+fn code_pattern(field: Field) -> Option<String> {
+    let pattern = field.word()?;
+    let folded = pattern.to_ascii_lowercase();
+    let is_status = |status: &str| {
+        status.contains('x') && status.bytes().all(|byte| byte == b'x' || byte.is_ascii_digit())
+    };
+    let is_class =
+        matches!(pattern.strip_prefix("http_").map(str::as_bytes), Some([b'1'..=b'5', b'x', b'x']));
+    let is_misspelt_class = !is_class && is_status(folded.strip_prefix("http_").unwrap_or(&folded));
+    if is_misspelt_class || pattern.strip_suffix('*').unwrap_or(pattern).contains('*') {
+        let why = "matches only a code that is spelt just so; the wildcards are a final `*`, `http_4xx` and `http_5xx`";
+        field.context.warn(field.at(), format!("{} {why}", quoted(pattern)));
+    }
+    Some(pattern.to_owned())
+}
+
 /// Lays what is written over the defaults.
 fn read_retry(field: Field, retry: &mut Retry) {
     if !field.is_map() {
@@ -166,7 +189,7 @@ fn read_retry(field: Field, retry: &mut Retry) {
     let duration = |key| object.get(key).and_then(Field::duration);
     let codes = |key| {
         let codes = object.get(key).map(Field::one_or_more).unwrap_or_default();
-        codes.into_iter().filter_map(Field::word).map(str::to_owned).collect()
+        codes.into_iter().filter_map(code_pattern).collect()
     };
     let backoff = object.get("backoff").and_then(|field| {
         let factor = field.bare().and_then(|value| value.as_f64());

@@ -65,3 +65,46 @@ fn a_name_that_nothing_can_supply_under_a_closed_schema() {
     assert_eq!(second("name: Expression, params: {Expr: typo}, when: slip", "region").len(), 2);
     assert_eq!(warnings("input: {properties: {}}, pipeline: [{task: a, name: A, when: typo}]", &[]).len(), 0);
 }
+
+#[test]
+fn a_name_in_an_undo_however_it_is_written() {
+    for params in ["{o: '${ vars.id }'}", "{o: '${ vars.?id }'}", "[{name: o, type: variable, variable: id}]"]
+    {
+        let pay = format!(
+            "{{task: pay, name: Pay, depends: hold, compensate: {{name: Refund, params: {params}}}}}"
+        );
+        assert_eq!(
+            warnings(&format!("pipeline: [{{task: hold, name: Hold}}, {pay}]"), &[]).len(),
+            1,
+            "{params}"
+        );
+    }
+}
+
+#[test]
+fn a_retry_pattern_that_is_no_wildcard() {
+    let count = |on| warnings(&format!("pipeline: [{{task: a, name: A, retry: {{on: [{on}]}}}}]"), &[]).len();
+    assert_eq!(count("http_5XX, HTTP_5xx, http_50x, 5xx, '*_error'"), 5);
+    assert_eq!(count("http_5xx, http_503, 'db_*', '*', expired"), 0);
+}
+
+#[test]
+fn a_mark_that_names_no_output_of_a_built_in() {
+    let of = |path| {
+        warnings(
+            &format!("pipeline: [{{task: a, name: Http, params: {{Url: 'http://a'}}, sensitive: [{path}]}}]"),
+            &[],
+        )
+    };
+    assert_eq!(of("body.token"), ["the task has no output `body` to mark; did you mean `Body`?"]);
+    assert_eq!(of("Body.token, Cookies, '*.token'"), [""; 0]);
+}
+
+#[test]
+fn a_default_that_does_not_fit() {
+    let input = "input: {required: [c], properties: {a: {default: 1}, b: {type: string, default: null}}}";
+    assert_eq!(
+        warnings(&format!("{input}, pipeline: [{{task: a, name: A}}]"), &[]),
+        ["the default at `/b` does not fit the schema, and is not used"]
+    );
+}

@@ -29,6 +29,7 @@ impl Run {
                 let frame = &mut self[id];
                 (frame.params, frame.tries, frame.computed_timeouts) = (params, 0, None);
                 frame.starts += 1;
+                frame.keeps_items = false;
                 frame.started_at.get_or_insert(now);
                 if !frame.nests() {
                     // Its hooks start over.
@@ -49,7 +50,10 @@ impl Run {
                 self.set_timed_phase(id, Phase::Backoff(error, until), None);
             }
             Fact::Blocked(id, block) => self.block(id, block),
-            Fact::Released(id) => self.set_timed_phase(id, Phase::Init, None),
+            Fact::Released(id) => {
+                self[id].keeps_items = false;
+                self.set_timed_phase(id, Phase::Init, None);
+            }
             Fact::Concluded(id, ending) => {
                 if id == FrameId::ROOT && ending.status == TaskStatus::Success {
                     self.drop_compensations_of_successes();
@@ -117,6 +121,7 @@ impl Run {
                 position.turn = Some(Turn::Every(body));
                 self.set_phase(id, Phase::Active);
             }
+            Fact::ItemsKept(id) => self[id].keeps_items = true,
             Fact::Renumbered(id, numbers) => self.renumber(id, numbers),
             Fact::Emitted(..) | Fact::CancelRequested { .. } | Fact::RetryRequested { .. } => {}
             Fact::Discarded(id, children) => self.discard(id, &children),
@@ -324,7 +329,7 @@ impl Run {
         self.restore_turn(id);
         let frame = &mut self[id];
         (frame.ending, frame.descendant_undone, frame.tries) = (None, false, 0);
-        frame.computed_timeouts = None;
+        (frame.computed_timeouts, frame.keeps_items) = (None, false);
         match &mut frame.inner {
             Inner::Pipeline(pipeline) => self.data_bytes += pipeline.workbench_bytes,
             Inner::Machine(position) => {

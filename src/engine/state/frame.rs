@@ -80,6 +80,8 @@ pub struct Frame {
     pub end_order: u32,
     pub inner: Inner,
 
+    /// A loop is to start again with the list that it has.
+    pub keeps_items: bool,
     /// Some attempt may or may not have taken effect.
     pub outcome_unknown: bool,
     /// Its own work was undone or rolled back.
@@ -308,6 +310,7 @@ impl Frame {
             opened_after: 0,
             end_order: 0,
             inner,
+            keeps_items: false,
             outcome_unknown: false,
             undone: false,
             descendant_undone: false,

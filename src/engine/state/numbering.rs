@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use super::{Inner, Link, Run};
-use crate::{builtins::LoopParams, engine::fact::FrameId, model::Value};
+use crate::{builtins::LoopParams, engine::fact::FrameId, expr::number::Number, model::Value};
 
 #[derive(Debug, PartialEq)]
 pub struct Numbering {
@@ -20,18 +20,27 @@ pub struct Numbering {
 impl Numbering {
     /// The numbers of a list's items, unless they are the present ones. Equal items match in order.
     pub fn renumber(&self, list: &[Value]) -> Option<Vec<u32>> {
-        let mut free = HashMap::<&Value, Vec<u32>>::new();
+        let mut free = HashMap::<Value, Vec<u32>>::new();
         for (number, item) in self.items.iter().enumerate().rev() {
-            free.entry(item).or_default().push(number as u32);
+            free.entry(canonical(item)).or_default().push(number as u32);
         }
         let mut unused = self.items.len() as u32..;
-        let number = |item| free.get_mut(item).and_then(Vec::pop).or_else(|| unused.next());
+        let number = |item| free.get_mut(&canonical(item)).and_then(Vec::pop).or_else(|| unused.next());
         let numbers: Vec<_> = list.iter().filter_map(number).collect();
         let is_same = match &self.numbers {
             Some(present) => *present == numbers,
             None => self.items == list,
         };
         (!is_same).then_some(numbers)
+    }
+}
+
+/// A copy in which `10.0` is `10`, as it is once it has been through many a client.
+fn canonical(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(canonical).collect(),
+        Value::Object(map) => map.iter().map(|(name, member)| (name.clone(), canonical(member))).collect(),
+        other => Number::of(other).map_or_else(|| other.clone(), Number::to_json),
     }
 }
 

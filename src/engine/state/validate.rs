@@ -33,6 +33,7 @@ impl Run {
                     require(frame(child)?.parent == Some(*id), "it discards the child of another frame")
                 })
             }
+            Fact::ItemsKept(id) => frame(id).map(drop),
             Fact::Renumbered(id, numbers) => {
                 frame(id)?;
                 let is_whole = self.items_of(*id).is_some_and(|items| items.len() == numbers.len());

@@ -133,7 +133,7 @@ impl Stepper<'_> {
 
     fn render_params(&self, id: FrameId) -> Result<Rendered, Failure> {
         let frame = &self.run[id];
-        let rendered = match (frame.step.role, frame.link, frame.parent) {
+        let mut rendered = match (frame.step.role, frame.link, frame.parent) {
             (_, Link::Hook(stage, _), Some(call)) => return Ok(self.hook_params(call, stage)),
             (_, Link::Listener(_, seq), _) => {
                 frame.step.params.render(&self.eval_scope(id).under(Some(&self.entry_for(seq)), None))
@@ -144,6 +144,7 @@ impl Stepper<'_> {
             },
             _ => frame.step.params.render(&self.eval_scope(id)),
         }?;
+        self.settle_items(id, &mut rendered.values)?;
         let limits = self.cx.limits;
         self.check_size(
             "the parameters",

@@ -79,7 +79,7 @@ impl Stepper<'_> {
             Body::Sub(_) | Body::Graph(_) | Body::Machine(_) => Ok(()),
         };
         if let Err(failure) = begun {
-            self.mark_refusal(id, &failure);
+            self.hide_quoted_params(id, &failure);
             self.fail_for_good(id, failure);
         }
     }

@@ -48,6 +48,19 @@ impl Stepper<'_> {
         Some(Cleanup { parent: task, step: step.sibling(step.compensate?).name.clone() })
     }
 
+    /// Work whose undo was sent and then abandoned may stand or not, so a run can neither build on it nor redo it.
+    pub(super) fn require_no_undo_in_doubt(&self) -> Result<()> {
+        let run = &*self.run;
+        let is_in_doubt = |&undo: &FrameId| run[undo].step.role == Role::Undo && run[undo].outcome_unknown;
+        let mut owed = run.compensations_within(FrameId::ROOT);
+        let Some(task) = owed.find(|&task| run[task].children.iter().any(is_in_doubt)) else { return Ok(()) };
+        let path = run.path(task);
+        Err(Code::NotRetryable.because(format!(
+            "the undo of {path} was sent and then abandoned, so it may have taken effect; \
+             settle it first, by a retry with `from` set to \"{path}:undo\""
+        )))
+    }
+
     pub(super) fn retry_cleanup(&mut self, Cleanup { parent, step }: Cleanup, data: &Map, moved: bool) {
         let id = self.open(parent, Place::Step(step));
         self.record(Fact::CleanupRetried(id));

@@ -26,7 +26,13 @@ impl Stepper<'_> {
                 true => Err("it must be longer than zero".to_owned()),
                 false => Ok(Some(limit)),
             });
-            limit.map_err(|why| Failure::new(codes::EXPRESSION_ERROR, format!("`{key}`: {why}")))
+            limit.map_err(|why| {
+                let why = match self.shown(&values).get(key) {
+                    Some(shown) if shown != value => format!("{shown} is not a duration above zero"),
+                    _ => why,
+                };
+                Failure::new(codes::EXPRESSION_ERROR, format!("`{key}`: {why}"))
+            })
         };
         Ok(Timeouts { timeout: read("timeout")?, queue_timeout: read("queue_timeout")? })
     }

@@ -45,7 +45,9 @@ impl Stepper<'_> {
     pub(super) fn receive(&mut self, Event { event, data }: Event, by: Actor) -> Result<(), StepError> {
         self.require_unfinished()?;
         let buffered = BufferedEvent { event, data, by };
-        self.check(|this| this.check_sender(&buffered).and_then(|()| this.check_event(&buffered)))?;
+        self.check_with_found(|this| {
+            this.check_sender(&buffered).and_then(|()| this.check_event(&buffered))
+        })?;
         let BufferedEvent { event, data, by } = buffered;
         self.record(Fact::Received { event, data, by: by.name, by_kind: by.kind });
         self.record_resumed();

@@ -56,19 +56,21 @@ impl Stepper<'_> {
 
     fn route(&self, id: FrameId, ending: &Ending) -> Result<Option<StateIndex>, Failure> {
         let names = self.eval_scope(id).under(ending.output.as_deref(), None);
-        let verdict = verdict(ending.output.as_ref()).map(label);
+        let given = verdict(ending.output.as_ref()).map(label);
         for route in self.flow_node(id).into_iter().flat_map(|node| &node.routes) {
             let applies = match &route.when {
                 RouteWhen::Always => true,
-                RouteWhen::Verdict(text) => verdict.as_deref() == Some(text),
+                RouteWhen::Verdict(text) => given.as_deref() == Some(text),
                 RouteWhen::Holds(test) => test.test(&names)?,
             };
             if applies {
                 return Ok(route.to);
             }
         }
-        let seen = verdict
-            .map_or("no verdict".to_owned(), |verdict| format!("the verdict {}", json::excerpt(&verdict)));
+        let shown = ending.output.as_deref().map(|output| self.shown(output).into());
+        let seen = verdict(shown.as_ref()).map_or("no verdict".to_owned(), |verdict| {
+            format!("the verdict {}", json::excerpt(&label(verdict)))
+        });
         Err(Failure::new(
             codes::NO_ROUTE,
             format!("no route of {} applies to {seen}", self.run[id].step.name),

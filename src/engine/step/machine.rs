@@ -27,6 +27,10 @@ pub(super) fn find_state(machine: &Machine, name: &str) -> Result<StateIndex, St
 pub(super) fn first_state(machine: &Machine, names: &dyn Scope) -> Result<StateIndex, Failure> {
     let Some(mapper) = &machine.mapper else { return Ok(machine.begin) };
     find_state(machine, &json::as_text(&mapper.evaluate(names)?)).map_err(|unknown| {
+        let unknown = match mapper.taint(names).is_some_and(|taint| taint.has_read_sensitive()) {
+            true => "what it makes of a sensitive value is not a place to start".to_owned(),
+            false => unknown,
+        };
         Failure::new(codes::INVALID_INPUT, format!("the mapper `{}`: {unknown}", mapper.source()))
     })
 }

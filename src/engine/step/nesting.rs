@@ -18,6 +18,7 @@ use crate::{
 
 /// The most passes of an `Until` loop that sets no `MaxLoop`.
 const UNTIL_PASSES: usize = 1000;
+const ITEMS: &str = "Items";
 
 impl Stepper<'_> {
     pub(super) fn advance_sub(&mut self, id: FrameId) {
@@ -131,12 +132,41 @@ impl Stepper<'_> {
         let params = LoopParams::read(&values)?;
         let Some(items) = params.items else { return Ok(()) };
         self.match_passes(id, items, &params);
+        self.check_item_count(&params)
+    }
+
+    fn check_item_count(&self, params: &LoopParams) -> Result<(), Failure> {
         let most = params.max_loop.unwrap_or(usize::MAX).min(self.cx.limits.loop_items);
-        if items.len() > most {
-            let excess = format!("the loop has {} items, past the limit of {most}", items.len());
+        if let Some(count) = params.items.map(<[_]>::len).filter(|&count| count > most) {
+            let excess = format!("the loop has {count} items, past the limit of {most}");
             return Err(Failure::new(codes::LIMIT_EXCEEDED, excess));
         }
         Ok(())
+    }
+
+    /// For a resume or a retry that changes nothing. A `uuid()` or `now()` in `Items` would make every item new.
+    pub(super) fn keep_items(&mut self, id: FrameId) {
+        if self.has_passes(id) && self.until(id).is_none() {
+            self.record(Fact::ItemsKept(id));
+        }
+    }
+
+    fn has_passes(&self, id: FrameId) -> bool {
+        matches!(self.run[id].step.body, Body::Loop { .. }) && !self.run[id].passes().by_index.is_empty()
+    }
+
+    /// Settles the list with which a loop goes on. One that is too long is refused before it displaces any pass.
+    pub(super) fn settle_items(&self, id: FrameId, values: &mut Data) -> Result<(), Failure> {
+        if !self.has_passes(id) {
+            return Ok(());
+        }
+        let frame = &self.run[id];
+        if let Some(items) =
+            frame.params.values.get(ITEMS).filter(|items| frame.keeps_items && items.is_array())
+        {
+            Arc::make_mut(values).insert(ITEMS.to_owned(), items.clone());
+        }
+        self.check_item_count(&LoopParams::read(values)?)
     }
 
     /// A resume or a retry evaluates the items again. Each pass follows its own, or goes if that has gone.
@@ -181,7 +211,7 @@ impl Stepper<'_> {
         let more = match (params.items, self.until(id).cloned()) {
             (Some(_), _) if live >= params.concurrency => return Ok(()),
             (Some(items), _) => {
-                let rename = |this: &Self, item| this.rename_sensitive(id, item, ("Items", params.item_key));
+                let rename = |this: &Self, item| this.rename_sensitive(id, item, (ITEMS, params.item_key));
                 if self.evaluate(|this| items.get(index).map(|item| rename(this, item))).is_none() {
                     return Ok(());
                 }
@@ -219,9 +249,8 @@ impl Stepper<'_> {
     ) -> Result<bool, Failure> {
         let passes = self.run[id].passes();
         let Some(&latest) = passes.by_index.last() else { return Ok(false) };
-        let index = Map::from_iter([(params.index_key.to_owned(), Value::from(passes.next - 1))]);
         if latest == passes.last_success
-            && until.test(&self.eval_scope(id).under(result.map(|result| &**result), Some(&index)))?
+            && self.holds_after(id, until, result.map(|result| &**result), passes.next - 1)?
         {
             return Ok(true);
         }
@@ -231,6 +260,27 @@ impl Stepper<'_> {
             return Err(Failure::new(codes::LIMIT_EXCEEDED, excess));
         }
         Ok(false)
+    }
+
+    fn holds_after(
+        &self,
+        id: FrameId,
+        until: &Expression,
+        result: Option<&Map>,
+        index: usize,
+    ) -> Result<bool, Failure> {
+        let index_key = LoopParams::read(&self.run[id].params.values)?.index_key;
+        let index = Map::from_iter([(index_key.to_owned(), index.into())]);
+        until.test(&self.eval_scope(id).under(result, Some(&index)))
+    }
+
+    /// Whether this result of a pass would make its loop's `Until` true.
+    pub(super) fn would_end_loop(&self, pass: FrameId, result: &Map) -> bool {
+        let (Link::Nested(Some(index)), Some(id)) = (self.run[pass].link, self.run[pass].parent) else {
+            return false;
+        };
+        self.until(id)
+            .is_some_and(|until| self.holds_after(id, until, Some(result), index as usize).unwrap_or(false))
     }
 
     fn loop_output(&self, id: FrameId, params: &LoopParams) -> Data {

@@ -2,7 +2,7 @@
 
 use super::{
     machine::{find_state, first_state},
-    sensitive::{exposed, exposure},
+    sensitive::{exposed, exposure, refuse_marked_mask},
 };
 use crate::{
     engine::{
@@ -25,7 +25,9 @@ pub(super) fn complete(blank: &Run, mut origin: Origin, cx: Context<'_>) -> Resu
     if let Some(input) = filled.map_err(|failure| Code::LimitExceeded.because(failure.message))? {
         origin.input = input.into();
     }
-    origin.sensitive.extend(plan.sensitive.find(&origin.input));
+    let marked = plan.sensitive.find(&origin.input);
+    refuse_marked_mask(&marked)?;
+    origin.sensitive.extend(marked);
     let sensitive: Sensitive = origin.sensitive.iter().collect();
     let masker = sensitive.masker(Class::Data);
     if let Some(why) = exposure(&origin, masker) {

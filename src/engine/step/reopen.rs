@@ -28,6 +28,8 @@ enum RetryAction {
 struct Reopening<'a> {
     data: &'a Map,
     from: Option<FrameId>,
+    /// It has no data, no `from` and no move.
+    is_bare: bool,
 }
 
 impl Stepper<'_> {
@@ -39,7 +41,13 @@ impl Stepper<'_> {
     ) -> Result<(), StepError> {
         let status = self.run.status();
         if !matches!(status, RunStatus::Failure | RunStatus::Cancelled) {
-            let detail = format!("only a failed or cancelled run is retried, and this one is {status}");
+            let advice = if status == RunStatus::Blocked {
+                "; a resume tries a blocked task or undo again"
+            } else {
+                ""
+            };
+            let detail =
+                format!("only a failed or cancelled run is retried, and this one is {status}{advice}");
             return Err(Code::NotRetryable.because(detail).into());
         }
         let cleanup = retry.from.as_deref().map(|path| self.cleanup_at(path)).transpose()?.flatten();
@@ -47,6 +55,9 @@ impl Stepper<'_> {
             Some(path) if cleanup.is_none() => self.task_to_redo(path)?,
             _ => None,
         };
+        if cleanup.is_none() {
+            self.require_no_undo_in_doubt()?;
+        }
         self.render_all_deferred_undos()?;
         let moved = move_to.is_some();
         self.move_to(move_to);
@@ -58,7 +69,10 @@ impl Stepper<'_> {
         self.record(Fact::Resumed { by: Some(by) });
         match cleanup {
             Some(cleanup) => self.retry_cleanup(cleanup, &retry.data, moved),
-            None => self.reopen(FrameId::ROOT, &Reopening { data: &retry.data, from }),
+            None => {
+                let is_bare = retry.data.is_empty() && from.is_none() && !moved;
+                self.reopen(FrameId::ROOT, &Reopening { data: &retry.data, from, is_bare });
+            }
         }
         Ok(())
     }
@@ -95,6 +109,9 @@ impl Stepper<'_> {
         let repeated = self.run.visit_to_repeat(id);
         self.record(Fact::Discarded(id, discarded));
         self.record(Fact::Reopened(id));
+        if how.is_bare {
+            self.keep_items(id);
+        }
         if self.run[id].is_pipeline() {
             self.merge(id, &self.without_loop_keys(id, how.data));
         }

@@ -35,7 +35,7 @@ impl Stepper<'_> {
         if let Some(matched) = &matched {
             self.require_match(&action, matched)?;
         }
-        self.mark_request(&action, move_to.as_deref());
+        self.mark_request(&action, move_to.as_deref())?;
         if let Some(program) = &move_to {
             self.check_steering(&by)?;
             self.run.program.same_shape(program).map_err(|difference| {
@@ -82,6 +82,7 @@ impl Stepper<'_> {
         let pins = program.pins.clone();
         self.run.moves.push_back(program);
         self.record(Fact::Moved(pins));
+        self.mark_existing_data();
         // A call that has become a built-in of the engine has nobody left to answer it.
         for id in self.run.waiting.clone() {
             if matches!(self.run[id].phase, Phase::Calling(_)) && !self.run[id].is_call() {
@@ -144,6 +145,9 @@ impl Stepper<'_> {
                 self.clear_undo_params(id);
             }
             self.release(id);
+            if !moved && resume.data.is_empty() {
+                self.keep_items(id);
+            }
         }
         for id in pauses {
             self.conclude(id, Ending::success(Some(resume.data.clone())));

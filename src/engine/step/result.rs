@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Stepper;
 use crate::{
-    definition::{Body, ResultSpec},
+    definition::ResultSpec,
     engine::{
         eval_scope::{Reach, Tasks},
         fact::{Ending, FrameId},
@@ -27,13 +27,10 @@ impl Stepper<'_> {
         let keys = match &frame.step.plan.result {
             ResultSpec::Computed(params) => {
                 let mut result = params.render(&names)?.values;
-                let carried = params
-                    .plain_names()
-                    .filter(|(key, name)| params.get(name).is_some() && self.is_cursor(id, key));
-                for (key, name) in carried {
-                    let value = self.produced(id, name).cloned().unwrap_or_default();
-                    self.rename_sensitive(id, &value, (name, key));
-                    Arc::make_mut(&mut result).insert(key.to_owned(), value);
+                if frame.pipeline().written.is_some() {
+                    let carried: Vec<_> =
+                        params.plain_names().filter(|(_, name)| params.get(name).is_some()).collect();
+                    self.carry_over(id, &carried, Arc::make_mut(&mut result));
                 }
                 return Ok(result);
             }
@@ -41,19 +38,43 @@ impl Stepper<'_> {
         };
         let value = |key: &String| match frame.pipeline().written {
             None => names.lookup(key).cloned(),
-            Some(_) if self.is_cursor(id, key) => Some(self.produced(id, key).cloned().unwrap_or_default()),
-            Some(_) => {
-                Some(self.produced(id, key).or_else(|| names.lookup(key)).cloned().unwrap_or_default())
-            }
+            Some(_) => Some(self.produced(id, key).cloned().unwrap_or_default()),
         };
         Ok(keys.iter().filter_map(|key| Some((key.clone(), value(key)?))).collect::<Map>().into())
     }
 
-    /// Whether a pipeline is a pass of a loop whose `Until` compares this key with null, as in `next == null`.
-    /// Such a loop ends when a pass gives no value, so the one that the pass started with must not count.
-    fn is_cursor(&self, pass: FrameId, key: &str) -> bool {
-        let looping = self.run[pass].parent.map(|parent| &self.run[parent].step.body);
-        matches!(looping, Some(Body::Loop { null_tests, .. }) if null_tests.iter().any(|name| name == key))
+    /// Settles each `key: ${ name }` in the result of a pass of an `Until` loop, whose workbench began with the last
+    /// result. A name that the pass did not give keeps its value, unless the loop waits for it to run out, as
+    /// `next == null` does: with the old value it would fetch its last page for ever.
+    fn carry_over(&self, pass: FrameId, carried: &[(&str, &str)], result: &mut Map) {
+        let mut stale = Vec::new();
+        for &(key, name) in carried {
+            match self.produced(pass, name) {
+                Some(value) => {
+                    self.rename_sensitive(pass, value, (name, key));
+                    result.insert(key.to_owned(), value.clone());
+                }
+                None => stale.push(key),
+            }
+        }
+        let without = |keys: &[&str]| {
+            let mut result = result.clone();
+            result.extend(keys.iter().map(|&key| (key.to_owned(), Value::Null)));
+            result
+        };
+        if stale.is_empty()
+            || !self.would_end_loop(pass, &without(&stale))
+            || self.would_end_loop(pass, result)
+        {
+            return;
+        }
+        for key in stale.clone() {
+            let others: Vec<_> = stale.iter().copied().filter(|&other| other != key).collect();
+            if self.would_end_loop(pass, &without(&others)) {
+                stale = others;
+            }
+        }
+        *result = without(&stale);
     }
 
     /// What a pass of an `Until` loop has itself output or written under a key.

@@ -6,7 +6,7 @@ use crate::{
     engine::fact::{Fact, FrameId},
     expr::{
         Formula, Rendered,
-        sensitive::{Class, SensitiveValue},
+        sensitive::{Class, NO_KEY, SensitiveValue},
     },
     model::{Data, Failure, Value},
 };
@@ -16,7 +16,7 @@ impl Stepper<'_> {
     pub(super) fn attempt_with_secrets(&mut self, id: FrameId) {
         let Some(computed) = self.evaluate(|this| this.compute_formulas(id)) else { return };
         // Now, since the record of the dispatch may be lost in a crash.
-        self.note_secrets(id);
+        self.note_secrets_with(id, computed.as_deref().unwrap_or_default());
         self.record_attempt(id);
         match computed {
             Ok(values) if values.is_empty() => {}
@@ -37,24 +37,27 @@ impl Stepper<'_> {
     }
 
     pub(super) fn note_secrets(&self, id: FrameId) {
-        for hole in &self.run[id].params.secrets {
-            let (key, value) =
-                (hole.path.last().map_or("", String::as_str), self.cx.components.secret(&hole.name));
-            self.add_sensitive(value.map(|value| SensitiveValue::new(key, value, Class::Secret)));
-        }
+        self.note_secrets_with(id, self.formula_values(id));
+    }
+
+    fn note_secrets_with(&self, id: FrameId, computed: &[Value]) {
+        self.add_sensitive(self.run[id].params.sensitive(|name| self.cx.components.secret(name), computed));
+    }
+
+    fn formula_values(&self, id: FrameId) -> &[Value] {
+        self.run.formula_values.get(&id).map_or(&[], Vec::as_slice)
     }
 
     /// `values` are a call's parameters, with its component's defaults.
     pub(super) fn fill_secrets(&self, id: FrameId, values: Data) -> Result<Data, Failure> {
         let secrets = self.run[id].params.secrets.clone();
-        let computed = self.run.formula_values.get(&id).map_or(&[][..], Vec::as_slice);
         Rendered { values, secrets }.fill(
             |name| {
                 let value = self.cx.components.secret(name)?;
-                self.add_sensitive([SensitiveValue::new("", value.as_str(), Class::Secret)]);
+                self.add_sensitive([SensitiveValue::new(NO_KEY, value.as_str(), Class::Secret)]);
                 Some(value)
             },
-            computed,
+            self.formula_values(id),
         )
     }
 }

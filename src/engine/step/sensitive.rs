@@ -3,7 +3,7 @@
 //! They are collected as they are found, and recorded just before the next fact, which is the first that could hold
 //! them. So a request that is refused leaves none behind.
 
-use std::mem;
+use std::{collections::HashSet, mem};
 
 use super::Stepper;
 use crate::{
@@ -12,8 +12,11 @@ use crate::{
         Action, Origin, StepError,
         fact::{Fact, FrameId},
     },
-    expr::sensitive::{Class, Marks, Masker, Sensitive, SensitiveValue, Taint},
-    model::{Failure, Map, Value, codes},
+    expr::sensitive::{
+        Class, Extent, MASK, MESSAGE_KEY, Marks, Masker, NO_KEY, Sensitive, SensitiveValue, Taint,
+        texts_with_mask,
+    },
+    model::{Code, Error, Failure, Map, Result, Value, codes, json::excerpt},
 };
 
 impl Stepper<'_> {
@@ -37,16 +40,84 @@ impl Stepper<'_> {
         }
     }
 
-    pub(super) fn mark_request(&self, action: &Action, move_to: Option<&Program>) {
+    /// Marks the data of a request, and refuses what cannot be taken as it is.
+    pub(super) fn mark_request(&self, action: &Action, move_to: Option<&Program>) -> Result<()> {
         let data = match action {
             Action::Resume(resume) | Action::ResumeInBulk(resume) => &resume.data,
             Action::Event(event) => &event.data,
             Action::Retry(retry) => &retry.data,
             Action::Resolve { outcome, .. } => &outcome.output,
-            Action::Cancel(_) | Action::Hold(_) | Action::Release(_) => return,
+            Action::Cancel(_) | Action::Hold(_) | Action::Release(_) => return Ok(()),
         };
         let programs = move_to.into_iter().chain([&*self.run.program]);
-        programs.for_each(|program| self.add_sensitive(program.sensitivity.of_requests.find(data)));
+        let marked: Vec<_> =
+            programs.flat_map(|program| program.sensitivity.of_requests.find(data)).collect();
+        refuse_marked_mask(&marked)?;
+        self.refuse_shown_mask(data)?;
+        if let Some(why) =
+            exposure(&self.run.origin, marked.iter().collect::<Sensitive>().masker(Class::Data))
+        {
+            return Err(Code::InvalidRequest.because(why));
+        }
+        self.add_sensitive(marked);
+        Ok(())
+    }
+
+    /// Refuses data that was copied from what the run shows, with a mask in place of a value.
+    fn refuse_shown_mask(&self, data: &Map) -> Result<()> {
+        let Some(masker) = self.run.sensitive.as_ref().map(|known| known.masker(Class::Data)) else {
+            return Ok(());
+        };
+        let data = Value::Object(data.clone());
+        let suspects = texts_with_mask(&data);
+        if suspects.is_empty() {
+            return Ok(());
+        }
+        for held in self.run.frame_ids().flat_map(|id| self.data_of(id)) {
+            let (held, shown) = (Value::Object(held.clone()), Value::Object(masker.map(NO_KEY, held)));
+            let masked: HashSet<_> = &texts_with_mask(&shown) - &texts_with_mask(&held);
+            if let Some(text) = suspects.intersection(&masked).min() {
+                return Err(mask_as_data(&format!("the data has {:?}", excerpt(text))));
+            }
+        }
+        Ok(())
+    }
+
+    /// What a frame's marks apply to: a pipeline's input and workbench, or a task's output and error details.
+    fn data_of(&self, id: FrameId) -> Vec<&Map> {
+        let frame = &self.run[id];
+        let held = match frame.is_pipeline() {
+            true => [Some(&frame.pipeline().input), Some(&frame.pipeline().workbench)],
+            false => [frame.output(), frame.error().and_then(|error| error.details.as_ref())],
+        };
+        held.into_iter().flatten().map(|data| &**data).collect()
+    }
+
+    /// Applies the marks of the version that the run has moved to, to the data that it has.
+    pub(super) fn mark_existing_data(&self) {
+        for id in self.run.frame_ids() {
+            let frame = &self.run[id];
+            let marks = if frame.is_pipeline() { &frame.step.plan.sensitive } else { &frame.step.sensitive };
+            let written = (!frame.is_pipeline()).then(|| &*self.run.pipeline_of(id).workbench);
+            self.data_of(id).into_iter().chain(written).for_each(|data| self.add_sensitive(marks.find(data)));
+        }
+        let of_requests = &self.run.program.sensitivity.of_requests;
+        self.run.inbox.iter().for_each(|event| self.add_sensitive(of_requests.find(&event.data)));
+    }
+
+    /// As [`Self::check`], for a request whose data is evaluated before its marked values are recorded. A refusal
+    /// is worded again with them known, so that it quotes neither them nor what is computed from them.
+    pub(super) fn check_with_found(&mut self, check: impl Fn(&Self) -> Result<()>) -> Result<(), StepError> {
+        let verdict = self.check(&check);
+        if !matches!(verdict, Err(StepError::Refused(_))) || self.found.get_mut().is_empty() {
+            return verdict;
+        }
+        let recorded = self.run.sensitive.clone();
+        let known = self.run.sensitive.get_or_insert_default();
+        self.found.get_mut().iter().for_each(|value| known.insert(value));
+        let verdict = self.check(check);
+        self.run.sensitive = recorded;
+        verdict
     }
 
     pub(super) fn mark_nested_input(&self, marks: &Marks, input: &Map) -> Result<(), Failure> {
@@ -65,12 +136,12 @@ impl Stepper<'_> {
     }
 
     /// A built-in that refuses a parameter quotes it, which would give a short one away.
-    pub(super) fn mark_refusal(&self, id: FrameId, failure: &Failure) {
+    pub(super) fn hide_quoted_params(&self, id: FrameId, failure: &Failure) {
         let Some(known) = &self.run.sensitive else { return };
         let classes = known.within(&Value::Object(Map::clone(&self.run[id].params.values)));
-        let class = classes.iter().filter(|it| !Taint::is_found_in_text(&it.value)).map(|it| it.class).max();
+        let class = classes.iter().filter(|it| it.extent == Extent::UnderKey).map(|it| it.class).max();
         self.add_sensitive(
-            class.map(|class| SensitiveValue::new("message", failure.message.as_str(), class)),
+            class.map(|class| SensitiveValue::new(MESSAGE_KEY, failure.message.as_str(), class)),
         );
     }
 
@@ -83,7 +154,7 @@ impl Stepper<'_> {
     /// Data as a message may quote it.
     pub(super) fn shown(&self, data: &Map) -> Map {
         let mut shown = data.clone();
-        self.with_maskers(|masker| shown = masker.map("", &shown));
+        self.with_maskers(|masker| shown = masker.map(NO_KEY, &shown));
         shown
     }
 
@@ -96,6 +167,21 @@ impl Stepper<'_> {
         self.found.get_mut().clear();
         error
     }
+}
+
+/// Refuses the mask as a marked value.
+pub(super) fn refuse_marked_mask(marked: &[SensitiveValue]) -> Result<()> {
+    match marked.iter().find(|it| texts_with_mask(&it.value).contains(MASK)) {
+        Some(it) => Err(mask_as_data(&format!("`{}` has {MASK:?}", excerpt(&it.key)))),
+        None => Ok(()),
+    }
+}
+
+fn mask_as_data(what: &str) -> Error {
+    Code::InvalidInput.because(format!(
+        "{what}, which is how a sensitive value is shown, and would be sent on as it is; give the true value, \
+         which an admin can read with `reveal`"
+    ))
 }
 
 /// Why a run cannot have these sensitive values: what it is found by is stored in the clear.

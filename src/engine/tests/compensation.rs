@@ -342,3 +342,18 @@ fn the_stuck_undo_of_work_that_was_redone_can_be_settled_by_its_path() {
         .is("cancelled")
         .keys("Undo", "abb");
 }
+
+#[test]
+fn no_retry_builds_on_work_whose_undo_may_have_taken_effect() {
+    saga()
+        .on("C", "fail x | ok")
+        .on("UndoB", "silent | ok")
+        .start()
+        .ask("cancel {force: true}")
+        .refuses("retry", crate::model::Code::NotRetryable)
+        .ask("retry {from: 'b:undo'}")
+        .ask("retry")
+        .is("success")
+        .keys("UndoB", "aa")
+        .keys("B", "ab");
+}

@@ -33,6 +33,16 @@ fn a_default_that_does_not_fit_refuses_nothing() {
 }
 
 #[test]
+fn a_default_that_does_not_fit_leaves_the_others_alone() {
+    let properties = "{a: {default: 1}, b: {type: string, default: null}}";
+    with_schema(&format!("{{required: [a], properties: {properties}}}")).start().has("input", "{a: 1}");
+    with_schema(&format!("{{properties: {{rows: {{items: {{properties: {properties}}}}}}}}}"))
+        .input("{rows: [{}, {b: x}]}")
+        .start()
+        .has("input", "{rows: [{a: 1}, {b: x, a: 1}]}");
+}
+
+#[test]
 fn a_nested_definition_has_its_defaults_and_a_retry_can_replace_them() {
     case("pipeline: [{task: sub, name: SubPipeline, params: {Pipeline: inner, InputData: '${ vars }'}}]")
         .publish(

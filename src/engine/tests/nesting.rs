@@ -327,12 +327,20 @@ fn tasks_are_listed_as_they_began_and_then_all_that_have_not() {
 }
 
 #[test]
-fn the_result_of_an_until_pass_reads_the_workbench_except_for_a_cursor() {
-    for result in ["[next, plan]", "{next: '${ next }', plan: '${ plan }'}"] {
-        looping("", "Until: \"next==null || plan == 'free'\", InputData: {next: 1, plan: gold}")
+fn a_result_map_keeps_what_a_pass_did_not_give_unless_the_loop_waits_for_it_to_run_out() {
+    let paging = |until: &str, result: &str| {
+        looping("", &format!("Until: \"{until}\", InputData: {{next: 1, plan: gold}}"))
             .publish("pass", &format!("result: {result}\npipeline: [{{task: work, name: Work}}]"))
             .on("Work", "ok {next: 2} | ok")
             .start()
-            .has("result.Results", "[{next: 2, plan: gold}, {next: null, plan: gold}]");
+    };
+    let map = "{next: '${ next }', plan: '${ plan }'}";
+    paging("plan != null && loop_index >= 1", map)
+        .has("result.Results", "[{next: 2, plan: gold}, {next: 2, plan: gold}]");
+    for until in
+        ["next == null", "next in [null, '']", "vars.?next.orValue(null) == null", "type(next) != int"]
+    {
+        paging(until, map).has("result.Results", "[{next: 2, plan: gold}, {next: null, plan: gold}]");
+        paging(until, "[next]").has("result.Results", "[{next: 2}, {next: null}]");
     }
 }

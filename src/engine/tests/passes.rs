@@ -83,6 +83,40 @@ fn a_loop_behind_undone_work_gives_no_item_the_key_of_another() {
     .keys("Bill", "abbc");
 }
 
+#[test]
+fn a_number_is_the_same_item_with_or_without_a_fraction() {
+    billing("", "[{p: 10.0}, bad]")
+        .start()
+        .ask("retry {data: {orders: [{p: 10}]}}")
+        .is("success")
+        .keys("Bill", "ab");
+}
+
+#[test]
+fn a_list_that_is_too_long_displaces_no_pass() {
+    billing("MaxLoop: 3", "[a, bad, c]")
+        .start()
+        .ask("retry {data: {orders: [w, x, y, z]}}")
+        .is("failure limit_exceeded each")
+        .ask("retry {data: {orders: [a, c]}}")
+        .is("success")
+        .keys("Bill", "abc");
+}
+
+#[test]
+fn a_retry_or_a_resume_that_changes_nothing_keeps_the_list() {
+    for (then, request) in [("fail", "retry"), ("block", "resume")] {
+        let params = "{Items: '${ [uuid(), uuid()] }', Pipeline: {component: Bill}}";
+        case(&format!("pipeline: [{{task: each, name: Loop, retry: {{then: {then}}}, params: {params}}}]"))
+            .on("Bill", "ok | fail x | ok")
+            .start()
+            .ask(request)
+            .crash()
+            .is("success")
+            .keys("Bill", "abb");
+    }
+}
+
 /// The model: an item is billed when it was not in the list before, and always under one key of its own.
 #[test]
 fn any_series_of_lists_bills_only_what_is_new() {

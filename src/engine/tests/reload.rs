@@ -68,6 +68,7 @@ fn assert_same_frame(frame: &Frame, other: &Frame) {
         other,
         opened_after,
         end_order,
+        keeps_items,
         outcome_unknown,
         undone,
         descendant_undone,

@@ -203,3 +203,117 @@ fn a_rule_marks_under_weir_beside_a_component() {
         .hides("7731");
     case("component: A\nweir: {sensitive: [card]}").input(&format!("{{card: {CARD}}}")).start().hides("7731");
 }
+
+fn computing(marks: &str, input: &str, params: &str) -> Trial {
+    case(&format!("sensitive: [{marks}]\npipeline: [{{task: a, name: Set, params: {params}}}]"))
+        .input(input)
+        .start()
+}
+
+#[test]
+fn only_what_an_expression_really_reads_counts() {
+    computing(
+        "items.card, pins, cards",
+        &format!("{{items: [{{card: {CARD}, price: 5}}, {{price: 7}}], at: 1, pins: [Zq], cards: [{{n: 1}}]}}"),
+        r#"{total: '${ items.map(i, i.price).sum() }', n: '${ size(items) }', one: '${ items[at].price + 1 }',
+            end: '${ items[at - 1].card.substring(10) }', text: '${ size(json.encode(items)) }', all: '${ [items] }',
+            pin: '${ pins[at - 1] }', has: "${ 'Zq' in pins }", count: '${ size(cards) + 2 }'}"#,
+    )
+    .has(
+        "tasks.a.output",
+        "{total: 12, n: 2, one: 8, end: '***', text: '***', all: [[{card: '***', price: 5}, {price: 7}]],
+          pin: '***', has: '***', count: '***'}",
+    );
+}
+
+#[test]
+fn a_word_that_is_chosen_is_masked_only_where_it_is_put() {
+    case(
+        r#"
+        sensitive: [vip]
+        pipeline:
+          - {task: a, name: Set, params: {word: "${ vip ? 'declined' : 'approved' }", m: "${ {'t': vip ? 'golden' : 'simple', 'k': 'always'} }"}}
+          - {task: b, name: Set, depends: a, params: {copy: '${ word }', text: 'it was ${ word }'}}
+          - {task: c, name: Fail, depends: b, params: {Code: card_declined}}"#,
+    )
+    .input("{vip: true}")
+    .start()
+    .crash()
+    .is("failure card_declined c")
+    .has("tasks.a.output", "{word: '***', m: {t: '***', k: always}}")
+    .has("tasks.b.output", "{copy: '***', text: '***'}");
+}
+
+#[test]
+fn keys_that_are_data_are_masked_and_the_names_of_fields_are_not() {
+    computing(
+        "card, accounts, name",
+        &format!("{{card: {{number: {CARD}}}, accounts: {{DE893704004405: 100}}, name: Kimberley}}"),
+        "{by: '${ {name.substring(1): 5} }', ids: '${ accounts.map(k, k) }', note: a number}",
+    )
+    .has("tasks.a.output.note", "a number")
+    .hides("imberley DE8937");
+}
+
+#[test]
+fn no_message_quotes_a_marked_value() {
+    for source in [
+        "pipeline: [{task: a, name: Pause, timeout: '${ pin }'}]",
+        "flow: [{node: a, type: start, processor: Set, params: {result: '${ pin }'}, next: {X: e}}, {node: e, type: end}]",
+        "pipeline: [{task: a, name: Echo}]",
+    ] {
+        case(&format!("sensitive: [pin]\n{source}"))
+            .input("{pin: Zq}")
+            .on("Echo", r#"{status: failure, error: {message: 'bad {"pin": "Zq"}'}}"#)
+            .start()
+            .hides("Zq");
+    }
+    for guard in ["pin == 'x'", "int(pin) == 1"] {
+        let machine = format!("{{a: [{{event: go, condition: \"{guard}\", end: z}}]}}");
+        let mut trial = case(&format!("sensitive: [pin]\nbegin: a\nend: z\nstateMachine: {machine}")).start();
+        let detail = trial.refusal("event go {pin: Zq}").detail;
+        assert!(detail.contains("***") && !detail.contains("Zq"), "{detail}");
+    }
+}
+
+#[test]
+fn an_echo_of_a_short_secret_is_masked_however_it_was_sent() {
+    case("pipeline: [{task: a, name: A, params: {b: 'is${ secrets.P }', c: ['${ secrets.P }'], d: '${ secrets.K.substring(0, 2) }'}}]")
+        .secret("P", "Zq")
+        .secret("K", "Zq-123456")
+        .on("A", "ok {b: isZq, c: [Zq], d: Zq}")
+        .start()
+        .hides("Zq");
+}
+
+#[test]
+fn the_mask_is_not_taken_back_as_data() {
+    let paying = |card: &str| {
+        case("sensitive: [items.card]\npipeline: [{task: a, name: Set, params: {note: 'for ${ items[0].card }'}}, {task: b, name: B, depends: a}]")
+            .input(&format!("{{items: [{{card: '{card}'}}]}}"))
+            .on("B", "fail x | ok")
+    };
+    paying("***").never_starts(Code::InvalidInput);
+    paying(CARD)
+        .with(|it| it.origin.key = Some("order-1234".into()))
+        .start()
+        .refuses("retry {data: {items: [{card: '***'}]}}", Code::InvalidInput)
+        .refuses("retry {data: {note: 'for ***'}}", Code::InvalidInput)
+        .refuses("retry {data: {items: [{card: order-1234}]}}", Code::InvalidRequest)
+        .ask("retry {data: {note: '***bold***'}}")
+        .is("success");
+}
+
+#[test]
+fn a_move_applies_the_new_marks_to_the_data_that_is_there() {
+    case(
+        "sensitive: [old]\npipeline: [{task: a, name: A, sensitive: [old]}, {task: b, name: B, depends: a}]",
+    )
+    .input(&format!("{{card: {CARD}}}"))
+    .on("A", "ok {card: Zq}")
+    .on("B", "fail x | ok")
+    .start()
+    .ask_moved("retry", "[old]", "[card]")
+    .is("success")
+    .hides("7731 Zq");
+}

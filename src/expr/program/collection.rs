@@ -25,6 +25,7 @@ use crate::{
         budget::{self, STEP, TEXT_PER_WORK},
         number::Number,
         path::Place,
+        sensitive::{NO_KEY, reads},
     },
     model::{Value, json::excerpt},
 };
@@ -108,9 +109,13 @@ impl<'v> Collection<'v> {
             let members: Vec<_> = match place {
                 _ if budget::check().is_err() => Vec::new(),
                 Place::Value(Value::Array(items)) => {
-                    items.iter().map(Place::Value).map(value::from_place).collect()
+                    items.iter().map(|item| read_member(place, NO_KEY, Place::Value(item))).collect()
                 }
-                map => map.keys().into_iter().map(value::text).collect(),
+                map => {
+                    let keys = map.keys();
+                    reads::keys(map, &keys);
+                    keys.into_iter().map(value::text).collect()
+                }
             };
             budget::work(members.len() * STEP).map_or_else(|_| Vec::new(), |()| members)
         })
@@ -123,8 +128,8 @@ impl<'v> Collection<'v> {
         let position = number.as_whole().and_then(|whole| usize::try_from(whole).ok());
         let item = position.and_then(|position| match &self.source {
             Source::List(items) => items.get(position).map(|item| CowVal::Borrowed(&**item)),
-            Source::View(Place::Value(list)) => {
-                list.get(position).map(|item| value::from_place(Place::Value(item)).into())
+            Source::View(place @ Place::Value(list)) => {
+                list.get(position).map(|item| read_member(place, NO_KEY, Place::Value(item)).into())
             }
             _ => None,
         });
@@ -136,11 +141,16 @@ impl<'v> Collection<'v> {
         budget::work(key.len() / TEXT_PER_WORK)?;
         let entry = match &self.source {
             Source::Map(entries) => entries.get(&*key).map(|(_, value)| CowVal::Borrowed(&**value)),
-            Source::View(place) => place.get(&key).map(|place| value::from_place(place).into()),
+            Source::View(place) => place.get(&key).map(|member| read_member(place, &key, member).into()),
             Source::List(_) => None,
         };
         entry.ok_or_else(|| ExecutionError::no_such_key(&excerpt(&key)))
     }
+}
+
+fn read_member<'v>(above: &Place, name: &str, member: Place<'v>) -> Item<'v> {
+    reads::member(above, name, &member);
+    value::from_place(member)
 }
 
 fn out_of_range(index: Number) -> ExecutionError {
@@ -192,6 +202,7 @@ impl Val for Collection<'_> {
     }
 
     /// A collection borrows, so it cannot be `Any` itself. It offers its JSON, or else its [`Depth`].
+    /// Whoever reads that JSON must tell [`reads`].
     fn as_any(&self) -> Option<&dyn Any> {
         Some(match self.source {
             Source::View(Place::Value(json)) => json,

@@ -132,16 +132,16 @@ impl<'a> Lowering<'a> {
         Some(self.path(operand)?.then(key))
     }
 
-    /// `has(tasks.x)` and `tasks.?x` read no path, but they name a task, and publishing checks that.
-    fn note_task(&mut self, operand: &IdedExpr, key: &str) {
-        if self.free_name(operand) == Some("tasks") {
-            self.slots.push(Slot::Path(Path::name("tasks").then(key.to_owned())));
+    /// `has(tasks.x)` and `vars.?x` read no path, but they name a task or a variable, and publishing checks that.
+    fn note_name(&mut self, operand: &IdedExpr, key: &str) {
+        if let Some(root @ ("tasks" | "vars")) = self.free_name(operand) {
+            self.slots.push(Slot::Path(Path::name(root).then(key.to_owned())));
         }
     }
 
     fn select(&mut self, select: SelectExpr) -> Result<IdedExpr, String> {
         let field = self.source.word(&select.field);
-        self.note_task(&select.operand, field);
+        self.note_name(&select.operand, field);
         let operand = self.lower(*select.operand)?;
         Ok(match select.test {
             true => call(internal::HAS, [operand, ast::text(field)]),
@@ -219,7 +219,7 @@ impl<'a> Lowering<'a> {
             (func_name.as_str(), args.as_slice())
             && let Some(key) = as_text(key)
         {
-            self.note_task(operand, key);
+            self.note_name(operand, key);
         }
         if func_name == operators::ADD && as_ident(&args[0]) == Some(ACCUMULATOR) {
             return self.gather(args);

@@ -7,6 +7,7 @@
 mod ast;
 mod collection;
 mod functions;
+mod literals;
 mod lower;
 mod macros;
 mod order;
@@ -24,12 +25,14 @@ use cel::{
 
 #[cfg(test)]
 pub use self::functions::names as function_names;
+pub use self::literals::{Literals, Spelling};
 use self::{functions::RegexValue, lower::Lowering, value::Item};
 use super::{
     Dialect, Scope,
     budget::{STEP, with_stack},
     meter,
     path::{Path, Place},
+    sensitive::reads,
     syntax::PlainCel,
 };
 use crate::model::{Value, json::excerpt};
@@ -51,6 +54,7 @@ const MAX_NODES: usize = 100_000;
 pub struct Program {
     tree: IdedExpr,
     slots: Vec<Slot>,
+    pub literals: Literals,
     stack: usize,
     /// The work of evaluating each node once.
     work: usize,
@@ -76,11 +80,12 @@ impl Program {
                 .max_recursion_depth(MAX_BRACKET_DEPTH)
                 .max_expression_node_count(MAX_NODES);
             let parsed = parser.parse(&plain.text).map_err(|errors| syntax_error(&errors, &plain))?;
+            let literals = Literals::of(&parsed);
             let mut lowering = Lowering::new(&plain);
             let tree = lowering.lower(parsed)?;
             let extent = ast::Extent::of(&tree);
             let stack = LEAF_STACK + extent.depth * INTERPRETER_FRAME;
-            Ok(Self { tree, slots: lowering.into_slots(), stack, work: extent.nodes * NODE_WORK })
+            Ok(Self { tree, slots: lowering.into_slots(), literals, stack, work: extent.nodes * NODE_WORK })
         })
     }
 
@@ -91,11 +96,19 @@ impl Program {
         })
     }
 
+    /// The path that is all there is to it.
+    pub fn only_path(&self) -> Option<&Path> {
+        match (&self.tree.expr, self.slots.as_slice()) {
+            (Expr::Ident(_), [Slot::Path(path)]) => Some(path),
+            _ => None,
+        }
+    }
+
     /// The error is the cause, in words. The caller checks the budget.
     pub fn run<'a>(&'a self, scope: &'a dyn Scope) -> Result<Cow<'a, Value>, String> {
         meter::charge(self.work).map_err(|limit| limit.to_string())?;
         // An expression that is only a path needs no interpreter.
-        if let (Expr::Ident(_), [Slot::Path(path)]) = (&self.tree.expr, self.slots.as_slice()) {
+        if let Some(path) = self.only_path() {
             let place = path.follow(scope).map_err(|missing| missing.to_string())?;
             return place.to_json().map_err(|limit| limit.to_string());
         }
@@ -157,7 +170,11 @@ impl VariableResolver for Slots<'_> {
     fn resolve<'b>(&'b self, identifier: &str) -> Option<CowVal<'b, 'b>> {
         let item: Item<'b> = match self.named(identifier)? {
             Slot::Regex(regex) => return Some(CowVal::Borrowed(regex)),
-            Slot::Path(path) => value::from_place(path.follow(self.scope).ok()?),
+            Slot::Path(path) => {
+                let place = path.follow(self.scope).ok()?;
+                reads::place(path.key(), &place);
+                value::from_place(place)
+            }
             Slot::Constant(json) => value::from_place(Place::Value(json)),
             Slot::Now => value::timestamp(self.scope.now().into()),
             Slot::Uuid => value::text(

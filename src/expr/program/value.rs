@@ -19,6 +19,7 @@ use crate::{
         calendar::{CalendarError, Instant},
         number::{Number, NumberError},
         path::Place,
+        sensitive::reads,
     },
     model::{Map, Value, duration::Span},
 };
@@ -269,9 +270,11 @@ fn convert(value: &dyn Val) -> Result<Value> {
 
 fn convert_collection(value: &dyn Val) -> Result<Value> {
     if let Some(json) = viewed::<Value>(value) {
+        reads::whole(json);
         return Ok(json.clone());
     }
     if let Some(map) = viewed::<Map>(value) {
+        reads::whole_map(map);
         return Ok(map.clone().into());
     }
     if let Shape::List = Shape::of(value) {

@@ -1,6 +1,6 @@
 //! The paths that a definition's `sensitive` names.
 
-use super::{Class, SensitiveValue, key_of};
+use super::{Class, NO_KEY, SensitiveValue, key_of};
 use crate::model::{Map, Value, json::excerpt};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl Marks {
     /// The values that it marks in `data`.
     pub fn find(&self, data: &Map) -> Vec<SensitiveValue> {
         let mut found = Vec::new();
-        self.paths().for_each(|path| find_in_map(path, "", data, &mut found));
+        self.paths().for_each(|path| find_in_map(path, NO_KEY, data, &mut found));
         found
     }
 }

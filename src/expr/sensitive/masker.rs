@@ -2,12 +2,13 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    ops::Range,
     sync::Arc,
 };
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{for_each_scalar, key_of, patterns::Patterns};
+use super::{Extent, for_each_scalar, key_of, pairs::Pairs, patterns::Patterns};
 use crate::model::{Data, Map, Value, json::as_text};
 
 pub const MASK: &str = "***";
@@ -19,30 +20,55 @@ pub struct Masker {
     by_key: HashMap<String, HashSet<u128>>,
     /// The short scalars again. A reason or an error code that is one of them has lost its key.
     short: HashSet<String>,
+    /// And again, for text that has them with their keys.
+    pairs: Pairs,
+    /// The keys of the lists and maps that are hidden, or lie within one that is.
+    collections: HashSet<String>,
 }
 
 impl Masker {
-    pub(super) fn insert(&mut self, key: &str, value: &Value) {
+    pub(super) fn insert(&mut self, key: &str, value: &Value, extent: Extent) {
         if is_collection(value) {
+            self.insert_collection(key, value);
             self.by_key.entry(key.to_owned()).or_default().insert(digest(value));
         }
         for_each_scalar(key, value, &mut |key, scalar| match as_text(scalar) {
-            text if Patterns::is_long_enough(&text) => self.patterns.insert(&text),
+            text if extent == Extent::Anywhere && Patterns::is_long_enough(&text) => {
+                self.patterns.insert(&text)
+            }
             text => {
+                self.pairs.insert(key, &text);
                 self.short.extend(Some(text.into_owned()).filter(|text| !text.is_empty()));
                 self.by_key.entry(key.to_owned()).or_default().insert(digest(scalar));
             }
         });
     }
 
+    fn insert_collection(&mut self, key: &str, value: &Value) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.insert_collection(key, item)),
+            Value::Object(map) => {
+                map.iter().for_each(|(name, member)| self.insert_collection(key_of(key, name), member))
+            }
+            _ => return,
+        }
+        self.collections.insert(key.to_owned());
+    }
+
+    pub(super) fn hides_a_collection_under(&self, key: &str) -> bool {
+        self.collections.contains(key)
+    }
+
     fn hides_under(&self, key: &str, value: &Value) -> bool {
         self.by_key.get(key).is_some_and(|digests| digests.contains(&digest(value)))
     }
 
+    /// Whether a scalar under this key is masked, in whole or in part.
     pub fn hides_any(&self, key: &str, scalar: &Value) -> bool {
         self.hides_under(key, scalar) || self.finds_in(&as_text(scalar))
     }
 
+    /// Whether nothing at all is shown of a value under this key.
     pub(super) fn hides_whole(&self, key: &str, value: &Value) -> bool {
         match value {
             Value::Null => true,
@@ -53,14 +79,29 @@ impl Masker {
         }
     }
 
-    /// Whether text has a long value in it.
+    /// Whether text has a long value in it, or a short one after its key.
     pub fn finds_in(&self, text: &str) -> bool {
-        !self.patterns.find(text).is_empty()
+        !self.find(text).is_empty()
+    }
+
+    /// The parts of `text` to hide, in order and apart.
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let found = self.patterns.find(text).into_iter().chain(self.pairs.find(text));
+        let mut found: Vec<_> = found
+            .map(|part| text.floor_char_boundary(part.start)..text.ceil_char_boundary(part.end))
+            .collect();
+        found.sort_unstable_by_key(|range| range.start);
+        found.dedup_by(|next, kept| {
+            let overlaps = next.start <= kept.end;
+            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+            overlaps
+        });
+        found
     }
 
     /// `None` when there is nothing to hide.
     fn masked(&self, text: &str) -> Option<String> {
-        let found = self.patterns.find(text);
+        let found = self.find(text);
         let (mut masked, mut shown_from) = (String::new(), 0);
         for range in &found {
             masked.extend([&text[shown_from..range.start], MASK]);
@@ -108,9 +149,21 @@ impl Masker {
     }
 
     pub(super) fn footprint(&self) -> usize {
-        const PER_SHORT_VALUE: usize = 64;
+        const PER_SHORT_VALUE: usize = 128;
         self.patterns.footprint() + self.short.len() * PER_SHORT_VALUE
     }
+}
+
+/// The strings and keys in a value that have [`MASK`] in them.
+pub fn texts_with_mask(value: &Value) -> HashSet<&str> {
+    let (mut found, mut pending) = (HashSet::new(), vec![value]);
+    while let Some(value) = pending.pop() {
+        let keys = value.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+        found.extend(keys.chain(value.as_str()).filter(|text| text.contains(MASK)));
+        pending.extend(value.as_array().into_iter().flatten());
+        pending.extend(value.as_object().into_iter().flat_map(Map::values));
+    }
+    found
 }
 
 fn is_collection(value: &Value) -> bool {

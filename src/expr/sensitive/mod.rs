@@ -9,15 +9,23 @@
 
 mod marks;
 mod masker;
+mod pairs;
 mod patterns;
+pub(super) mod reads;
 mod taint;
 
 pub use marks::Marks;
-pub use masker::{MASK, Masker};
+pub use masker::{MASK, Masker, texts_with_mask};
+use patterns::Patterns;
 use serde::{Deserialize, Serialize};
 pub use taint::Taint;
 
-use crate::model::Value;
+use crate::model::{Value, json::as_text};
+
+/// The key of what stands outside any map, as the cause of a failure does.
+pub const NO_KEY: &str = "";
+/// The key under which expressions and listeners find a failure's message.
+pub const MESSAGE_KEY: &str = "message";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,17 +36,30 @@ pub enum Class {
     Secret,
 }
 
+/// Where a value is masked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Extent {
+    /// If it is long enough for that.
+    #[default]
+    Anywhere,
+    /// As a short one is. A word that the definition spells is no secret, though the choice of it may be.
+    UnderKey,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SensitiveValue {
     /// The innermost key of a map above it.
     pub key: String,
     pub value: Value,
     pub class: Class,
+    #[serde(default)]
+    pub extent: Extent,
 }
 
 impl SensitiveValue {
     pub fn new(key: &str, value: impl Into<Value>, class: Class) -> Self {
-        Self { key: key.to_owned(), value: value.into(), class }
+        Self { key: key.to_owned(), value: value.into(), class, extent: Extent::Anywhere }
     }
 }
 
@@ -58,16 +79,30 @@ impl Sensitive {
         }
     }
 
-    pub fn insert(&mut self, SensitiveValue { key, value, class }: &SensitiveValue) {
-        self.all.insert(key, value);
+    pub fn insert(&mut self, SensitiveValue { key, value, class, extent }: &SensitiveValue) {
+        self.all.insert(key, value, *extent);
         if *class == Class::Secret {
-            self.secrets.insert(key, value);
+            self.secrets.insert(key, value, *extent);
         }
     }
 
     /// Whether inserting it would change nothing.
-    pub fn contains(&self, SensitiveValue { key, value, class }: &SensitiveValue) -> bool {
-        self.masker(*class).hides_whole(key, value)
+    pub fn contains(&self, SensitiveValue { key, value, class, extent }: &SensitiveValue) -> bool {
+        let masker = self.masker(*class);
+        let needs_pattern = *extent == Extent::Anywhere && is_long(value);
+        masker.hides_whole(key, value) && (!needs_pattern || masker.finds_in(&as_text(value)))
+    }
+
+    /// Where a sensitive scalar is masked.
+    fn extent_of(&self, scalar: &Value) -> Extent {
+        if self.all.finds_in(&as_text(scalar)) { Extent::Anywhere } else { Extent::UnderKey }
+    }
+
+    /// The class of the lists and maps that are marked under a key.
+    fn class_of_collection(&self, key: &str) -> Option<Class> {
+        [Class::Secret, Class::Data]
+            .into_iter()
+            .find(|&class| self.masker(class).hides_a_collection_under(key))
     }
 
     /// The class of a scalar that is sensitive, or has something sensitive in it.
@@ -79,10 +114,11 @@ impl Sensitive {
     /// What another run must know to hide as much of `value` as this one does.
     pub fn within(&self, value: &Value) -> Vec<SensitiveValue> {
         let mut found = Vec::new();
-        for_each_scalar("", value, &mut |key, scalar| {
-            found.extend(
-                self.class_of(key, scalar).map(|class| SensitiveValue::new(key, scalar.clone(), class)),
-            );
+        for_each_scalar(NO_KEY, value, &mut |key, scalar| {
+            found.extend(self.class_of(key, scalar).map(|class| SensitiveValue {
+                extent: self.extent_of(scalar),
+                ..SensitiveValue::new(key, scalar.clone(), class)
+            }));
         });
         found
     }
@@ -106,13 +142,30 @@ pub(super) fn key_of<'a>(above: &'a str, member: &'a str) -> &'a str {
     if member.bytes().all(|byte| byte.is_ascii_digit()) { above } else { member }
 }
 
-/// Visits each string, number and boolean, with its key.
+/// Whether a value is a scalar that can be told from chance inside longer text.
+pub(super) fn is_long(value: &Value) -> bool {
+    !value.is_array() && !value.is_object() && Patterns::is_long_enough(&as_text(value))
+}
+
+/// Whether a map's key is data, such as an account number or an address, and not the name of a field.
+fn is_data(name: &str) -> bool {
+    const FEWEST_DIGITS: usize = 4;
+    (name.contains('@') || name.bytes().filter(u8::is_ascii_digit).count() >= FEWEST_DIGITS)
+        && Patterns::is_long_enough(name)
+}
+
+/// Visits each string, number and boolean, and each key that is data, with the key that it stands under.
 fn for_each_scalar(key: &str, value: &Value, visit: &mut impl FnMut(&str, &Value)) {
     match value {
         Value::Null => {}
         Value::Array(items) => items.iter().for_each(|item| for_each_scalar(key, item, visit)),
         Value::Object(map) => {
-            map.iter().for_each(|(name, member)| for_each_scalar(key_of(key, name), member, visit))
+            for (name, member) in map {
+                if is_data(name) {
+                    visit(key, &name.as_str().into());
+                }
+                for_each_scalar(key_of(key, name), member, visit);
+            }
         }
         scalar => visit(key, scalar),
     }

@@ -57,7 +57,7 @@ impl Patterns {
         *length = form.len().max(*length);
     }
 
-    /// The parts of `text` that are sensitive, in order and apart.
+    /// The parts of `text` that are sensitive, in no order.
     pub fn find(&self, text: &str) -> Vec<Range<usize>> {
         if self.heads.is_empty() || text.len() < SHORTEST {
             return Vec::new();
@@ -68,17 +68,10 @@ impl Patterns {
                 if self.starts.contains(start)
                     && let Some(length) = self.length_at(&reading.bytes[at..])
                 {
-                    let Range { start, end } = reading.origin(at..at + length);
-                    found.push(text.floor_char_boundary(start)..text.ceil_char_boundary(end));
+                    found.push(reading.origin(at..at + length));
                 }
             }
         }
-        found.sort_unstable_by_key(|range| range.start);
-        found.dedup_by(|next, kept| {
-            let overlaps = next.start <= kept.end;
-            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
-            overlaps
-        });
         found
     }
 
@@ -116,22 +109,27 @@ fn counts(byte: &u8) -> bool {
 }
 
 /// One way to read a text.
-struct Reading {
-    bytes: Vec<u8>,
+pub(super) struct Reading {
+    pub bytes: Vec<u8>,
     /// The part of the text that each byte came from.
     origins: Vec<Range<u32>>,
 }
 
 impl Reading {
-    /// As it stands and, if it has escapes, with them undone. What looks like one may not be, as in `HOST\tom`.
+    /// With letter case and white space taken out.
     fn of(text: &str) -> Vec<Self> {
+        Self::with_spacing(text).into_iter().map(Self::folded).collect()
+    }
+
+    /// As it stands and, if it has escapes, with them undone. What looks like one may not be, as in `HOST\tom`.
+    pub fn with_spacing(text: &str) -> Vec<Self> {
         let mut readings = vec![Self::plain(text)];
         while readings.len() <= ESCAPE_DEPTH
             && let Some(unescaped) = readings.last().and_then(Self::unescaped)
         {
             readings.push(unescaped);
         }
-        readings.into_iter().map(Self::folded).collect()
+        readings
     }
 
     fn plain(text: &str) -> Self {
@@ -163,7 +161,7 @@ impl Reading {
         (reading.bytes.len() < self.bytes.len()).then_some(reading)
     }
 
-    fn origin(&self, bytes: Range<usize>) -> Range<usize> {
+    pub fn origin(&self, bytes: Range<usize>) -> Range<usize> {
         self.origins[bytes.start].start as usize..self.origins[bytes.end - 1].end as usize
     }
 }

@@ -1,15 +1,18 @@
 //! Makes sensitive what one evaluation computes from something sensitive.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::{Class, SensitiveValue, for_each_scalar, key_of, masker::digest, patterns::Patterns};
+use super::{
+    Class, Extent, NO_KEY, SensitiveValue, for_each_scalar, is_long, key_of, masker::digest, reads::Reads,
+};
 use crate::{
     expr::{
         Scope, budget, find, meter,
         path::{Path, Place},
+        program::{Literals, Spelling},
         scope::key_of_variable,
     },
-    model::{Map, Value, json::as_text},
+    model::{Map, Value},
 };
 
 /// The work of searching one byte.
@@ -20,9 +23,11 @@ pub struct Taint<'a> {
     scope: &'a dyn Scope,
     /// The highest class that was read.
     class: Option<Class>,
-    /// The digests of the scalars that were read: those that are sensitive, and the others with their keys.
-    sensitive: HashSet<u128>,
+    /// The digests of the sensitive scalars that were read, each with where it is masked.
+    sensitive: HashMap<u128, Extent>,
+    /// Those of the others.
     plain: HashSet<u128>,
+    /// Those of the others again, each with that of its key.
     plain_under_key: HashSet<(u128, u128)>,
 }
 
@@ -33,13 +38,17 @@ impl<'a> Taint<'a> {
         scope.sensitive().map(|_| Self { scope, class: None, sensitive, plain, plain_under_key })
     }
 
+    pub fn has_read_sensitive(&self) -> bool {
+        self.class.is_some()
+    }
+
     pub fn read(&mut self, key: &str, value: &Value) {
         let Some(known) = self.scope.sensitive().filter(|_| can_search(value)) else { return };
         for_each_scalar(key, value, &mut |key, scalar| {
             let class = known.class_of(key, scalar);
             self.class = self.class.max(class);
             if class.is_some() {
-                self.sensitive.insert(digest(scalar));
+                self.sensitive.insert(digest(scalar), known.extent_of(scalar));
             } else {
                 self.plain.insert(digest(scalar));
                 self.plain_under_key.insert(under_key(key, scalar));
@@ -48,7 +57,22 @@ impl<'a> Taint<'a> {
     }
 
     pub fn read_map(&mut self, map: &Map) {
-        map.iter().for_each(|(name, member)| self.read(key_of("", name), member));
+        map.iter().for_each(|(name, member)| self.read(key_of(NO_KEY, name), member));
+    }
+
+    pub(in crate::expr) fn read_recorded(&mut self, reads: &Reads) {
+        reads.values.iter().for_each(|(key, value)| self.read(key, value));
+        // Even the size of a marked list is made from it.
+        let of_collection = |key: &String| self.scope.sensitive()?.class_of_collection(key);
+        self.class = self.class.max(reads.collections.values().filter_map(of_collection).max());
+    }
+
+    /// Reads what another has read.
+    pub fn absorb(&mut self, other: Self) {
+        self.class = self.class.max(other.class);
+        self.sensitive.extend(other.sensitive);
+        self.plain.extend(other.plain);
+        self.plain_under_key.extend(other.plain_under_key);
     }
 
     pub fn read_path(&mut self, path: &Path) {
@@ -74,34 +98,60 @@ impl<'a> Taint<'a> {
 
     /// Makes sensitive each scalar of a result that was not merely copied.
     pub fn spread_to(&self, key: &str, result: &Value) {
-        self.spread_except(key, result, |_| false);
+        self.spread_beside(&Literals::default(), key, result);
     }
 
     pub fn spread_to_map(&self, map: &Map) {
-        map.iter().for_each(|(name, member)| self.spread_to(key_of("", name), member));
+        map.iter().for_each(|(name, member)| self.spread_to(key_of(NO_KEY, name), member));
     }
 
-    /// As [`Self::spread_to`], but for the scalars that `is_public` picks.
-    pub fn spread_except(&self, key: &str, result: &Value, is_public: impl Fn(&Value) -> bool) {
+    /// For a message that may quote what was read.
+    pub fn spread_to_message(&self, message: &str) {
+        self.spread_to(NO_KEY, &message.into());
+    }
+
+    /// As [`Self::spread_to`], for the result of an expression with these literals.
+    pub(in crate::expr) fn spread_beside(&self, literals: &Literals, key: &str, result: &Value) {
         let Some(class) = self.class.filter(|_| can_search(result)) else { return };
         for_each_scalar(key, result, &mut |key, scalar| {
-            if !self.is_copy(key, scalar) && !is_public(scalar) {
-                self.scope.add_sensitive(SensitiveValue::new(key, scalar.clone(), class));
+            if let Some(extent) = self.extent_to_add(literals, key, scalar) {
+                self.scope.add_sensitive(SensitiveValue {
+                    extent,
+                    ..SensitiveValue::new(key, scalar.clone(), class)
+                });
             }
         });
     }
 
-    /// Whether it was read, and is masked as it was then with no more being done.
-    fn is_copy(&self, key: &str, scalar: &Value) -> bool {
-        match self.sensitive.contains(&digest(scalar)) {
-            true => Self::is_found_in_text(scalar) || self.plain_under_key.contains(&under_key(key, scalar)),
-            false => self.plain.contains(&digest(scalar)),
+    /// Makes sensitive the keys that an expression computed, as in `{card.substring(0, 15): 1}`.
+    pub(in crate::expr) fn spread_to_keys(&self, literals: &Literals, reads: &Reads) {
+        let mut names: Vec<_> = reads.built_keys.iter().filter(|_| self.has_read_sensitive()).collect();
+        // The same step must give the same facts.
+        names.sort_unstable();
+        let names = names.into_iter().map(|name| Value::from(name.as_str()));
+        let computed = names.filter(|name| is_long(name) && literals.spelling(name).is_none());
+        computed.for_each(|name| self.spread_to(NO_KEY, &name));
+    }
+
+    /// How a scalar of a result must be masked, beyond how it is already.
+    fn extent_to_add(&self, literals: &Literals, key: &str, scalar: &Value) -> Option<Extent> {
+        let digest = digest(scalar);
+        match (self.sensitive.get(&digest), literals.spelling(scalar)) {
+            // A copy of a value that is found wherever it goes.
+            (Some(Extent::Anywhere), _) => None,
+            // With `pin: 73` and `age: 73` both read, the 73 under `age` is a copy of the age.
+            (Some(Extent::UnderKey), _) if self.plain_under_key.contains(&under_key(key, scalar)) => None,
+            (Some(Extent::UnderKey), _) => Some(Extent::UnderKey),
+            (None, _) if self.plain.contains(&digest) => None,
+            (None, Some(Spelling::Fixed)) => None,
+            (None, Some(Spelling::Chosen)) => Some(Extent::UnderKey),
+            (None, None) => Some(Extent::Anywhere),
         }
     }
 
-    /// Whether a sensitive value would be known again inside longer text.
-    pub fn is_found_in_text(value: &Value) -> bool {
-        !value.is_array() && !value.is_object() && Patterns::is_long_enough(&as_text(value))
+    /// Whether the result of an expression with these literals would be masked inside longer text too.
+    pub(in crate::expr) fn is_masked_in_text(&self, literals: &Literals, result: &Value) -> bool {
+        is_long(result) && self.extent_to_add(literals, NO_KEY, result) != Some(Extent::UnderKey)
     }
 }
 

@@ -41,6 +41,9 @@ fn a_parsed_time_is_in_its_own_zone_or_else_the_given_one() {
             "2031-05-06T14:30:00-04:00",
         ),
         ("parseTime('2031-05-06 Asia/Tokyo', '%F %Q', 'Europe/Berlin')", "2031-05-06T00:00:00+09:00"),
+        ("parseTime('2031-05-06 10:00Z', '%F %R%z', 'Asia/Tokyo')", "2031-05-06T10:00:00Z"),
+        ("parseTime('2031-05-06 10:00+01:00', '%F %R%z')", "2031-05-06T09:00:00Z"),
+        ("parseTime('86400.25', '%s%.f')", "1970-01-02T00:00:00.25Z"),
         ("parseTime('86400', '%s', 'Asia/Tokyo')", "1970-01-02T00:00:00Z"),
     ]);
     table(["2031-02-30", "2031-05", "2031-05-06 noon"], |text| {
@@ -80,4 +83,10 @@ fn times_have_the_range_that_cel_gives_them() {
             ("[now().getHours('-02:30'), now().getMinutes('-00:30'), now().getHours('')]", "[12,34,15]"),
         ],
     );
+}
+
+#[test]
+fn a_year_of_two_digits_is_not_read_as_one_of_four() {
+    let expression = Expression::compile("parseTime('02.01.27', '%d.%m.%Y')", Dialect::Cel).unwrap();
+    assert!(expression.evaluate(&scope()).unwrap_err().message.contains("`%y`"));
 }

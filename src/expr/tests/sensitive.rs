@@ -95,3 +95,16 @@ fn marks_reach_into_lists_and_hide_only_what_they_name() {
         assert!(marks.add(path).is_err(), "{path}");
     }
 }
+
+#[test]
+fn a_short_value_is_masked_in_text_after_its_key() {
+    for (text, shown) in [
+        (r#"{"K": "737", "n": 737}"#, r#"{"K": "***", "n": 737}"#),
+        (r#""{\"k\":[737,737]}""#, r#""{\"k\":[***,***]}""#),
+        ("card%5Bk%5D=737&n=737", "card%5Bk%5D=***&n=737"),
+        ("<k>737</k> k 737", "<k>***</k> k ***"),
+        ("ok=737 k=7370 k737", "ok=737 k=7370 k737"),
+    ] {
+        assert_eq!(masked(&["737"], text), shown);
+    }
+}

@@ -127,3 +127,13 @@ async fn a_case_says_who_starts_and_who_approves() {
     );
     shell.run("weir test").await.exits(0);
 }
+
+#[tokio::test]
+async fn params_can_be_expected_as_they_were_sent() {
+    let shell = Shell::new();
+    shell
+        .write("a.yaml", r#"{name: a, pipeline: [{task: a, name: A, params: {k: "${ secrets.K + 'b' }"}}]}"#);
+    let case = "{name: a, secrets: {K: a}, expect: {tasks: {a: {params: {k: ab}}}}}";
+    shell.write("a.test.yaml", &format!("{{mocks: {{A: {{}}}}, cases: [{case}]}}"));
+    shell.run("weir test").await.exits(0).prints("1 passed");
+}

@@ -13,6 +13,7 @@ use crate::{
             collection::{Collection, Depth, Entries},
             value::{self, Item, Result, Shape, error, key_text, length, member, members, type_name},
         },
+        sensitive::reads,
     },
     model::json::{DEPTH_CEILING, excerpt},
 };
@@ -126,7 +127,9 @@ pub(super) fn copied_entries<'v>(map: &(dyn Val + 'v)) -> impl Iterator<Item = R
 }
 
 fn insert_new<'v>(entries: &mut Entries<'v>, key: Item<'v>, value: Item<'v>) -> Result<()> {
-    match entries.insert(key_text(&*key)?.into_owned(), (key, value)) {
+    let name = key_text(&*key)?.into_owned();
+    reads::built_key(&name);
+    match entries.insert(name, (key, value)) {
         Some((key, _)) => Err(error(format!("the key `{}` appears twice", excerpt(&key_text(&*key)?)))),
         None => Ok(()),
     }

@@ -15,6 +15,7 @@ use crate::{
             order::{self, Ordered},
             value::{self, Item, Result, Shape, boolean, member, members, viewed},
         },
+        sensitive::reads,
     },
     model::Value,
 };
@@ -94,7 +95,10 @@ pub(super) fn holds(call: &Call, holder: usize, sought: usize) -> Result<bool> {
     let (holder, sought) = (call.arg(holder), call.arg(sought));
     match (Shape::of(holder), viewed(holder)) {
         (Shape::Map, _) => Ok(member(holder, sought).is_some()),
-        (_, Some(Value::Array(items))) => in_json(items, sought),
+        (_, Some(list @ Value::Array(items))) => {
+            reads::whole(list);
+            in_json(items, sought)
+        }
         (Shape::List, _) => Ok(members(holder).any(|item| Ordered(item) == Ordered(sought))),
         _ => Err(call.mismatch()),
     }

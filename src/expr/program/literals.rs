@@ -1,0 +1,64 @@
+//! The strings that an expression spells, and whether they owe anything to what it reads.
+
+use std::collections::HashMap;
+
+use cel::{
+    IdedExpr,
+    common::ast::{EntryExpr, Expr, operators},
+};
+
+use super::ast::as_text;
+use crate::model::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Spelling {
+    /// It is in the result whatever was read, as `payment` is in `{'kind': 'payment', 'card': card}`.
+    Fixed,
+    /// What was read decides that, as in `vip ? 'gold' : 'plain'`.
+    Chosen,
+}
+
+#[derive(Debug, Default)]
+pub struct Literals(HashMap<String, Spelling>);
+
+impl Literals {
+    /// Of the tree that cel parsed.
+    pub(super) fn of(tree: &IdedExpr) -> Self {
+        let (mut literals, mut pending) = (HashMap::new(), vec![(tree, Spelling::Fixed)]);
+        while let Some((expr, spelling)) = pending.pop() {
+            if let Some(text) = as_text(expr) {
+                let known = literals.entry(text.to_owned()).or_insert(spelling);
+                *known = spelling.max(*known);
+            }
+            let (passed_on, used) = operands(expr);
+            pending.extend(passed_on.into_iter().map(|operand| (operand, spelling)));
+            pending.extend(used.into_iter().map(|operand| (operand, Spelling::Chosen)));
+        }
+        Self(literals)
+    }
+
+    pub fn spelling(&self, scalar: &Value) -> Option<Spelling> {
+        self.0.get(scalar.as_str()?).copied()
+    }
+}
+
+/// The operands that always become part of a node's value, and the others.
+fn operands(expr: &IdedExpr) -> (Vec<&IdedExpr>, Vec<&IdedExpr>) {
+    match &expr.expr {
+        Expr::List(list) => (list.elements.iter().collect(), Vec::new()),
+        Expr::Map(map) => {
+            let entries = map.entries.iter().filter_map(|entry| match &entry.expr {
+                EntryExpr::MapEntry(entry) => Some([&entry.key, &entry.value]),
+                _ => None,
+            });
+            (entries.flatten().collect(), Vec::new())
+        }
+        Expr::Call(call) if call.func_name == operators::ADD => (call.args.iter().collect(), Vec::new()),
+        Expr::Call(call) => (Vec::new(), call.target.as_deref().into_iter().chain(&call.args).collect()),
+        Expr::Select(select) => (Vec::new(), vec![&*select.operand]),
+        Expr::Comprehension(fold) => {
+            (vec![&fold.loop_step, &fold.result], vec![&fold.iter_range, &fold.accu_init])
+        }
+        _ => (Vec::new(), Vec::new()),
+    }
+}

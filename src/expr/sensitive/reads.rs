@@ -1,0 +1,119 @@
+//! What one run of the interpreter really reads of its scope.
+//!
+//! `rows[i].price` reads one number, however long `rows` is and whatever else it holds. The record is thread-local
+//! for the same reason as the budget. Outside [`record`] nothing is noted.
+
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    ptr,
+};
+
+use super::{NO_KEY, key_of};
+use crate::{
+    expr::path::Place,
+    model::{Map, Value},
+};
+
+thread_local! {
+    static RECORDING: RefCell<Option<Reads>> = const { RefCell::new(None) };
+}
+
+#[derive(Default)]
+pub struct Reads {
+    /// Scalars, and the lists and maps of which all was read, each with the key that it stands under.
+    pub(super) values: HashSet<(String, Value)>,
+    /// The key of each list and map that was reached, by its address, which is all that cel hands back.
+    pub(super) collections: HashMap<*const Value, String>,
+    /// The keys of the maps that were built.
+    pub(super) built_keys: HashSet<String>,
+    /// The addresses of `values`, so that each is copied once.
+    seen: HashSet<*const Value>,
+}
+
+/// Ends the recording, also in a panic.
+struct Recording;
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        RECORDING.set(None);
+    }
+}
+
+pub fn record<T>(evaluate: impl FnOnce() -> T) -> (T, Reads) {
+    let _recording = Recording;
+    RECORDING.set(Some(Reads::default()));
+    let result = evaluate();
+    (result, RECORDING.take().unwrap_or_default())
+}
+
+fn note(change: impl FnOnce(&mut Reads)) {
+    RECORDING.with_borrow_mut(|reads| reads.as_mut().map(change));
+}
+
+/// A path has led here.
+pub fn place(key: &str, place: &Place) {
+    note(|reads| reads.reach(key, place));
+}
+
+/// A member of a map was taken by its `name`, or an item of a list, which has none.
+pub fn member(above: &Place, name: &str, member: &Place) {
+    note(|reads| {
+        if let Some(key) = reads.key_of(above) {
+            reads.reach(key_of(&key, name), member);
+        }
+    });
+}
+
+/// The keys of a map were walked.
+pub fn keys(map: &Place, names: &[impl AsRef<str>]) {
+    note(|reads| {
+        if let Some(key) = reads.key_of(map) {
+            reads.values.extend(names.iter().map(|name| (key.clone(), name.as_ref().into())));
+        }
+    });
+}
+
+/// A list or a map was copied or searched where it lies.
+pub fn whole(collection: &Value) {
+    note(|reads| {
+        if let Some(key) = reads.key_of(&Place::Value(collection)) {
+            reads.take(&key, collection);
+        }
+    });
+}
+
+pub fn whole_map(map: &Map) {
+    note(|reads| map.iter().for_each(|(name, member)| reads.take(key_of(NO_KEY, name), member)));
+}
+
+pub fn built_key(name: &str) {
+    note(|reads| _ = reads.built_keys.insert(name.to_owned()));
+}
+
+impl Reads {
+    /// `None` for a list that the expression itself spells.
+    fn key_of(&self, place: &Place) -> Option<String> {
+        match place {
+            Place::Value(value) => self.collections.get(&ptr::from_ref(*value)).cloned(),
+            _ => Some(NO_KEY.to_owned()),
+        }
+    }
+
+    fn reach(&mut self, key: &str, place: &Place) {
+        match place {
+            Place::Value(value) if value.is_array() || value.is_object() => {
+                self.collections.entry(ptr::from_ref(*value)).or_insert_with(|| key.to_owned());
+            }
+            Place::Value(scalar) => self.take(key, scalar),
+            Place::Made(value) => _ = self.values.insert((key.to_owned(), value.clone())),
+            Place::Map(_) | Place::Vars(_) | Place::Tasks(_) | Place::Task(_) => {}
+        }
+    }
+
+    fn take(&mut self, key: &str, value: &Value) {
+        if self.seen.insert(ptr::from_ref(value)) {
+            self.values.insert((key.to_owned(), value.clone()));
+        }
+    }
+}
