@@ -24,17 +24,6 @@ impl Workspace<'_> {
         self.read(|contents| contents.holds.get(pipeline).is_some_and(|it| it.current.is_some()))
     }
 
-    pub fn held_pipelines(self) -> Vec<Name> {
-        self.read(|contents| {
-            contents
-                .holds
-                .iter()
-                .filter(|(_, it)| it.current.is_some())
-                .map(|(name, _)| name.clone())
-                .collect()
-        })
-    }
-
     /// See [`RunSummary::show_holds`].
     pub fn show_holds(self, run: &mut RunSummary) {
         run.show_holds(|pipeline| self.is_held(pipeline));

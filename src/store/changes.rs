@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use uuid::Uuid;
 
 use super::{
-    Batch, ClassId, Fill, Index, KeyUse, LeaseId, Need, Placement, Record, Revision, Row, TicketChange, Write,
-    columns::digest, columns::short_digest,
+    Batch, ClassId, Fill, Index, KeyUse, LeaseId, Need, Placement, Record, Revision, Row, TicketChange,
+    Write, columns::digest, columns::short_digest,
 };
 use crate::model::{Time, WorkspaceId};
 

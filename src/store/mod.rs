@@ -24,8 +24,8 @@ pub use access::{Access, Session, SessionId};
 pub use error::StoreError;
 pub use jobs::{JobPage, JobRow, JobStage, Jobs, PageKind};
 pub use memory::{MemoryStore, Snapshot};
-pub use search::*;
 pub use queues::{Claimed, Need, Queues};
+pub use search::*;
 pub use traits::{AuditLog, Catalogue, Coordination, Log, Search, Store};
 pub use types::*;
 

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     model::{RunId, Time, WorkspaceId},
     store::{
-        Batch, ClassId, Erase, LeaseId, Location, Need, Placement, Row, StoredRun, Write, columns::short_digest,
+        Batch, ClassId, Erase, LeaseId, Location, Need, Placement, Row, StoredRun, Write,
+        columns::short_digest,
     },
 };
 
@@ -120,7 +121,8 @@ impl Runs {
 
     pub fn needs(&self) -> impl Iterator<Item = (RunId, &Need)> {
         self.runs.iter().flat_map(|(&id, run)| {
-            let needs = if let Placement::Parked { needs, .. } = &run.row.placement { &needs[..] } else { &[] };
+            let needs =
+                if let Placement::Parked { needs, .. } = &run.row.placement { &needs[..] } else { &[] };
             needs.iter().map(move |need| (id, need))
         })
     }
