@@ -114,6 +114,11 @@ impl Run {
         self.calling(attempt).is_some()
     }
 
+    /// The component of an attempt whose outcome is still wanted.
+    pub fn awaited_from(&self, attempt: AttemptId) -> Option<&Name> {
+        self[self.calling(attempt)?.0].step.component.as_ref()
+    }
+
     /// Whether this attempt is on its way to a component, or with one.
     pub fn has_out(&self, attempt: AttemptId) -> bool {
         self.calling(attempt)
