@@ -51,7 +51,9 @@ async fn main() {
     // cargo adds `--bench`.
     let wanted: Vec<_> = std::env::args().skip(1).filter(|name| !name.starts_with('-')).collect();
     if wanted.is_empty() || !wanted.iter().all(|name| BENCHMARKS.iter().any(|(known, ..)| known == name)) {
-        println!("Name one or more of these:");
+        println!(
+            "Name one or more of these. `--scale=0.1` makes those from backlog to budget a tenth the size."
+        );
         return BENCHMARKS.iter().for_each(|(name, about, _)| println!("  {name:10} {about}"));
     }
     for (name, about, run) in BENCHMARKS.iter().filter(|(name, ..)| wanted.iter().any(|it| it == name)) {

@@ -6,9 +6,9 @@ use uuid::Uuid;
 
 use super::Credentials;
 use crate::model::{
-    Bulk, BulkReply, Cancel, Code, Entry, Error, Event, GroupBy, HoldRequest, PipelineHold, Job, JobPreview, JobRefusal, Options,
-    Outcome, Page, Paging, Pipeline, Published, ReplyKind, Result, Resume, Retry, RunFilter, RunList, RunRef,
-    RunReply, Start, Summary, TaskDetail, TaskView,
+    Bulk, BulkReply, Cancel, Code, Entry, Error, Event, GroupBy, HoldRequest, Job, JobPreview, JobRefusal,
+    Options, Outcome, Page, Paging, Pipeline, PipelineHold, Published, ReplyKind, Result, Resume, Retry,
+    RunFilter, RunList, RunRef, RunReply, Start, Summary, TaskDetail, TaskView,
     proto::{self, orchestrator_client::OrchestratorClient},
 };
 

@@ -91,6 +91,7 @@ impl Node {
         lease.drive("recovery", claims.clone().recover());
         lease.drive("refills", refill::drive(router.clone()));
         lease.drive("limits", limits.clone().run());
+        lease.drive("the read cache", router.read_cache.clone().keep_trimmed());
         lease.drive("locks", locks.clone().run());
         lease.drive("indexing", indexing::maintain(process.clone()));
         lease.drive("retention", retention::enforce(process.clone()));

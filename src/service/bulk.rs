@@ -123,6 +123,11 @@ impl Service {
 fn matching<'a>(scope: Scope<'a>, filter: &'a RunFilter) -> impl Stream<Item = Result<Vec<Item>>> + 'a {
     stream::try_unfold(Some(String::new()), move |cursor| async move {
         let Some(cursor) = cursor else { return Ok(None) };
+        if scope.search().is_filling().await? {
+            return Err(Code::Unavailable.because(
+                "the runs of an earlier release are still being indexed, so a job could miss some",
+            ));
+        }
         let Page { items, next } = scope.find_runs(filter, Some(&cursor), paging::MAX_LIMIT).await?;
         let now = scope.service.now();
         Ok(Some((items.iter().map(|run| Item::run(run, now)).collect(), next)))

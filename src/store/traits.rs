@@ -15,8 +15,8 @@ pub trait Store:
 {
 }
 
-impl<T: Log + Coordination + Queues + Search + Catalogue + AuditLog + Access + Jobs + Send + Sync + 'static> Store
-    for T
+impl<T: Log + Coordination + Queues + Search + Catalogue + AuditLog + Access + Jobs + Send + Sync + 'static>
+    Store for T
 {
 }
 

@@ -29,8 +29,10 @@ pub fn controls(visit: &Visit, filter: &RunFilter) -> Markup {
         (BulkAction::Retry, "Retry all", icon::REPEAT, form::retry_fields()),
         (BulkAction::Cancel, "Cancel all", icon::BARRED, form::cancel_fields()),
     ];
-    let actions: Vec<_> =
-        actions.into_iter().filter(|(action, ..)| action.permission().is_some_and(|it| visit.caller.may_do(it))).collect();
+    let actions: Vec<_> = actions
+        .into_iter()
+        .filter(|(action, ..)| action.permission().is_some_and(|it| visit.caller.may_do(it)))
+        .collect();
     if actions.is_empty() {
         return Markup::default();
     }

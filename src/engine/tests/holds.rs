@@ -21,8 +21,15 @@ fn waiting(source: &str) -> Rig {
 fn ask_at(rig: &mut Rig, seconds: u64, action: fn(HoldRequest) -> Action) {
     rig.world.now = at(seconds);
     let action = action(HoldRequest::default());
-    rig.step(Input::Request(Request { action, by: "kim".into(), key: None, if_seq: None, move_to: None, matched: None }))
-        .unwrap();
+    rig.step(Input::Request(Request {
+        action,
+        by: "kim".into(),
+        key: None,
+        if_seq: None,
+        move_to: None,
+        matched: None,
+    }))
+    .unwrap();
 }
 
 fn error_at(rig: &mut Rig, seconds: u64) -> Option<String> {

@@ -4,8 +4,8 @@
 //! service's operation of the same name, as a tuple.
 
 mod fields;
-mod jobs;
 mod holds;
+mod jobs;
 mod pages;
 #[cfg(feature = "server")]
 pub mod peers;

@@ -118,10 +118,6 @@ impl Claims {
         self.runs.lease.require_working()
     }
 
-    async fn exclude_loads(&self, id: RunId) -> MutexGuard<'_, ()> {
-        self.loading[id.0.as_u128() as usize % LOAD_STRIPES].lock().await
-    }
-
     pub(super) fn claimant(&self) -> Claimant {
         Claimant { lease: self.runs.lease.id, epoch: self.epoch.load(Ordering::SeqCst) }
     }
@@ -217,10 +213,6 @@ impl Claims {
         }
     }
 
-    pub(super) async fn take_up_all(&self, runs: Vec<RunId>) {
-        stream::iter(runs).for_each_concurrent(LOADS_AT_ONCE, |run| self.take_up(run, Purpose::Serve)).await;
-    }
-
     pub fn reload(self: &Arc<Self>, id: RunId) {
         self.take_up_soon(id, Purpose::Serve);
     }
@@ -236,37 +228,5 @@ impl Claims {
 
     pub fn poll_now(&self) {
         self.poll_now.notify_one();
-    }
-
-    /// Takes up the parked runs that are due, for ever.
-    pub async fn recover(self: Arc<Self>) {
-        loop {
-            let runs = self.next_runs().await.map_err(|error| self.failed(error)).unwrap_or_else(|error| {
-                tracing::debug!(%error, "parked runs could not be claimed");
-                Vec::new()
-            });
-            let has_more = runs.len() >= CLAIMS_AT_ONCE;
-            self.take_up_all(runs).await;
-            if !has_more {
-                timeout(POLL, self.poll_now.notified()).await.ok();
-            }
-        }
-    }
-
-    async fn next_runs(&self) -> Result<Vec<RunId>, StoreError> {
-        let process = &self.runs.process;
-        if self.runs.lease.is_draining() || !process.term.holds() {
-            return Ok(Vec::new());
-        }
-        if self.must_reconcile.swap(false, Ordering::SeqCst) {
-            self.epoch.fetch_add(1, Ordering::SeqCst);
-            self.poll_now();
-            return process.store.owned(self.claimant()).await;
-        }
-        if !self.runs.has_room() {
-            return Ok(Vec::new());
-        }
-        let until = process.clock.now() + LOOKAHEAD;
-        process.store.claim_due(self.claimant(), until, CLAIMS_AT_ONCE).await
     }
 }

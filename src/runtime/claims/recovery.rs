@@ -20,8 +20,7 @@ use tokio::time::timeout;
 
 use super::{Claims, Purpose};
 use crate::{
-    builtins,
-    model::{QualifiedName, RunId, WorkspaceId},
+    model::RunId,
     runtime::{
         loader::{self, SHORT_LOG_BYTES},
         loading::LoadGuard,
@@ -71,7 +70,7 @@ impl PendingRuns {
 }
 
 impl Claims {
-    /// Takes up the parked runs that are due or can be served, for ever.
+    /// Takes up the parked runs that are due, for ever.
     pub async fn recover(self: Arc<Self>) {
         loop {
             let mut due = self.next_due().await;
@@ -112,24 +111,8 @@ impl Claims {
             self.poll_now();
             return Ok(pending);
         }
-        let (lookahead, served) = match self.runs.has_room() {
-            true => (LOOKAHEAD, self.served_components()),
-            false => (Duration::ZERO, Vec::new()),
-        };
-        process
-            .store
-            .claim_due(self.claimant(), process.clock.now() + lookahead, &served, CLAIMS_AT_ONCE)
-            .await
-    }
-
-    fn served_components(&self) -> Vec<QualifiedName> {
-        let process = &self.runs.process;
-        let builtins =
-            builtins::ALL.iter().filter(|builtin| matches!(builtin.kind, builtins::Kind::Remote(_)));
-        let mut served = process.switchboard.components();
-        served.extend(builtins.map(|builtin| WorkspaceId::DEFAULT.qualify(builtin.name)));
-        served.extend(process.catalogue.usable_webhooks());
-        served
+        let lookahead = if self.runs.has_room() { LOOKAHEAD } else { Duration::ZERO };
+        process.store.claim_due(self.claimant(), process.clock.now() + lookahead, CLAIMS_AT_ONCE).await
     }
 
     fn has_room(&self, reason: Reason) -> bool {

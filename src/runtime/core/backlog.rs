@@ -245,10 +245,8 @@ impl Backlog {
         let Sizes { refilled, batch, .. } = pressure.sizes();
         let mut wanted = Vec::new();
         for (queue, window) in &mut self.windows {
-            let has_room = match pressure {
-                Pressure::Exhausted => window.seats == [0; 2],
-                _ => window.seats[Kind::Refilled as usize] + batch <= refilled,
-            };
+            let has_room =
+                pressure < Pressure::Exhausted && window.seats[Kind::Refilled as usize] + batch <= refilled;
             if mem::take(&mut window.wants_refill) && window.has_parked && has_room {
                 wanted.push((queue.clone(), window.cursor.unwrap_or(i64::MIN)));
             }

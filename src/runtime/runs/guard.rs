@@ -12,7 +12,9 @@ use super::{
     waiters::Waiters,
 };
 use crate::{
-    engine::{self, Calls, Context, Effect, Input, Milestone, Output, Packer, Run, SpanReader, StepError, Subject},
+    engine::{
+        self, Calls, Context, Effect, Input, Milestone, Output, Packer, Run, SpanReader, StepError, Subject,
+    },
     model::{Code, Result, Time},
     runtime::{
         core::{

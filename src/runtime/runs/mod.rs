@@ -29,6 +29,7 @@ pub use waiters::{Goal, WaitFuture};
 
 use super::{
     core::{backlog::Pressure, residency::Resident},
+    endings::Endings,
     lease::{Lease, outcome_unknown},
     process::Process,
 };
@@ -75,6 +76,7 @@ pub struct Runs {
     pub queue: Queue,
     pub executor: Executor,
     pub seats: Seats,
+    pub endings: Endings,
     table: DashMap<RunId, Arc<RunHandle>, FixedState>,
     memory: AtomicUsize,
     timers: Timers,
@@ -88,6 +90,7 @@ impl Runs {
             lease,
             queue: Queue::default(),
             seats: Seats::default(),
+            endings: Endings::default(),
             table: DashMap::default(),
             memory: AtomicUsize::new(0),
             timers: Timers::default(),
@@ -119,6 +122,12 @@ impl Runs {
 
     pub fn pressure(&self) -> Pressure {
         Pressure::of(self.memory(), self.process.settings.limits.memory_bytes)
+    }
+
+    /// Runs that are due are loaded even past the budget, up to this.
+    pub fn memory_ceiling(&self) -> usize {
+        let budget = self.process.settings.limits.memory_bytes;
+        budget.saturating_add(budget / 4)
     }
 
     /// Takes a run into memory. `first` has it before anybody else can.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     model::{RunId, Time, WorkspaceId},
     store::{
-        Batch, ClassId, Erase, LeaseId, Location, Need, Placement, Row, StoredRun, Write,
+        Batch, ClassId, Erase, LeaseId, Location, LogHead, Need, Placement, Row, StoredRun, Write,
         columns::short_digest,
     },
 };

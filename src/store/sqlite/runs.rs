@@ -7,7 +7,7 @@ use super::{audit, bulk::Bulk, leases};
 use crate::{
     model::{RunId, Time},
     store::{
-        Batch, Claim, ClaimScope, Claimant, Erase, LeaseId, Result,
+        Batch, Claim, ClaimScope, Claimant, Erase, LeaseId, LogHead, Result,
         columns::{self, row_limit},
     },
 };
