@@ -29,6 +29,7 @@ struct Scene {
     stranger: Rest,
     run: String,
     token: String,
+    job: String,
 }
 
 impl Scene {
@@ -56,7 +57,9 @@ impl Scene {
             .post("/runs", json!({"pipeline": NAME, "key": "A-17", "input": {"note": PRIVATE}}))
             .await
             .id();
-        Self { _server: server, _worker: worker, owner, stranger, run, token }
+        let retry_all = json!({"action": "retry", "all": true, "filter": {"pipeline": PRIVATE}});
+        let job = owner.post("/runs/bulk", retry_all).await.id();
+        Self { _server: server, _worker: worker, owner, stranger, run, token, job }
     }
 
     /// All that the owner has.
@@ -100,6 +103,8 @@ fn expectation(method: &str, path: &str) -> Option<(Value, u16)> {
         | ("GET", _, "/limits" | "/secrets" | "/tokens" | "/audit" | "/metrics" | "/healthz" | "/readyz") => {
             (nothing, 200)
         }
+        ("GET", _, "/bulk") => (nothing, 200),
+        ("GET", _, "/bulk/{id}" | "/bulk/{id}/refusals") | ("POST", _, "/bulk/{id}/cancel") => (nothing, 404),
         ("POST", _, "/runs/bulk") => (json!({"action": "cancel", "filter": {"pipeline": NAME}}), 200),
         // A near miss, for which the owner would be told the right name.
         ("POST", _, "/runs") => (json!({"pipeline": "privat"}), 404),
@@ -147,7 +152,11 @@ async fn no_rest_route_reaches_another_workspace(database: &Database) {
     routes.sort_by_key(|(method, .., status)| (*status == 201, method.clone()));
 
     for (method, path, body, status) in routes {
-        let id = if path.starts_with("/tokens") { &scene.token } else { &scene.run };
+        let id = match path.split('/').nth(1) {
+            Some("tokens") => &scene.token,
+            Some("bulk") => &scene.job,
+            _ => &scene.run,
+        };
         let filled = path
             .replace("{id}", id)
             .replace("{name}", NAME)
@@ -225,6 +234,8 @@ async fn no_grpc_method_reaches_another_workspace(database: &Database) {
     }
     let success = proto::Outcome::from(weir::model::Outcome::success(weir::model::Map::new()));
     let filter = RunFilter { pipeline: Some(NAME.into()), ..RunFilter::default() };
+    let bulk =
+        BulkRunsRequest { action: "cancel".into(), filter: Some(filter.clone()), ..Default::default() };
     let hello = Hello { id: "stranger".into(), slots: 1, ..Hello::default() };
     expect!("Orchestrator/ListPipelines", ListPipelinesRequest {} => ListPipelinesResponse, Ok);
     expect!("Orchestrator/GetPipeline", GetPipelineRequest { name: NAME } => Pipeline, NotFound);
@@ -240,6 +251,12 @@ async fn no_grpc_method_reaches_another_workspace(database: &Database) {
     expect!("Orchestrator/ListRuns", ListRunsRequest {} => ListRunsResponse, Ok);
     expect!("Orchestrator/SummarizeRuns", SummarizeRunsRequest { by: "pipeline".to_owned() } => SummarizeRunsResponse, Ok);
     expect!("Orchestrator/BulkRuns", BulkRunsRequest { action: "cancel", filter: filter } => BulkRunsResponse, Ok);
+    expect!("Orchestrator/PreviewBulkJob", PreviewBulkJobRequest { bulk: bulk.clone() } => PreviewBulkJobResponse, Ok);
+    expect!("Orchestrator/StartBulkJob", StartBulkJobRequest { bulk: bulk } => BulkJob, Ok);
+    expect!("Orchestrator/ListBulkJobs", ListBulkJobsRequest {} => ListBulkJobsResponse, Ok);
+    expect!("Orchestrator/GetBulkJob", GetBulkJobRequest { id: &scene.job } => BulkJob, NotFound);
+    expect!("Orchestrator/ListBulkJobRefusals", ListBulkJobRefusalsRequest { id: &scene.job } => (), NotFound);
+    expect!("Orchestrator/CancelBulkJob", CancelBulkJobRequest { id: &scene.job } => BulkJob, NotFound);
     expect!("Orchestrator/ListTasks", ListTasksRequest { id: id } => ListTasksResponse, NotFound);
     expect!("Orchestrator/GetTask", GetTaskRequest { id: id, path: "wait" } => TaskDetail, NotFound);
     expect!("Orchestrator/GetHistory", GetHistoryRequest { id: id } => GetHistoryResponse, NotFound);
