@@ -159,7 +159,7 @@ async fn place(
     let is_cancelled =
         pipeline == "starved" || (matches!(pipeline, "order" | "locked" | "limited") && one_in(8));
     if matches!(pipeline, "limited" | "shared" | "saga") && one_in(3) {
-        hold_for_a_while(cluster, id).await;
+        hold_for_a_while(cluster, admin, id).await;
     }
     sleep(millis(0..3000)).await;
     let reply = match pipeline {
@@ -184,8 +184,8 @@ async fn place(
 }
 
 /// Each request has a key, so that a repeat of the hold which arrives late does not undo the release.
-async fn hold_for_a_while(cluster: &Cluster, id: RunId) {
-    let (admin, request) = (&Caller::local(), HoldRequest::default);
+async fn hold_for_a_while(cluster: &Cluster, admin: &Caller, id: RunId) {
+    let request = HoldRequest::default;
     let once = |what| Options { idempotency_key: Some(format!("{what} {id}")), ..Options::default() };
     cluster.insist(async |it| it.hold_run(admin, id.into(), request(), once("hold")).await).await.ok();
     sleep(millis(0..2000)).await;
@@ -202,7 +202,12 @@ pub async fn finish(cluster: &Cluster, orders: &[Order]) {
     let is_held = |call: &super::components::Call| call.task.pipeline == "held";
     let has_left = cluster.world.state.lock().calls.iter().any(is_held);
     cluster.world.require(!has_left, || "a held pipeline made a call".to_owned());
-    cluster.insist(async |it| it.release_pipeline(admin, "held", HoldRequest::default()).await).await.ok();
+    for admin in &WORKSPACES.map(workspaces::admin) {
+        cluster
+            .insist(async |it| it.release_pipeline(admin, "held", HoldRequest::default()).await)
+            .await
+            .ok();
+    }
     // Tasks that are not exclusive must move on though two nodes are still cut apart.
     let since = cluster.world.time();
     let is_exclusive = |run: &RunSummary| run.schedule.as_deref() == Some("runner");

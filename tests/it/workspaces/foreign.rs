@@ -246,6 +246,10 @@ async fn no_grpc_method_reaches_another_workspace(database: &Database) {
     expect!("Orchestrator/SendEvent", SendEventRequest { id: id, event: "go" } => Run, NotFound);
     expect!("Orchestrator/CancelRun", CancelRunRequest { id: id } => Run, NotFound);
     expect!("Orchestrator/RetryRun", RetryRunRequest { id: id } => Run, NotFound);
+    expect!("Orchestrator/HoldRun", HoldRunRequest { id: id } => Run, NotFound);
+    expect!("Orchestrator/HoldPipeline", HoldPipelineRequest { name: NAME } => (), NotFound);
+    expect!("Orchestrator/ReleaseRun", HoldRunRequest { id: id } => Run, NotFound);
+    expect!("Orchestrator/ReleasePipeline", HoldPipelineRequest { name: NAME } => (), NotFound);
     expect!("Orchestrator/ResolveTask", ResolveTaskRequest { id: id, path: "wait", outcome: success } => Run, NotFound);
     expect!("Orchestrator/DeleteRun", DeleteRunRequest { id: id, force: true } => (), NotFound);
     expect!("Orchestrator/ListRuns", ListRunsRequest {} => ListRunsResponse, Ok);
