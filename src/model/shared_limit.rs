@@ -28,6 +28,7 @@ pub struct LimitSpec {
 #[cfg_attr(feature = "server", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Quota {
+    /// Such as `10/s`, `100/m` or `5/30s`.
     #[cfg_attr(feature = "server", schema(value_type = Option<String>, example = "10/s"))]
     pub rate: Option<Rate>,
     /// The most attempts in flight at once.

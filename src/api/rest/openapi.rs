@@ -229,8 +229,8 @@ mod tests {
         let start = schemas["Start"]["properties"].as_object().unwrap();
         assert_eq!(start["input"]["additionalProperties"], true);
         assert!(start.values().all(|field| field.get("default").is_none()));
-        let listed = &schemas["Page_RunSummary"]["properties"]["items"]["items"];
-        assert_eq!(listed["$ref"], "#/components/schemas/RunSummary");
+        let listed = &schemas["Page_TaskView"]["properties"]["items"]["items"];
+        assert_eq!(listed["$ref"], "#/components/schemas/TaskView");
     }
 
     #[test]

@@ -54,7 +54,7 @@ fn a_value_is_masked_at_each_offset_in_base64() {
 
 #[test]
 fn text_is_masked_as_far_as_a_value_reaches() {
-    let long = "0123456789".repeat(100);
+    let long: String = (1000..1250).map(|number| number.to_string()).collect();
     for (values, text, shown) in [
         (&["sk-123456\n"][..], "got sk-123456.", "got ***."),
         (&["4242424242424242"], "4242 4242 4242 4242 ends", "*** ends"),
