@@ -94,7 +94,7 @@ fn expectation(method: &str, path: &str) -> Option<(Value, u16)> {
     let nothing = json!({});
     Some(match (method, of_run, path) {
         ("GET", Some("" | "/tasks" | "/tasks/{path}" | "/history"), _)
-        | ("POST", Some("/resume" | "/cancel" | "/retry"), _)
+        | ("POST", Some("/resume" | "/cancel" | "/retry" | "/hold" | "/release"), _)
         | ("DELETE", Some(""), _) => (nothing, 404),
         ("POST", Some("/events"), _) => (json!({"event": "go"}), 404),
         ("POST", Some("/tasks/{path}/resolve"), _) => (json!({"status": "success"}), 404),
@@ -114,6 +114,7 @@ fn expectation(method: &str, path: &str) -> Option<(Value, u16)> {
             _,
             "/pipelines/{name}" | "/schedules/{name}" | "/limits/{name}" | "/components/{name}",
         )
+        | ("POST", _, "/pipelines/{name}/hold" | "/pipelines/{name}/release")
         | ("DELETE", _, "/secrets/{name}" | "/tokens/{id}")
         | ("POST", _, "/schedules/{name}/pause" | "/schedules/{name}/resume" | "/schedules/{name}/trigger") => {
             (nothing, 404)

@@ -80,6 +80,8 @@ async fn each_action_allows_only_its_own_requests() {
         ("retry", (format!("{run}/retry"), json!({}))),
         ("retry", bulk("retry")),
         ("resolve", (format!("{run}/tasks/a/resolve"), json!({"status": "success"}))),
+        ("hold", (format!("{run}/hold"), json!({}))),
+        ("hold", ("/pipelines/absent/release".to_owned(), json!({}))),
         ("schedule", ("/schedules/absent/trigger".to_owned(), json!({}))),
         ("schedule", ("/schedules/absent/pause".to_owned(), json!({}))),
         ("schedule", ("/schedules/absent/resume".to_owned(), json!({}))),
