@@ -175,8 +175,13 @@ BEGIN
     IF weir_erase(ARRAY[_run]) = 0 THEN
         RETURN 0;
     END IF;
-    PERFORM weir_record(_audit);
+    IF weir_hold_workspace(_audit.workspace) THEN
+        INSERT INTO weir_audit SELECT (_audit).*;
+    END IF;
     RETURN 1;
+EXCEPTION WHEN unique_violation THEN
+    -- Its idempotency key is taken. The run stays, since it must not go without an entry.
+    RETURN 0;
 END $$;
 
 CREATE OR REPLACE FUNCTION weir_erase_expired(_now bigint, _limit bigint) RETURNS bigint LANGUAGE plpgsql AS $$

@@ -81,7 +81,7 @@ pub struct Catalogue {
     changing: Mutex<()>,
     /// Unknown tokens and members are looked up one at a time, so that strangers cannot keep the database busy.
     looking_up: Mutex<()>,
-    /// A webhook, a secret, a data key, a hold or a workspace has changed.
+    /// A webhook, a secret, a data key, a limit, a hold or a workspace has changed.
     pub components_changed: Notify,
     pub schedules_changed: Notify,
 }
@@ -269,7 +269,10 @@ impl Catalogue {
                 put(&mut contents.schedules, name, scheduled.map(Arc::new));
                 self.schedules_changed.notify_waiters();
             }
-            Ok(Kind::Limit) => put(&mut contents.limits, name, read(change)?),
+            Ok(Kind::Limit) => {
+                put(&mut contents.limits, name, read(change)?);
+                self.components_changed.notify_waiters();
+            }
             Ok(Kind::Hold) => {
                 put(&mut contents.holds, name, read(change)?);
                 self.components_changed.notify_waiters();

@@ -87,6 +87,8 @@ pub struct Call {
     pub callee: Callee,
     /// The shared limit that it must wait its turn under.
     pub limit: Option<Name>,
+    /// False when there is no such limit, which then holds nothing back. The runtime finds that out.
+    pub is_limited: bool,
     /// It is recorded as waiting, so it must be [admitted](super::admit), and that stored, before it leaves.
     pub is_waiting: bool,
     /// How many times its task has been scheduled. A call with an older number is stale.

@@ -21,7 +21,14 @@ use crate::{
 
 impl Run {
     pub fn summary(&self) -> RunSummary {
-        self.show(self.whole_summary(), Visibility::Masked)
+        let mut summary = self.whole_summary();
+        // A summary has no `hold`, and a list must find every held run, whatever it waits for.
+        if let Some(hold) =
+            self.hold().filter(|_| summary.waiting.iter().all(|wait| wait.kind != WaitKind::Hold))
+        {
+            summary.waiting.push(Waiting::new(WaitKind::Hold, hold.since));
+        }
+        self.show(summary, Visibility::Masked)
     }
 
     fn whole_summary(&self) -> RunSummary {

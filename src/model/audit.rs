@@ -31,7 +31,7 @@ pub struct AuditFilter {
     pub until: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
 pub enum AuditAction {
     #[strum(serialize = "pipeline.publish")]
     PublishPipeline,

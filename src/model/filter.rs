@@ -239,7 +239,13 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
 }
 
 fn read_statuses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<RunStatus>, D::Error> {
-    let texts = one_or_many(deserializer)?;
+    let value = Value::deserialize(deserializer)?;
+    if value.as_array().is_some_and(Vec::is_empty) {
+        return Err(de::Error::custom(
+            "an empty list of statuses matches no run; leave `status` out to match any",
+        ));
+    }
+    let texts = one_or_many(value).map_err(de::Error::custom)?;
     let words = texts.iter().flat_map(|text| text.split(','));
     words.map(|word| RunStatus::deserialize(word.trim().into_deserializer())).collect()
 }

@@ -13,6 +13,17 @@ use super::Time;
 pub struct RunId(pub Uuid);
 
 impl RunId {
+    /// The same id, with the time of `now` if it was made so long before that a list would miss its run.
+    pub fn no_older_than(self, now: Time) -> Self {
+        const STALE_MILLIS: u128 = 500;
+        const RANDOM_BITS: u32 = 80;
+        let (bits, millis) = (self.0.as_u128(), now.as_micros().max(0) as u128 / 1000);
+        match millis.saturating_sub(bits >> RANDOM_BITS) {
+            ..STALE_MILLIS => self,
+            _ => Self(Uuid::from_u128(millis << RANDOM_BITS | bits & ((1 << RANDOM_BITS) - 1))),
+        }
+    }
+
     pub fn generate() -> Self {
         Self(Uuid::now_v7())
     }

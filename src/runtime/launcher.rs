@@ -46,11 +46,11 @@ pub async fn start(router: &Router, mut launch: Box<Launch>, wait: Option<Durati
     launch.origin.is_traced =
         runs.process.tracer.as_ref().is_some_and(|it| it.samples(id, &launch.origin.trace));
     // In a block, so that the future which every waiting caller holds has no room for a run.
-    let view = {
+    let (id, view) = {
         let admission = router.unfinished.admit(launch.origin.workspace).await;
         let _admission = admission.inspect_err(|_| runs.process.metrics.overloads.increment(1))?;
         let (launch, (run, out)) = runs.executor.run(launch.origin.workspace, launch, begin).await?;
-        let Launch { basis, cas, origin, .. } = *launch;
+        let Launch { id, basis, cas, origin, .. } = *launch;
         let idempotency_key = origin.request.map(|request| keys::idempotency(origin.workspace, &request.key));
         let conditions = Conditions { basis, idempotency_key, cas, begins: true };
         let now = runs.process.clock.now();
@@ -59,7 +59,7 @@ pub async fn start(router: &Router, mut launch: Box<Launch>, wait: Option<Durati
         if wait.is_none() && !runs.has_room() && !resident.can_park(now, Pressure::Exhausted) {
             return Err(overloaded(runs));
         }
-        runs.insert(resident, |guard| PendingView::of(guard, wait.map(|wait| Instant::now() + wait)))?
+        (id, runs.insert(resident, |guard| PendingView::of(guard, wait.map(|wait| Instant::now() + wait)))?)
     };
     Ok(match view.resolve(router, id).await? {
         (CommitResult::Stored, Some(view)) => Started::Run(view),
@@ -76,6 +76,10 @@ fn overloaded(runs: &Runs) -> Error {
 }
 
 fn begin(launch: &mut Box<Launch>, context: Context) -> Result<(Run, Output), StepError> {
+    // Lists find a run by the time in its id. A tick's id is in its series' record already.
+    if launch.cas.is_none() {
+        launch.id = launch.id.no_older_than(context.now);
+    }
     let Launch { id, program, origin, first_event, .. } = &**launch;
     let mut out = Output { facts: Vec::with_capacity(384), effects: Vec::new() };
     let run = engine::start(*id, program.clone(), origin.clone(), first_event.clone(), context, &mut out)?;

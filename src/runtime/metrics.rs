@@ -214,7 +214,7 @@ impl WorkspaceGauges<'_> {
     fn set(&self) {
         gauge!("weir_workers").set(self.workers.len() as f64);
         gauge!("weir_worker_slots")
-            .set(self.workers.iter().map(|it| f64::from(it.worker.slots)).sum::<f64>());
+            .set(self.workers.iter().map(|it| u64::from(it.worker.slots)).sum::<u64>() as f64);
         for (component, tasks) in &self.queued {
             gauge!("weir_tasks_queued", "component" => component.to_string()).set(*tasks as f64);
         }

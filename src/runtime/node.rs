@@ -100,7 +100,7 @@ impl Node {
         lease.drive("schedules", schedules::drive(router.clone()));
     }
 
-    /// A new worker, webhook or secret, or a release, may be what a run waits for. A hold takes calls out of the
+    /// A new worker, webhook or secret, or a release, may be what a run waits for. A hold or a new limit takes calls out of the
     /// queue, and a deleted workspace may have workers.
     async fn follow_components(self: Arc<Self>) {
         let process = &self.runs.process;
@@ -111,9 +111,11 @@ impl Node {
                 let workspace = process.catalogue.of(call.lane.workspace);
                 call.within.iter().chain([&call.lane.pipeline]).any(|pipeline| workspace.is_held(pipeline))
             };
+            let has_new_limit = |call: &Call| !call.is_limited && self.dispatcher.is_limited(call);
             let is_deleted = |workspace| !process.catalogue.of(workspace).exists();
             self.dispatcher.update(|Dispatch { scheduler, lender, out, .. }| {
-                scheduler.return_calls(|call, pool| is_webhook(pool) || is_held(call), out);
+                scheduler
+                    .return_calls(|call, pool| is_webhook(pool) || is_held(call) || has_new_limit(call), out);
                 lender.dismiss_workers(is_deleted, out);
             });
             self.runs.seats.request_poll();

@@ -10,6 +10,8 @@ use crate::store::StoreError;
 
 /// How often the store is asked for its queues, which other nodes add to.
 const POLL: Duration = Duration::from_millis(500);
+/// A small refill still looks at this many tenants, since the first may have runs in memory.
+const FEWEST_TENANTS: usize = 32;
 const QUEUES_AT_ONCE: usize = 4;
 
 pub async fn drive(router: Arc<Router>) {
@@ -24,8 +26,8 @@ pub async fn drive(router: Arc<Router>) {
                 runs.seats
                     .with(|backlog| backlog.set_queues(queues.iter().filter_map(|it| QueueId::decode(it))));
             }
-            let mut wanted = runs.seats.with(|backlog| backlog.take_wanted(runs.pressure()));
-            wanted.retain(|(queue, _)| can_move(&router, queue));
+            let mut wanted = runs.seats.with(|backlog| backlog.take_wanted());
+            wanted.retain(|queue| can_move(&router, queue));
             stream::iter(wanted).for_each_concurrent(QUEUES_AT_ONCE, |it| refill(&router, it)).await;
         }
         timeout_at(next_poll, runs.seats.news()).await.ok();
@@ -38,16 +40,22 @@ fn can_move(router: &Router, queue: &QueueId) -> bool {
         && !queue.within.iter().chain([&queue.pipeline]).any(|pipeline| workspace.is_held(pipeline))
 }
 
-async fn refill(router: &Router, (queue, from): (Arc<QueueId>, i64)) {
-    if let Err(error) = try_refill(router, &queue, from).await {
+async fn refill(router: &Router, queue: Arc<QueueId>) {
+    if let Err(error) = try_refill(router, &queue).await {
         tracing::debug!(error = %router.claims.failed(error), "parked runs could not be claimed");
     }
 }
 
-async fn try_refill(router: &Router, queue: &Arc<QueueId>, from: i64) -> Result<(), StoreError> {
+async fn try_refill(router: &Router, queue: &Arc<QueueId>) -> Result<(), StoreError> {
     let Router { runs, claims, .. } = router;
-    let (store, key, batch) = (&runs.process.store, queue.encode(), runs.pressure().sizes().batch);
-    let tenants = store.parked_tenants(&key, from, batch).await?;
+    let limit = queue.limit.as_ref().and_then(|it| runs.process.catalogue.of(queue.workspace).limit(it));
+    let has_shares = limit.is_some_and(|limit| limit.spec.each.is_some());
+    let Some((from, batch)) = runs.seats.with(|backlog| backlog.room(queue, runs.pressure(), has_shares))
+    else {
+        return Ok(());
+    };
+    let (store, key) = (&runs.process.store, queue.encode());
+    let tenants = store.parked_tenants(&key, from, batch.max(FEWEST_TENANTS)).await?;
     let refill = runs.seats.with(|backlog| backlog.plan(queue, tenants, batch));
     if refill.tenants.is_empty() {
         return Ok(());

@@ -2,9 +2,11 @@
 
 use std::str::FromStr;
 
+use strum::VariantNames;
+
 use super::{Caller, Service, paging};
 use crate::{
-    model::{AuditEntry, AuditFilter, Page, Paging, Result, Role, Time},
+    model::{AuditAction, AuditEntry, AuditFilter, Code, Page, Paging, Result, Role, Time, json::excerpt},
     store::AuditPosition,
 };
 
@@ -28,6 +30,12 @@ impl Service {
         paging: Paging,
     ) -> Result<Page<AuditEntry>> {
         let workspace = self.current_scope(caller, Role::Admin).await?.workspace;
+        if let Some(unknown) = filter.action.as_deref().filter(|it| !AuditAction::VARIANTS.contains(it)) {
+            let (unknown, known) = (excerpt(unknown), AuditAction::VARIANTS.join(", "));
+            return Err(
+                Code::InvalidRequest.because(format!("there is no action {unknown:?}; there are {known}"))
+            );
+        }
         let (before, limit) = (paging::cursor(paging.cursor.as_deref())?, paging::limit(&paging)?);
         let before = before.map(|Cursor(position)| position);
         let entries = workspace.audit_entries(filter, caller.is_server_admin(), before, limit + 1).await?;

@@ -44,7 +44,7 @@ impl Service {
         };
         let node = self.runtime.node()?;
         // A dry run changes nothing, and so leaves the key for the real one.
-        let request = request_key(idempotency_key, &bulk)?.filter(|_| !bulk.dry_run);
+        let request = bulk_key(caller, idempotency_key, &bulk)?.filter(|_| !bulk.dry_run);
         let Selection { mut runs, next } = select(scope, &bulk, request.as_ref()).await?;
         runs.retain(|(_, pipeline)| caller.sees(pipeline));
 
@@ -96,7 +96,7 @@ impl Service {
             rate: bulk.rate,
             at_most: bulk.at_most,
             audit: audit(scope, &bulk),
-            request: request_key(idempotency_key, &Bulk { all: true, ..bulk.clone() })?,
+            request: bulk_key(caller, idempotency_key, &Bulk { all: true, ..bulk.clone() })?,
         };
         scope.submit(submission, matching(scope, &bulk.filter)).await
     }
@@ -117,6 +117,15 @@ impl Service {
         bulk.data.iter().try_for_each(|data| self.check_depth("data", data))?;
         Ok(scope)
     }
+}
+
+/// One filter matches other runs for a token that sees only some pipelines, so such a token has keys of its own.
+fn bulk_key(caller: &Caller, key: Option<String>, bulk: &Bulk) -> Result<Option<RequestKey>> {
+    let own = |request: RequestKey| match caller.token_id().filter(|_| !caller.sees_all()) {
+        Some(token) => RequestKey { key: format!("{token}\0{}", request.key), ..request },
+        None => request,
+    };
+    Ok(request_key(key, bulk)?.map(own))
 }
 
 /// Every run that matches, a page at a time, newest first.

@@ -21,10 +21,12 @@ impl Service {
             return Ok(());
         }
         let id = scope.run_id(run).await?;
-        let record = scope.workspace.audit_record(audit(scope, id).for_request(request, id));
+        let record = scope.workspace.audit_record(audit(scope, id).for_request(request.clone(), id));
         let why = match self.runtime.node()?.router.read(id, |run| run.status()).await? {
             status if !status.has_ended() => format!("the run is {status}; cancel it first"),
             _ if scope.index().erase_settled(id, &record).await? => return Ok(()),
+            // Another request with this key was recorded first.
+            _ if scope.workspace.repeated::<RunId>(request.as_ref()).await?.is_some() => return Ok(()),
             _ => "the run has ended, but its listeners have not caught up".to_owned(),
         };
         Err(Code::RunNotEnded.because(why))
@@ -50,8 +52,10 @@ impl Service {
         // First, since the run's owner erases it, and no run may go without a trace.
         scope
             .workspace
-            .record(audit(scope, id).detail(json!({"force": true})).for_request(request, id))
+            .record(audit(scope, id).detail(json!({"force": true})).for_request(request.clone(), id))
             .await?;
+        // This refuses it if another request with the same key was recorded first.
+        scope.workspace.repeated::<RunId>(request.as_ref()).await?;
         node.commands.erase(id).await?;
         tracing::warn!(run = %id, by = ?caller.name(), "a run was erased by force");
         Ok(())

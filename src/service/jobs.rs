@@ -11,8 +11,8 @@ use crate::{
     catalogue::Audit,
     engine::RequestKey,
     model::{
-        AuditAction, Code, Job, JobPreview, JobRefusal, JobStatus, Name, Page, Paging, Rate, Result, Role,
-        RunFilter, TokenAction,
+        ActorKind, AuditAction, Code, Job, JobPreview, JobRefusal, JobStatus, Name, Page, Paging, Rate,
+        Result, Role, RunFilter, TokenAction,
     },
     runtime::jobs::{Forecast, Item, JobRecord, Submitter, Work, no_such_job},
 };
@@ -149,7 +149,10 @@ impl Scope<'_> {
             created_at: self.service.now(),
             finished_at: None,
         };
-        let submitter = Submitter { token: self.caller.token_id().cloned(), permission: new.permission };
+        let person =
+            if let ActorKind::Person(person) = self.caller.actor().kind { Some(person) } else { None };
+        let submitter =
+            Submitter { token: self.caller.token_id().cloned(), person, permission: new.permission };
         JobRecord::draft(job, self.workspace.id, submitter)
     }
 

@@ -222,7 +222,7 @@ pub enum Claim {
 #[derive(Clone, Copy, Debug)]
 pub enum Erase<'a> {
     Runs(&'a [RunId]),
-    /// One run. The record is stored if it is erased.
+    /// One run. It is erased only together with storing the record, so not if that has a key which is taken.
     Audited(RunId, &'a AuditRecord),
     /// Those that are past their retention, and those of deleted workspaces.
     Expired {

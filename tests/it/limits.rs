@@ -180,7 +180,11 @@ async fn a_dead_nodes_holder_is_taken_over_though_its_waiters_fill_the_memory() 
 
     doomed.kill();
     drop(first_worker);
-    assert_eq!(desk.next().await.task().run_id.to_string(), holder);
+    // Its permit is free once it is lost, so the waiter may go first.
+    for _ in 0..2 {
+        desk.next().await.pass();
+    }
+    full.until_status(&holder, "success").await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -62,7 +62,7 @@ pub enum Command {
     Delete(Remote<delete::Args>),
     /// Follow or stop the bulk jobs that --all makes
     Job(Remote<job::Args>),
-    /// Keep the attempts of a run, or of a whole pipeline, from leaving
+    /// Keep the attempts of a run, or with --pipeline alone of a whole pipeline, from leaving
     Hold(Remote<hold::Args>),
     /// Release a run or a pipeline from its hold
     Release(Remote<hold::Args>),

@@ -71,7 +71,7 @@ pub struct Filter {
     /// Runs that this schedule started
     #[arg(long, value_name = "NAME")]
     schedule: Option<String>,
-    /// Runs for this tenant of a schedule
+    /// Runs for this tenant
     #[arg(long)]
     tenant: Option<String>,
     /// Created at or after this time, which may be a duration ago, such as 2h
@@ -89,7 +89,7 @@ pub struct Filter {
     /// Runs with this error code
     #[arg(long, value_name = "CODE")]
     error: Option<String>,
-    /// Runs that wait for a resume, event, timer, worker, outcome, slot, limit or lock
+    /// Runs that wait for a resume, event, timer, worker, outcome, slot, limit, lock or hold
     #[arg(long, value_name = "KIND", value_parser = values::word::<WaitKind>)]
     waiting: Option<WaitKind>,
     /// Runs that wait at this task
@@ -131,7 +131,7 @@ pub struct Selection {
     pub run: Option<RunPath>,
     /// Act on every run that matches the filters. At least one filter is needed
     #[arg(long, requires = "filter")]
-    all: bool,
+    pub all: bool,
     /// With --all: only say what would happen
     #[arg(long, requires = "all")]
     pub dry_run: bool,

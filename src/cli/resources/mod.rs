@@ -132,7 +132,11 @@ fn resource(kind: &'static Kind, fields: &[&str], field: Field) -> Option<Resour
         return None;
     }
     let about = |why: &dyn std::fmt::Display| format!("in the {} {}: {why}", kind.collection.noun, field.key);
-    let mut body = object.values()?.into();
+    let mut body: Value = object.values()?.into();
+    // The API takes a number for a tenant, and would make 7 of `007`.
+    if let Some(tenants) = object.get("tenants").filter(|it| fields.contains(&"tenants") && it.is_list()) {
+        body["tenants"] = every(tenants.items()?, Field::text)?.into();
+    }
     let reading = loop {
         let misfit = match (kind.read)(field.key, &body) {
             Ok(reading) => break reading,

@@ -55,7 +55,7 @@ impl Run {
                 },
                 limit: frame.step.limit.as_ref(),
                 within: self.nested_pipelines(id).cloned().collect(),
-                since: frame.attempted_at,
+                since: frame.queued_since(),
                 is_routable,
             })
         })

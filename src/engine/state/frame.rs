@@ -337,6 +337,11 @@ impl Frame {
             .or(self.step.queue_timeout)
     }
 
+    /// What its call is ordered by in a queue. A repeat has had its turn already, so it goes first.
+    pub fn queued_since(&self) -> Time {
+        if self.deliveries > 0 { Time::default() } else { self.attempted_at }
+    }
+
     pub fn is_pipeline(&self) -> bool {
         matches!(self.link, Link::Root | Link::Nested(_))
     }

@@ -1,11 +1,11 @@
 //! Who may release a `Pause` that has `Approvers` or `NotStarter`, and the ways round one that are closed to others.
 
-use std::{collections::HashSet, ptr};
+use std::{collections::HashSet, sync::Arc};
 
 use super::Stepper;
 use crate::{
     builtins::{Approval, PauseParams},
-    definition::{Body, Step},
+    definition::{Body, Plan, Step},
     engine::{
         fact::FrameId,
         state::{BufferedEvent, Frame},
@@ -59,24 +59,57 @@ impl Stepper<'_> {
         frames.into_iter().filter(is_known).try_for_each(|id| self.require_approver_of(id, by))
     }
 
-    /// New data or another version could give a `Pause` other approvers, or skip it.
+    /// A retry `from` an earlier task takes a waiting `Pause` back, and the next could then change what it is computed from.
     pub(super) fn check_steering(&self, by: &Actor) -> Result<()> {
         self.check_restart(self.unreleased_pauses(FrameId::ROOT), by)
+    }
+
+    /// Another version could give a `Pause` other approvers, or skip it, whether or not it has been reached.
+    pub(super) fn check_move(&self, by: &Actor) -> Result<()> {
+        self.check_steering(by)?;
+        self.steps_within(Some(self.run.plan())).try_for_each(|step| self.require_approver(step, None, by))
+    }
+
+    /// A start in a later state would pass over the approvals before it.
+    pub(super) fn check_first_state(&self) -> Result<()> {
+        let is_guarded = |step: &&Step| {
+            matches!(step.body, Body::Pause { .. })
+                && Approval::PARAMS.iter().any(|name| step.params.get(name).is_some())
+        };
+        match self.steps_within(Some(self.run.plan())).find(is_guarded) {
+            Some(step) => Err(Code::Forbidden
+                .because(format!("a start cannot name a `state`, since {} needs approval", step.name))),
+            None => Ok(()),
+        }
+    }
+
+    /// The steps of a plan, and of all that it nests.
+    fn steps_within<'a>(&'a self, plan: Option<&'a Arc<Plan>>) -> impl Iterator<Item = &'a Step> {
+        let (mut pending, mut seen) = (Vec::from_iter(plan), HashSet::new());
+        let plans = std::iter::from_fn(move || {
+            let plan = pending.pop()?;
+            let nested =
+                plan.steps.iter().filter_map(|step| Some(self.run.program.resolve(step.body.nested()?)));
+            pending.extend(nested.filter(|plan| seen.insert(Arc::as_ptr(plan))));
+            Some(plan)
+        });
+        plans.flat_map(|plan| &plan.steps)
+    }
+
+    /// New data on a workbench could do the same, or change what was approved, or what was too small to need approval.
+    pub(super) fn check_new_data(&self, by: &Actor) -> Result<()> {
+        let is_decided = |frame: &Frame| frame.starts > 0 || frame.status() == TaskStatus::Skipped;
+        self.check_restart(self.pauses(FrameId::ROOT, is_decided), by).map_err(|refusal| {
+            Code::Forbidden.because(format!("only an approver may give the run new data: {}", refusal.detail))
+        })
     }
 
     /// To resolve a task is also to pass over every `Pause` that it nests, reached or not.
     pub(super) fn check_resolver(&self, id: FrameId, by: &Actor) -> Result<()> {
         self.require_approver_of(id, by)?;
         self.unreleased_pauses(id).into_iter().try_for_each(|pause| self.require_approver_of(pause, by))?;
-        let (mut pending, mut seen) = (Vec::from_iter(self.run[id].step.body.nested()), HashSet::new());
-        while let Some(nested) = pending.pop() {
-            let plan = self.run.program.resolve(nested);
-            if seen.insert(ptr::from_ref(&**plan)) {
-                plan.steps.iter().try_for_each(|step| self.require_approver(step, None, by))?;
-                pending.extend(plan.steps.iter().filter_map(|step| step.body.nested()));
-            }
-        }
-        Ok(())
+        let nested = self.run[id].step.body.nested().map(|nested| self.run.program.resolve(nested));
+        self.steps_within(nested).try_for_each(|step| self.require_approver(step, None, by))
     }
 
     /// An event that a waiting `Pause` turns down is refused, rather than kept for a later one of the same name.
@@ -92,13 +125,14 @@ impl Stepper<'_> {
 
     /// Those at or below a frame that were reached and have not succeeded.
     fn unreleased_pauses(&self, within: FrameId) -> Vec<FrameId> {
+        self.pauses(within, |frame| frame.starts > 0 && frame.status() != TaskStatus::Success)
+    }
+
+    fn pauses(&self, within: FrameId, is_wanted: impl Fn(&Frame) -> bool) -> Vec<FrameId> {
         let (mut pending, mut found) = (vec![within], Vec::new());
         while let Some(id) = pending.pop() {
             let frame = &self.run[id];
-            if matches!(frame.step.body, Body::Pause { .. })
-                && frame.starts > 0
-                && frame.status() != TaskStatus::Success
-            {
+            if matches!(frame.step.body, Body::Pause { .. }) && is_wanted(frame) {
                 found.push(id);
             }
             pending.extend(&frame.children);

@@ -64,10 +64,11 @@ impl Stepper<'_> {
         let (frame, callee) = (&self.run[id], self.callee(id));
         self.out.effects.push(Effect::Call(Call {
             lane: self.run.lane(),
-            since: frame.attempted_at,
+            since: frame.queued_since(),
             within: self.run.nested_pipelines(id).cloned().collect(),
             attempt: self.run.attempt_id(id),
             limit: frame.step.limit.clone(),
+            is_limited: false,
             is_waiting: frame.delivery() == Some(Delivery::Waiting),
             offer: frame.offers,
             losses: frame.losses,

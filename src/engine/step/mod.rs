@@ -68,6 +68,9 @@ pub fn start(
 ) -> Result<Run, StepError> {
     let mut run = Run::new(id, program);
     let mut stepper = Stepper::new(&mut run, cx, out);
+    if origin.state.is_some() {
+        stepper.check_first_state()?;
+    }
     let origin = stepper.check(|stepper| origin::complete(stepper.run, origin, cx))?;
     let by = Actor { name: origin.by.clone(), kind: origin.by_kind.clone() };
     stepper.record(Fact::Begun(Box::new(origin)));

@@ -37,11 +37,11 @@ impl Stepper<'_> {
         }
         self.mark_request(&action, move_to.as_deref())?;
         if let Some(program) = &move_to {
-            self.check_steering(&by)?;
             self.run.program.same_shape(program).map_err(|difference| {
                 Code::InvalidRequest
                     .because(format!("the run cannot move to version {}: {difference}", program.pins.version))
             })?;
+            self.check_move(&by)?;
         }
         match action {
             Action::Resume(resume) => self.resume(&resume, true, None, move_to, by)?,
@@ -56,6 +56,8 @@ impl Stepper<'_> {
             Action::Retry(retry) => {
                 self.check_request_data(&retry.data)?;
                 if !retry.data.is_empty() {
+                    self.check_new_data(&by)?;
+                } else if retry.from.as_ref().is_some_and(|from| !from.ends_with(":undo")) {
                     self.check_steering(&by)?;
                 }
                 self.reopen_run(&retry, move_to, by.name)?;
@@ -130,6 +132,9 @@ impl Stepper<'_> {
             return Err(Code::AmbiguousResume.because(detail).into());
         }
         self.check_restart(touched.iter().copied(), &by)?;
+        if !others.is_empty() && !resume.data.is_empty() {
+            self.check_new_data(&by)?;
+        }
         self.check(|this| pauses.iter().try_for_each(|&id| this.check_pause_data(id, &resume.data)))?;
 
         let moved = move_to.is_some();
@@ -219,6 +224,9 @@ impl Stepper<'_> {
                 return Err(refuse("has work under way, and cannot be blocked"));
             }
             _ => self.check_resolver(id, &by)?,
+        }
+        if !outcome.set.is_empty() || !outcome.unset.is_empty() {
+            self.check_new_data(&by)?;
         }
         if outcome.status == OutcomeStatus::Success {
             self.check(|this| this.check_pause_data(id, &outcome.output))?;

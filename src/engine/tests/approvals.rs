@@ -153,12 +153,28 @@ fn only_an_approver_retries_with_data_once_the_pause_is_reached() {
         .start()
         .allows("sam", "cancel")
         .forbids("sam", &["retry {data: {amount: 1}}", "retry {data: {boss: sam}}"])
+        .forbids("sam", &["retry {from: ask}"])
         .allows("sam", "retry")
         .tasks("ask=blocked")
         .allows("sam", "cancel")
         .allows("kim", "retry {data: {boss: lee}}")
         .allows("lee", "resume")
         .is("success");
+}
+
+#[test]
+fn only_an_approver_changes_what_was_approved_or_needed_no_approval() {
+    let source = "pipeline:
+        - {task: ask, name: Pause, skip_execution: amount <= 100, params: {Approvers: kim}}
+        - {task: pay, name: Pause, depends: ask}";
+    let (skipped, asked) =
+        (case(source).input("{amount: 5}").start(), case(source).input("{amount: 500}").start());
+    for trial in [skipped, asked.allows("kim", "resume")] {
+        trial
+            .allows("sam", "cancel")
+            .forbids("sam", &["retry {data: {amount: 9000}}"])
+            .allows("sam", "retry");
+    }
 }
 
 #[test]

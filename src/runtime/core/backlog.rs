@@ -4,6 +4,10 @@
 //! whose calls all wait stays in memory if it gets a seat. Otherwise it is parked, as are its tenant's later ones,
 //! which keeps their order. A *refill* brings the oldest parked runs of each tenant back, into seats of their own,
 //! before the window runs dry. So the scheduler always has the front of every queue, and picks among those.
+//!
+//! Seats are bounded in bytes too. Where runs that cannot move would keep out some that can, because all queues
+//! together have no room or because tenants wait for shares of their own, seats go round: a run that has sat
+//! for a while gives its seat up.
 
 use std::{mem, sync::Arc};
 
@@ -64,14 +68,14 @@ pub enum Pressure {
     Exhausted,
 }
 
-pub struct Sizes {
+struct Sizes {
     /// Seats for runs that have not been parked: for one tenant, and in all.
     per_tenant: usize,
     fresh: usize,
     /// Seats for runs that were brought back.
     refilled: usize,
     /// The most runs, and so tenants, in one refill.
-    pub batch: usize,
+    batch: usize,
 }
 
 impl Pressure {
@@ -84,7 +88,7 @@ impl Pressure {
         }
     }
 
-    pub fn sizes(self) -> Sizes {
+    fn sizes(self) -> Sizes {
         match self {
             Self::Low => Sizes { per_tenant: 1024, fresh: 4096, refilled: 4096, batch: 256 },
             Self::Moderate => Sizes { per_tenant: 16, fresh: 128, refilled: 256, batch: 32 },
@@ -93,10 +97,16 @@ impl Pressure {
     }
 }
 
-#[derive(Default)]
 pub struct Backlog {
+    /// The node's memory budget, of which seats take about half at most.
+    budget: usize,
     windows: HashMap<Arc<QueueId>, Window>,
     seats: HashMap<RunId, SmallVec<[Seat; 1]>>,
+    /// Of all seats.
+    bytes: usize,
+    /// A queue could not be refilled because the seats of others take all the bytes.
+    is_contended: bool,
+    refills: u64,
     /// A window has begun to want a refill.
     has_news: bool,
 }
@@ -105,6 +115,7 @@ struct Seat {
     queue: Arc<QueueId>,
     tenant: i64,
     kind: Kind,
+    bytes: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,6 +128,13 @@ enum Kind {
 struct Window {
     /// By [`Kind`].
     seats: [usize; 2],
+    bytes: [usize; 2],
+    /// What its last run took in memory. Until that is known, a refill brings back one.
+    run_bytes: Option<usize>,
+    /// The number of its last refill, by which windows take turns.
+    refilled_at: u64,
+    /// How many of its refilled runs are to make way for other tenants'.
+    evictions: usize,
     tenants: HashMap<i64, Tenant>,
     has_parked: bool,
     wants_refill: bool,
@@ -147,16 +165,29 @@ pub struct Refill {
 }
 
 impl Backlog {
+    pub fn new(budget: usize) -> Self {
+        let (windows, seats) = Default::default();
+        Self { budget, windows, seats, bytes: 0, is_contended: false, refills: 0, has_news: false }
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes >= self.budget / 2
+    }
+
+    /// What one window's seats of each kind may take.
+    fn window_bytes(&self) -> usize {
+        self.budget / 16
+    }
+
     /// Gives a run with no call out the seats that it may have. False when it has none, and is to be parked.
-    pub fn seat(&mut self, run: RunId, needs: &[Need], pressure: Pressure) -> bool {
+    pub fn seat(&mut self, run: RunId, needs: &[Need], bytes: usize, pressure: Pressure) -> bool {
         let mut seats = self.seats.remove(&run).unwrap_or_default();
         for seat in mem::take(&mut seats) {
             if needs.iter().any(|need| need.queue == seat.queue) { seats.push(seat) } else { self.free(seat) }
         }
         for need in needs.iter().filter(|need| need.is_routable) {
-            if seats.iter().all(|seat| seat.queue != need.queue) && self.has_seat_for(need, pressure.sizes())
-            {
-                seats.push(self.occupy(&need.queue, need.tenant, Kind::Fresh));
+            if seats.iter().all(|seat| seat.queue != need.queue) && self.has_seat_for(need, pressure) {
+                seats.push(self.occupy(&need.queue, need.tenant, Kind::Fresh, bytes));
             }
         }
         let is_seated = !seats.is_empty();
@@ -164,21 +195,51 @@ impl Backlog {
         is_seated
     }
 
-    fn has_seat_for(&self, need: &Need, sizes: Sizes) -> bool {
-        let Some(window) = self.windows.get(&need.queue) else { return true };
+    fn has_seat_for(&self, need: &Need, pressure: Pressure) -> bool {
+        let sizes = pressure.sizes();
         let has_own = |tenant: &Tenant| {
             tenant.seats[Kind::Fresh as usize] < sizes.per_tenant
                 && tenant.parked_after.is_none_or(|after| need.since < after)
         };
-        window.seats[Kind::Fresh as usize] < sizes.fresh
-            && window.tenants.get(&need.tenant).is_none_or(has_own)
+        let has_room = |window: &Window| {
+            window.seats[Kind::Fresh as usize] < sizes.fresh
+                && window.bytes[Kind::Fresh as usize] < self.window_bytes()
+                && window.tenants.get(&need.tenant).is_none_or(has_own)
+        };
+        let window = self.windows.get(&need.queue);
+        // A queue that is keeping up should not have to wait for seats to go round.
+        let is_first = pressure < Pressure::High && window.is_none_or(|window| window.seats == [0; 2]);
+        pressure < Pressure::Exhausted && (is_first || !self.is_full()) && window.is_none_or(has_room)
     }
 
-    fn occupy(&mut self, queue: &Arc<QueueId>, tenant: i64, kind: Kind) -> Seat {
+    fn occupy(&mut self, queue: &Arc<QueueId>, tenant: i64, kind: Kind, bytes: usize) -> Seat {
         let window = self.windows.entry(queue.clone()).or_default();
         window.seats[kind as usize] += 1;
+        window.bytes[kind as usize] += bytes;
         window.tenants.entry(tenant).or_default().seats[kind as usize] += 1;
-        Seat { queue: queue.clone(), tenant, kind }
+        self.bytes += bytes;
+        Seat { queue: queue.clone(), tenant, kind, bytes }
+    }
+
+    /// Takes in what a run takes in memory now.
+    pub fn weigh(&mut self, run: RunId, bytes: usize) {
+        for seat in self.seats.get_mut(&run).into_iter().flatten() {
+            let Some(window) = self.windows.get_mut(&seat.queue) else { continue };
+            let before = mem::replace(&mut seat.bytes, bytes);
+            window.bytes[seat.kind as usize] = window.bytes[seat.kind as usize] + bytes - before;
+            (window.run_bytes, self.bytes) = (Some(bytes), self.bytes + bytes - before);
+        }
+    }
+
+    /// Whether a run that has sat for a while is to give its seats up.
+    pub fn must_make_way(&mut self, run: RunId) -> bool {
+        let mut is_evicted = self.is_contended;
+        for seat in self.seats.get(&run).into_iter().flatten().filter(|seat| seat.kind == Kind::Refilled) {
+            if let Some(window) = self.windows.get_mut(&seat.queue).filter(|window| window.evictions > 0) {
+                (window.evictions, is_evicted) = (window.evictions - 1, true);
+            }
+        }
+        is_evicted
     }
 
     /// Frees the seats of a run that has a call out, or leaves memory.
@@ -186,10 +247,12 @@ impl Backlog {
         self.seats.remove(&run).into_iter().flatten().for_each(|seat| self.free(seat));
     }
 
-    fn free(&mut self, Seat { queue, tenant: id, kind }: Seat) {
+    fn free(&mut self, Seat { queue, tenant: id, kind, bytes }: Seat) {
         let Some(window) = self.windows.get_mut(&queue) else { return };
         let is_crowded = window.tenants.len() > MOST_TENANTS;
         let Some(tenant) = window.tenants.get_mut(&id) else { return };
+        self.bytes -= bytes;
+        window.bytes[kind as usize] -= bytes;
         window.seats[kind as usize] -= 1;
         tenant.seats[kind as usize] -= 1;
         if window.has_parked && kind == Kind::Refilled && tenant.runs_low() {
@@ -220,7 +283,8 @@ impl Backlog {
 
     /// Takes in which queues have parked runs, from whichever node.
     pub fn set_queues(&mut self, queues: impl Iterator<Item = QueueId>) {
-        self.windows.values_mut().for_each(|window| window.has_parked = false);
+        self.is_contended = false;
+        self.windows.values_mut().for_each(|window| (window.has_parked, window.evictions) = (false, 0));
         for queue in queues {
             let window = self.windows.entry(queue.into()).or_default();
             (window.has_parked, window.wants_refill) = (true, true);
@@ -240,33 +304,54 @@ impl Backlog {
         mem::take(&mut self.has_news)
     }
 
-    /// The queues to refill now, the most urgent first, each with the tenant to begin at.
-    pub fn take_wanted(&mut self, pressure: Pressure) -> Vec<(Arc<QueueId>, i64)> {
-        let Sizes { refilled, batch, .. } = pressure.sizes();
-        let mut wanted = Vec::new();
-        for (queue, window) in &mut self.windows {
-            let has_room =
-                pressure < Pressure::Exhausted && window.seats[Kind::Refilled as usize] + batch <= refilled;
-            if mem::take(&mut window.wants_refill) && window.has_parked && has_room {
-                wanted.push((queue.clone(), window.cursor.unwrap_or(i64::MIN)));
-            }
-        }
-        wanted.sort_by_key(|(queue, _)| queue.priority);
-        wanted
+    /// The queues that want a refill, those that have waited longest for one first.
+    pub fn take_wanted(&mut self) -> Vec<Arc<QueueId>> {
+        let windows = self.windows.iter_mut();
+        let wanted = windows.filter_map(|(queue, window)| {
+            (mem::take(&mut window.wants_refill) && window.has_parked)
+                .then(|| (window.refilled_at, queue.clone()))
+        });
+        let mut wanted: Vec<_> = wanted.collect();
+        wanted.sort_by_key(|(refilled_at, queue)| (*refilled_at, queue.priority));
+        wanted.into_iter().map(|(_, queue)| queue).collect()
     }
 
-    /// Picks whom to refill, among the next `batch` tenants that have parked runs, or all of them if they are fewer.
-    pub fn plan(&mut self, queue: &Arc<QueueId>, mut tenants: Vec<i64>, batch: usize) -> Refill {
-        let (window, each) = (self.windows.entry(queue.clone()).or_default(), batch / tenants.len().max(1));
-        window.cursor = tenants.last().and_then(|last| last.checked_add(1));
-        tenants.retain(|id| window.tenants.get(id).is_none_or(Tenant::runs_low));
-        Refill { tenants, each: each.max(1) }
+    /// The tenant that a refill begins at, and how many runs it may bring back. `None` when there is no room.
+    /// With `has_shares`, each tenant waits for its own share of a limit.
+    pub fn room(&mut self, queue: &QueueId, pressure: Pressure, has_shares: bool) -> Option<(i64, usize)> {
+        let (Sizes { refilled, batch, .. }, most_bytes, is_full) =
+            (pressure.sizes(), self.window_bytes(), self.is_full());
+        let window = self.windows.get_mut(queue)?;
+        if is_full || pressure == Pressure::Exhausted {
+            self.is_contended |= window.seats == [0; 2];
+            return None;
+        }
+        let free = most_bytes.saturating_sub(window.bytes[Kind::Refilled as usize]);
+        if free == 0 || window.seats[Kind::Refilled as usize] + batch > refilled {
+            window.evictions = if has_shares { batch } else { 0 };
+            return None;
+        }
+        self.refills += 1;
+        window.refilled_at = self.refills;
+        let fits = window.run_bytes.map_or(1, |bytes| free / 2 / bytes.max(1));
+        Some((window.cursor.unwrap_or(i64::MIN), fits.clamp(1, batch)))
+    }
+
+    /// Picks whom to refill with up to `batch` runs, among the next tenants that have parked runs.
+    pub fn plan(&mut self, queue: &Arc<QueueId>, next: Vec<i64>, batch: usize) -> Refill {
+        let window = self.windows.entry(queue.clone()).or_default();
+        let is_low = |id: &i64| window.tenants.get(id).is_none_or(Tenant::runs_low);
+        let tenants: Vec<_> = next.iter().copied().filter(is_low).take(batch).collect();
+        let last = if tenants.len() == batch { tenants.last() } else { next.last() };
+        window.cursor = last.and_then(|last| last.checked_add(1));
+        Refill { tenants, each: (batch / next.len().max(1)).max(1) }
     }
 
     /// Seats the runs that a refill has claimed, which are about to be loaded.
     pub fn refilled(&mut self, queue: &Arc<QueueId>, Refill { tenants, each }: &Refill, claimed: &[Claimed]) {
+        let bytes = self.windows.get(queue).and_then(|window| window.run_bytes).unwrap_or(0);
         for &Claimed { run, tenant, .. } in claimed {
-            let seat = self.occupy(queue, tenant, Kind::Refilled);
+            let seat = self.occupy(queue, tenant, Kind::Refilled, bytes);
             self.seats.entry(run).or_default().push(seat);
         }
         let Some(window) = self.windows.get_mut(queue) else { return };
@@ -298,7 +383,7 @@ mod tests {
 
     /// Says whether the run stays in memory.
     fn arrive(backlog: &mut Backlog, tenant: i64, number: i64) -> bool {
-        let is_seated = backlog.seat(run(number), &need(tenant, number), Pressure::Moderate);
+        let is_seated = backlog.seat(run(number), &need(tenant, number), 1000, Pressure::Moderate);
         if !is_seated {
             backlog.parked(&need(tenant, number));
         }
@@ -307,7 +392,7 @@ mod tests {
 
     #[test]
     fn a_large_tenant_leaves_seats_for_others_and_keeps_its_order() {
-        let mut backlog = Backlog::default();
+        let mut backlog = Backlog::new(1 << 20);
         assert_eq!((0..1000).filter(|&number| arrive(&mut backlog, 1, number)).count(), 16);
         assert!(arrive(&mut backlog, 2, 1000));
         backlog.unseat(run(0));
@@ -316,25 +401,51 @@ mod tests {
 
     #[test]
     fn a_tenant_is_refilled_when_half_of_its_last_refill_has_gone() {
-        let (mut backlog, queue) = (Backlog::default(), Arc::<QueueId>::default());
+        let (mut backlog, queue) = (Backlog::new(1 << 20), Arc::<QueueId>::default());
         backlog.set_queues([QueueId::default()].into_iter());
         let refill = backlog.plan(&queue, vec![1, 2], 8);
         let claimed =
             [0, 1, 2, 3].map(|it| Claimed { run: run(it), tenant: 1, since: Time::from_micros(it) });
         backlog.refilled(&queue, &refill, &claimed);
-        assert_eq!((refill.each, backlog.take_wanted(Pressure::Low).len()), (4, 1));
+        assert_eq!((refill.each, backlog.take_wanted().len()), (4, 1));
         assert_eq!(backlog.plan(&queue, vec![1, 2], 8).tenants, [2]);
 
         backlog.unseat(run(0));
-        assert_eq!(backlog.take_wanted(Pressure::Low).len(), 0);
+        assert_eq!(backlog.take_wanted().len(), 0);
         backlog.unseat(run(1));
-        assert_eq!(backlog.take_wanted(Pressure::Low).len(), 1);
+        assert_eq!(backlog.take_wanted().len(), 1);
         assert_eq!(backlog.plan(&queue, vec![1, 2], 8).tenants, [1, 2]);
     }
 
     #[test]
+    fn seats_go_round_when_a_queue_has_none_and_others_take_all_the_bytes() {
+        let mut backlog = Backlog::new(1 << 20);
+        let other = QueueId { pipeline: "other".into(), ..QueueId::default() };
+        assert!(backlog.seat(run(0), &need(0, 0), 1 << 19, Pressure::Moderate));
+        assert!(!arrive(&mut backlog, 1, 1) && !backlog.must_make_way(run(0)));
+
+        backlog.set_queues([other.clone()].into_iter());
+        assert_eq!(backlog.room(&other, Pressure::Moderate, false), None);
+        assert!(backlog.must_make_way(run(0)));
+        backlog.unseat(run(0));
+        assert_eq!(backlog.room(&other, Pressure::Low, false), Some((i64::MIN, 1)));
+    }
+
+    #[test]
+    fn tenants_that_wait_for_their_own_shares_make_way_in_a_full_window() {
+        let (mut backlog, queue) = (Backlog::new(1 << 20), Arc::<QueueId>::default());
+        let refill = backlog.plan(&queue, vec![1], 1);
+        backlog.refilled(&queue, &refill, &[Claimed { run: run(0), tenant: 1, since: Time::default() }]);
+        backlog.weigh(run(0), 1 << 17);
+        for has_shares in [false, true] {
+            assert_eq!(backlog.room(&queue, Pressure::Low, has_shares), None);
+            assert_eq!(backlog.must_make_way(run(0)), has_shares);
+        }
+    }
+
+    #[test]
     fn nothing_is_left_of_a_queue_that_has_drained() {
-        let mut backlog = Backlog::default();
+        let mut backlog = Backlog::new(1 << 20);
         (0..100).for_each(|number| _ = arrive(&mut backlog, number % 3, number));
         (0..100).for_each(|number| backlog.unseat(run(number)));
         backlog.set_queues(std::iter::empty());

@@ -21,6 +21,8 @@ use crate::{
 const LIST_LAG: Duration = Duration::from_millis(250);
 /// A run that wakes sooner than this is not worth parking.
 const PARK_HORIZON: Duration = Duration::from_secs(5);
+/// How often a run that waits in a seat asks whether it is to make way.
+const SEAT_REVIEW: Duration = Duration::from_secs(2);
 /// Housekeeping is rounded up to this, so that a busy node wakes for many runs at once.
 const GRID_MICROS: i64 = 50_000;
 
@@ -373,7 +375,7 @@ impl Resident {
         let housekeeping = match self.stored.row_due {
             Some(due) => Some(due),
             None if self.timer.is_some() => None,
-            None if self.is_seated && self.run.calls() == Calls::Waiting => None,
+            None if self.is_seated && self.run.calls() == Calls::Waiting => Some(now + SEAT_REVIEW),
             None => (self.run.calls() <= Calls::Waiting).then(|| self.idle_until().max(now + LIST_LAG)),
         };
         let on_grid = |time: Time| Time::from_micros((time.as_micros() / GRID_MICROS + 1) * GRID_MICROS);

@@ -103,9 +103,15 @@ impl Dispatcher {
         })
     }
 
-    /// Picks the slots that a call can use. A limit that is not set holds nothing back.
+    pub fn is_limited(&self, call: &Call) -> bool {
+        call.limit
+            .as_ref()
+            .is_some_and(|limit| self.process.catalogue.of(call.lane.workspace).limit(limit).is_some())
+    }
+
+    /// Picks the slots that a call can use.
     pub fn route(&self, mut call: Call) -> Event {
-        call.limit.take_if(|limit| self.process.catalogue.of(call.lane.workspace).limit(limit).is_none());
+        call.is_limited = self.is_limited(&call);
         let pool = match &call.callee {
             Callee::Builtin(builtin) => Pool::Http(
                 call.params.as_ref().map(|params| calls::origin(*builtin, params)).unwrap_or_default(),

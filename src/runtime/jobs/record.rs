@@ -34,6 +34,8 @@ pub struct JobRecord {
 pub struct Submitter {
     /// The id of their token. The job ends when that is revoked.
     pub token: Option<Name>,
+    /// Who signed in. The job ends when they lose their role.
+    pub person: Option<Box<crate::model::Person>>,
     /// What they had to be allowed. `None` is all that an admin may.
     pub permission: Option<TokenAction>,
 }

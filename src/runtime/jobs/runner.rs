@@ -15,7 +15,7 @@ use super::{
     work::{Delivery, Turn},
 };
 use crate::{
-    model::{Code, Error, Result},
+    model::{Code, Error, Result, Role},
     runtime::Node,
     store::{JobPage, PageKind},
 };
@@ -86,10 +86,14 @@ impl Runner {
 
     async fn has_lost_its_authority(&self, record: &JobRecord) -> Result<bool> {
         let catalogue = &self.jobs.process.catalogue;
+        let needed = if record.submitter.permission.is_some() { Role::Operator } else { Role::Admin };
         let has_authority = || {
             let (workspace, token) = (catalogue.of(record.workspace), record.submitter.token.as_ref());
             workspace.exists()
                 && token.is_none_or(|id| workspace.tokens().iter().any(|token| token.id == *id))
+                && record.submitter.person.as_ref().is_none_or(|person| {
+                    workspace.members().roles_of(person).any(|role| role.includes(needed))
+                })
         };
         if !has_authority() {
             // Another node may have made the token a moment ago.

@@ -191,10 +191,12 @@ impl<'a> RunGuard<'a> {
         if resident.run.calls() > Calls::Waiting || resident.run.is_settled() {
             return;
         }
-        let needs = resident.needs();
-        resident.is_seated = runs.seats.with(|backlog| backlog.seat(id, &needs, pressure));
+        let (needs, bytes) = (resident.needs(), resident.footprint());
+        resident.is_seated = runs.seats.with(|backlog| backlog.seat(id, &needs, bytes, pressure));
         // A refill may bring back a run that nothing can serve after all. Its seat keeps that from being a busy loop.
-        let stays = resident.is_seated && (!is_idle || resident.run.calls() == Calls::Waiting);
+        let may_stay =
+            || resident.run.calls() == Calls::Waiting && !runs.seats.with(|it| it.must_make_way(id));
+        let stays = resident.is_seated && (!is_idle || may_stay());
         if !stays && resident.can_park(now, pressure) {
             resident.park(&needs);
             self.then.extend((!needs.is_empty()).then_some(PostCommit::Parked(needs)));
@@ -244,6 +246,9 @@ impl<'a> RunGuard<'a> {
                 .map(PostCommit::Log),
         );
         let size = size_of::<(LiveRun, RunHandle)>() - size_of::<Run>() + resident.footprint();
+        if resident.is_seated {
+            runs.seats.with(|backlog| backlog.weigh(id, size));
+        }
         runs.memory.fetch_add(size.wrapping_sub(mem::replace(footprint, size)), Ordering::Relaxed);
 
         match next {

@@ -86,10 +86,10 @@ impl Runs {
     pub fn new(process: Arc<Process>, lease: Arc<Lease>) -> Self {
         Self {
             executor: Executor::new(process.clone(), lease.clone()),
+            seats: Seats::new(process.settings.limits.memory_bytes),
             process,
             lease,
             queue: Queue::default(),
-            seats: Seats::default(),
             endings: Endings::default(),
             table: DashMap::default(),
             memory: AtomicUsize::new(0),

@@ -7,7 +7,6 @@ use tokio::sync::Notify;
 
 use crate::runtime::core::backlog::Backlog;
 
-#[derive(Default)]
 pub struct Seats {
     backlog: Mutex<Backlog>,
     news: Notify,
@@ -15,6 +14,10 @@ pub struct Seats {
 }
 
 impl Seats {
+    pub fn new(budget: usize) -> Self {
+        Self { backlog: Backlog::new(budget).into(), news: Notify::new(), is_poll_requested: false.into() }
+    }
+
     pub fn with<T>(&self, change: impl FnOnce(&mut Backlog) -> T) -> T {
         let backlog = &mut *self.backlog.lock();
         let value = change(backlog);

@@ -145,6 +145,11 @@ impl Log for MemoryStore {
 
     async fn erase(&self, which: Erase<'_>) -> Result<usize> {
         let tables = &mut self.state.lock().tables;
+        if let Erase::Audited(_, AuditRecord { workspace, request: Some((key, _)), .. }) = which
+            && tables.audit.request(*workspace, key).is_some()
+        {
+            return Ok(0);
+        }
         let erased = tables.erase(tables.runs.erasable(which, &tables.deleted_workspaces));
         if let (Erase::Audited(_, record), 1) = (which, erased) {
             tables.record(record);

@@ -31,3 +31,9 @@ pub async fn insert(db: &mut SqliteConnection, record: &AuditRecord) -> Result<(
     audit::bind::<Sqlite, ()>(query_as(sql), Some(record)).fetch_all(db).await?;
     Ok(())
 }
+
+pub async fn is_key_taken(db: &mut SqliteConnection, record: &AuditRecord) -> Result<bool> {
+    let Some((key, _)) = &record.request else { return Ok(false) };
+    let query = sqlx::query(audit::REQUEST).bind(audit::request_key(record.workspace, key));
+    Ok(!query.fetch_all(db).await?.is_empty())
+}

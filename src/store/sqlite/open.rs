@@ -47,6 +47,8 @@ fn options(path: &Path) -> SqliteConnectOptions {
         // On macOS a plain fsync leaves the data in the drive's cache.
         .pragma("fullfsync", "on")
         .busy_timeout(TIMEOUT)
+        // Else an erased run would stay readable in the pages that it left.
+        .pragma("secure_delete", "on")
         .pragma("temp_store", "memory")
         .disable_statement_logging()
 }

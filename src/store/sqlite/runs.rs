@@ -94,6 +94,7 @@ pub async fn claim_due(
 pub async fn erase(db: &mut SqliteConnection, which: Erase<'_>) -> Result<usize> {
     let erased = match which {
         Erase::Runs(runs) => delete_settled(db, runs).await?,
+        Erase::Audited(_, record) if audit::is_key_taken(db, record).await? => Vec::new(),
         Erase::Audited(run, record) => {
             let erased = delete_settled(db, &[run]).await?;
             if !erased.is_empty() {

@@ -32,7 +32,7 @@ impl Session {
 
     /// Sends an empty batch as a node would.
     pub async fn commit_nothing(&mut self, lease: LeaseId, number: i64) -> sqlx::Result<()> {
-        let sql = format!("SELECT * FROM weir_commit($1, $2, false, {})", ["NULL"; 41].join(", "));
+        let sql = format!("SELECT * FROM weir_commit($1, $2, false, {})", ["NULL"; 51].join(", "));
         sqlx::query(AssertSqlSafe(sql)).bind(lease.0).bind(number).execute(&mut self.0).await.map(drop)
     }
 

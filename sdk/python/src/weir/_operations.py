@@ -95,7 +95,9 @@ def _naming(run: RunRef) -> dict[str, Any]:
 
 def _filter(where: RunFilter) -> pb.RunFilter:
     fields: dict[str, Any] = {**where}
-    fields["label"] = [f"{name}:{value}" for name, value in fields.pop("labels", {}).items()]
+    if unknown := sorted(fields.keys() - RunFilter.__annotations__.keys()):
+        raise TypeError(f"a filter has no {unknown[0]!r}; it takes {', '.join(RunFilter.__annotations__)}")
+    fields["label"] = [f"{name}:{value}" for name, value in (fields.pop("labels", None) or {}).items()]
     if not isinstance(fields.get("status"), str | None):
         fields["status"] = ",".join(fields["status"])
     fields.update({name: write_time(value) for name, value in fields.items() if isinstance(value, datetime)})

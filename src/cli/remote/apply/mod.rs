@@ -34,7 +34,7 @@ pub struct Args {
     /// Print what would change, and change nothing
     #[arg(long)]
     diff: bool,
-    /// Mark what this makes or changes as that owner's
+    /// Mark what this makes as that owner's
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     owner: Option<String>,
     /// Delete what is the owner's and is no longer in the folder
@@ -48,10 +48,15 @@ pub struct Args {
 pub async fn execute(server: &Connection, args: Args) -> Result<ExitCode> {
     let mut folder = Folder::load(&args.folder, local::settings()?.limits)?;
     let path = args.folder.display();
-    for left_out in files::subfolders_with_documents(&args.folder)? {
+    let subfolders = files::subfolders_with_documents(&args.folder)?;
+    for left_out in &subfolders {
         terminal::note(format_args!("{} is left out, as all subfolders are", left_out.display()));
     }
-    ensure!(args.prune || !folder.is_empty(), "{path} holds no definition and no *.resources.yaml file");
+    // With subfolders, it is more likely the wrong folder than a wish to prune everything.
+    ensure!(
+        !folder.is_empty() || (args.prune && subfolders.is_empty()),
+        "{path} holds no definition and no *.resources.yaml file"
+    );
 
     let rules = Rules { owner: args.owner.map(Name::from), prune: args.prune, adopt: args.adopt };
     let changes = prepare(server, &mut folder, &rules, MissingSecret::Error).await?;

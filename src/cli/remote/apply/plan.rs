@@ -11,6 +11,7 @@ use crate::{
         folder::Folder,
         remote::inventory::{Inventory, Key, Live},
         resources::{Collection, KINDS, PIPELINES, Stage},
+        terminal,
     },
     model::{Name, Value},
 };
@@ -27,12 +28,20 @@ pub fn changes(folder: &Folder, inventory: &Inventory, rules: &Rules) -> Result<
     let (mut changes, mut wanted) = (Vec::new(), HashSet::new());
     for ((collection, name), target, after) in contents(folder, inventory) {
         let live = inventory.get(collection, &name);
-        if let Some(action) = action(live, &after, rules) {
+        let action = action(live, &after, rules);
+        if action == Some(Action::Adopt) && collection != PIPELINES && after.to_string().contains("***") {
+            let (noun, name) = (collection.noun, terminal::plain(&name));
+            terminal::note(format_args!(
+                "the {noun} {name} is not adopted until each *** in it is written out"
+            ));
+        } else if let Some(action) = action {
             check_owner(collection, &name, live, rules)?;
             let before = live.map(|live| live.content.clone()).unwrap_or_default();
             // Other line ends would make a new version.
             let after = if action == Action::Adopt { before.clone() } else { after };
-            let owner = rules.owner.clone();
+            // What was made by hand becomes the owner's, and so can be pruned, only with --adopt.
+            let owner =
+                rules.owner.clone().filter(|_| rules.adopt || live.is_none_or(|live| live.owner.is_some()));
             changes.push(Change { action, collection, name: name.clone(), owner, target, before, after });
         }
         wanted.insert((collection, name));

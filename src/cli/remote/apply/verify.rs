@@ -1,6 +1,6 @@
 //! Checks changes against the workspace as it will be once they are all made.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -16,8 +16,9 @@ use crate::{
             inventory::{AT_ONCE, Inventory, Key},
         },
         resources::{PIPELINES, Resource},
+        terminal,
     },
-    definition::{self, Program},
+    definition::{self, Program, Step},
     expr::hint,
     model::{self, Fault, Limits, Name, Secret, json},
 };
@@ -68,6 +69,7 @@ pub async fn all(
         dry_run(server, folder, changes, &awaiting).await?;
     }
     check_resources(folder, &plans, &touched);
+    warn_of_deletions(&plans, &touched);
     check_secrets(server, folder, &touched, missing_secret).await?;
     folder.require_valid()
 }
@@ -83,7 +85,7 @@ async fn final_plans(
     let mut wanted: HashSet<_> = plans.values().flat_map(|plan| plan.nested_names()).collect();
     let resources = folder.resources.iter().flat_map(|file| &file.resources);
     wanted.extend(resources.flat_map(|resource| &resource.pipelines).map(|used| used.name.clone()));
-    if touched.deleted.iter().any(|(collection, _)| *collection == PIPELINES) {
+    if !touched.deleted.is_empty() {
         wanted.extend(inventory.of(PIPELINES).map(|(name, _)| name.clone()));
     }
     // What the server has accepted must load, whatever the limits are here.
@@ -123,6 +125,27 @@ fn check_deletions(folder: &Folder, inventory: &Inventory, plans: &Plans, touche
         }
     }
     Ok(())
+}
+
+/// Neither is refused, since a worker may take over from a webhook, and a limit may be meant to go.
+fn warn_of_deletions(plans: &Plans, touched: &Touched) {
+    let mut uses = BTreeSet::new();
+    for (pipeline, plan) in plans {
+        for (collection, name) in &touched.deleted {
+            let is_used = |step: &Step| match collection.key {
+                "limits" => step.limit.as_ref() == Some(name),
+                "components" => step.component.as_ref() == Some(name),
+                _ => false,
+            };
+            uses.extend(plan.steps.iter().any(is_used).then_some((collection.noun, name, pipeline)));
+        }
+    }
+    for (noun, name, pipeline) in uses {
+        terminal::note(format_args!(
+            "the {noun} {} is pruned, though the pipeline {pipeline} uses it",
+            terminal::plain(name)
+        ));
+    }
 }
 
 /// Notes each fault of nesting. Gives the definitions that nest one which is yet to be published.

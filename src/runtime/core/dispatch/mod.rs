@@ -121,7 +121,7 @@ impl Dispatch {
         self.exchange();
         // Most calls find a slot at once, and are spared the queue.
         if call.affinity.is_none()
-            && call.limit.is_none()
+            && !call.is_limited
             && !self.scheduler.is_queued(attempt)
             && let Some(slot) = self.lender.reserve_at_once(&offer, &self.out)
         {

@@ -49,7 +49,11 @@ impl Queued {
     }
 
     pub fn limit(&self) -> Option<QualifiedName> {
-        self.call.limit.clone().map(|limit| self.call.lane.workspace.qualify(limit))
+        self.call
+            .limit
+            .clone()
+            .filter(|_| self.call.is_limited)
+            .map(|limit| self.call.lane.workspace.qualify(limit))
     }
 
     pub fn is_offered(&self) -> bool {

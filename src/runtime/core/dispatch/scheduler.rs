@@ -150,7 +150,7 @@ impl Scheduler {
     fn forget_reservations(&mut self, out: &mut Outbox) {
         self.lapses += 1;
         for attempt in self.queue.select(|queued| queued.reservation().is_some()) {
-            let is_limited = self.queue.get(attempt).is_some_and(|queued| queued.call.limit.is_some());
+            let is_limited = self.queue.get(attempt).is_some_and(|queued| queued.call.is_limited);
             self.queue.set_stage(
                 attempt,
                 if is_limited { Stage::Gated } else { Stage::Deferring(None) },
@@ -291,10 +291,10 @@ impl Scheduler {
         let component = if let Pool::Workers(component) = &pool { Some(component) } else { None };
         let is_unserved = component.is_some_and(|name| !self.services.is_served(name));
         // The log must say that a call waits before it may wait for a permit.
-        if self.state == State::Stopping || is_unserved || (call.limit.is_some() && !call.is_waiting) {
+        if self.state == State::Stopping || is_unserved || (call.is_limited && !call.is_waiting) {
             return out.work.push(Work::Return(attempt));
         }
-        let stage = if call.limit.is_some() { Stage::Gated } else { Stage::Offered };
+        let stage = if call.is_limited { Stage::Gated } else { Stage::Offered };
         let queued = Queued { call, pool, preferred: None, only_offered_to: None, stage };
         count_waiting(&mut self.services, &queued, 1, out);
         self.queue.insert(queued, out);
@@ -409,7 +409,7 @@ impl Scheduler {
 
     fn take(&mut self, link: LinkId, slot: Slot, out: &mut Outbox) {
         let (attempt, is_leased) = (slot.attempt, self.state == State::Leased);
-        match self.queue.get(attempt).filter(|_| is_leased).map(|it| (it.stage, it.call.limit.is_some())) {
+        match self.queue.get(attempt).filter(|_| is_leased).map(|it| (it.stage, it.call.is_limited)) {
             Some((Stage::Deferring(None), _)) => {
                 self.queue.set_stage(attempt, Stage::Deferring(Some((link, slot))), out)
             }
@@ -637,8 +637,7 @@ fn suits(queued: &Queued, link: LinkId, services: &Services) -> bool {
 
 /// Calls under a limit do not count, since they may wait though slots are free.
 fn count_waiting(services: &mut Services, queued: &Queued, change: isize, out: &mut Outbox) {
-    if let Some(component) =
-        queued.component().filter(|_| queued.call.is_waiting && queued.call.limit.is_none())
+    if let Some(component) = queued.component().filter(|_| queued.call.is_waiting && !queued.call.is_limited)
     {
         services.count_waiting(component, change, out);
     }

@@ -38,6 +38,7 @@ fn assign_webhook(dispatch: &mut Dispatch) -> Assignment {
         attempt: ATTEMPT,
         callee: Callee::External("Charge".into()),
         limit: None,
+        is_limited: false,
         is_waiting: false,
         offer: 1,
         losses: 0,
