@@ -56,6 +56,7 @@ impl fmt::Display for Summary<'_> {
         }
         if let Some(hold) = &self.0.hold {
             write!(f, "\non hold since {}, by {}", terminal::time(hold.since), plain(&hold.by))?;
+            hold.reason.iter().try_for_each(|reason| write!(f, ": {}", plain(reason)))?;
         }
         for waiting in &run.waiting {
             write!(f, "\n{}", plain(&wait(waiting)))?;

@@ -28,7 +28,12 @@ pub async fn drive(router: Arc<Router>) {
             }
             let mut wanted = runs.seats.with(|backlog| backlog.take_wanted());
             wanted.retain(|queue| can_move(&router, queue));
-            stream::iter(wanted).for_each_concurrent(QUEUES_AT_ONCE, |it| refill(&router, it)).await;
+            // The first call to be loaded gets a slot that is free, so the priorities go one after the other.
+            for equals in wanted.chunk_by(|one, next| one.priority == next.priority) {
+                stream::iter(equals.to_vec())
+                    .for_each_concurrent(QUEUES_AT_ONCE, |it| refill(&router, it))
+                    .await;
+            }
         }
         timeout_at(next_poll, runs.seats.news()).await.ok();
     }
@@ -41,8 +46,12 @@ fn can_move(router: &Router, queue: &QueueId) -> bool {
 }
 
 async fn refill(router: &Router, queue: Arc<QueueId>) {
-    if let Err(error) = try_refill(router, &queue).await {
-        tracing::debug!(error = %router.claims.failed(error), "parked runs could not be claimed");
+    // The first refill of a queue only finds out how large its runs are.
+    let rounds = if router.runs.seats.with(|backlog| backlog.knows_size(&queue)) { 1 } else { 2 };
+    for _ in 0..rounds {
+        if let Err(error) = try_refill(router, &queue).await {
+            return tracing::debug!(error = %router.claims.failed(error), "parked runs could not be claimed");
+        }
     }
 }
 

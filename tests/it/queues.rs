@@ -13,6 +13,8 @@ use crate::support::{
 on_both_stores!(
     attempts_go_by_priority_and_then_tenants_take_turns,
     a_parked_backlog_comes_back_in_order,
+    parked_runs_come_back_by_priority,
+    a_new_limit_holds_the_calls_that_wait_already,
     no_permit_is_taken_without_a_slot,
     each_tenant_has_its_own_share,
     a_held_run_keeps_its_undo_back,
@@ -86,6 +88,35 @@ async fn a_parked_backlog_comes_back_in_order(database: &Database) {
     served.remove(small);
     assert!(small < 10, "the small tenant was served at place {small}");
     assert_eq!(served, (0..RUNS).filter(|&n| n != 30).collect::<Vec<_>>());
+}
+
+async fn parked_runs_come_back_by_priority(database: &Database) {
+    let (server, desk) = (Server::start(database).await, Desk::default());
+    server.publish(SHOP).await;
+    let mut runs = Vec::new();
+    for (n, priority) in ["low", "high", "normal", "high"].into_iter().enumerate() {
+        let start = json!({"pipeline": "shop", "priority": priority, "input": {"customer": "a", "n": n}});
+        runs.push(server.post("/runs", start).await.id());
+    }
+    for run in &runs {
+        until("a run to be parked", async || database.is_parked(run).await).await;
+    }
+    let _worker = one_slot(&server, &desk);
+    assert_eq!(pass(&desk, 4).await, [1, 3, 2, 0]);
+}
+
+async fn a_new_limit_holds_the_calls_that_wait_already(database: &Database) {
+    let (server, desk) = (Server::start(database).await, Desk::default());
+    let _worker = one_slot(&server, &desk);
+    server.publish(SHOP).await;
+    let runs = [order(&server, "a", 0).await, order(&server, "a", 1).await, order(&server, "a", 2).await];
+    let first = desk.next().await;
+    server.put("/limits/partner", json!({"rate": "1/h"})).await.ok();
+    order(&server, "a", 3).await;
+    first.pass();
+    assert_eq!(pass(&desk, 1).await, [1]);
+    server.until_status(&runs[1], "success").await;
+    assert!(desk.is_clear());
 }
 
 async fn no_permit_is_taken_without_a_slot(database: &Database) {

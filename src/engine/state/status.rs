@@ -9,7 +9,7 @@ use crate::{
         Lane,
         fact::{FrameId, Origin},
     },
-    model::{AttemptId, Hold, Name, RunId, RunStatus, TaskStatus, Time},
+    model::{AttemptId, Hold, Name, Priority, RunId, RunStatus, TaskStatus, Time},
 };
 
 /// The fields of a run that a list must never show stale.
@@ -42,10 +42,14 @@ impl Run {
         self.holds.as_ref()?.current.as_ref()
     }
 
+    pub fn priority(&self) -> Priority {
+        self.origin.priority.unwrap_or(self.plan().priority)
+    }
+
     pub fn lane(&self) -> Lane {
         Lane {
             workspace: self.origin.workspace,
-            priority: self.origin.priority.unwrap_or(self.plan().priority),
+            priority: self.priority(),
             pipeline: self.origin.pins.pipeline.clone(),
             tenant: self.origin.tenant().map_or(0, |name| xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as i64),
         }

@@ -198,8 +198,7 @@ impl Backlog {
     fn has_seat_for(&self, need: &Need, pressure: Pressure) -> bool {
         let sizes = pressure.sizes();
         let has_own = |tenant: &Tenant| {
-            tenant.seats[Kind::Fresh as usize] < sizes.per_tenant
-                && tenant.parked_after.is_none_or(|after| need.since < after)
+            tenant.seats[Kind::Fresh as usize] < sizes.per_tenant && tenant.parked_after.is_none()
         };
         let has_room = |window: &Window| {
             window.seats[Kind::Fresh as usize] < sizes.fresh
@@ -209,7 +208,12 @@ impl Backlog {
         let window = self.windows.get(&need.queue);
         // A queue that is keeping up should not have to wait for seats to go round.
         let is_first = pressure < Pressure::High && window.is_none_or(|window| window.seats == [0; 2]);
-        pressure < Pressure::Exhausted && (is_first || !self.is_full()) && window.is_none_or(has_room)
+        // One that is older than all its tenant's parked runs would be overtaken if it were parked, as after a crash.
+        let parked_after = window.and_then(|window| window.tenants.get(&need.tenant)?.parked_after);
+        let is_ahead = parked_after.is_some_and(|after| need.since < after);
+        pressure < Pressure::Exhausted
+            && (is_first || !self.is_full())
+            && (is_ahead || window.is_none_or(has_room))
     }
 
     fn occupy(&mut self, queue: &Arc<QueueId>, tenant: i64, kind: Kind, bytes: usize) -> Seat {
@@ -272,8 +276,11 @@ impl Backlog {
             let window = self.windows.entry(need.queue.clone()).or_default();
             window.has_parked = true;
             if window.tenants.len() < MOST_TENANTS || window.tenants.contains_key(&need.tenant) {
-                let after = &mut window.tenants.entry(need.tenant).or_default().parked_after;
-                *after = Some(after.map_or(need.since, |after| after.min(need.since)));
+                let tenant = window.tenants.entry(need.tenant).or_default();
+                if tenant.parked_after.is_none_or(|after| need.since < after) {
+                    // Newer runs may have seats, so it cannot wait for those to go.
+                    (tenant.parked_after, tenant.low_water) = (Some(need.since), usize::MAX);
+                }
             }
             if need.is_routable && window.tenants.get(&need.tenant).is_none_or(Tenant::runs_low) {
                 self.has_news |= !mem::replace(&mut window.wants_refill, true);
@@ -304,7 +311,7 @@ impl Backlog {
         mem::take(&mut self.has_news)
     }
 
-    /// The queues that want a refill, those that have waited longest for one first.
+    /// The queues that want a refill, the most urgent first. When seats are scarce they take turns instead.
     pub fn take_wanted(&mut self) -> Vec<Arc<QueueId>> {
         let windows = self.windows.iter_mut();
         let wanted = windows.filter_map(|(queue, window)| {
@@ -312,7 +319,8 @@ impl Backlog {
                 .then(|| (window.refilled_at, queue.clone()))
         });
         let mut wanted: Vec<_> = wanted.collect();
-        wanted.sort_by_key(|(refilled_at, queue)| (*refilled_at, queue.priority));
+        let is_scarce = self.bytes >= self.budget / 4;
+        wanted.sort_by_key(|(refilled_at, queue)| (is_scarce.then_some(*refilled_at), queue.priority));
         wanted.into_iter().map(|(_, queue)| queue).collect()
     }
 
@@ -337,6 +345,10 @@ impl Backlog {
         Some((window.cursor.unwrap_or(i64::MIN), fits.clamp(1, batch)))
     }
 
+    pub fn knows_size(&self, queue: &QueueId) -> bool {
+        self.windows.get(queue).is_some_and(|window| window.run_bytes.is_some())
+    }
+
     /// Picks whom to refill with up to `batch` runs, among the next tenants that have parked runs.
     pub fn plan(&mut self, queue: &Arc<QueueId>, next: Vec<i64>, batch: usize) -> Refill {
         let window = self.windows.entry(queue.clone()).or_default();
@@ -359,7 +371,7 @@ impl Backlog {
             let Some(tenant) = window.tenants.get_mut(id) else { continue };
             let its = || claimed.iter().filter(|it| it.tenant == *id).map(|it| it.since);
             (tenant.low_water, tenant.parked_after) =
-                (each / 2, its().max().filter(|_| its().count() >= *each));
+                ((each / 2).max(1), its().max().filter(|_| its().count() >= *each));
         }
         // More tenants may come after these.
         window.wants_refill |= !claimed.is_empty();

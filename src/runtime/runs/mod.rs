@@ -35,13 +35,14 @@ use super::{
 };
 use crate::{
     engine::{Input, Pace},
-    model::{Name, Result, RunId, WorkspaceId},
+    model::{Name, Priority, Result, RunId, WorkspaceId},
 };
 
 pub struct RunHandle {
     pub id: RunId,
     pub workspace: WorkspaceId,
     pub pipeline: Name,
+    priority: Priority,
     pub is_scheduled: bool,
     /// Empty once the run is on its way out of memory.
     live: tokio::sync::Mutex<Option<Box<LiveRun>>>,
@@ -141,6 +142,7 @@ impl Runs {
             workspace: resident.run.origin().workspace,
             pipeline: resident.run.origin().pins.pipeline.clone(),
             is_scheduled: resident.run.origin().tick.is_some(),
+            priority: resident.run.priority(),
             live: Some(LiveRun::new(resident)).into(),
             unreleased: AtomicUsize::new(0),
             is_refused: AtomicBool::new(false),
@@ -222,7 +224,9 @@ impl Runs {
 
     /// More is served than before, so the runs whose calls nothing served try again.
     pub async fn retry_unroutable(self: &Arc<Self>) {
-        for handle in self.all() {
+        let mut handles = self.all();
+        handles.sort_by_key(|handle| handle.priority);
+        for handle in handles {
             self.update(&handle, |guard| {
                 if guard.run().has_unroutable_call() {
                     guard.feed(Input::Tick);
