@@ -351,7 +351,7 @@ def summary(by: str = "status", **where: Unpack[RunFilter]) -> Call[models.Summa
 
 
 def bulk(
-    action: Literal["resume", "cancel", "retry"],
+    action: Literal["resume", "cancel", "retry", "hold", "release"],
     where: RunFilter,
     *,
     dry_run: bool = False,
