@@ -52,7 +52,7 @@ fn body_for(method: &str, path: &str) -> Value {
     match (method, path.split('/').nth(1).unwrap(), path.rsplit('/').next().unwrap()) {
         (_, _, "events") => json!({"event": "e"}),
         (_, _, "resolve") => json!({"status": "success"}),
-        (_, _, "bulk") => json!({"action": "cancel", "filter": {"pipeline": "absent"}}),
+        ("POST", "runs", "bulk") => json!({"action": "cancel", "filter": {"pipeline": "absent"}}),
         ("POST", "tokens", _) => json!({"name": "n", "role": "viewer"}),
         ("PUT", "components", _) => json!({"url": "http://127.0.0.1:1"}),
         ("PUT", "schedules", _) => json!({"pipeline": "absent", "every": "1h"}),

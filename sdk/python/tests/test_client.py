@@ -79,6 +79,22 @@ def test_runs_are_listed_counted_and_handled_in_bulk(client, name):
     assert [(item.value, item.count) for item in counts] == [("blocked", 3), ("cancelled", 2)]
 
 
+def test_a_filter_with_an_unknown_field_is_refused(client, name):
+    with pytest.raises(TypeError, match="no 'label'"):
+        client.preview_job("delete", {"pipeline": name, "label": "customer:ann"})
+
+
+def test_runs_and_pipelines_are_held_and_released(client, name):
+    client.publish(one_task(name, "Pause"))
+    run = client.start(name, priority="high")
+    assert client.hold(run, reason="fraud").hold.reason == "fraud"
+    assert client.release(run).hold is None
+    client.hold_pipeline(name)
+    assert client.pipeline(name).hold is not None
+    client.release_pipeline(name)
+    assert client.pipeline(name).hold is None
+
+
 def test_a_job_is_previewed_followed_and_cancelled(client, name):
     client.publish(one_task(name, "Pause"))
     ids = [client.start(name, wait=PATIENCE).id for _ in range(2)]

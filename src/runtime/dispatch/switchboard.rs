@@ -147,7 +147,7 @@ impl Switchboard {
         // A channel whose other end has gone is closed by its own driver.
         match io {
             Io::Order(connection, order) => _ = channels.workers.get(&connection).map(|it| it.send(order)),
-            Io::ToLender(link, message) => _ = channels.lenders.get(&link).map(|it| it.send(message)),
+            Io::ToLender(link, message) => _ = channels.lenders.get(&link).map(|it| it.send(message).ok()),
             Io::ToOwner(link, message) => _ = channels.owners.get(&link).map(|it| it.send(message)),
             Io::Disconnect(connection) => _ = channels.workers.remove(&connection),
             Io::CloseLink(link) => _ = (channels.lenders.remove(&link), channels.owners.remove(&link)),

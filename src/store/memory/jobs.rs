@@ -11,9 +11,11 @@ use crate::{
     store::{JobPage, JobRow, JobStage, Jobs, PageKind, Result},
 };
 
+type Pages = BTreeMap<(PageKind, i64), JobPage>;
+
 /// Each job with its pages.
 #[derive(Clone, Default)]
-pub struct Rows(BTreeMap<Uuid, (JobRow, BTreeMap<(PageKind, i64), JobPage>)>);
+pub struct Rows(BTreeMap<Uuid, (JobRow, Pages)>);
 
 impl Rows {
     fn put(&mut self, job: &JobRow, page: Option<&JobPage>) -> bool {

@@ -220,7 +220,7 @@ async fn no_grpc_method_reaches_another_workspace(database: &Database) {
             let request = $request { $($field: $value.into(),)* ..Default::default() };
             match call::<$reply>(&scene.stranger, &path, request.clone()).await {
                 Ok(reply) => {
-                    assert_eq!(Code::Ok, Code::$code, "{path}");
+                    assert!(matches!(Code::$code, Code::Ok), "{path}");
                     scene.assert_discreet(&path, &reply);
                 }
                 Err(status) => {

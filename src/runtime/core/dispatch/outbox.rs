@@ -38,6 +38,10 @@ pub enum Io {
 }
 
 /// To be done with a run.
+#[allow(
+    clippy::large_enum_variant,
+    reason = "every call has an assignment, and a box would cost it an allocation"
+)]
 pub enum Work {
     /// A call has a slot. Answer with `send` or `abandon`.
     Assign(Assignment),
