@@ -42,15 +42,14 @@ def test_the_overview_leads_to_what_fails_and_what_waits(fresh):
     expect(rows(page)).to_contain_text(["failure"])
 
 
-def test_a_count_that_stopped_early_says_so(fresh):
+def test_a_count_is_exact_past_one_batch(fresh):
     page, client = fresh
     client.publish(pipeline("held", PAUSE))
     for _ in range(1001):
         last = client.start("held")
     client.get(last.id, wait=PATIENCE)
     page.goto("/")
-    expect(page.get_by_role("link", name="blocked now")).to_contain_text("1,000+")
-    expect(page.get_by_text("Partial: only the newest runs")).to_be_visible()
+    expect(page.get_by_role("link", name="blocked now")).to_contain_text("1,001")
 
     page.goto("/console/runs?pipeline=held")
     page.get_by_role("button", name="Cancel all").click()

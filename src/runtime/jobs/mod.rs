@@ -60,9 +60,9 @@ impl Jobs {
         Ok(rows.into_iter().flat_map(read).collect())
     }
 
-    /// Stores a draft. The work may carry sensitive data, so it is encrypted if any run could be.
+    /// Stores a draft. Work with data is encrypted if any run could be.
     pub async fn draft(&self, draft: &JobRecord, work: &Work) -> Result<()> {
-        let body = match self.process.catalogue.data_key() {
+        let body = match self.process.catalogue.data_key().filter(|_| work.has_data()) {
             Some(key) => [vec![ENCRYPTED], key.encrypt(draft.job.id.as_bytes(), &encode(work))].concat(),
             None => [vec![PLAIN], encode(work)].concat(),
         };

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::{
     engine::{Action, Matched, RequestKey, Run},
     model::{Actor, Code, Result, RunFilter, RunId, RunSummary, Time},
-    runtime::{Command, Node},
+    runtime::{Command, Node, schedules},
     store::Erase,
 };
 
@@ -63,11 +63,20 @@ pub enum Delivery {
 /// What the items before would have changed, as far as that bears on later ones.
 #[derive(Default)]
 pub struct Forecast {
-    /// Digests of the business keys that retried runs would hold.
+    /// Digests of the business keys and series that retried runs would hold.
     keys: Mutex<HashSet<u128>>,
 }
 
 impl Work {
+    /// Whether it has data for the runs, which may be sensitive.
+    pub(super) fn has_data(&self) -> bool {
+        match self {
+            Self::Request { action: Action::ResumeInBulk(resume), .. } => !resume.data.is_empty(),
+            Self::Request { action: Action::Retry(retry), .. } => !retry.data.is_empty(),
+            _ => false,
+        }
+    }
+
     /// A repeat changes nothing, and succeeds if the first try did.
     pub(super) async fn perform(&self, node: &Node, turn: Turn, item: &Item) -> Result<()> {
         match (self, item) {
@@ -92,7 +101,16 @@ impl Work {
         match (self, item) {
             (Self::Request { action, by, filter }, &Item::Run(id, at)) => {
                 let after = node.commands.rehearse(id, &request(action, by, None, filter, at)).await?;
-                if matches!(action, Action::Retry(_)) { forecast.take_key(&after) } else { Ok(()) }
+                if !matches!(action, Action::Retry(_)) {
+                    return Ok(());
+                }
+                let series = match after.schedule {
+                    Some(_) => schedules::rejoin_series(&node.router, id).await?,
+                    None => None,
+                };
+                let series = series.map(|it| format!("\0{}\0{}", it.namespace.name, it.record.name));
+                let key = after.key.as_ref().map(|key| format!("{}\0{key}", after.pipeline));
+                series.or(key).map_or(Ok(()), |exclusive| forecast.take(&exclusive, &after))
             }
             (Self::Delete { filter, force }, &Item::Run(id, at)) => {
                 require_deletable(node, id, Matched { filter: filter.clone(), at }, *force).await
@@ -102,12 +120,10 @@ impl Work {
 }
 
 impl Forecast {
-    fn take_key(&self, retried: &RunSummary) -> Result<()> {
-        let Some(key) = &retried.key else { return Ok(()) };
-        let (digest, mut keys) =
-            (xxh3_128(format!("{}\0{key}", retried.pipeline).as_bytes()), self.keys.lock());
+    fn take(&self, exclusive: &str, retried: &RunSummary) -> Result<()> {
+        let (digest, mut keys) = (xxh3_128(exclusive.as_bytes()), self.keys.lock());
         if keys.contains(&digest) {
-            return Err(Code::KeyInUse.because("the job retries another run with this key"));
+            return Err(Code::KeyInUse.because("the job retries another run with this key or series"));
         }
         keys.extend((!retried.status.has_ended()).then_some(digest));
         Ok(())
