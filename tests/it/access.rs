@@ -40,9 +40,9 @@ fn role_for(method: &str, path: &str) -> Option<Role> {
         "POST" if path.starts_with("/runs") || path.contains("/keys/") || path.starts_with("/schedules") => {
             Some(Role::Operator)
         }
-        "POST" if path.starts_with("/bulk") || path.ends_with("/hold") || path.ends_with("/release") => {
-            Some(Role::Operator)
-        }
+        // The right that it needs is that of the job's action, so an absent job is 404 to all who may look.
+        "POST" if path == "/bulk/{id}/cancel" => Some(Role::Viewer),
+        "POST" if path.ends_with("/hold") || path.ends_with("/release") => Some(Role::Operator),
         _ => Some(Role::Admin),
     }
 }
