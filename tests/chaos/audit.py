@@ -46,7 +46,7 @@ def audit(evidence: Evidence) -> dict[str, list[str]]:
         "an idempotency key starts one run": list(_started_twice(evidence)),
         "each task has one idempotency key, of its own": list(_confused_keys(cases)),
         "no lock is held twice": list(_shared_locks(cases)),
-        "a shared limit holds": list(_over_the_limit(cases, conditions.concurrency)),
+        "a shared limit holds": list(_over_the_limit(cases, conditions)),
         "a series ticks on, with no gap or repeat": list(_wrong_ticks(evidence)),
         "a runner's runs never overlap": list(_overlapping_ticks(cases)),
     }
@@ -183,18 +183,27 @@ def _shared_locks(cases: list[Case]) -> Iterator[str]:
         yield from (f"runs {a} and {b} both held the lock {account}" for a, b in _overlaps(holders))
 
 
-def _over_the_limit(cases: list[Case], concurrency: int) -> Iterator[str]:
-    """An attempt has its place at least while the call whose answer was stored is under way."""
-    changes = sorted(
-        change
+def _permit_held_until(case: Case, call: Call, conditions: Conditions) -> float:
+    """Until its answer, unless weir may have given the call up before."""
+    answered = case.answered[call.mark]
+    meanwhile = (incident for incident in conditions.incidents if incident.overlaps(call.at, answered))
+    return min([answered, *(incident.gives_up_at(call, conditions.timing) for incident in meanwhile)])
+
+
+def _over_the_limit(cases: list[Case], conditions: Conditions) -> Iterator[str]:
+    """Judges by the calls whose answers were stored."""
+    spans = [
+        (call.at, _permit_held_until(case, call, conditions))
         for case in cases
         if kind_of(case.order).limited
         for call in _applied(case)
-        for change in ((call.at, 1), (case.answered[call.mark], -1))
+    ]
+    changes = sorted(
+        change for since, until in spans if since < until for change in ((since, 1), (until, -1))
     )
     for (at, step), count in zip(changes, accumulate(step for _, step in changes), strict=True):
-        if step > 0 and count > concurrency:
-            yield f"{count} calls were under way at {_clock(at)}, and the limit is {concurrency}"
+        if step > 0 and count > conditions.concurrency:
+            yield f"{count} calls were under way at {_clock(at)}, and the limit is {conditions.concurrency}"
 
 
 def _wrong_ticks(evidence: Evidence) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Faults as they happened, and what each of them explains. Does no I/O."""
 
+import math
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -65,6 +66,15 @@ class Incident(NamedTuple):
                 return call.exclusive and call.host != WEBHOOK and length >= timing.grace
             case Harm.HICCUP:
                 return False
+
+    def gives_up_at(self, call: Call, timing: Timing) -> float:
+        """The earliest that it lets weir give up a call that was open meanwhile."""
+        if not self.explains_repeat(call, timing):
+            return math.inf
+        silence = timing.lease / 2
+        # One that arrives just after a freeze or a partition may have been on its way all along.
+        was_held_up = self.began + silence < self.ended <= call.at
+        return (self.began if was_held_up else max(self.began, call.at)) + silence
 
     def explains_timeout(self, call: Call, timing: Timing) -> bool:
         """Whether it can keep an answer that was ready meanwhile from its run."""

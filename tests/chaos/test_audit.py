@@ -174,6 +174,24 @@ def test_calls_beside_a_full_limit(evidence, at, breaches):
     assert broken(evidence) == breaches
 
 
+@pytest.mark.parametrize(
+    ("kind", "target", "at", "breaches"),
+    [
+        ("freeze-worker", WORKER, 2, []),
+        ("freeze-worker", WORKER, 0.5, ["a shared limit holds"]),
+        ("freeze-worker", "worker-2", 2, ["a shared limit holds"]),
+        ("stall", "postgres", 2, ["a shared limit holds"]),
+    ],
+)
+def test_a_call_that_may_have_been_given_up_has_no_permit(evidence, kind, target, at, breaches):
+    slow = evidence.cases[-1]
+    slow.answered.update(dict.fromkeys(slow.answered, 3.1))
+    slow.committed.update(dict.fromkeys(slow.committed, 3.2))
+    inflict(evidence, kind, target, 0.05, 3)
+    evidence.cases.append(run_of(11, at, host="worker-1"))
+    assert broken(evidence) == breaches
+
+
 @pytest.mark.parametrize(("number", "last"), [(2, 2), (3, 2), (4, 4), (3, 4)])
 def test_a_tick_too_many_or_too_few(evidence, number, last):
     evidence.cases.append(tick(number, at=4))
