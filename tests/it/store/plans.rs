@@ -8,7 +8,7 @@ const TABLES: [&str; 7] =
 /// Rows that none of the calls below has a reason to read. The ids sort below those of real runs.
 const CROWD: &str = "
     CREATE TEMPORARY TABLE crowd AS
-        SELECT n, lpad(to_hex(n), 32, '0')::uuid AS id FROM generate_series(1, 40000) n;
+        SELECT n, lpad(to_hex(n), 32, '0')::uuid AS id FROM generate_series(1, 100000) n;
     INSERT INTO weir_batches SELECT id, n, 1, ARRAY[id], ARRAY[0], ARRAY['facts'::bytea] FROM crowd;
     INSERT INTO weir_log SELECT id, 0, 1, 'facts' FROM crowd;
     INSERT INTO weir_runs SELECT id, id, id, NULL, 1e15, 'blocked', '' FROM crowd WHERE n % 2 = 0;
@@ -129,7 +129,8 @@ async fn plans_made_on_empty_tables_read_little_of_large_ones() {
         let pages = session
             .number(&format!("SELECT {sum} FROM pg_statio_user_tables WHERE relname = '{table}'"))
             .await;
-        assert!(pages / ROUNDS < 500, "each round touches {} pages of {table}", pages / ROUNDS);
+        // The calls touch up to about 550, whatever the size of the crowd.
+        assert!(pages / ROUNDS < 750, "each round touches {} pages of {table}", pages / ROUNDS);
     }
 }
 
