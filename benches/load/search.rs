@@ -9,6 +9,7 @@ use crate::{
     generator::{Amount, Timings, drive},
     heading,
     rig::{CLIENTS, Rig},
+    scaled,
 };
 
 /// One run in a hundred fails, and one in a hundred blocks.
@@ -72,7 +73,8 @@ pub async fn run() {
     let counts = COUNTS.iter().map(|it| format!("/runs/summary?{it}"));
     let paths: Vec<_> = pages.chain(counts).chain(["/metrics", "/"].map(String::from)).collect();
     let (mut stored, mut rows) = (0, Vec::from_iter(paths.iter().map(|path| format!("| `{path}` |"))));
-    for count in [1_000_000, 10_000_000] {
+    let sizes = [1_000_000, 10_000_000].map(scaled);
+    for count in sizes {
         add_runs(&rig, stored, count - count / 2).await;
         let middle = weir::model::Time::now().to_string();
         add_runs(&rig, count - count / 2, count).await;
@@ -85,7 +87,7 @@ pub async fn run() {
             *row += &format!(" {:.0} |", median_ms(&rig, &path).await);
         }
     }
-    heading("Request | Median ms with 1,000,000 runs | With 10,000,000");
+    heading(&format!("Request | Median ms with {} runs | With {}", sizes[0], sizes[1]));
     println!("{}", rows.join("\n"));
 }
 
